@@ -1,0 +1,144 @@
+"""The public API of mcpl-host. A name that is not in `__all__` is private."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from host_core.hookspecs import hookimpl
+from host_core.values.content import (
+    Attachment,
+    Block,
+    Content,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+from host_core.values.context import HistoryEntry, PluginContext, Purpose
+from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
+from host_core.values.events import (
+    Drafted,
+    Event,
+    MessageReceived,
+    PluginFailed,
+    Posted,
+    Published,
+    PublishedComplete,
+    ServerConnected,
+    ServerLost,
+    ToolCalled,
+    TurnEnded,
+    TurnStarted,
+)
+from host_core.values.inbound import Author, Inbound, WakeAction
+from host_core.values.model import (
+    Message,
+    Model,
+    ModelProvider,
+    ModelReply,
+    ModelRequest,
+    ModelSettings,
+    ToolSpec,
+    Usage,
+)
+from host_core.values.places import Channel, Destination, Place
+from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
+from host_core.values.speech import (
+    Carrier,
+    Delivery,
+    Draft,
+    Hold,
+    Pin,
+    Private,
+    Routing,
+    RoutingMode,
+    Say,
+    Segment,
+    SendOutcome,
+)
+from host_core.values.tools import Round, Tool
+
+# Importing a plugin, or asking for --help, should not load the whole kernel.
+_LAZY = {
+    "ChannelRegistry": "host_core.servers.registry",
+    "Config": "host_core.config",
+    "Host": "host_core.host",
+}
+
+if TYPE_CHECKING:
+    from host_core.config import Config
+    from host_core.host import Host
+    from host_core.servers.registry import ChannelRegistry
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'host_core' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+
+__all__ = [
+    "Attachment",
+    "Author",
+    "Block",
+    "Carrier",
+    "Channel",
+    "ChannelRegistry",
+    "Config",
+    "ConfigError",
+    "Content",
+    "Delivery",
+    "Destination",
+    "Draft",
+    "Drafted",
+    "Event",
+    "Family",
+    "HistoryEntry",
+    "Hold",
+    "Host",
+    "HostError",
+    "Image",
+    "Inbound",
+    "LocalChannel",
+    "Manifest",
+    "Message",
+    "MessageReceived",
+    "Model",
+    "ModelError",
+    "ModelProvider",
+    "ModelReply",
+    "ModelRequest",
+    "ModelSettings",
+    "Pin",
+    "Place",
+    "PluginContext",
+    "PluginFailed",
+    "Posted",
+    "Private",
+    "Published",
+    "PublishedComplete",
+    "Purpose",
+    "Round",
+    "Routing",
+    "RoutingMode",
+    "Say",
+    "Segment",
+    "SendOutcome",
+    "ServerConnected",
+    "ServerInfo",
+    "ServerLost",
+    "Text",
+    "Thinking",
+    "Tool",
+    "ToolCall",
+    "ToolCalled",
+    "ToolError",
+    "ToolResult",
+    "ToolSpec",
+    "TurnEnded",
+    "TurnStarted",
+    "UnknownTarget",
+    "Usage",
+    "WakeAction",
+    "hookimpl",
+]

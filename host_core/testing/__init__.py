@@ -1,0 +1,1 @@
+"""Stand-ins for testing a host or a plugin."""

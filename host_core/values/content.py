@@ -1,0 +1,76 @@
+"""The blocks that messages are made of."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from attrs import field, frozen
+
+
+@frozen
+class Text:
+    text: str
+
+
+@frozen
+class Image:
+    """`data` is base64. Both fields are a server's claims, and may be wrong."""
+
+    mime_type: str
+    data: str = field(repr=False)
+
+
+@frozen
+class Attachment:
+    """Content that no model is sent. `summary` stands in for it; `raw` is the block as it came."""
+
+    summary: str
+    raw: Mapping[str, Any] = field(factory=dict, repr=False)
+
+
+@frozen
+class Thinking:
+    """A model's reasoning. Only the provider that wrote `data` may read it or send it back."""
+
+    provider: str
+    data: Mapping[str, Any] = field(repr=False)
+
+
+@frozen
+class ToolCall:
+    """A call, under the `name` that the model was offered.
+
+    A provider puts arguments that are not a JSON object in `unparsed`; such a call is never run.
+    The kernel fills in `server_id` and `server_tool`, the server's own name for the tool.
+    """
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any] = field(factory=dict)
+    unparsed: str | None = field(default=None, kw_only=True)
+    server_id: str | None = field(default=None, kw_only=True)
+    server_tool: str | None = field(default=None, kw_only=True)
+
+
+Content: TypeAlias = Text | Image | Attachment
+
+
+@frozen
+class ToolResult:
+    call_id: str
+    content: tuple[Content, ...]
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+
+Block: TypeAlias = Text | Image | Attachment | Thinking | ToolCall | ToolResult
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    return "\n".join(block.text for block in blocks if isinstance(block, Text))
+
+
+def failure(call: ToolCall, message: str) -> ToolResult:
+    return ToolResult(call.id, (Text(message),), is_error=True)

@@ -1,0 +1,37 @@
+"""The errors that cross the public API."""
+
+from typing import Literal
+
+
+class HostError(Exception):
+    """The host cannot go on. The message is written for the operator."""
+
+
+class ConfigError(HostError):
+    """A setting or a picked plugin is wrong. The message names it."""
+
+
+class ToolError(Exception):
+    """Raised by a tool to fail with a message that the model reads."""
+
+
+class UnknownTarget(ToolError):
+    """A name matches no channel, or several. The message lists the candidates."""
+
+
+class ModelError(Exception):
+    """A request to the model failed.
+
+    The kernel retries a `transient` failure, after `retry_after` seconds if that is given.
+    `context` means that the request was too long, and `fatal` that trying again cannot help.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["transient", "context", "fatal"] = "fatal",
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after

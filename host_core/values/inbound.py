@@ -1,0 +1,61 @@
+"""What the agent hears."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias
+
+from attrs import field, frozen
+
+from host_core.values.content import Content, text_of
+from host_core.values.places import Place
+
+WakeAction: TypeAlias = Literal["now", "debounce", "never", "drop"]
+
+_IMPLIED = {
+    "chat:mention": ("chat:addressed",),
+    "chat:reply": ("chat:addressed",),
+    "chat:dm": ("chat:addressed", "chat:private"),
+}
+
+
+def close_tags(tags: Iterable[str]) -> frozenset[str]:
+    """Adds the tags that others imply (SPEC 16.3)."""
+    closed = {each for tag in tags for each in (tag, *_IMPLIED.get(tag, ()))}
+    if "chat:addressed" in closed:
+        closed.discard("chat:ambient")
+    return frozenset(closed)
+
+
+@frozen
+class Author:
+    id: str
+    name: str = ""
+
+
+@frozen(kw_only=True)
+class Inbound:
+    """A channel's message, or a push, which has a `feature_set`.
+
+    `metadata` is the message's `metadata` or the push's `origin`.
+    """
+
+    server_id: str
+    place: Place | None = None
+    message_id: str | None = None
+    event_id: str | None = None
+    feature_set: str | None = None
+    author: Author | None = None
+    timestamp: str = ""
+    content: tuple[Content, ...] = ()
+    tags: frozenset[str] = field(default=frozenset(), converter=close_tags)
+    metadata: Mapping[str, Any] = field(factory=dict)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    @property
+    def is_amendment(self) -> bool:
+        """Whether this is a reaction to, or an edit or deletion of, an earlier message."""
+        return not self.tags.isdisjoint(
+            ("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted")
+        )

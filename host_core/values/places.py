@@ -1,0 +1,77 @@
+"""Where words can go."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+
+@frozen
+class Destination:
+    """One server's channel. A channel id means nothing without its server."""
+
+    server_id: str
+    channel_id: str
+
+    def __str__(self) -> str:
+        return f"channel {self.channel_id!r} on server {self.server_id!r}"
+
+
+@frozen
+class Place:
+    """One conversation: a channel's root or a thread in it, perhaps with one person only."""
+
+    destination: Destination
+    thread_id: str | None = None
+    audience: str | None = None
+
+    @property
+    def server_id(self) -> str:
+        return self.destination.server_id
+
+    @property
+    def channel_id(self) -> str:
+        return self.destination.channel_id
+
+    def __str__(self) -> str:
+        thread = f"thread {self.thread_id!r} of " if self.thread_id else ""
+        audience = f"{self.audience!r} alone in " if self.audience else ""
+        return f"{audience}{thread}{self.destination}"
+
+
+def destination_of(where: Place | Destination) -> Destination:
+    return where.destination if isinstance(where, Place) else where
+
+
+@frozen(kw_only=True)
+class Channel:
+    """A channel as its server describes it."""
+
+    server_id: str
+    id: str
+    type: str = ""
+    label: str = ""
+    direction: Literal["inbound", "outbound", "bidirectional"] = "bidirectional"
+    address: Any = None
+    metadata: Mapping[str, Any] = field(factory=dict)
+    initially_open: bool = False
+    publish_target: str | None = None
+
+    @property
+    def destination(self) -> Destination:
+        return Destination(self.server_id, self.id)
+
+    @property
+    def inbound_only(self) -> bool:
+        return self.direction == "inbound"
+
+    @property
+    def targets_threads(self) -> bool:
+        """Whether a publish lands in the thread it names, or not at all (RFC-011)."""
+        return self.publish_target == "exact"
+
+    @property
+    def platform_id(self) -> str | None:
+        """The platform's own id for the channel, if the address gives one."""
+        found = self.address.get("channelId") if isinstance(self.address, Mapping) else None
+        return None if found is None else str(found)
