@@ -1,0 +1,17 @@
+"""Anthropic models for mcpl-host."""
+
+from contextlib import AbstractAsyncContextManager
+
+from host_core import Model, ModelProvider, ModelSettings, hookimpl
+
+
+@hookimpl
+def mcpl_models() -> list[ModelProvider]:
+    return [ModelProvider("anthropic", _open)]
+
+
+def _open(settings: ModelSettings) -> AbstractAsyncContextManager[Model]:
+    # The SDK is slow to import, so only a host that picks this provider pays for it.
+    from mcpl_host_anthropic.model import open_model
+
+    return open_model(settings)

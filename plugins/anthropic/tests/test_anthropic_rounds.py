@@ -1,0 +1,178 @@
+import pytest
+
+from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
+
+HI = [Text("Hi")]
+DONE = (Text("done"),)
+SIGNED = {"type": "thinking", "thinking": "Let me see.", "signature": "sig"}
+REDACTED = {"type": "redacted_thinking", "data": "opaque"}
+
+
+def block(index, start, *deltas):
+    return [
+        {"type": "content_block_start", "index": index, "content_block": start},
+        *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": index},
+    ]
+
+
+def text(index, *pieces):
+    deltas = [{"type": "text_delta", "text": piece} for piece in pieces]
+    return block(index, {"type": "text", "text": ""}, *deltas)
+
+
+def call(index, call_id, *pieces):
+    deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+    return block(index, {"type": "tool_use", "id": call_id, "name": "look", "input": {}}, *deltas)
+
+
+def stop(reason, **usage):
+    return [
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+async def test_a_streamed_round_is_put_together(api, ask):
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 20}
+    api.will_stream(
+        {"type": "message_start", "message": {"usage": usage | {"output_tokens": 1}}},
+        {"type": "ping"},
+        *block(
+            0,
+            {"type": "thinking", "thinking": ""},
+            {"type": "thinking_delta", "thinking": "Let me "},
+            {"type": "thinking_delta", "thinking": "see."},
+            {"type": "signature_delta", "signature": "sig"},
+        ),
+        *block(1, REDACTED),
+        *text(2, "One ", "moment."),
+        *call(3, "a", '{"at": ', '"sky"}'),
+        *call(4, "b", ""),
+        *stop("tool_use", output_tokens=9, input_tokens=None),
+    )
+    assert await ask() == ModelReply(
+        (
+            Thinking("anthropic", SIGNED),
+            Thinking("anthropic", REDACTED),
+            Text("One moment."),
+            ToolCall("a", "look", {"at": "sky"}),
+            ToolCall("b", "look", {}),
+        ),
+        usage=Usage(
+            input_tokens=125, output_tokens=9, cache_read_tokens=100, cache_write_tokens=20
+        ),
+    )
+
+
+async def test_a_conversation_is_sent_with_four_cache_breakpoints(api, ask):
+    image = Image("image/gif", "R0lGODlh")
+    thoughts = [Thinking("anthropic", SIGNED), Thinking("anthropic", REDACTED)]
+    await ask(
+        HI,
+        [Text("Hello")],
+        [image],
+        [*thoughts, ToolCall("a", "look", {"at": "sky"})],
+        [ToolResult("a", (image,), is_error=True), Text("Well?")],
+        tools=[ToolSpec("look", "Looks.", {})],
+    )
+    cached = {"cache_control": {"type": "ephemeral"}}
+    source = {"type": "base64", "media_type": "image/gif", "data": "R0lGODlh"}
+    sent_image = {"type": "image", "source": source}
+    schema = {"type": "object", "properties": {}}
+    assert api.path == "/v1/messages"
+    assert api.body["tools"] == [
+        {"name": "look", "description": "Looks.", "input_schema": schema, **cached}
+    ]
+    assert api.body["system"] == [{"type": "text", "text": "Be brief.", **cached}]
+    assert [message["content"] for message in api.body["messages"]] == [
+        [{"type": "text", "text": "Hi"}],
+        [{"type": "text", "text": "Hello"}],
+        [sent_image | cached],
+        [SIGNED, REDACTED, {"type": "tool_use", "id": "a", "name": "look", "input": {"at": "sky"}}],
+        [
+            {"type": "tool_result", "tool_use_id": "a", "content": [sent_image], "is_error": True},
+            {"type": "text", "text": "Well?", **cached},
+        ],
+    ]
+
+
+async def test_the_cache_control_option_applies_to_the_breakpoints(api, settings, ask):
+    marker = {"type": "ephemeral", "ttl": "1h"}
+    settings["options"] = {"cache_control": marker}
+    await ask()
+    assert api.body["system"][0]["cache_control"] == marker
+    assert "cache_control" not in api.body
+
+
+async def test_unsigned_thinking_is_not_sent_back(api, ask):
+    await ask(HI, [Thinking("anthropic", SIGNED | {"signature": ""}), Text("Hello")], HI)
+    assert api.body["messages"][1]["content"] == [{"type": "text", "text": "Hello"}]
+
+
+@pytest.mark.parametrize(("author", "may_think"), [("anthropic", True), ("another", False)])
+async def test_thinking_on_a_budget_waits_for_a_loop_begun_without_it(
+    api, settings, ask, author, may_think
+):
+    settings["options"] = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+    loop = [
+        HI,
+        [Thinking(author, SIGNED), ToolCall("a", "look")],
+        [ToolResult("a", DONE)],
+        [ToolCall("b", "look")],
+        [ToolResult("b", DONE)],
+    ]
+    await ask(*loop)
+    assert ("thinking" in api.body) == may_think
+    await ask(*loop, [Text("Found it")], HI)
+    assert "thinking" in api.body
+
+
+@pytest.mark.parametrize("arguments", ['{"at": "sk', "[1]", '{"at": NaN}'])
+async def test_arguments_that_are_no_json_object_stay_unparsed(api, ask, arguments):
+    api.will_stream(*call(0, "a", arguments), *stop("max_tokens"))
+    call_cut_off = ToolCall("a", "look", unparsed=arguments)
+    assert await ask() == ModelReply((call_cut_off,), truncated=True)
+
+
+async def test_a_call_cut_off_before_its_arguments_is_dropped(api, ask):
+    api.will_stream(*text(0, "Wait"), *call(1, "a"), *stop("max_tokens"))
+    assert await ask() == ModelReply((Text("Wait"),), truncated=True)
+
+
+async def test_missing_and_repeated_ids_are_replaced(api, ask):
+    api.will_stream(
+        *call(0, "old"), *call(1, "new"), *call(2, "new"), *call(3, None), *stop("tool_use")
+    )
+    reply = await ask(HI, [ToolCall("old", "look")], [ToolResult("old", DONE)])
+    ids = [each.id for each in reply.content]
+    assert ids[1] == "new"
+    assert len(set(ids) - {"old", ""}) == 4
+
+
+@pytest.mark.parametrize("end", ["cleanly", "abruptly"])
+async def test_a_stream_without_message_stop_is_transient(api, failure, end):
+    api.will_stream(*text(0, "Hello"), stop("end_turn")[0], end=end)
+    assert (await failure()).kind == "transient"
+
+
+@pytest.mark.parametrize(
+    ("error_type", "kind"),
+    [
+        ("overloaded_error", "transient"),
+        ("api_error", "transient"),
+        ("invalid_request_error", "fatal"),
+    ],
+)
+async def test_an_error_in_the_stream_is_classified(api, failure, error_type, kind):
+    error = {"type": "error", "error": {"type": error_type, "message": "Sorry"}}
+    api.will_stream(*text(0, "Hello"), error)
+    assert (await failure()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"), [("refusal", "fatal"), ("model_context_window_exceeded", "context")]
+)
+async def test_a_reply_that_the_api_stopped_is_not_returned(api, failure, reason, kind):
+    api.will_stream(*text(0, "Hello"), *stop(reason))
+    assert (await failure()).kind == kind
