@@ -1,0 +1,37 @@
+"""Content that both of OpenAI's APIs spell in the same way."""
+
+import json
+from collections.abc import Iterable
+
+from host_core import Block, Image, Text, ToolCall, ToolResult, ToolSpec
+from mcpl_host_openai.schemas import object_schema
+from mcpl_host_openai.wire import Json
+
+MAX_IMAGE_BASE64_BYTES = 20 * 2**20
+
+
+def function_of(tool: ToolSpec) -> Json:
+    parameters = object_schema(tool.input_schema)
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
+
+
+def invocation_of(call: ToolCall) -> Json:
+    arguments = json.dumps(call.arguments, ensure_ascii=False, default=dict)
+    return {"name": call.name, "arguments": arguments}
+
+
+def output_of(result: ToolResult) -> tuple[Block, ...]:
+    """Neither API has a flag for a call that failed."""
+    return (Text("[error]"), *result.content) if result.is_error else result.content
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    return "\n".join(block.text for block in blocks if isinstance(block, Text))
+
+
+def images_of(blocks: Iterable[Block]) -> list[Image]:
+    return [block for block in blocks if isinstance(block, Image)]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.mime_type};base64,{image.data}"

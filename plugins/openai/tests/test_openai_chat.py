@@ -1,0 +1,177 @@
+import pytest
+
+from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
+
+HI = [Text("Hi")]
+
+
+def delta(**fields):
+    return {"choices": [{"index": 0, "delta": fields}]}
+
+
+def fragment(arguments, name=None, **fields):
+    return delta(tool_calls=[{"function": {"name": name, "arguments": arguments}, **fields}])
+
+
+def finish(reason):
+    return {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
+
+
+async def test_a_streamed_round_is_put_together(api, ask):
+    usage = {"prompt_tokens": 120, "completion_tokens": 9}
+    api.will_stream(
+        delta(role="assistant", content=None),
+        delta(content="One "),
+        delta(content="moment."),
+        fragment('{"at": ', "look", index=0, id="a"),
+        fragment("", "wait", index=1, id="b"),
+        fragment('"sky"}', index=0),
+        finish("tool_calls"),
+        {"choices": [], "usage": usage | {"prompt_tokens_details": {"cached_tokens": 100}}},
+        "[DONE]",
+    )
+    assert await ask() == ModelReply(
+        (Text("One moment."), ToolCall("a", "look", {"at": "sky"}), ToolCall("b", "wait", {})),
+        usage=Usage(input_tokens=120, output_tokens=9, cache_read_tokens=100),
+    )
+    assert api.body["stream_options"] == {"include_usage": True}
+
+
+async def test_images_in_results_follow_all_the_tool_messages(api, ask):
+    image = Image("image/gif", "R0lGODlh")
+    await ask(
+        [Text("One"), Text("Two")],
+        [Text("Wait"), ToolCall("a", "look", {"at": "sky"}), ToolCall("b", "look")],
+        [ToolResult("a", (image,)), ToolResult("b", (Text("Dark"),), is_error=True), Text("Well?")],
+        tools=[ToolSpec("look", "Looks.", {})],
+    )
+    calls = [
+        {"id": each, "type": "function", "function": {"name": "look", "arguments": arguments}}
+        for each, arguments in [("a", '{"at": "sky"}'), ("b", "{}")]
+    ]
+    parts = [
+        {"type": "text", "text": "[images from call a]"},
+        {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODlh"}},
+        {"type": "text", "text": "Well?"},
+    ]
+    assert api.path == "/v1/chat/completions"
+    assert api.body["messages"] == [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "One\nTwo"},
+        {"role": "assistant", "content": "Wait", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "a", "content": "[images follow the results]"},
+        {"role": "tool", "tool_call_id": "b", "content": "[error]\nDark"},
+        {"role": "user", "content": parts},
+    ]
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        pytest.param(
+            [fragment('{"n": 1}', "look"), fragment("", "look"), fragment('{"n": 2}')],
+            id="no ids or indexes",
+        ),
+        pytest.param(
+            [fragment(f'{{"n": {n}}}', "look", index=0, id=f"id{n}") for n in (1, 2)],
+            id="one index",
+        ),
+        pytest.param(
+            [fragment(f'{{"n": {n}}}', "look", index=n, id="same") for n in (1, 2)],
+            id="one id",
+        ),
+        pytest.param(
+            [
+                fragment(piece, "look", index=n, id=f"id{n}")
+                for n in (1, 2)
+                for piece in ('{"n": ', f"{n}}}", "")
+            ],
+            id="name and id in every fragment",
+        ),
+        pytest.param([fragment({"n": n}, "look") for n in (1, 2)], id="arguments as objects"),
+    ],
+)
+async def test_calls_are_told_apart(api, ask, fragments):
+    api.will_stream(*fragments, finish("stop"))
+    first, second = (await ask()).content
+    assert [(c.name, c.arguments) for c in (first, second)] == [("look", {"n": n}) for n in (1, 2)]
+    assert "" != first.id != second.id != ""
+
+
+async def test_an_id_from_an_earlier_round_is_replaced(api, ask):
+    api.will_stream(fragment("{}", "look", id="0"), finish("tool_calls"))
+    reply = await ask(HI, [ToolCall("0", "look")], [ToolResult("0", (Text("done"),))])
+    assert reply.content[0].id not in ("", "0")
+
+
+@pytest.mark.parametrize("arguments", ['{"at": "sk', "[1]", '{"at": NaN}'])
+async def test_arguments_that_are_no_json_object_stay_unparsed(api, ask, arguments):
+    api.will_stream(fragment(arguments, "look", id="a"), finish("length"))
+    assert await ask() == ModelReply((ToolCall("a", "look", unparsed=arguments),), truncated=True)
+
+
+async def test_a_call_cut_off_before_its_arguments_is_dropped(api, ask):
+    api.will_stream(delta(content="Wait"), fragment("", "look", id="a"), finish("length"))
+    assert await ask() == ModelReply((Text("Wait"),), truncated=True)
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+async def test_reasoning_is_thinking_and_goes_back_under_its_field(api, ask, field):
+    api.will_stream(
+        delta(**{field: "Let me "}), delta(**{field: "see."}, content="Yes"), finish("stop")
+    )
+    thinking, text = (await ask()).content
+    assert (type(thinking), text) == (Thinking, Text("Yes"))
+    await ask(HI, [thinking, text], HI)
+    assert api.body["messages"][2] == {"role": "assistant", "content": "Yes", field: "Let me see."}
+
+
+async def test_reasoning_details_go_back_whole(api, ask):
+    piece = {"type": "reasoning.text", "index": 0}
+    sealed = [{"type": "reasoning.encrypted", "index": 0, "data": data} for data in "ab"]
+    api.will_stream(
+        delta(reasoning_details=[piece | {"text": "Let me ", "signature": None}]),
+        delta(reasoning_details=[piece | {"text": "see."}]),
+        delta(reasoning_details=[piece | {"signature": "sig"}, *sealed], content="Yes"),
+        finish("stop"),
+    )
+    await ask(HI, (await ask()).content, HI)
+    whole = piece | {"text": "Let me see.", "signature": "sig"}
+    assert api.body["messages"][2]["reasoning_details"] == [whole, *sealed]
+
+
+async def test_a_server_that_wants_max_completion_tokens_gets_it(api, open_model, request_of):
+    api.will_fail(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
+    async with open_model() as model:
+        await model.respond(request_of())
+        await model.respond(request_of())
+    limits = [(body.get("max_tokens"), body.get("max_completion_tokens")) for body in api.bodies]
+    assert limits == [(4000, None), (None, 4000), (None, 4000)]
+
+
+async def test_a_complaint_about_both_limits_is_answered_once(api, failure):
+    for _ in range(2):
+        api.will_fail(400, "max_tokens or max_completion_tokens is too large for the context size")
+    assert (await failure()).kind == "context"
+
+
+@pytest.mark.parametrize("end", ["cleanly", "abruptly"])
+async def test_a_stream_without_a_finish_reason_is_transient(api, failure, end):
+    api.will_stream(delta(content="Hello"), fragment("{", "look", id="a"), end=end)
+    assert (await failure()).kind == "transient"
+
+
+@pytest.mark.parametrize(
+    ("last", "kind"),
+    [
+        (finish("error"), "transient"),
+        (finish("content_filter"), "fatal"),
+        ({"error": "the runner stopped"}, "transient"),
+        ({"error": {"code": 502, "message": "Upstream failed"}}, "transient"),
+        ({"error": {"code": 402, "message": "No credits"}}, "fatal"),
+        ({"error": {"code": 400, "message": "Exceeds the context size"}}, "context"),
+    ],
+)
+async def test_a_failure_in_the_stream_is_classified(api, failure, last, kind):
+    api.will_stream(delta(content="Hello"), last, "[DONE]")
+    assert (await failure()).kind == kind
