@@ -83,10 +83,13 @@ class Api(ThreadingHTTPServer):
 
 
 @pytest.fixture
-def api(monkeypatch):
+def api(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith("OPENAI_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    # The mock needs no certificates, and loading them would take most of each test's time.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with Api() as api:
         # With this, even a model that has no base_url stays on the loopback interface.
         monkeypatch.setenv("OPENAI_BASE_URL", api.url)
