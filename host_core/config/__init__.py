@@ -1,0 +1,63 @@
+"""The operator's settings."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from attrs import field, frozen
+
+from host_core.config import reading
+from host_core.config.sections import (
+    AgentSettings,
+    PluginChoice,
+    Sections,
+    SendToolRule,
+    ServerSettings,
+    SpeechSettings,
+    WakeRule,
+)
+from host_core.values.model import ModelSettings
+
+
+@frozen(kw_only=True)
+class Config:
+    """Validated settings. Make one with `load` or `from_mapping`; both raise `ConfigError`."""
+
+    source: reading.Source = field(repr=False)
+    agent: AgentSettings
+    model: ModelSettings
+    plugins: PluginChoice
+    speech: SpeechSettings
+    servers: Mapping[str, ServerSettings]
+    wake: tuple[WakeRule, ...]
+    send_tools: tuple[SendToolRule, ...]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls._read(reading.Source.from_file(Path(path)))
+
+    @classmethod
+    def from_mapping(cls, data: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> Self:
+        """The same tables as the file has. Paths are relative to `folder`."""
+        return cls._read(reading.Source("settings", Path(folder).absolute(), data))
+
+    @classmethod
+    def _read(cls, source: reading.Source) -> Self:
+        sections = source.parse(Sections, {**source.data, "plugins": {}})
+        if (home := sections.agent.home) and home.server not in sections.servers:
+            raise source.unknown("agent.home.server", home.server, "server", sections.servers)
+        return cls(
+            source=source,
+            agent=sections.agent,
+            model=sections.model,
+            plugins=source.plugin_choice(),
+            speech=sections.speech,
+            servers=sections.servers,
+            wake=sections.wake,
+            send_tools=sections.send_tools,
+        )
+
+    @property
+    def data_dir(self) -> Path:
+        return self.source.data_dir()

@@ -1,0 +1,121 @@
+"""Reads the file, expands variables, and says where a mistake is."""
+
+import codecs
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from attrs import frozen
+
+from host_core.config.sections import Globs, PluginChoice
+from host_core.values.errors import ConfigError
+from host_core.values.parsing import Invalid, parse, strict_converter, suggestion
+
+T = TypeVar("T")
+
+MAX_BYTES = 1 << 20
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VERBATIM = "agent.system_prompt"
+
+
+def _globs(value: object, _: object) -> tuple[str, ...]:
+    # People write numeric ids without quotes.
+    items = value if isinstance(value, list) else [value]
+    if not all(type(item) in (str, int) for item in items):
+        raise ValueError("expected a string or a list of strings")
+    return tuple(map(str, items))
+
+
+_converter = strict_converter(forbid_extra_keys=True)
+_converter.register_structure_hook(Globs, _globs)
+
+
+@frozen
+class Source:
+    """Settings as written. Each part is parsed when asked for, so reading drafts needs no key."""
+
+    name: str
+    folder: Path
+    data: Mapping[str, Any]
+
+    @classmethod
+    def from_file(cls, path: Path) -> Self:
+        try:
+            with path.open("rb") as file:
+                raw = file.read(MAX_BYTES + 1)
+            if len(raw) > MAX_BYTES:
+                raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
+            return cls(str(path), path.absolute().parent, tomllib.loads(_decode(raw)))
+        except OSError as error:
+            raise ConfigError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise ConfigError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+        except ValueError as error:
+            raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        except RecursionError:
+            raise ConfigError(f"{path}: nested too deeply") from None
+
+    def parse(self, kind: type[T], data: object, key: str = "") -> T:
+        try:
+            return parse(_converter, _expand(data, key), kind, key)
+        except Invalid as error:
+            lines = str(error).splitlines()
+            raise ConfigError("\n".join(f"{self.name}: {line}" for line in lines)) from None
+
+    def error(self, key: str, problem: str) -> ConfigError:
+        return ConfigError(f"{self.name}: {key}: {problem}")
+
+    def unknown(self, key: str, value: str, what: str, valid: Iterable[str]) -> ConfigError:
+        return self.error(key, f"there is no {what} {value!r}{suggestion(value, valid)}")
+
+    def data_dir(self) -> Path:
+        written = self.parse(str, self._table("agent").get("data_dir", "data"), "agent.data_dir")
+        return self.folder / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
+
+    def plugin_choice(self) -> PluginChoice:
+        tables = self.plugin_tables()
+        choice = {key: value for key, value in self._table("plugins").items() if key not in tables}
+        return self.parse(PluginChoice, choice, "plugins")
+
+    def plugin_tables(self) -> Mapping[str, Mapping[str, Any]]:
+        plugins = self._table("plugins")
+        return {name: table for name, table in plugins.items() if isinstance(table, Mapping)}
+
+    def _table(self, key: str) -> Mapping[str, Any]:
+        if not isinstance(table := self.data.get(key, {}), Mapping):
+            raise self.error(key, f"expected a table, written [{key}]")
+        return table
+
+
+def _decode(raw: bytes) -> str:
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return re.sub("\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+
+
+def _expand(value: object, key: str) -> object:
+    def substitute(found: re.Match[str]) -> str:
+        escaped, name, fallback = found.groups()
+        if escaped:
+            return found[0][1:]
+        if fallback is not None:
+            return os.environ.get(name) or fallback
+        if name not in os.environ:
+            raise Invalid(f"{key}: the environment variable {name} is not set")
+        return os.environ[name]
+
+    if isinstance(value, Mapping):
+        return {name: _expand(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_expand(item, f"{key}[{index}]") for index, item in enumerate(value)]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not isinstance(value, str) or key == _VERBATIM:
+        return value
+    if "\0" in value:
+        raise Invalid(f"{key}: contains a NUL character")
+    return _VARIABLE.sub(substitute, value)

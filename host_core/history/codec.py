@@ -1,0 +1,81 @@
+"""How values are written in columns. The names here are part of the stored format."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from cattrs import Converter
+from cattrs.strategies import configure_tagged_union
+
+from host_core.values.content import (
+    Attachment,
+    Block,
+    Content,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+from host_core.values.places import Destination, Place
+
+_TAGS: dict[type, str] = {
+    Text: "text",
+    Image: "image",
+    Attachment: "attachment",
+    Thinking: "thinking",
+    ToolCall: "tool_call",
+    ToolResult: "tool_result",
+}
+
+_converter = Converter(omit_if_default=True)
+for _union in (Content, Block):
+    configure_tagged_union(_union, _converter, tag_generator=_TAGS.__getitem__, tag_name="type")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def dump_blocks(blocks: Iterable[Block]) -> str:
+    return dump([_converter.unstructure(block, Block) for block in blocks])
+
+
+def load_blocks(text: str) -> tuple[Block, ...]:
+    return _converter.structure(json.loads(text), tuple[Block, ...])
+
+
+def dump_where(where: Place | Destination | str | None) -> str:
+    """A destination is an array of two, and a place one of four."""
+    if isinstance(where, Place):
+        return dump(place_columns(where.server_id, where))
+    return dump([where.server_id, where.channel_id] if isinstance(where, Destination) else where)
+
+
+def load_where(text: str) -> Any:
+    match json.loads(text):
+        case [server_id, channel_id]:
+            return Destination(server_id, channel_id)
+        case [server_id, channel_id, thread_id, audience]:
+            return Place(Destination(server_id, channel_id), thread_id, audience)
+        case other:
+            return other
+
+
+def place_columns(server_id: str | None, place: Place | None) -> tuple[str | None, ...]:
+    if place is None:
+        return server_id, None, None, None
+    return place.server_id, place.channel_id, place.thread_id, place.audience
+
+
+def place_in(row: sqlite3.Row) -> Place | None:
+    if row["channel_id"] is None:
+        return None
+    destination = Destination(row["server_id"], row["channel_id"])
+    return Place(destination, row["thread_id"], row["audience"])

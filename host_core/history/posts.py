@@ -1,0 +1,83 @@
+"""The record of every stretch of the agent's words, and of what became of it."""
+
+import sqlite3
+from typing import Literal, TypeAlias
+
+from attrs import asdict, evolve, fields_dict, frozen
+
+from host_core.history import codec
+from host_core.history.store import Db
+from host_core.values.places import Destination, Place
+
+State: TypeAlias = Literal[
+    "sending", "delivered", "unconfirmed", "failed", "repeated", "held", "bounced", "private"
+]
+
+
+@frozen(kw_only=True)
+class Post:
+    """`kind` is prose, a publish that a host tool asked for, or a call of a server's send tool.
+
+    `aim` is where it was meant to go and `landed` where it did or may have; for a send tool
+    either can be unknown. `round` and `call` place it in its turn, and prose has call 0.
+    """
+
+    id: int | None = None
+    turn_id: int | None = None
+    answering: int | None = None
+    round: int = 0
+    call: int = 0
+    kind: Literal["prose", "publish", "send"]
+    text: str
+    server_id: str | None = None
+    aim: Place | Destination | None = None
+    landed: Place | Destination | None = None
+    state: State = "sending"
+    silences: bool = False
+    fingerprint: str | None = None
+    draft_id: str | None = None
+    decided_by: str = "kernel"
+    reason: str = ""
+    message_id: str | None = None
+
+    @property
+    def may_have_posted(self) -> bool:
+        return self.state in ("sending", "delivered", "unconfirmed")
+
+
+_COLUMNS = tuple(fields_dict(Post))
+_SAVE = (
+    f"INSERT INTO posts (time, {', '.join(_COLUMNS)}) VALUES (:time, :{', :'.join(_COLUMNS)}) "
+    f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = :{name}' for name in _COLUMNS[1:])}"
+)
+
+
+def save(db: Db, post: Post) -> Post:
+    where = {"aim": codec.dump_where(post.aim), "landed": codec.dump_where(post.landed)}
+    cursor = db.execute(_SAVE, asdict(post, recurse=False) | where | {"time": codec.now()})
+    return evolve(post, id=post.id or cursor.lastrowid)
+
+
+def get(db: Db, post_id: int | None) -> Post:
+    return _post(db.execute("SELECT * FROM posts WHERE id = ?", (post_id,)).fetchone())
+
+
+def of_turn(db: Db, turn_id: int | None, answering: int | None) -> list[Post]:
+    """A turn's posts, and those of earlier turns that answered the same message."""
+    query = "SELECT * FROM posts WHERE turn_id = ? OR answering = ? ORDER BY id"
+    return [_post(row) for row in db.execute(query, (turn_id, answering))]
+
+
+def of_draft(db: Db, draft_id: str) -> list[Post]:
+    query = "SELECT * FROM posts WHERE draft_id = ? ORDER BY id"
+    return [_post(row) for row in db.execute(query, (draft_id,))]
+
+
+def in_flight(db: Db) -> list[Post]:
+    return [_post(row) for row in db.execute("SELECT * FROM posts WHERE state = 'sending'")]
+
+
+def _post(row: sqlite3.Row) -> Post:
+    values = {name: row[name] for name in _COLUMNS}
+    values |= {name: codec.load_where(row[name]) for name in ("aim", "landed")}
+    return evolve(Post(**values), silences=bool(row["silences"]))

@@ -1,0 +1,47 @@
+"""What the host remembers of servers while they are away."""
+
+import json
+
+from attrs import frozen
+
+from host_core.history import codec
+from host_core.history.store import Db
+from host_core.values.places import Destination
+from send_tool_specs import SendTool
+
+
+@frozen
+class KnownServer:
+    name: str = ""
+    family: str | None = None
+    send_tools: tuple[SendTool, ...] = ()
+
+
+def known(db: Db) -> dict[str, KnownServer]:
+    return {
+        row["id"]: KnownServer(
+            row["name"], row["family"], tuple(SendTool(*t) for t in json.loads(row["send_tools"]))
+        )
+        for row in db.execute("SELECT * FROM servers")
+    }
+
+
+def remember(db: Db, server_id: str, server: KnownServer) -> None:
+    send_tools = codec.dump([[tool.name, tool.words, tool.silences] for tool in server.send_tools])
+    db.execute(
+        "INSERT OR REPLACE INTO servers VALUES (?, ?, ?, ?)",
+        (server_id, server.name, server.family, send_tools),
+    )
+
+
+def choices(db: Db) -> dict[Destination, bool]:
+    """Whether each channel is to be open, where the agent or its speech has decided."""
+    rows = db.execute("SELECT * FROM channel_choices")
+    return {Destination(row["server_id"], row["channel_id"]): bool(row["is_open"]) for row in rows}
+
+
+def choose(db: Db, destination: Destination, is_open: bool) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO channel_choices VALUES (?, ?, ?)",
+        (destination.server_id, destination.channel_id, is_open),
+    )

@@ -1,0 +1,138 @@
+"""Opens the agent's one SQLite file, and commits work to it in groups, off the event loop."""
+
+import fcntl
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+
+import anyio
+
+from host_core.history import schema
+from host_core.tasks import Promise, Signal, background
+from host_core.values.errors import HostError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Db: TypeAlias = sqlite3.Connection
+Job: TypeAlias = tuple[Callable[[Db], Any], Promise[Any]]
+
+FILE_NAME = "history.sqlite3"
+
+log = logging.getLogger("mcpl_host.store")
+
+
+class StoreError(HostError):
+    """Nothing of that work was stored."""
+
+
+class Store:
+    def __init__(self, db: Db) -> None:
+        self._db = db
+        self._jobs: list[Job] = []
+        self._queued = Signal()
+        self._closed = False
+
+    def submit(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Promise[T]:
+        """Queues work now, behind all earlier work. It is done whether or not anyone waits."""
+        promise = Promise[T]()
+        if self._closed:
+            promise.fail(StoreError("the store is closed"))
+        else:
+            self._jobs.append((lambda db: work(db, *args, **kwargs), promise))
+            self._queued.fire()
+        return promise
+
+    async def run(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Returns once the work is on disk."""
+        return await self.submit(work, *args, **kwargs).wait()
+
+    async def serve(self) -> None:
+        try:
+            while True:
+                await self._queued.until(lambda: self._jobs)
+                await self._flush()
+        finally:
+            self._closed = True
+            await self._flush()
+
+    async def _flush(self) -> None:
+        jobs, self._jobs = self._jobs, []
+        with anyio.CancelScope(shield=True):
+            outcomes = await anyio.to_thread.run_sync(self._commit, jobs)
+        for (_, promise), outcome in zip(jobs, outcomes, strict=True):
+            promise.fail(outcome) if isinstance(outcome, Exception) else promise.keep(outcome)
+
+    def _commit(self, jobs: list[Job]) -> list[object]:
+        try:
+            with self._db:
+                self._db.execute("BEGIN")
+                return [self._attempt(work) for work, _ in jobs]
+        except sqlite3.Error as error:
+            log.error("cannot write to the store: %s", error)
+            return [StoreError(f"cannot write to the store: {error}") for _ in jobs]
+
+    def _attempt(self, work: Callable[[Db], object]) -> object:
+        """One job's mistake must not undo the others in its group."""
+        self._db.execute("SAVEPOINT job")
+        try:
+            outcome = work(self._db)
+        except sqlite3.OperationalError:
+            raise
+        except Exception as error:
+            log.error("a write to the store failed", exc_info=error)
+            self._db.execute("ROLLBACK TO job")
+            outcome = error
+        self._db.execute("RELEASE job")
+        return outcome
+
+
+@asynccontextmanager
+async def opened(folder: Path) -> AsyncIterator[Store]:
+    with ExitStack() as resources:
+        with _explained(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = resources.enter_context((folder / "lock").open("a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise HostError("another mcpl-host is using it") from None
+            db = resources.enter_context(closing(_connect(folder, "rwc")))
+            schema.version(db)  # A newer store is refused before anything is written to it.
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA synchronous = FULL")
+            schema.migrate(db)
+        store = Store(db)
+        async with background(store.serve):
+            yield store
+
+
+def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
+    """Reads beside a running host. None if nothing has been stored yet."""
+    with _explained(folder):
+        if not (folder / FILE_NAME).exists():
+            return None
+        with closing(_connect(folder, "ro")) as db:
+            return read(db) if schema.version(db) else None
+
+
+def _connect(folder: Path, mode: str) -> Db:
+    uri = f"{(folder / FILE_NAME).as_uri()}?mode={mode}"
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    db.row_factory = sqlite3.Row
+    return db
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error, HostError) as error:
+        raise HostError(f"cannot open the store in {folder}: {error}") from None

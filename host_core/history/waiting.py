@@ -1,0 +1,74 @@
+"""Who is waiting for a turn, and why each message did or did not wake the agent."""
+
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+from host_core.history import codec
+from host_core.history.store import Db
+from host_core.values.inbound import WakeAction
+from host_core.values.places import Place
+
+Kind: TypeAlias = Literal["message", "timer", "again"]
+
+LONGEST_DEBOUNCE = 6
+"""In periods, so that a room that never pauses is still answered."""
+
+_HERE = "server_id = ? AND channel_id IS ? AND thread_id IS ? AND audience IS ?"
+
+
+@frozen
+class Conversation:
+    """A place, or a server's wakes that name none."""
+
+    server_id: str
+    place: Place | None
+
+    @property
+    def columns(self) -> tuple[str | None, ...]:
+        return codec.place_columns(self.server_id, self.place)
+
+
+@frozen
+class Wake:
+    kind: Kind
+    message_id: int | None
+
+
+def decide(db: Db, message_id: int, action: WakeAction, decided_by: str) -> None:
+    db.execute("INSERT INTO decisions VALUES (?, ?, ?, NULL)", (message_id, action, decided_by))
+
+
+def add(db: Db, conversation: Conversation, wake: Wake, now: float, delay: float = 0) -> None:
+    if wake.kind == "message" and delay:
+        db.execute(
+            f"UPDATE waiting SET due = min(?, since + ?) "
+            f"WHERE kind = 'message' AND due > ? AND {_HERE}",
+            (now + delay, delay * LONGEST_DEBOUNCE, now, *conversation.columns),
+        )
+    db.execute(
+        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (wake.kind, wake.message_id, *conversation.columns, now, now + delay if delay else 0),
+    )
+
+
+def conversations(db: Db) -> list[tuple[Conversation, float]]:
+    """Each with the time at which it is due, the longest waiting first."""
+    rows = db.execute(
+        "SELECT *, min(due) AS first_due FROM waiting "
+        "GROUP BY server_id, channel_id, thread_id, audience "
+        "ORDER BY min(CASE kind WHEN 'timer' THEN due ELSE since END), min(id)"
+    )
+    return [(Conversation(row["server_id"], codec.place_in(row)), row["first_due"]) for row in rows]
+
+
+def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
+    """Hands a conversation's wakes to a turn, oldest first. Any wake cancels the timers."""
+    rows = db.execute(f"SELECT * FROM waiting WHERE {_HERE} ORDER BY id", conversation.columns)
+    wakes = [Wake(row["kind"], row["message_id"]) for row in rows]
+    db.execute(f"DELETE FROM waiting WHERE kind = 'timer' OR ({_HERE})", conversation.columns)
+    db.executemany(
+        "UPDATE decisions SET turn_id = ? WHERE message_id = ?",
+        [(turn_id, wake.message_id) for wake in wakes if wake.kind == "message"],
+    )
+    return wakes

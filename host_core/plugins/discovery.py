@@ -1,0 +1,93 @@
+"""Picks plugins and imports them. A plugin that is not picked is never imported."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+from attrs import frozen
+from importlib_metadata import EntryPoint, entry_points, version
+
+from host_core.config.reading import Source
+from host_core.values.errors import ConfigError
+from host_core.values.parsing import suggestion
+from host_core.values.text import describe
+
+GROUP = "mcpl_host"
+BUILT_IN = ("routing", "silencing", "waking", "rendering", "channels", "drafts", "quiet")
+
+
+@frozen
+class Plugin:
+    name: str
+    version: str | None
+    implementation: object
+
+
+def installed() -> Mapping[str, list[EntryPoint]]:
+    found: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=GROUP):
+        found.setdefault(entry.name, []).append(entry)
+    return found
+
+
+def picked_names(source: Source) -> list[str]:
+    choice = source.plugin_choice()
+    names = sorted(installed()) if choice.enable is None else choice.enable
+    return [name for name in names if name not in choice.disable]
+
+
+def load(source: Source, picks: Iterable[object] | None = None) -> list[Plugin]:
+    """The plugins in the order they are asked. `picks`, names or objects, replace the file's."""
+    if isinstance(picks, str):
+        raise TypeError(f"plugins is a list: write [{picks!r}]")
+    available, disabled = installed(), source.plugin_choice().disable
+    plugins: list[Plugin] = []
+    for pick in picked_names(source) if picks is None else picks:
+        if not isinstance(pick, str):
+            plugins.append(Plugin(_name_of(pick), None, pick))
+        elif pick not in BUILT_IN and all(pick != plugin.name for plugin in plugins):
+            plugins.append(_load(source, pick, available))
+    built_in = partial(Plugin, version=version("mcpl-host"))
+    plugins += [
+        built_in(name, implementation=import_module(f"host_core.builtin.{name}"))
+        for name in BUILT_IN
+        if name not in disabled
+    ]
+    known = {*available, *BUILT_IN, *(plugin.name for plugin in plugins)}
+    for name in disabled:
+        if name not in known:
+            raise source.unknown("plugins.disable", name, "plugin", known)
+    for name in source.plugin_tables():
+        if name not in known:
+            raise source.unknown(f"plugins.{name}", name, "plugin", known)
+    return plugins
+
+
+def _name_of(plugin: object) -> str:
+    if isinstance(plugin, type):
+        raise ConfigError(f"plugin {plugin.__name__!r} is a class: pass an instance of it")
+    default = plugin.__name__ if isinstance(plugin, ModuleType) else type(plugin).__name__
+    return name if isinstance(name := getattr(plugin, "name", None), str) else default
+
+
+def _load(source: Source, name: str, available: Mapping[str, list[EntryPoint]]) -> Plugin:
+    if name not in available:
+        raise source.error(
+            "plugins.enable",
+            f"the plugin {name!r} is not installed. Install its distribution with pip, "
+            f"or take it off the list{suggestion(name, available)}",
+        )
+    entry, *rivals = available[name]
+    if rivals:
+        owners = sorted(each.dist.name for each in available[name] if each.dist)
+        raise ConfigError(f"plugin {name!r} comes from {' and '.join(owners)}: uninstall one")
+    try:
+        loaded = entry.load()
+        implementation = loaded() if isinstance(loaded, type) else loaded
+    except (Exception, SystemExit) as error:
+        raise ConfigError(
+            f"plugin {name!r} failed to import ({describe(error)}). "
+            "Repair or reinstall it, or leave it out under [plugins]"
+        ) from error
+    return Plugin(name, entry.dist.version if entry.dist else None, implementation)

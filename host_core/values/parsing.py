@@ -1,0 +1,118 @@
+"""Turns outside data into attrs values, with errors that name the key."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from types import GenericAlias
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import attrs
+from cattrs import Converter
+from cattrs.cols import list_structure_factory, mapping_structure_factory
+from cattrs.errors import ClassValidationError, ForbiddenExtraKeysError, IterableValidationError
+from cattrs.gen import make_dict_structure_fn
+
+T = TypeVar("T")
+
+_origin: Callable[[Any], Any] = get_origin
+_KINDS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
+
+
+class Invalid(ValueError):
+    """Data does not have the shape asked for. Each line of the message is one problem."""
+
+
+def suggestion(wrong: str, valid: Iterable[str], *, list_all: bool = True) -> str:
+    """The end of a sentence about a misspelling."""
+    choices = sorted(valid)
+    if nearest := get_close_matches(wrong, choices, n=1):
+        return f"; did you mean {nearest[0]!r}?"
+    return f"; the choices are {', '.join(choices)}" if choices and list_all else ""
+
+
+def strict_converter(*, forbid_extra_keys: bool) -> Converter:
+    """A converter that never coerces: by default cattrs reads "no" as True and "ab" as a, b."""
+    converter = Converter(forbid_extra_keys=forbid_extra_keys)
+    for kind in _KINDS:
+        converter.register_structure_hook(kind, _primitive)
+    converter.register_structure_hook(Path, lambda value, _: Path(_primitive(value, str)))
+    converter.register_structure_hook_func(lambda kind: _origin(kind) is Literal, _choice)
+
+    def lists(kind: Any) -> Callable[[Any, Any], Any]:
+        as_list: Any = GenericAlias(list, get_args(kind)[0])
+        items = list_structure_factory(as_list, converter)
+        return lambda value, _: _origin(kind)(_shaped(list, "a list", items, value, kind))
+
+    def tables(kind: Any) -> Callable[[Any, Any], Any]:
+        return partial(_shaped, Mapping, "a table", mapping_structure_factory(kind, converter))
+
+    def classes(kind: Any) -> Callable[[Any, Any], Any]:
+        return partial(_shaped, Mapping, "a table", make_dict_structure_fn(kind, converter))
+
+    converter.register_structure_hook_factory(_is_sequence, lists)
+    converter.register_structure_hook_factory(lambda t: _origin(t) in (dict, Mapping), tables)
+    converter.register_structure_hook_factory(_is_class, classes)
+    return converter
+
+
+def parse(converter: Converter, data: object, kind: type[T], path: str = "") -> T:
+    try:
+        return converter.structure(data, kind)
+    except Exception as error:
+        raise Invalid("\n".join(_problems(error, path))) from None
+
+
+def _is_sequence(kind: Any) -> bool:
+    return _origin(kind) is list or (_origin(kind) is tuple and ... in get_args(kind))
+
+
+def _is_class(kind: Any) -> bool:
+    return isinstance(kind, type) and (attrs.has(kind) or hasattr(kind, "__dataclass_fields__"))
+
+
+def _shaped(shape: type, name: str, structure: Any, value: object, kind: Any) -> Any:
+    if not isinstance(value, shape):
+        raise ValueError(f"expected {name}, not {_kind_of(value)}")
+    return structure(value, kind)
+
+
+def _primitive(value: Any, kind: type) -> Any:
+    if type(value) is kind or (kind is float and type(value) is int):
+        return value
+    raise ValueError(f"expected {_KINDS[kind]}, not {_kind_of(value)}")
+
+
+def _choice(value: object, kind: Any) -> object:
+    if value not in (choices := get_args(kind)):
+        raise ValueError(f"{value!r} is not valid{suggestion(str(value), map(str, choices))}")
+    return value
+
+
+def _kind_of(value: object) -> str:
+    """Never the value itself, which may be a secret."""
+    others = {list: "a list", dict: "a table", type(None): "null"}
+    return (_KINDS | others).get(type(value), f"a {type(value).__name__}")
+
+
+def _problems(error: BaseException, path: str) -> Iterator[str]:
+    prefix = f"{path}." if path else ""
+    if isinstance(error, ClassValidationError):
+        by_field, others = error.group_exceptions()
+        for cause, field in by_field:
+            yield from _problems(cause, prefix + field.name)
+        for cause in others:
+            yield from _problems(cause, path)
+    elif isinstance(error, IterableValidationError):
+        for cause, item in error.group_exceptions()[0]:
+            step = f"{path}[{item.index}]" if isinstance(item.index, int) else prefix + item.index
+            yield from _problems(cause, step)
+    elif isinstance(error, ForbiddenExtraKeysError):
+        known = getattr(error.cl, "__dataclass_fields__", None) or attrs.fields_dict(error.cl)
+        for key in sorted(error.extra_fields):
+            yield f"{prefix}{key}: unknown key{suggestion(key, known)}"
+    else:
+        problem = (
+            "missing" if isinstance(error, KeyError) else error.args[0] if error.args else error
+        )
+        yield f"{path}: {problem}" if path else str(problem)

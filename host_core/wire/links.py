@@ -1,0 +1,124 @@
+"""Carries whole frames over a byte stream, TCP or a WebSocket."""
+
+import logging
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import urlsplit
+
+import anyio
+from anyio.abc import ByteStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+if TYPE_CHECKING:
+    from websockets.asyncio.connection import Connection
+
+MAX_FRAME_BYTES = 32 << 20
+
+
+class LinkClosed(Exception):
+    """The other end is gone."""
+
+
+class Link(Protocol):
+    async def receive(self) -> bytes: ...
+
+    async def send(self, frames: Sequence[bytes]) -> None: ...
+
+    async def send_eof(self) -> None: ...
+
+
+_BROKEN = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+
+class LineLink:
+    """One frame to a line."""
+
+    def __init__(self, stream: ByteStream) -> None:
+        self._stream = stream
+        self._lines = BufferedByteReceiveStream(stream)
+
+    async def receive(self) -> bytes:
+        try:
+            return await self._lines.receive_until(b"\n", MAX_FRAME_BYTES)
+        except anyio.DelimiterNotFound:
+            raise LinkClosed("it sent a frame larger than 32 MiB") from None
+        except _BROKEN:
+            raise LinkClosed("the connection closed") from None
+
+    async def send(self, frames: Sequence[bytes]) -> None:
+        try:
+            await self._stream.send(b"\n".join(frames) + b"\n")
+        except _BROKEN:
+            raise LinkClosed("the connection closed") from None
+
+    async def send_eof(self) -> None:
+        try:
+            await self._stream.send_eof()
+        except _BROKEN:
+            raise LinkClosed("the connection closed") from None
+
+
+class WebSocketLink:
+    """One frame to a text message."""
+
+    def __init__(self, socket: "Connection") -> None:
+        from websockets import ConnectionClosed
+
+        self._socket = socket
+        self._closed = ConnectionClosed
+
+    async def receive(self) -> bytes:
+        try:
+            while not isinstance(message := await self._socket.recv(), str):
+                pass  # Binary messages mean nothing (SPEC 4.2).
+        except self._closed as error:
+            raise LinkClosed(f"the connection closed: {error}") from None
+        return message.encode()
+
+    async def send(self, frames: Sequence[bytes]) -> None:
+        try:
+            for frame in frames:
+                await self._socket.send(frame, text=True)
+        except self._closed as error:
+            raise LinkClosed(f"the connection closed: {error}") from None
+
+    async def send_eof(self) -> None:
+        await self._socket.close()
+
+
+@asynccontextmanager
+async def dial(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIterator[Link]:
+    address = urlsplit(url)
+    if address.scheme == "tcp":
+        with anyio.fail_after(timeout):
+            stream = await anyio.connect_tcp(address.hostname or "", address.port or 0)
+        try:
+            yield LineLink(stream)
+        finally:
+            await anyio.aclose_forcefully(stream)
+    else:
+        socket = await _open_websocket(url, headers, timeout)
+        try:
+            yield WebSocketLink(socket)
+        finally:
+            socket.transport.abort()
+
+
+async def _open_websocket(url: str, headers: Mapping[str, str], timeout: float) -> "Connection":
+    from websockets.asyncio.client import connect
+
+    class ConnectWithoutRedirects(connect):
+        # A redirect would take the operator's token somewhere that they never named.
+        def process_redirect(self, exc: Exception) -> Exception:
+            return exc
+
+    silent = logging.Logger("websockets")  # Its debug lines hold the URL and the headers.
+    silent.disabled = True
+    return await ConnectWithoutRedirects(
+        url,
+        additional_headers=headers,
+        max_size=MAX_FRAME_BYTES,
+        open_timeout=timeout,
+        logger=silent,
+    )

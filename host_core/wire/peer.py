@@ -1,0 +1,253 @@
+"""One end of a JSON-RPC 2.0 connection.
+
+Frames take effect in the order they arrive: the reader calls `handle`, and a request's
+`on_answer`, synchronously. A handler that has to wait returns an awaitable for the rest.
+"""
+
+import inspect
+import itertools
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from host_core.tasks import Promise, Signal
+from host_core.values.parsing import Invalid
+from host_core.wire.links import Link, LinkClosed
+
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+MAX_UNSENT_BYTES = 64 << 20
+MAX_UNFINISHED_HANDLERS = 1024
+MAX_AWAITED_LATE = 256
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+
+class NotSent(Exception):
+    """The request never left the host."""
+
+
+class NoAnswer(Exception):
+    """The request may have taken effect."""
+
+
+Handler = Callable[[str, Any], object | Awaitable[object]]
+OnAnswer = Callable[[Any], object]
+"""Given the result, or an `RpcError`."""
+
+
+class Peer:
+    def __init__(
+        self, link: Link, handle: Handler, log: logging.Logger | logging.LoggerAdapter[Any]
+    ) -> None:
+        self.lost: str | None = None
+        self._link = link
+        self._handle = handle
+        self._log = log
+        self._ids = itertools.count(1)
+        self._awaited: dict[int, tuple[Promise[Any], OnAnswer | None]] = {}
+        self._late: dict[int, OnAnswer] = {}
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = self._unfinished = 0
+        self._finishing = False
+        self._changed = Signal()
+        self._scope = anyio.CancelScope()
+
+    async def run(self) -> None:
+        """Returns when the connection is lost."""
+        try:
+            with self._scope:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._write)
+                    await self._read(tasks)
+        finally:
+            self.drop("the connection closed")
+
+    def drop(self, reason: str) -> None:
+        self.lost = self.lost or reason
+        self._scope.cancel()
+        for promise, _ in self._awaited.values():
+            promise.fail(NoAnswer(self.lost))
+        self._awaited.clear()
+        self._changed.fire()
+
+    async def wait_lost(self) -> str:
+        await self._changed.until(lambda: self.lost)
+        return self.lost or ""
+
+    async def finish(self) -> None:
+        """Sends what is queued, hangs up, and hears the other end out."""
+        self._finishing = True
+        self._changed.fire()
+        await self.wait_lost()
+
+    def notify(self, method: str, params: object = None) -> None:
+        self._send({"method": method} | ({} if params is None else {"params": params}))
+
+    async def request(
+        self,
+        method: str,
+        params: object,
+        timeout: float,
+        *,
+        on_answer: OnAnswer | None = None,
+        on_late: OnAnswer | None = None,
+    ) -> Any:
+        """`on_late` is given an answer that comes after this call has timed out or is cancelled."""
+        number, promise = next(self._ids), Promise[Any]()
+        self._send({"id": number, "method": method, "params": params})
+        self._awaited[number] = promise, on_answer
+        try:
+            with anyio.move_on_after(timeout):
+                return await promise.wait()
+        except anyio.get_cancelled_exc_class():
+            self._give_up(number, method, on_late)
+            raise
+        if promise.done:
+            return promise.result()
+        self._give_up(number, method, on_late)
+        raise NoAnswer(f"no answer within {timeout:g} s")
+
+    def _give_up(self, number: int, method: str, on_late: OnAnswer | None) -> None:
+        if self._awaited.pop(number, None) is None:
+            return
+        if on_late:
+            self._late[number] = on_late
+            if len(self._late) > MAX_AWAITED_LATE:
+                del self._late[next(iter(self._late))]
+        elif method == "tools/call":
+            with suppress(NotSent):
+                self.notify("notifications/cancelled", {"requestId": number})
+
+    def _send(self, frame: dict[str, Any]) -> None:
+        if self._unsent_bytes > MAX_UNSENT_BYTES:
+            self.drop("it stopped reading")
+        if self.lost or self._finishing:
+            raise NotSent(self.lost or "the host is stopping")
+        try:
+            data = json.dumps({"jsonrpc": "2.0"} | frame, allow_nan=False).encode()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise NotSent(f"it cannot be written as JSON: {error}") from None
+        self._unsent.append(data)
+        self._unsent_bytes += len(data)
+        self._changed.fire()
+
+    async def _write(self) -> None:
+        try:
+            while self._unsent or not self._finishing:
+                await self._changed.until(lambda: self._unsent or self._finishing)
+                frames, self._unsent, self._unsent_bytes = self._unsent, [], 0
+                if frames:
+                    await self._link.send(frames)
+            await self._link.send_eof()
+        except LinkClosed as error:
+            await anyio.sleep(0.1)  # What it wrote before it went may still be unread.
+            self.drop(str(error))
+
+    async def _read(self, tasks: TaskGroup) -> None:
+        try:
+            while True:
+                await self._changed.until(lambda: self._unfinished < MAX_UNFINISHED_HANDLERS)
+                line = await self._link.receive()
+                if (frame := _decode(line)) is None:
+                    if line.strip():
+                        self._log.info("skipped a line that is no JSON-RPC: %s", _text(line))
+                elif "method" in frame:
+                    self._take_call(frame, tasks)
+                else:
+                    self._take_answer(frame)
+        except LinkClosed as error:
+            self.drop(str(error))
+
+    def _take_answer(self, frame: dict[str, Any]) -> None:
+        number, error = frame.get("id"), frame.get("error")
+        if type(number) is not int:
+            return
+        answer = frame.get("result") if error is None else _error_from(error)
+        promise, callback = self._awaited.pop(number, (None, self._late.pop(number, None)))
+        try:
+            if callback:
+                callback(answer)
+        except Exception:
+            self._log.exception("failed to take an answer")
+        if promise:
+            promise.fail(answer) if isinstance(answer, RpcError) else promise.keep(answer)
+
+    def _take_call(self, frame: dict[str, Any], tasks: TaskGroup) -> None:
+        try:
+            if not isinstance(frame["method"], str):
+                raise RpcError(INVALID_REQUEST, "`method` must be a string")
+            answer = self._handle(frame["method"], frame.get("params") or {})
+        except Exception as error:
+            answer = error
+        if inspect.isawaitable(answer):
+            self._unfinished += 1
+            tasks.start_soon(self._answer_later, frame, answer)
+        else:
+            self._answer(frame, answer)
+
+    async def _answer_later(self, frame: dict[str, Any], rest: Awaitable[object]) -> None:
+        try:
+            answer = await rest
+        except Exception as error:
+            answer = error
+        self._unfinished -= 1
+        self._changed.fire()
+        self._answer(frame, answer)
+
+    def _answer(self, frame: dict[str, Any], answer: object) -> None:
+        body: dict[str, object] = {"result": answer}
+        if isinstance(answer, Exception):
+            body = {"error": self._refusal(frame, answer)}
+        if frame.get("id") is not None:
+            with suppress(NotSent):
+                self._send({"id": frame["id"]} | body)
+
+    def _refusal(self, frame: dict[str, Any], error: Exception) -> dict[str, object]:
+        if isinstance(error, Invalid):
+            error = RpcError(INVALID_PARAMS, str(error))
+        elif not isinstance(error, RpcError):
+            self._log.error("failed to handle %s", frame["method"], exc_info=error)
+            error = RpcError(INTERNAL_ERROR, "Internal error")
+        level = logging.DEBUG if error.code == METHOD_NOT_FOUND else logging.WARNING
+        self._log.log(level, "refused %s: %s", frame["method"], error)
+        data = {} if error.data is None else {"data": error.data}
+        return {"code": error.code, "message": str(error), **data}
+
+
+def _decode(line: bytes) -> dict[str, Any] | None:
+    try:
+        frame = json.loads(_text(line), parse_constant=lambda _: None)
+        if _SURROGATE_ESCAPE.search(line):
+            # Half of an emoji, cut off by a server, could be neither stored nor sent on.
+            halves = json.dumps(frame, ensure_ascii=False).encode("utf-16", "surrogatepass")
+            frame = json.loads(halves.decode("utf-16", "replace"))
+    except (ValueError, RecursionError):
+        return None
+    return frame if isinstance(frame, dict) and ("method" in frame or "id" in frame) else None
+
+
+def _text(line: bytes) -> str:
+    return line.decode("utf-8-sig", "replace")
+
+
+def _error_from(error: object) -> RpcError:
+    fields = error if isinstance(error, dict) else {"message": error}
+    code = fields.get("code")
+    return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, str(fields.get("message")))

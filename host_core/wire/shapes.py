@@ -1,0 +1,263 @@
+"""Parses what servers send. Fields keep the wire's names; unknown ones are ignored."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, NewType, TypeVar
+
+from attrs import field, frozen
+
+from host_core.values import capabilities
+from host_core.values.content import Attachment, Content, Image, Text, ToolResult
+from host_core.values.inbound import Author, Inbound
+from host_core.values.parsing import Invalid, parse, strict_converter
+from host_core.values.places import Channel, Destination, Place
+from host_core.values.servers import Manifest
+from send_tool_specs import SendTool
+
+T = TypeVar("T")
+Json = Mapping[str, Any]
+
+Id = NewType("Id", str)
+"""Platforms' ids are often numbers."""
+
+
+def _id(value: object, _: object = None) -> str:
+    if type(value) not in (str, int) or value == "":
+        raise ValueError("expected an id")
+    return str(value)
+
+
+def _optional_id(value: object) -> str | None:
+    return str(value) if type(value) in (str, int) and value != "" else None
+
+
+_converter = strict_converter(forbid_extra_keys=False)
+_converter.register_structure_hook(Id, _id)
+
+
+def read(kind: type[T], data: object) -> T:
+    """Raises `Invalid`. A null member counts as absent."""
+    if isinstance(data, dict):
+        data = {key: value for key, value in data.items() if value is not None}
+    return parse(_converter, data, kind)
+
+
+def member(data: object, *path: str) -> Any:
+    """What is at this path, or None: for optional members whose absence is no error."""
+    for key in path:
+        data = data.get(key) if isinstance(data, Mapping) else None
+    return data
+
+
+@frozen(kw_only=True)
+class Handshake:
+    capabilities: Json = field(factory=dict)
+    serverInfo: Json = field(factory=dict)
+
+    def manifest(self) -> Manifest | None:
+        """None for a plain MCP server."""
+        if not isinstance(mcpl := member(self.capabilities, "experimental", "mcpl"), Mapping):
+            return None
+        sets = mcpl.get("featureSets")
+        if isinstance(sets, list):
+            sets = {str(member(each, "name")): each for each in sets}
+        uses = {name: member(each, "uses") for name, each in _table(sets).items()}
+        return Manifest(
+            version=str(mcpl.get("version", "")),
+            capabilities=capabilities.advertised(mcpl) - {"tools"} | self.tools(),
+            feature_sets={
+                name: tuple(map(str, paths)) if isinstance(paths, list) else ()
+                for name, paths in uses.items()
+            },
+        )
+
+    def tools(self) -> frozenset[str]:
+        return frozenset({"tools"} if self.capabilities.get("tools") not in (None, False) else ())
+
+
+@frozen(kw_only=True)
+class ToolDefinition:
+    name: str
+    description: str = ""
+    inputSchema: Json = field(factory=lambda: {"type": "object", "properties": {}})
+
+
+@frozen(kw_only=True)
+class _SendDeclaration:
+    words: tuple[str, ...]
+    silences: bool
+
+
+def declared_send(name: str, definition: object) -> SendTool | None:
+    if (declared := member(definition, "_meta", "mcpl-host/send")) is None:
+        return None
+    row = read(_SendDeclaration, declared)
+    if not row.words:
+        raise Invalid("words: it is empty")
+    return SendTool(name, row.words, row.silences)
+
+
+@frozen(kw_only=True)
+class ToolPage:
+    tools: list[Any]
+    nextCursor: str | None = None
+
+
+@frozen(kw_only=True)
+class ChannelList:
+    channels: list[Any]
+
+
+@frozen(kw_only=True)
+class ChannelChanges:
+    added: list[Any] = field(factory=list)
+    updated: list[Any] = field(factory=list)
+    removed: tuple[Id, ...] = ()
+
+
+@frozen(kw_only=True)
+class Descriptor:
+    id: Id
+    type: str = ""
+    label: str = ""
+    direction: Literal["inbound", "outbound", "bidirectional"] = "bidirectional"
+    address: Any = None
+    metadata: Json = field(factory=dict)
+    initiallyOpen: bool = False
+    capabilities: Any = None
+
+    def channel(self, server_id: str) -> Channel:
+        target = member(self.capabilities, "publish", "target")
+        return Channel(
+            server_id=server_id,
+            id=self.id,
+            type=self.type,
+            label=self.label,
+            direction=self.direction,
+            address=self.address,
+            metadata=self.metadata,
+            initially_open=self.initiallyOpen,
+            publish_target=target if isinstance(target, str) else None,
+        )
+
+
+def descriptor(channel: Channel) -> dict[str, Any]:
+    declared = {"publish": {"target": channel.publish_target}} if channel.publish_target else {}
+    return {
+        "id": channel.id,
+        "type": channel.type,
+        "label": channel.label,
+        "direction": channel.direction,
+        "address": channel.address,
+        "metadata": channel.metadata,
+        "capabilities": declared,
+    }
+
+
+@frozen(kw_only=True)
+class Batch:
+    messages: list[Any]
+
+
+@frozen(kw_only=True)
+class Incoming:
+    channelId: Id
+    content: Any
+    messageId: Any = None
+    eventId: Any = None
+    threadId: Any = None
+    author: Any = None
+    timestamp: Any = ""
+    tags: tuple[str, ...] = ()
+    metadata: Json = field(factory=dict)
+
+    def inbound(self, server_id: str) -> Inbound:
+        return Inbound(
+            server_id=server_id,
+            place=Place(Destination(server_id, self.channelId), _optional_id(self.threadId)),
+            message_id=_optional_id(self.messageId),
+            event_id=_optional_id(self.eventId),
+            author=_author(member(self.author, "id"), member(self.author, "name")),
+            timestamp=str(self.timestamp),
+            content=content(self.content),
+            tags=self.tags,
+            metadata=self.metadata,
+        )
+
+
+@frozen(kw_only=True)
+class Push:
+    featureSet: str
+    eventId: Id
+    payload: Json
+    timestamp: Any = ""
+    origin: Json = field(factory=dict)
+    tags: tuple[str, ...] = ()
+
+    def inbound(self, server_id: str) -> Inbound:
+        origin = self.origin
+        channel_id, thread_id = map(_optional_id, map(origin.get, ("mcplChannelId", "threadId")))
+        return Inbound(
+            server_id=server_id,
+            place=Place(Destination(server_id, channel_id), thread_id) if channel_id else None,
+            message_id=_optional_id(origin.get("messageId")),
+            event_id=self.eventId,
+            feature_set=self.featureSet,
+            author=_author(origin.get("authorId"), origin.get("authorName")),
+            timestamp=str(self.timestamp),
+            content=content(self.payload.get("content")),
+            tags=self.tags,
+            metadata=origin,
+        )
+
+
+@frozen(kw_only=True)
+class CallResult:
+    content: Any = field(factory=list)
+    structuredContent: Any = None
+    isError: bool = False
+
+
+def content(blocks: object) -> tuple[Content, ...]:
+    if isinstance(blocks, str):
+        return (Text(blocks),)
+    if not isinstance(blocks, list):
+        raise Invalid("content: expected a list of blocks")
+    return tuple(map(_block, blocks))
+
+
+def text_blocks(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]
+
+
+def tool_result(call_id: str, answer: object) -> ToolResult:
+    result = read(CallResult, answer)
+    blocks = content(result.content)
+    if not blocks and result.structuredContent is not None:
+        blocks = (Text(json.dumps(result.structuredContent, ensure_ascii=False)),)
+    return ToolResult(call_id, blocks, result.isError)
+
+
+def _block(block: object) -> Content:
+    raw = _table(block)
+    fields = {**raw, **_table(raw.get("resource"))}
+    # A disposition asks that neither the payload nor its address reach a model (RFC-005).
+    withheld = "disposition" in fields
+    match fields:
+        case {"type": "text" | "resource", "text": str(text)} if not withheld:
+            return Text(text)
+        case {"type": "image", "data": str(data)} if not withheld:
+            return Image(str(fields.get("mimeType", "")), data)
+    shown = ("type", "name", "mimeType") + (() if withheld else ("uri",))
+    facts = [f"{fields[key]!s:.300}" for key in shown if key in fields]
+    return Attachment(" ".join(facts) or "unreadable content", raw or {"value": block})
+
+
+def _author(author_id: object, name: object) -> Author | None:
+    found = _optional_id(author_id) or ""
+    name = name if isinstance(name, str) else ""
+    return Author(found, name) if found or name else None
+
+
+def _table(value: object) -> Json:
+    return value if isinstance(value, Mapping) else {}
