@@ -60,7 +60,7 @@ from host_core.values.tools import Round, Tool
 
 # Importing a plugin, or asking for --help, should not load the whole kernel.
 _LAZY = {
-    "ChannelRegistry": "host_core.servers.registry",
+    "ChannelRegistry": "host_core.servers.channels",
     "Config": "host_core.config",
     "Host": "host_core.host",
 }
@@ -68,7 +68,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from host_core.config import Config
     from host_core.host import Host
-    from host_core.servers.registry import ChannelRegistry
+    from host_core.servers.channels import ChannelRegistry
 else:
 
     def __getattr__(name: str) -> object:

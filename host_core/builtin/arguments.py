@@ -1,0 +1,70 @@
+"""Declares and checks the arguments of the built-in tools."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from host_core import Delivery, ToolError
+
+T = TypeVar("T")
+
+Arguments = Mapping[str, Any]
+
+_KINDS: dict[type, str] = {
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list",
+}
+
+
+def schema(*required: str, **properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def string(description: str) -> dict[str, str]:
+    return {"type": "string", "description": description}
+
+
+def optional(arguments: Arguments, name: str, kind: type[T]) -> T | None:
+    """Null counts as left out. A blank string does not: it would pick a default by accident."""
+    value = arguments.get(name)
+    if value is not None and type(value) is not kind:
+        raise ToolError(f"{name} must be {_KINDS[kind]}")
+    if isinstance(value, str) and not value.strip():
+        raise ToolError(f"{name} is blank")
+    found: T | None = value
+    return found
+
+
+def required(arguments: Arguments, name: str, kind: type[T]) -> T:
+    if (value := optional(arguments, name, kind)) is None:
+        raise ToolError(f"{name} is missing")
+    return value
+
+
+def only(arguments: Arguments, *names: str) -> None:
+    """A misspelt destination must not send words to the default one."""
+    if strays := [
+        name for name, value in arguments.items() if name not in names and value is not None
+    ]:
+        raise ToolError(f"{strays[0]} is not an argument here; they are {', '.join(names)}")
+
+
+def receipt(delivery: Delivery) -> str:
+    """What the model reads of a post. Anything but a delivery is an error."""
+    kept = f" They are kept as draft {delivery.draft_id}." if delivery.draft_id else ""
+    match delivery.outcome:
+        case "failed":
+            raise ToolError(f"Nothing was posted: {delivery.reason}.")
+        case "repeated":
+            raise ToolError(f"Not sent again: {delivery.reason}.{kept}")
+        case "unconfirmed":
+            raise ToolError(
+                f"Unconfirmed; the words may have been posted: {delivery.reason}.{kept}"
+            )
+    where = delivery.place.destination if delivery.placed_by_server else delivery.place
+    return (
+        f"{'Only part was posted' if delivery.partial else 'Posted'} to {where}"
+        + (", placed by the server" if delivery.placed_by_server else "")
+        + (f", as message {delivery.message_id!r}." if delivery.message_id else ".")
+    )

@@ -1,0 +1,44 @@
+"""Splits prose at the lines that name a target."""
+
+import re
+from collections.abc import Iterator
+
+from attrs import frozen
+
+EXPLICIT = re.compile(r"[ \t]*>>(?!>)(?P<target>\S+)")
+HYBRID = re.compile(r"[ \t]*>>>[ \t]*(?P<target>\S*)")
+
+_AGAIN = re.compile(r"[ \t]+!(?!\S)")
+_FENCE = re.compile(r"[ \t]*(?:[-*+][ \t]+|\d+[.)][ \t]+)?(?:(`{3,})[^`]*|(~{3,}).*)$")
+
+
+@frozen
+class Envelope:
+    """The text before the first marker has no `target`."""
+
+    target: str | None
+    body: str
+    again: bool = False
+
+
+def split(text: str, marker: re.Pattern[str]) -> Iterator[Envelope]:
+    target, again, fence = None, False, None
+    lines: list[str] = []
+    for line in text.split("\n"):
+        if fence is None and (found := marker.match(line)):
+            yield Envelope(target, "\n".join(lines).strip(), again)
+            bang = _AGAIN.match(line, found.end())
+            target, again, lines = found["target"], bool(bang), []
+            line = line[(bang or found).end() :]
+        lines.append(line)
+        fence = _fence_after(line, fence)
+    yield Envelope(target, "\n".join(lines).strip(), again)
+
+
+def _fence_after(line: str, fence: str | None) -> str | None:
+    """The code fence that is open after this line. Only one as long, of its kind, closes it."""
+    if fence is not None:
+        closes = line.strip().startswith(fence) and not line.strip().strip(fence[0])
+        return None if closes else fence
+    opens = _FENCE.match(line)
+    return opens and (opens[1] or opens[2])

@@ -1,0 +1,43 @@
+"""The default reading of a send tool's arguments and answer."""
+
+import json
+from collections.abc import Mapping
+
+from host_core import (
+    Destination,
+    Place,
+    SendOutcome,
+    ServerInfo,
+    Text,
+    ToolCall,
+    ToolResult,
+    hookimpl,
+)
+
+
+@hookimpl
+def mcpl_aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
+    return _where(server, call.arguments)
+
+
+@hookimpl
+def mcpl_read_send(server: ServerInfo, result: ToolResult | None) -> SendOutcome:
+    # An error can follow a post, or part of one.
+    if result is None or result.is_error:
+        return SendOutcome("maybe")
+    first = next((block.text for block in result.content if isinstance(block, Text)), "")
+    try:
+        return SendOutcome("yes", _where(server, json.loads(first)))
+    except (ValueError, RecursionError):
+        return SendOutcome("yes")
+
+
+def _where(server: ServerInfo, fields: object) -> Place | Destination | None:
+    if not isinstance(fields, Mapping) or type(fields.get("channelId")) not in (str, int):
+        return None
+    if (channel := server.find(str(fields["channelId"]))) is None:
+        return None
+    thread_id = fields.get("threadId")
+    if thread_id and isinstance(thread_id, str):
+        return Place(channel.destination, thread_id)
+    return channel.destination

@@ -1,0 +1,39 @@
+"""Checks the settings that name what plugins bring."""
+
+import logging
+
+from host_core.config import Config
+from host_core.config.sections import any_glob
+from host_core.plugins.catalog import Catalog
+from host_core.values.parsing import suggestion
+
+log = logging.getLogger("mcpl_host.config")
+
+
+def check(config: Config, catalog: Catalog) -> None:
+    source = config.source
+    if (provider := config.model.provider) not in catalog.models:
+        raise source.error(
+            "model.provider",
+            f"no picked plugin provides {provider!r}. Install its plugin, and name it in "
+            f"plugins.enable if that is set{suggestion(provider, catalog.models)}",
+        )
+    if config.speech.routing not in catalog.modes:
+        raise source.unknown("speech.routing", config.speech.routing, "mode", catalog.modes)
+    for name, server in config.servers.items():
+        if server.family is not None and server.family not in catalog.family_names:
+            key, known = f"servers.{name}.family", catalog.family_names
+            raise source.unknown(key, server.family, "picked plugin for the family", known)
+        if name in catalog.channels:
+            plugin = catalog.channels[name][0]
+            raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")
+
+    # Only a warning, so that a server can be commented out without its rules.
+    servers = [*config.servers, *catalog.channels]
+    named = [
+        (f"wake[{n}]", each) for n, rule in enumerate(config.wake) for each in rule.server or ()
+    ]
+    named += [(f"send_tools[{n}]", rule.server) for n, rule in enumerate(config.send_tools)]
+    for key, pattern in named:
+        if not any(any_glob((pattern,), name) for name in servers):
+            log.warning("%s", source.unknown(f"{key}.server", pattern, "server", servers))

@@ -1,0 +1,17 @@
+"""The options that subcommands share."""
+
+from pathlib import Path
+
+import click
+
+DEFAULT_PATH = Path("mcpl-host.toml")
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    default=DEFAULT_PATH,
+    show_default=True,
+    help="The configuration file.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+verbose_option = click.option("--verbose", "-v", is_flag=True, help="Log every decision.")

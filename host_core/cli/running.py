@@ -1,0 +1,76 @@
+"""`run` and `chat`."""
+
+import logging
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import anyio
+import click
+from attrs import evolve
+
+from host_core.config import Config
+from host_core.config.sections import Globs, WakeRule
+from host_core.host import Host
+from host_core.plugins.discovery import picked_names
+from host_core.tasks import background
+from host_core.values.text import printable
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        # Indented, so that no text can pass for a line of the log's own.
+        return printable(super().format(record)).replace("\n", "\n    ")
+
+
+def run(path: Path, *, verbose: bool) -> None:
+    _log_to_stderr(logging.DEBUG if verbose else logging.INFO)
+
+    async def serve() -> None:
+        async with Host(Config.load(path)):
+            await anyio.sleep_forever()
+
+    anyio.run(_until_signalled, serve)
+
+
+def chat(path: Path, *, verbose: bool) -> None:
+    from host_core.builtin.terminal import Terminal
+
+    _log_to_stderr(logging.DEBUG if verbose else logging.WARNING)
+
+    async def serve() -> None:
+        config = Config.load(path)
+        terminal = Terminal(config.agent.name, printable)
+        # Rules that keep strangers out are not meant for the operator.
+        operator = WakeRule(server=Globs((terminal.name,)), action="now")
+        config = evolve(config, wake=(operator, *config.wake))
+        async with Host(config, plugins=[*picked_names(config.source), terminal]) as host:
+            if sys.stdin.isatty():
+                click.echo(f"Write to {config.agent.name}. Ctrl-D ends the chat.", err=True)
+            await terminal.input_ended.wait()
+            await host.wait_idle()
+
+    anyio.run(_until_signalled, serve)
+
+
+async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
+    scope = anyio.CancelScope()
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+
+        async def watch() -> None:
+            async for _ in signals:
+                logging.getLogger("mcpl_host").info("stopping")
+                scope.cancel()
+
+        async with background(watch):
+            with scope:
+                await work()
+
+
+def _log_to_stderr(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    # Libraries stay at WARNING: below it, HTTP clients log their requests.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("mcpl_host").setLevel(level)

@@ -1,0 +1,176 @@
+"""Wires the parts together, and starts and stops them in order."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Self
+
+import anyio
+from attrs import frozen
+
+from host_core.checks import check
+from host_core.config import Config
+from host_core.history import servers as stored
+from host_core.history import store as storage
+from host_core.history.feed import Feed
+from host_core.history.posts import Post
+from host_core.history.store import Store
+from host_core.plugins.catalog import Catalog
+from host_core.plugins.hooks import Hooks
+from host_core.plugins.manager import stops_start_up
+from host_core.servers.channels import ChannelRegistry
+from host_core.servers.methods import Methods
+from host_core.servers.opening import Opening
+from host_core.servers.registry import Registry
+from host_core.servers.roster import Roster, configured
+from host_core.speech import journal
+from host_core.speech.courier import Courier
+from host_core.speech.drafts import DraftBox
+from host_core.speech.poster import Poster
+from host_core.speech.prose import Speech
+from host_core.speech.sends import Sends
+from host_core.speech.stream import Stream
+from host_core.tasks import EventBus, background
+from host_core.tools.dispatcher import Dispatcher
+from host_core.turns.asking import Asker
+from host_core.turns.inbox import Inbox
+from host_core.turns.presence import Presence
+from host_core.turns.prompt import Window, system_prompt
+from host_core.turns.rounds import RoundPlayer
+from host_core.turns.scheduler import Scheduler
+from host_core.turns.turn import TurnParts
+from host_core.values.errors import HostError
+from host_core.values.events import Event
+from host_core.values.places import Destination, Place
+from host_core.values.speech import Delivery, Draft
+
+
+@frozen
+class _Running:
+    channels: ChannelRegistry
+    speech: Speech
+    scheduler: Scheduler
+    roster: Roster
+    opening: Opening
+
+
+class Host(anyio.AsyncContextManagerMixin):
+    """One agent. It runs for as long as its `async with` block does, and can be entered once.
+
+    `plugins`, each a name or an object, replace those that the settings pick. A wrong setting or
+    plugin raises `ConfigError`, and a store that cannot be opened `HostError`.
+    """
+
+    def __init__(self, config: Config, *, plugins: Iterable[object] | None = None) -> None:
+        self._config = config
+        self._events = EventBus()
+        self._catalog = Catalog(config.source, plugins, config.send_tools, self._events.emit)
+        self._hooks = Hooks(self._catalog)
+        self._running: _Running | None = None
+        check(config, self._catalog)
+
+    def events(self) -> AsyncIterator[Event]:
+        """Everything that happens from this call on, until the host stops."""
+        return self._events.subscribe()
+
+    @property
+    def channels(self) -> ChannelRegistry:
+        return self._parts.channels
+
+    async def speak(self, to: Place | Destination | str, text: str) -> Delivery:
+        """Posts words outside any turn. A name that is not one channel's raises `UnknownTarget`."""
+        if not text.strip():
+            raise ValueError("there are no words to post")
+        speech = self._parts.speech
+        to = speech.resolve(to, None) if isinstance(to, str) else to
+        place = to if isinstance(to, Place) else Place(to)
+        return (await speech.poster.post(Post(kind="publish", text=text), place))[1]
+
+    async def drafts(self) -> list[Draft]:
+        """The held and unconfirmed drafts, newest first."""
+        return await self._parts.speech.drafts.unsettled(limit=-1)
+
+    async def wait_ready(self) -> None:
+        """Returns once every server has connected, or has failed to at least once."""
+        registry = self._parts.speech.registry
+        await registry.changed.until(lambda: all(s.attempted for s in registry.servers.values()))
+
+    async def wait_idle(self) -> None:
+        """Returns once no turn is running or due."""
+        await self._parts.scheduler.wait_idle()
+
+    @property
+    def _parts(self) -> _Running:
+        if self._running is None:
+            raise HostError("the host is not running: use it in `async with`")
+        return self._running
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        if self._events.closed:
+            raise HostError("this host has stopped: make a new one")
+        # They stop in reverse, so that a turn's last frames reach servers, and their last
+        # answers the store.
+        async with AsyncExitStack() as stack:
+            stack.callback(self._events.close)
+            stack.callback(setattr, self, "_running", None)
+            store = await stack.enter_async_context(storage.opened(self._config.data_dir))
+            await store.run(journal.recover)
+            running = self._running = await self._wire(store, await self._open_model(stack))
+            await stack.enter_async_context(background(running.roster.run))
+            await stack.enter_async_context(background(running.opening.restore))
+            for plugin, service in self._catalog.services:
+                await stack.enter_async_context(background(partial(self._serve, plugin, service)))
+            await stack.enter_async_context(background(running.scheduler.run))
+            yield self
+
+    async def _open_model(self, stack: AsyncExitStack) -> Asker:
+        settings = self._config.model
+        plugin, provider = self._catalog.models[settings.provider]
+        try:
+            model = await stack.enter_async_context(provider.open(settings))
+        except Exception as error:
+            raise stops_start_up(plugin, "mcpl_models", error) from error
+        report = partial(self._catalog.manager.report, plugin, "mcpl_models")
+        return Asker(model, settings.timeout_seconds, report)
+
+    async def _serve(self, plugin: str, service: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await service()
+        except Exception as error:
+            self._catalog.manager.report(plugin, "mcpl_services", error)
+
+    async def _wire(self, store: Store, asker: Asker) -> _Running:
+        config, catalog, hooks, events = self._config, self._catalog, self._hooks, self._events
+        name, mode = config.agent.name, catalog.modes[config.speech.routing]
+        catalog.feed = Feed(store, hooks.render)
+
+        registry = Registry(configured(config, catalog))
+        opening = Opening(registry, store, await store.run(stored.choices))
+        channels = ChannelRegistry(registry, opening, name)
+
+        record = journal.Journal(store, events)
+        poster = Poster(record, Courier(registry, opening, hooks, name), events)
+        speech = Speech(mode, poster, record, DraftBox(store), registry, hooks, store)
+        sends = Sends(record, registry, opening, hooks)
+        dispatcher = Dispatcher(catalog, speech, sends, channels, events)
+
+        parts = TurnParts(
+            agent=config.agent,
+            system_prompt=system_prompt(config, mode),
+            window=Window(),
+            asker=asker,
+            dispatcher=dispatcher,
+            player=RoundPlayer(dispatcher, store, narrates=config.speech.narration == "all"),
+            speech=speech,
+            presence=Presence(registry, name),
+            new_stream=partial(Stream, channels, registry, hooks, events),
+            store=store,
+            events=events,
+        )
+        scheduler = Scheduler(parts, registry)
+        inbox = Inbox(config.wake, hooks, store, events, scheduler.wake)
+        methods = Methods(registry, hooks, inbox, config.model)
+        roster = Roster(registry, methods, catalog, hooks, store, events)
+        roster.recall(await store.run(stored.known))
+        return _Running(channels, speech, scheduler, roster, opening)

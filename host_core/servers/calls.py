@@ -1,0 +1,38 @@
+"""Calls a server's tool."""
+
+from collections.abc import Callable
+
+from host_core.servers.server import Server
+from host_core.values.content import ToolCall, ToolResult, failure
+from host_core.values.parsing import Invalid
+from host_core.wire import shapes
+from host_core.wire.peer import RpcError
+
+
+async def call_tool(
+    server: Server, call: ToolCall, on_late: Callable[[ToolResult], object] | None = None
+) -> ToolResult:
+    """Any answer is a result. Raises `NotSent` or `NoAnswer` if there is none."""
+
+    def read(answer: object) -> ToolResult:
+        if isinstance(answer, RpcError):
+            return failure(call, f"The server answered with an error: {answer}")
+        try:
+            return shapes.tool_result(call.id, answer)
+        except Invalid as error:
+            return failure(call, f"The server's answer is malformed: {error}")
+
+    params = {"name": call.server_tool, "arguments": dict(call.arguments)}
+    late = (lambda answer: on_late(read(answer))) if on_late else None
+    try:
+        return read(await server.request("tools", "tools/call", params, on_late=late))
+    except RpcError as error:
+        return read(error)
+
+
+def not_sent(call: ToolCall, reason: object) -> ToolResult:
+    return failure(call, f"The call was not made: {reason}.")
+
+
+def unanswered(call: ToolCall, reason: object) -> ToolResult:
+    return failure(call, f"Outcome unknown: {reason}. The call may or may not have taken effect.")

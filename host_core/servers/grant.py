@@ -1,0 +1,75 @@
+"""What a server may do (SPEC 5.4 and 6.4)."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from attrs import field, frozen
+
+from host_core.values.capabilities import PATHS, covers, matches
+from host_core.values.servers import Manifest
+from host_core.wire.peer import RpcError
+
+FEATURE_SET_DISABLED = -32001
+CAPABILITY_DENIED = -32002
+UNKNOWN_FEATURE_SET = -32003
+
+_WITHHELD = ("contextHooks", "inferenceRequest")
+
+
+def predates_policy(manifest: Manifest) -> bool:
+    """Before 0.5, a server did not wait for a grant, and `uses` was only a hint."""
+    return re.match(r"0\.[0-4](\D|$)", manifest.version) is not None
+
+
+@frozen
+class Grant:
+    capabilities: frozenset[str] = frozenset()
+    denied: frozenset[str] = frozenset()
+    enabled: Mapping[str, bool] = field(factory=dict)
+    pushing: frozenset[str] = frozenset()
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.capabilities
+
+    def as_policy(self) -> dict[str, list[str]]:
+        return {
+            "effectiveCapabilities": sorted(self.capabilities),
+            "deniedCapabilities": sorted(self.denied),
+            "enabled": [name for name, enabled in self.enabled.items() if enabled],
+            "disabled": [name for name, enabled in self.enabled.items() if not enabled],
+        }
+
+    def require(self, path: str) -> None:
+        if path not in self:
+            raise RpcError(CAPABILITY_DENIED, f"Capability denied: {path}", {"capability": path})
+
+    def require_pushing(self, feature_set: str) -> None:
+        data = {"featureSet": feature_set}
+        if feature_set not in self.enabled:
+            raise RpcError(UNKNOWN_FEATURE_SET, f"Unknown feature set: {feature_set}", data)
+        if not self.enabled[feature_set]:
+            raise RpcError(FEATURE_SET_DISABLED, f"Feature set not enabled: {feature_set}", data)
+        if feature_set not in self.pushing:
+            problem = f"Feature set {feature_set} does not list pushEvents in `uses`"
+            raise RpcError(CAPABILITY_DENIED, problem, data | {"capability": "pushEvents"})
+
+
+def negotiate(manifest: Manifest, allow: Iterable[str], deny: Iterable[str]) -> Grant:
+    """A denial covers all beneath it. An allowance is exact, so a slip can only grant less."""
+
+    def permitted(path: str) -> bool:
+        by_default = not any(covers(parent, path) for parent in _WITHHELD)
+        allowed = by_default or any(matches(pattern, path) for pattern in allow)
+        return allowed and not any(covers(pattern, path) for pattern in deny)
+
+    offered = manifest.capabilities & PATHS
+    granted = frozenset(filter(permitted, offered))
+    sets = manifest.feature_sets
+    return Grant(
+        capabilities=granted,
+        denied=offered - granted,
+        enabled={name: bool(uses) and granted.issuperset(uses) for name, uses in sets.items()},
+        pushing=frozenset(
+            name for name, uses in sets.items() if "pushEvents" in uses or predates_policy(manifest)
+        ),
+    )

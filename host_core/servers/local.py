@@ -1,0 +1,112 @@
+"""Serves a plugin's `LocalChannel` as an MCPL server, so that it takes no path of its own."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+from uuid import uuid4
+
+import anyio
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from attrs import frozen
+
+from host_core.servers.server import Server
+from host_core.tasks import background
+from host_core.values.content import text_of
+from host_core.values.servers import LocalChannel
+from host_core.wire import shapes
+from host_core.wire.links import Link, LinkClosed
+from host_core.wire.peer import METHOD_NOT_FOUND, Peer, RpcError
+
+Report = Callable[[Exception], object]
+
+_MANIFEST = {"version": "0.5", "channels": {"register": True, "publish": True, "incoming": True}}
+
+
+def connector(
+    channel: LocalChannel, report: Report
+) -> Callable[[Server], AbstractAsyncContextManager[Link]]:
+    @asynccontextmanager
+    async def connect(server: Server) -> AsyncIterator[Link]:
+        to_host, from_server = anyio.create_memory_object_stream[bytes](64)
+        to_server, from_host = anyio.create_memory_object_stream[bytes](64)
+        with to_host, from_server, to_server, from_host:
+            far_end = _LocalServer(channel, _MemoryLink(to_host, from_host), report)
+            async with background(far_end.serve), background(far_end.listen):
+                yield _MemoryLink(to_server, from_server)
+
+    return connect
+
+
+@frozen
+class _MemoryLink:
+    _outgoing: ObjectSendStream[bytes]
+    _incoming: ObjectReceiveStream[bytes]
+
+    async def receive(self) -> bytes:
+        try:
+            return await self._incoming.receive()
+        except anyio.EndOfStream:
+            raise LinkClosed("the connection closed") from None
+
+    async def send(self, frames: Sequence[bytes]) -> None:
+        for frame in frames:
+            await self._outgoing.send(frame)
+
+    async def send_eof(self) -> None:
+        await self._outgoing.aclose()
+
+
+class _LocalServer:
+    def __init__(self, channel: LocalChannel, link: Link, report: Report) -> None:
+        self._channel = channel
+        self._link = link
+        self._report = report
+        self._listed = anyio.Event()
+        self._peer = Peer(link, self._handle, logging.getLogger("mcpl_host.servers"))
+
+    async def serve(self) -> None:
+        await self._peer.run()
+        await self._link.send_eof()
+
+    async def listen(self) -> None:
+        await self._listed.wait()
+        channel = self._channel
+        try:
+            async for text in channel.listen():
+                message = {
+                    "channelId": channel.name,
+                    "messageId": uuid4().hex,
+                    "author": {"id": channel.author, "name": channel.author},
+                    "content": shapes.text_blocks(text),
+                    "tags": ["chat:dm", "chat:from-human"],
+                }
+                await self._peer.request("channels/incoming", {"messages": [message]}, 60)
+        except Exception as error:
+            self._report(error)
+
+    def _handle(self, method: str, params: Any) -> object:
+        name = self._channel.name
+        match method:
+            case "initialize":
+                capabilities = {"experimental": {"mcpl": _MANIFEST}}
+                return {"capabilities": capabilities, "serverInfo": {"name": name}}
+            case "featureSets/update":
+                return {"accepted": True}
+            case "channels/list":
+                self._listed.set()
+                declared = {"publish": {"target": "exact"}}
+                descriptor = {"id": name, "type": "local", "label": name, "initiallyOpen": True}
+                return {"channels": [descriptor | {"capabilities": declared}]}
+            case "channels/publish" if params["threadId"] is None:
+                return self._post(text_of(shapes.content(params["content"])))
+            case "channels/publish":
+                return {"delivered": False, "reason": "this channel has no threads"}
+        raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
+
+    async def _post(self, text: str) -> object:
+        try:
+            await self._channel.post(text)
+        except Exception as error:
+            return {"reason": self._report(error)}
+        return {"delivered": True, "threadId": None}

@@ -1,0 +1,90 @@
+"""Which channels are open. That is the host's to store, and to restore after each registration."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from attrs import evolve
+
+from host_core.history import servers as stored
+from host_core.history.store import Store
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.values.errors import ToolError
+from host_core.values.places import Channel, Destination
+from host_core.wire import shapes
+from host_core.wire.peer import NoAnswer, NotSent, RpcError
+
+LIFECYCLE = "channels.lifecycle"
+
+
+class Opening:
+    def __init__(
+        self, registry: Registry, store: Store, choices: Mapping[Destination, bool]
+    ) -> None:
+        self._registry = registry
+        self._store = store
+        self._choices = dict(choices)
+
+    async def restore(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for server in self._registry.servers.values():
+                tasks.start_soon(self._restore, server)
+
+    def is_open(self, destination: Destination) -> bool:
+        channel = self._registry.get(destination)
+        return self._choices.get(destination, channel is not None and channel.initially_open)
+
+    async def set_open(self, destination: Destination, is_open: bool) -> None:
+        if (channel := self._registry.get(destination)) is None:
+            raise ToolError(f"{destination} is not registered")
+        await self._tell(channel, is_open)
+        self._choose(destination, is_open)
+
+    async def open_for_speech(self, destination: Destination) -> None:
+        if self._speech_opens(destination):
+            await self.set_open(destination, True)
+
+    def open_after_send(self, destination: Destination) -> None:
+        """In the background, so that the send's result is not kept waiting."""
+        if self._speech_opens(destination):
+            self._choose(destination, True)
+            self._registry.refresh(destination)
+
+    def _speech_opens(self, destination: Destination) -> bool:
+        # Only the agent closes channels, so a stored choice is never overruled.
+        undecided = destination not in self._choices and not self.is_open(destination)
+        return undecided and self._registry.granted(destination, LIFECYCLE)
+
+    def _choose(self, destination: Destination, is_open: bool) -> None:
+        self._choices[destination] = is_open
+        self._store.submit(stored.choose, destination, is_open)
+
+    async def _restore(self, server: Server) -> None:
+        while True:
+            channel = await self._registry.next_fresh(server)
+            is_open = self.is_open(channel.destination)
+            if LIFECYCLE in server.grant and (is_open or channel.initially_open):
+                with suppress(ToolError):
+                    await self._tell(channel, is_open)
+
+    async def _tell(self, channel: Channel, is_open: bool) -> None:
+        server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
+        params: dict[str, object] = {"channelId": channel.id}
+        if is_open:  # Given no selector that they know, some servers open another channel.
+            params |= {"type": channel.type, "address": channel.address or {}}
+        try:
+            answered = partial(self._take_answer, channel.destination)
+            await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
+        except (NotSent, NoAnswer, RpcError) as error:
+            server.log.warning("cannot %s %s: %s", verb, channel.id, error)
+            raise ToolError(f"cannot {verb} {channel.destination}: {error}") from None
+
+    def _take_answer(self, destination: Destination, answer: object) -> None:
+        """An answer about this channel can make it inbound-only, and can change nothing else."""
+        said = [shapes.member(answer, "channel", key) for key in ("id", "direction")]
+        channel = self._registry.get(destination)
+        if channel and said == [destination.channel_id, "inbound"]:
+            server = self._registry.servers[destination.server_id]
+            self._registry.add(server, evolve(channel, direction="inbound"))

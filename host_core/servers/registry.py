@@ -1,0 +1,63 @@
+"""Which server registers which channel, right now."""
+
+from collections.abc import Iterable, Mapping
+
+from host_core.servers.server import Server
+from host_core.tasks import Signal
+from host_core.values.places import Channel, Destination
+
+
+class Registry:
+    def __init__(self, servers: Mapping[str, Server]) -> None:
+        self.servers = servers
+        self.changed = Signal()
+        self._fresh: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
+
+    def all(self) -> list[Channel]:
+        return [channel for server in self.servers.values() for channel in server.channels.values()]
+
+    def get(self, destination: Destination) -> Channel | None:
+        server = self.servers.get(destination.server_id)
+        return server.channels.get(destination.channel_id) if server else None
+
+    def granted(self, destination: Destination, capability: str) -> bool:
+        """Whether its server registers this channel, and holds this capability."""
+        registered = self.get(destination) is not None
+        return registered and capability in self.servers[destination.server_id].grant
+
+    def why_unwritable(self, destination: Destination) -> str | None:
+        server = self.servers.get(destination.server_id)
+        if server is None or server.peer is None:
+            return f"server {destination.server_id!r} is not connected"
+        if (channel := self.get(destination)) is None:
+            return f"{destination} is not registered"
+        if channel.inbound_only:
+            return f"{destination} is inbound-only; that server's own tools may have a way to reply"
+        return None
+
+    def add(self, server: Server, channel: Channel) -> None:
+        if channel.id not in server.channels:
+            self._fresh[server.id][channel.id] = None
+        server.channels[channel.id] = channel
+        self.changed.fire()
+
+    def remove(self, server: Server, channel_ids: Iterable[str]) -> None:
+        for channel_id in channel_ids:
+            server.channels.pop(channel_id, None)
+            self._fresh[server.id].pop(channel_id, None)
+        self.changed.fire()
+
+    def disconnect(self, server: Server) -> None:
+        self.remove(server, list(server.channels))
+        server.disconnect()
+
+    def refresh(self, destination: Destination) -> None:
+        self._fresh[destination.server_id][destination.channel_id] = None
+        self.changed.fire()
+
+    async def next_fresh(self, server: Server) -> Channel:
+        """Each channel, once for each time that it comes to be registered or is refreshed."""
+        fresh = self._fresh[server.id]
+        await self.changed.until(lambda: fresh)
+        del fresh[channel_id := next(iter(fresh))]
+        return server.channels[channel_id]

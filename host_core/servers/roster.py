@@ -1,0 +1,118 @@
+"""Keeps every configured server connected, each on its own."""
+
+import random
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+
+import anyio
+from attrs import evolve, frozen
+
+from host_core.config import Config
+from host_core.config.sections import ServerSettings
+from host_core.history import servers as stored
+from host_core.history.servers import KnownServer
+from host_core.history.store import Store
+from host_core.plugins.catalog import Catalog
+from host_core.plugins.hooks import Hooks
+from host_core.servers import local
+from host_core.servers.methods import Methods
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.servers.session import Session
+from host_core.tasks import EventBus
+from host_core.values.events import ServerConnected, ServerLost
+from host_core.values.text import describe
+from host_core.wire.child import spawn
+from host_core.wire.links import Link, dial
+from host_core.wire.peer import NoAnswer, NotSent
+
+LONGEST_BACKOFF_SECONDS = 60
+STEADY_SECONDS = 10
+"""A connection that lasted this long starts the backoff afresh."""
+
+
+def configured(config: Config, catalog: Catalog) -> dict[str, Server]:
+    connect = partial(_connect, config.source.folder)
+    servers = {name: Server(name, settings, connect) for name, settings in config.servers.items()}
+    for name, (plugin, channel) in catalog.channels.items():
+        report = partial(catalog.manager.report, plugin, "mcpl_channels")
+        settings = ServerSettings(command=(name,))
+        servers[name] = Server(name, settings, local.connector(channel, report))
+    return servers
+
+
+def _connect(folder: Path, server: Server) -> AbstractAsyncContextManager[Link]:
+    settings = server.settings
+    if settings.url:
+        return dial(settings.url, settings.headers, settings.request_seconds)
+    return spawn(settings.command, settings.env, folder, server.log.info)
+
+
+@frozen
+class Roster:
+    _registry: Registry
+    _methods: Methods
+    _catalog: Catalog
+    _hooks: Hooks
+    _store: Store
+    _events: EventBus
+
+    def recall(self, known: Mapping[str, KnownServer]) -> None:
+        """Makes history read the same before a server connects, or after it is taken out."""
+        for server_id, each in known.items():
+            self._catalog.learn(server_id, each.family, each.send_tools)
+        for server in self._registry.servers.values():
+            server.known = known.get(server.id, server.known)
+            self._learn(server, server.known)
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for server in self._registry.servers.values():
+                tasks.start_soon(self._keep_connected, server)
+
+    def _learn(self, server: Server, known: KnownServer) -> None:
+        known = evolve(known, family=server.settings.family or self._catalog.recognise(known.name))
+        self._catalog.learn(server.id, known.family, known.send_tools)
+        if known != server.known:
+            server.known = known
+            self._store.submit(stored.remember, server.id, known)
+
+    async def _keep_connected(self, server: Server) -> None:
+        pause = server.settings.reconnect_seconds
+        while True:
+            began = anyio.current_time()
+            reason = server.log.clean(await self._connect_once(server))
+            if anyio.current_time() - began > STEADY_SECONDS:
+                pause = server.settings.reconnect_seconds
+            server.log.warning("%s; trying again in %.1f s", reason, pause)
+            self._events.emit(ServerLost(server.id, reason))
+            await anyio.sleep(pause * random.uniform(0.9, 1.1))
+            pause = min(pause * 2, LONGEST_BACKOFF_SECONDS)
+
+    async def _connect_once(self, server: Server) -> str:
+        try:
+            async with server.connect(server) as link:
+                session = Session(server, link, self._methods, self._hooks, self._learn)
+                try:
+                    return await session.run(partial(self._announce, server))
+                finally:
+                    self._registry.disconnect(server)
+        except (NoAnswer, NotSent) as error:
+            return f"the handshake failed: {error}"
+        except Exception as error:
+            return f"cannot connect: {describe(error)}"
+        finally:
+            self._registry.disconnect(server)
+
+    def _announce(self, server: Server) -> None:
+        server.set_ready(True)
+        server.log.info(
+            "connected to %s (family: %s, tools: %d)",
+            server.known.name or "a server with no name",
+            server.known.family or "none",
+            len(server.tools),
+        )
+        self._registry.changed.fire()
+        self._events.emit(ServerConnected(server.id))

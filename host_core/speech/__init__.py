@@ -1,0 +1,6 @@
+"""The one path from the agent's words to a room.
+
+`prose` routes what the model writes, and `sends` makes its calls of send tools. Both are screened
+by the `ledger` and recorded by the `journal`. `poster` hands words to the `courier`, and only the
+courier publishes.
+"""

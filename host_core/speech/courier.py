@@ -1,0 +1,114 @@
+"""Takes words to a place. Nothing else in the host sends `channels/publish`."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from attrs import frozen
+
+from host_core.plugins.hooks import Failure, Hooks
+from host_core.servers.calls import call_tool
+from host_core.servers.opening import Opening
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.speech.outcomes import classify
+from host_core.values.content import ToolCall, ToolResult
+from host_core.values.errors import ToolError
+from host_core.values.places import Destination, Place
+from host_core.values.speech import Carrier, Delivery
+from host_core.wire import shapes
+from host_core.wire.peer import NoAnswer, NotSent, RpcError
+
+PUBLISH = "channels.publish"
+
+OUTCOMES: dict[str, Literal["delivered", "failed", "unconfirmed"]] = {
+    "yes": "delivered",
+    "no": "failed",
+    "maybe": "unconfirmed",
+}
+
+
+@frozen
+class Receipt:
+    """`published_to` is what the publish named: a place, or only its channel. None if carried."""
+
+    delivery: Delivery
+    published_to: Place | Destination | None = None
+
+
+OnLate = Callable[[Receipt], object]
+
+
+@frozen
+class Courier:
+    _registry: Registry
+    _opening: Opening
+    _hooks: Hooks
+    _conversation_id: str
+
+    async def deliver(self, place: Place, text: str, on_late: OnLate) -> Receipt:
+        try:
+            server = self._writable(place)
+            carrier = self._carrier(server, place, text)
+            await self._opening.open_for_speech(place.destination)
+            self._writable(place)  # Anything may have changed while the channel opened.
+            if carrier:
+                return await self._carry(server, place, carrier, on_late)
+            return await self._publish(server, place, text, on_late)
+        except (NotSent, ToolError) as error:
+            return Receipt(Delivery("failed", place, str(error)))
+        except NoAnswer as error:
+            return Receipt(Delivery("unconfirmed", place, str(error)))
+
+    def _writable(self, place: Place) -> Server:
+        if obstacle := self._registry.why_unwritable(place.destination):
+            raise NotSent(obstacle)
+        if not self._registry.granted(place.destination, PUBLISH):
+            raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH}")
+        return self._registry.servers[place.server_id]
+
+    def _carrier(self, server: Server, place: Place, text: str) -> ToolCall | None:
+        carrier = self._hooks.carry(server.info, place, text)
+        if isinstance(carrier, Failure):
+            raise NotSent(carrier.message)
+        if isinstance(carrier, Carrier):
+            tool = carrier.tool
+            call = ToolCall("", tool, carrier.arguments, server_id=server.id, server_tool=tool)
+            if not server.settings.permits_tool(tool):
+                raise NotSent(f"it is reached through {tool}, which the operator has denied")
+            if refusal := self._hooks.guard(server.info, call):
+                raise NotSent(refusal)
+            return call
+        if place.audience is not None:
+            raise NotSent("the words are for one person, and a publish would show them to all")
+        return None
+
+    async def _publish(self, server: Server, place: Place, text: str, on_late: OnLate) -> Receipt:
+        targeted = server.channels[place.channel_id].targets_threads
+        params = {
+            "conversationId": self._conversation_id,
+            "channelId": place.channel_id,
+            **({"threadId": place.thread_id} if targeted else {}),
+            "content": shapes.text_blocks(text),
+        }
+
+        def read(answer: object) -> Receipt:
+            delivery = classify(answer, place, targeted=targeted)
+            return Receipt(delivery, place if targeted else place.destination)
+
+        try:
+            answer = await server.request(
+                PUBLISH, "channels/publish", params, on_late=lambda late: on_late(read(late))
+            )
+        except RpcError as error:
+            answer = error
+        return read(answer)
+
+    async def _carry(
+        self, server: Server, place: Place, call: ToolCall, on_late: OnLate
+    ) -> Receipt:
+        def read(result: ToolResult) -> Receipt:
+            posted = self._hooks.read_send(server.info, call, result)[0].posted
+            reason = "" if posted == "yes" else f"{call.name} answered {result.text[:300]!r}"
+            return Receipt(Delivery(OUTCOMES[posted], place, reason))
+
+        return read(await call_tool(server, call, lambda late: on_late(read(late))))

@@ -1,0 +1,131 @@
+"""Records each post with the draft and the notice that it calls for, in one transaction."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import anyio
+from attrs import evolve, frozen
+
+from host_core.history import drafts, messages, posts
+from host_core.history.posts import Post
+from host_core.history.store import Db, Store
+from host_core.speech import ledger
+from host_core.tasks import EventBus, Promise
+from host_core.values.events import Drafted
+from host_core.values.places import Place
+from host_core.values.speech import Draft
+
+log = logging.getLogger("mcpl_host.speech")
+
+INTERRUPTED = "the host stopped waiting before the server answered"
+
+
+@frozen
+class Entry:
+    post: Post
+    new_draft: Draft | None
+
+
+@frozen
+class Journal:
+    _store: Store
+    _events: EventBus
+
+    async def add(
+        self, post: Post, screen: Callable[[Post, Sequence[Post]], Post] | None = None
+    ) -> Post:
+        """Returns once the post is on disk, in the state that `screen` gave it."""
+
+        def write(db: Db) -> Entry:
+            earlier = posts.of_turn(db, post.turn_id, post.answering)
+            return record(db, screen(post, earlier) if screen else post)
+
+        # Nobody would settle a post whose sender was cancelled here.
+        with anyio.CancelScope(shield=True):
+            entry = await self._store.submit(write).then(self._announce).wait()
+        return entry.post
+
+    def settle(self, post: Post, **changes: Any) -> Promise[Entry]:
+        def write(db: Db) -> Entry:
+            return record(db, evolve(posts.get(db, post.id), **changes))
+
+        return self._store.submit(write).then(self._announce)
+
+    def tell(self, notice: str) -> None:
+        self._store.submit(messages.notice, notice)
+
+    def _announce(self, entry: Entry) -> None:
+        if draft := entry.new_draft:
+            log.info("draft %s is %s: %s", draft.id, draft.state, draft.reason)
+            self._events.emit(Drafted(draft))
+
+
+def recover(db: Db) -> None:
+    """A post that was in flight when the host died may be in its room, and is never sent again."""
+    for post in posts.in_flight(db):
+        record(db, evolve(post, state="unconfirmed", reason=INTERRUPTED))
+
+
+def record(db: Db, post: Post) -> Entry:
+    is_new = post.draft_id is None and _leaves_words_behind(post)
+    was_unconfirmed = post.id is not None and posts.get(db, post.id).state == "unconfirmed"
+    if is_new:
+        place = post.aim if isinstance(post.aim, Place) else None
+        draft_id = drafts.add(db, post.text, post.reason, place, bounced=post.state == "bounced")
+        post = evolve(post, draft_id=draft_id)
+    post = posts.save(db, post)
+    if post.state == "delivered":
+        _settle_copies(db, post)
+    draft = _follow(db, post.draft_id, post.reason) if post.draft_id else None
+    if draft and (is_new or was_unconfirmed or (post.kind == "prose" and _is_unsaid(post))):
+        messages.notice(db, _notice(draft, post))
+    return Entry(post, draft if is_new else None)
+
+
+def _is_unsaid(post: Post) -> bool:
+    return post.state in ("held", "bounced", "failed", "unconfirmed")
+
+
+def _leaves_words_behind(post: Post) -> bool:
+    # A tool's result tells the agent of a plain failure, and its call keeps the words.
+    if post.kind == "prose":
+        return _is_unsaid(post)
+    return post.kind == "publish" and post.state in ("held", "unconfirmed")
+
+
+def _follow(db: Db, draft_id: str, reason: str) -> Draft | None:
+    """A draft's state follows from the attempts to post it."""
+    draft, attempts = drafts.get(db, draft_id), posts.of_draft(db, draft_id)
+    if any(each.state == "delivered" for each in attempts):
+        drafts.update(db, draft_id, "delivered")
+    elif draft and draft.state in ("held", "unconfirmed"):
+        risky = any(each.may_have_posted for each in attempts)
+        drafts.update(db, draft_id, "unconfirmed" if risky else "held", reason)
+    return drafts.get(db, draft_id)
+
+
+def _settle_copies(db: Db, post: Post) -> None:
+    """The agent may write held words out again rather than resend their draft."""
+    where = post.landed or post.aim
+    for each in posts.of_turn(db, post.turn_id, post.answering):
+        draft = drafts.get(db, each.draft_id) if each.draft_id else None
+        if not (draft and draft.state == "held" and ledger.same_words(draft.text, post.text)):
+            continue
+        if draft.place is None or (where and ledger.overlap(draft.place, where)):
+            drafts.update(db, draft.id, "delivered")
+
+
+def _notice(draft: Draft, post: Post) -> str:
+    words = f"Your words ({len(draft.text)} characters{f', for {post.aim}' if post.aim else ''})"
+    if draft.state == "delivered":
+        return f"{words} in draft {draft.id} were posted after all."
+    if draft.state == "unconfirmed":
+        return (
+            f"{words} may or may not have been posted: {post.reason}. They are kept as draft "
+            f"{draft.id}, and will not be sent again unless you resend it."
+        )
+    return (
+        f"{words} were not posted: {post.reason}. They are kept as draft {draft.id}, "
+        "which you can resend, dismiss or let be."
+    )

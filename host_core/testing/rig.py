@@ -1,0 +1,126 @@
+"""Starts, drives and stops a real host, with its store in a folder."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import anyio
+from anyio.abc import TaskStatus
+
+from host_core.tasks import Signal, background, ungrouped
+from host_core.testing.model import Line, ScriptedModel
+from host_core.testing.server import PATIENCE_SECONDS, StandInServer
+from host_core.values.events import Event
+
+if TYPE_CHECKING:
+    from host_core.host import Host
+
+E = TypeVar("E", bound=Event)
+
+
+class Rig(anyio.AsyncContextManagerMixin):
+    host: "Host"
+
+    def __init__(self, folder: Path, model: ScriptedModel | None = None) -> None:
+        self.folder = folder
+        self.model = model or ScriptedModel()
+        self._servers: list[StandInServer] = []
+        self._listening: list[StandInServer] = []
+        self._events: list[Event] = []
+        self._changed = Signal()
+        self._stop: anyio.Event | None = None
+        self._stopped = anyio.Event()
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        with ungrouped():
+            async with anyio.create_task_group() as self._tasks:
+                try:
+                    yield self
+                finally:
+                    await self.stop()
+                    self._tasks.cancel_scope.cancel()
+
+    async def start(
+        self, *servers: StandInServer, plugins: Iterable[object] = (), **tables: Any
+    ) -> None:
+        """Returns once the servers are connected. `tables` are those of the configuration file."""
+        from host_core.config import Config
+        from host_core.host import Host
+
+        self._servers = list(servers)
+        for server in servers:
+            if server not in self._listening:
+                self._listening.append(server)
+                await self._tasks.start(_listen, server)
+        tables["model"] = {"provider": "scripted", "name": "scripted", **tables.get("model", {})}
+        tables["servers"] = {s.id: s.settings for s in servers} | tables.get("servers", {})
+        config = Config.from_mapping(tables, self.folder)
+        self.host = Host(config, plugins=[*plugins, self.model])
+        self._stop = await self._tasks.start(self._run)
+        with anyio.fail_after(PATIENCE_SECONDS):
+            await self.host.wait_ready()
+
+    async def stop(self) -> None:
+        """Stops the host. The servers and the store remain, for another `start`."""
+        if self._stop:
+            self._stop.set()
+            self._stop = None
+            await self._stopped.wait()
+
+    async def turn(
+        self, server: StandInServer, channel_id: str, *lines: Line, text: str = "hello", **more: Any
+    ) -> None:
+        """Someone writes, the model plays these rounds, and everything comes to rest."""
+        self.model.will(*lines)
+        await server.hear(channel_id, text, **more)
+        await self.settle()
+
+    async def settle(self) -> None:
+        """Returns once no turn is running or due, and the servers have read all they were sent."""
+        with anyio.fail_after(PATIENCE_SECONDS):
+            await self._catch_up()
+            await self.host.wait_idle()
+            await self._catch_up()
+
+    async def drafts(self) -> list[str]:
+        """The text of each open draft, oldest first."""
+        return [draft.text for draft in reversed(await self.host.drafts())]
+
+    def events(self, kind: type[E]) -> list[E]:
+        return [event for event in self._events if isinstance(event, kind)]
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Looks again after each of the host's events."""
+        with anyio.fail_after(PATIENCE_SECONDS):
+            await self._changed.until(condition)
+
+    async def _catch_up(self) -> None:
+        for server in self._servers:
+            await server.catch_up()
+
+    async def _run(self, task_status: TaskStatus[anyio.Event]) -> None:
+        stop, events, recorded = anyio.Event(), self.host.events(), anyio.Event()
+        self._stopped = anyio.Event()
+
+        async def record() -> None:
+            async for event in events:
+                self._events.append(event)
+                self._changed.fire()
+            recorded.set()
+
+        try:
+            async with background(record):
+                async with self.host:
+                    task_status.started(stop)
+                    await stop.wait()
+                await recorded.wait()
+        finally:
+            self._stopped.set()
+
+
+async def _listen(server: StandInServer, task_status: TaskStatus[None]) -> None:
+    async with server:
+        task_status.started()
+        await anyio.sleep_forever()

@@ -1,0 +1,84 @@
+"""A round's state, and the view of it that a host tool is given."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from attrs import define, evolve, frozen
+
+from host_core.history.posts import Post
+from host_core.history.turns import Turn
+from host_core.speech.prose import Speech
+from host_core.tools.toolbox import Toolbox
+from host_core.values.content import ToolResult
+from host_core.values.errors import ToolError
+from host_core.values.places import Place
+from host_core.values.speech import Delivery
+from host_core.values.tools import Channels, Drafts
+
+
+@define
+class RoundState:
+    turn: Turn
+    number: int
+    toolbox: Toolbox
+    calls: int = 0
+    is_private: bool = False
+    ends_turn: bool = False
+    wake_in_seconds: float | None = None
+
+    @property
+    def prose_step(self) -> Post:
+        """A blank post that stands where this round's prose does."""
+        turn = self.turn
+        return Post(
+            kind="prose", text="", turn_id=turn.id, answering=turn.answering, round=self.number
+        )
+
+    def next_step(self) -> Post:
+        self.calls += 1
+        return evolve(self.prose_step, call=self.calls)
+
+
+@frozen
+class RoundView:
+    """Implements `Round` for one call."""
+
+    channels: Channels
+    _speech: Speech
+    _state: RoundState
+    _step: Post
+    _call: Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
+
+    @property
+    def place(self) -> Place | None:
+        return self._state.turn.place
+
+    @property
+    def drafts(self) -> Drafts:
+        return self._speech.drafts
+
+    def resolve(self, target: str, server_id: str | None = None) -> Place:
+        return self._speech.resolve(target, self.place, server_id)
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        return await self._call(name, arguments)
+
+    async def publish(self, place: Place, text: str) -> Delivery:
+        if not text.strip():
+            raise ToolError("there are no words to post")
+        return (await self._speech.poster.post(self._publication(text), place))[1]
+
+    async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
+        draft = await self._speech.drafts.to_resend(draft_id, risk_repeat=risk_repeat)
+        post = evolve(self._publication(draft.text), draft_id=draft.id)
+        return (await self._speech.poster.post(post, place, risk_repeat=risk_repeat))[1]
+
+    def keep_private(self) -> None:
+        self._state.is_private = True
+
+    def end_turn(self, wake_in_seconds: float | None = None) -> None:
+        self._state.ends_turn = True
+        self._state.wake_in_seconds = wake_in_seconds
+
+    def _publication(self, text: str) -> Post:
+        return evolve(self._step, kind="publish", text=text, silences=True)

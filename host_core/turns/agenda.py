@@ -1,0 +1,73 @@
+"""The transactions that start a turn, ready each of its rounds, resume it and end it."""
+
+import time
+
+from attrs import evolve
+
+from host_core.history import messages, turns, waiting
+from host_core.history.messages import Stored
+from host_core.history.store import Db
+from host_core.history.turns import Turn
+from host_core.history.waiting import Conversation, Wake
+from host_core.servers.calls import unanswered
+from host_core.values.content import ToolCall
+from host_core.values.places import Place
+
+MAX_RESUMPTIONS = 3
+
+
+def begin(db: Db, conversation: Conversation, place: Place | None, remark: str) -> Turn:
+    """`remark` is more that the agent should know about the place."""
+    turn_id = turns.begin(db, conversation, place)
+    previous = turns.get(db, turn_id - 1)
+    if previous is None or previous.place != place:
+        where = f"This turn answers {place}." if place else "This turn has no channel."
+        messages.notice(db, f"{where} {remark}".strip())
+    _take_wakes(db, turn_id, conversation)
+    turn = turns.get(db, turn_id)
+    assert turn
+    return turn
+
+
+def ready_round(db: Db, turn: Turn, after_position: int) -> tuple[Turn, list[Stored]]:
+    """Lets a follow-up join if nobody has waited longer, and returns what is new in the context."""
+    now = time.time()
+    first = next((each for each, due in waiting.conversations(db) if due <= now), None)
+    if first == turn.conversation:
+        turn = evolve(turn, answering=_take_wakes(db, turn.id, first))
+    messages.reveal(db, turn.conversation.server_id, turn.conversation.place)
+    return turn, messages.in_context(db, after_position)
+
+
+def end(db: Db, turn: Turn, error: str | None, again: bool, wake_in: float | None) -> None:
+    turns.end(db, turn.id, error)
+    if again:
+        waiting.add(db, turn.conversation, Wake("again", turn.answering), time.time())
+    if wake_in is not None:
+        waiting.add(db, turn.conversation, Wake("timer", None), time.time(), wake_in)
+
+
+def resume(db: Db, turn: Turn) -> bool:
+    """Gives a result to each call that was cut short, and says whether the turn may go on."""
+    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
+        answered = {message.position for message in messages.in_context(db, position)}
+        calls = (block for block in last.reply.content if isinstance(block, ToolCall))
+        for slot, call in enumerate(calls, position + 1):
+            if slot not in answered:
+                result = unanswered(call, "the host stopped before the call returned")
+                messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+    turns.count_resumption(db, turn.id)
+    return turn.resumptions < MAX_RESUMPTIONS
+
+
+def _take_wakes(db: Db, turn_id: int, conversation: Conversation) -> int:
+    """Returns the id of the message that the turn now answers."""
+    wakes = waiting.take(db, conversation, turn_id)
+    answering = max(wake.message_id or 0 for wake in wakes)
+    kinds = {wake.kind for wake in wakes}
+    if "again" in kinds:
+        messages.notice(db, "You asked for another turn. Here it is.")
+    elif kinds == {"timer"}:
+        answering = messages.notice(db, "The timer that you set has run out.")
+    turns.answer(db, turn_id, answering)
+    return answering

@@ -1,0 +1,49 @@
+"""Asks the model for one round, and tries again after a failure that may pass."""
+
+import logging
+from collections.abc import Callable
+
+import anyio
+from attrs import frozen
+
+from host_core.values.content import Text, Thinking, ToolCall
+from host_core.values.errors import ModelError
+from host_core.values.model import Model, ModelReply, ModelRequest
+
+log = logging.getLogger("mcpl_host.model")
+
+PAUSES_SECONDS = (0.5, 1, 2, 4, 8, 16, 32)
+LONGEST_PAUSE_SECONDS = 120
+
+
+@frozen
+class Asker:
+    _model: Model
+    _timeout_seconds: float
+    _report: Callable[[Exception], str]
+
+    async def ask(self, request: ModelRequest) -> ModelReply:
+        for pause in PAUSES_SECONDS:
+            try:
+                return await self._ask_once(request)
+            except ModelError as error:
+                if error.kind != "transient":
+                    raise
+                asked = pause if error.retry_after is None else error.retry_after
+                wait = min(asked, LONGEST_PAUSE_SECONDS)
+                log.warning("the model failed (%s); trying again in %g s", error, wait)
+                await anyio.sleep(wait)
+        return await self._ask_once(request)
+
+    async def _ask_once(self, request: ModelRequest) -> ModelReply:
+        try:
+            with anyio.move_on_after(self._timeout_seconds):
+                reply = await self._model.respond(request)
+                if not all(isinstance(b, Text | Thinking | ToolCall) for b in reply.content):
+                    raise TypeError("a reply holds only Text, Thinking and ToolCall blocks")
+                return reply
+        except ModelError:
+            raise
+        except Exception as error:
+            raise ModelError(self._report(error)) from error
+        raise ModelError(f"no answer within {self._timeout_seconds:g} s", "transient")

@@ -1,0 +1,100 @@
+"""Tells servers that the agent is at work: typing, and the inference's lifecycle."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import anyio
+from attrs import define, frozen
+
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.tasks import background
+from host_core.values.model import Usage
+from host_core.values.places import Place
+from host_core.wire.peer import NotSent
+
+TYPING_REFRESH_SECONDS = 7
+
+
+@define
+class Tally:
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def add(self, usage: Usage) -> None:
+        self.input_tokens += usage.input_tokens
+        self.output_tokens += usage.output_tokens
+
+
+@frozen
+class Presence:
+    _registry: Registry
+    _conversation_id: str
+
+    @asynccontextmanager
+    async def typing(self, place: Place | None) -> AsyncIterator[None]:
+        # Typing shows to a whole channel, which would give a private exchange away.
+        if place is None or place.audience is not None:
+            yield
+            return
+        shown = False
+
+        def start() -> None:
+            nonlocal shown
+            if not self._registry.why_unwritable(place.destination):
+                shown = True
+                self._type(place, "start")
+
+        async def refresh() -> None:
+            while True:
+                await anyio.sleep(TYPING_REFRESH_SECONDS)
+                start()
+
+        start()
+        try:
+            async with background(refresh):
+                yield
+        finally:
+            if shown:
+                self._type(place, "stop")
+
+    @contextmanager
+    def lifecycle(self, inference_id: str, turn_index: int) -> Iterator[Tally]:
+        """The end goes only to connections that were told of the start."""
+        told = [(server, server.peer) for server in self._registry.servers.values()]
+        told = [(server, peer) for server, peer in told if "inferenceLifecycle" in server.grant]
+        about = {
+            "inferenceId": inference_id,
+            "conversationId": self._conversation_id,
+            "turnIndex": turn_index,
+        }
+
+        def tell(**phase: object) -> None:
+            for server, peer in told:
+                if server.peer is peer:
+                    _notify(server, "inferenceLifecycle", "inference/lifecycle", about | phase)
+
+        tell(phase="started")
+        tally = Tally()
+        try:
+            yield tally
+        except BaseException as error:
+            tell(phase="failed" if isinstance(error, Exception) else "aborted")
+            raise
+        usage = {"inputTokens": tally.input_tokens, "outputTokens": tally.output_tokens}
+        tell(phase="completed", usage=usage)
+
+    def _type(self, place: Place, op: str) -> None:
+        if self._registry.get(place.destination):
+            params = {"channelId": place.channel_id, "op": op}
+            _notify(
+                self._registry.servers[place.server_id],
+                "channels.typing",
+                "channels/typing",
+                params,
+            )
+
+
+def _notify(server: Server, capability: str, method: str, params: object) -> None:
+    with suppress(NotSent):
+        server.notify(capability, method, params)

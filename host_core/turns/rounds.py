@@ -1,0 +1,87 @@
+"""Plays one round: its prose and its calls, in the right order."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import anyio
+from attrs import frozen
+
+from host_core.history import messages, turns
+from host_core.history.store import Store
+from host_core.speech.ledger import NARRATION
+from host_core.speech.prose import Prose, segments
+from host_core.speech.stream import Stream
+from host_core.tasks import ungrouped
+from host_core.tools.dispatcher import Dispatcher
+from host_core.tools.order import SendOrder
+from host_core.tools.round import RoundState
+from host_core.values.content import Block, ToolCall, ToolResult
+
+
+def calls_in(reply: Sequence[Block]) -> list[ToolCall]:
+    return [block for block in reply if isinstance(block, ToolCall)]
+
+
+@frozen
+class RoundPlayer:
+    _dispatcher: Dispatcher
+    _store: Store
+    _narrates: bool
+
+    async def play(
+        self, reply: Sequence[Block], position: int, state: RoundState, prose: Prose, stream: Stream
+    ) -> None:
+        """Prose goes first, since servers take one request at a time, unless a call may stop it."""
+        calls = calls_in(reply)
+        awaited = {
+            index: anyio.Event()
+            for index, call in enumerate(calls)
+            if self._dispatcher.delays_prose(call)
+        }
+
+        async def run(index: int, make: Callable[[], Awaitable[ToolResult]]) -> None:
+            result, slot = await make(), position + 1 + index
+            await self._store.run(
+                messages.append, "result", [result], position=slot, turn_id=state.turn.id
+            )
+            if index in awaited:
+                awaited[index].set()
+
+        if not awaited:
+            await self._speak(reply, state, prose, stream)
+        order = SendOrder()
+        with ungrouped():
+            async with anyio.create_task_group() as tasks:
+                for index, call in enumerate(calls):
+                    tasks.start_soon(run, index, self._dispatcher.prepare(call, state, order))
+                if awaited:
+                    for answered in awaited.values():
+                        await answered.wait()
+                    await self._speak(reply, state, prose, stream)
+
+    async def replay(
+        self, reply: Sequence[Block], state: RoundState, prose: Prose, stream: Stream
+    ) -> None:
+        """Deals with the prose of a round that was cut short. The ledger stops any repeat."""
+        undecided = any(map(self._dispatcher.delays_prose, calls_in(reply)))
+        await self._speak(reply, state, prose, stream, undecided=undecided)
+
+    async def _speak(
+        self,
+        reply: Sequence[Block],
+        state: RoundState,
+        prose: Prose,
+        stream: Stream,
+        *,
+        undecided: bool = False,
+    ) -> None:
+        step = state.prose_step
+        for text in segments(reply):
+            if state.is_private:
+                await prose.set_aside(text, step, "the agent kept it private", private=True)
+            elif calls_in(reply) and not self._narrates:
+                await prose.set_aside(text, step, NARRATION, private=True)
+            elif undecided:
+                await prose.set_aside(text, step, "the host stopped in mid-round", private=False)
+            else:
+                await prose.route(text, step, stream)
+        self._store.submit(turns.mark_routed, state.turn.id, state.number, prose.pin)

@@ -1,0 +1,104 @@
+"""Gives each waiting conversation a turn, one at a time, the longest waiting first."""
+
+import logging
+import math
+import time
+
+import anyio
+
+from host_core.history import turns, waiting
+from host_core.history.waiting import Conversation
+from host_core.servers.registry import Registry
+from host_core.tasks import Signal
+from host_core.turns import agenda
+from host_core.turns.turn import TurnParts, TurnRun
+from host_core.values.places import Place
+
+log = logging.getLogger("mcpl_host.turns")
+
+SETTLING_SECONDS = 3
+"""For servers to connect at start-up, and for one that has connected to register a channel."""
+RECONNECTING_SECONDS = 30
+"""For a conversation's server to come back, so that the answer need not become a draft."""
+
+
+class Scheduler:
+    def __init__(self, parts: TurnParts, registry: Registry) -> None:
+        self._parts = parts
+        self._registry = registry
+        self._started_at = anyio.current_time()
+        self._wakes = 0
+        self._idle = False
+        self._idle_changed = Signal()
+
+    def wake(self) -> None:
+        self._wakes += 1
+        self._idle = False
+        self._registry.changed.fire()
+
+    async def wait_idle(self) -> None:
+        await self._idle_changed.until(lambda: self._idle)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._step()
+            except Exception:
+                # The turn is still unfinished in the store, so the next step resumes it.
+                log.exception("a turn failed")
+                await anyio.sleep(1)
+
+    async def _step(self) -> None:
+        """Runs a turn, or else waits for a reason to look again."""
+        store, changed, wakes = self._parts.store, self._registry.changed.next(), self._wakes
+        unfinished, queued = store.submit(turns.unfinished), store.submit(waiting.conversations)
+        interrupted, conversations = await unfinished.wait(), await queued.wait()
+        now = time.time()
+        if interrupted:
+            delay = self._patience(interrupted[0].conversation)
+            if delay <= 0:
+                return await TurnRun(self._parts, interrupted[0]).run(resumed=True)
+        else:
+            delay = math.inf
+            for conversation, due in conversations:
+                delay = min(delay, max(due - now, self._patience(conversation)))
+                if delay <= 0:
+                    return await self._begin(conversation)
+            if wakes == self._wakes and all(due > now for _, due in conversations):
+                self._idle = True
+                self._idle_changed.fire()
+        with anyio.move_on_after(delay):
+            await changed.wait()
+        return None
+
+    async def _begin(self, conversation: Conversation) -> None:
+        self._idle, place = False, self._place(conversation)
+        turn = await self._parts.store.run(agenda.begin, conversation, place, self._remark(place))
+        await TurnRun(self._parts, turn).run(resumed=False)
+
+    def _place(self, conversation: Conversation) -> Place | None:
+        home = self._parts.agent.home
+        return conversation.place or (home.place if home else None)
+
+    def _remark(self, place: Place | None) -> str:
+        channel = self._registry.get(place.destination) if place else None
+        if place is None or channel is None:
+            return ""
+        if channel.inbound_only:
+            return "That channel is inbound-only, so nothing can be posted there."
+        if place.thread_id and not channel.targets_threads:
+            return "Its server may choose the thread in which a reply lands."
+        return ""
+
+    def _patience(self, conversation: Conversation) -> float:
+        """For how many more seconds a turn is worth putting off."""
+        servers, place = self._registry.servers, self._place(conversation)
+        until = [-math.inf]
+        if not all(server.attempted for server in servers.values()):
+            until.append(self._started_at + SETTLING_SECONDS)
+        if place and (server := servers.get(place.server_id)):
+            if not server.ready:
+                until.append(server.changed_at + RECONNECTING_SECONDS)
+            elif place.channel_id not in server.channels:
+                until.append(server.changed_at + SETTLING_SECONDS)
+        return max(until) - anyio.current_time()

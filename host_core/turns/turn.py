@@ -1,0 +1,145 @@
+"""Runs one turn: inferences, and in each of them rounds, until the model has finished."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from attrs import frozen
+
+from host_core.config.sections import AgentSettings
+from host_core.history import messages, turns
+from host_core.history.store import Store
+from host_core.history.turns import Turn
+from host_core.speech.prose import Prose, Speech
+from host_core.speech.stream import Stream
+from host_core.tasks import EventBus
+from host_core.tools.dispatcher import Dispatcher
+from host_core.tools.round import RoundState
+from host_core.turns import agenda
+from host_core.turns.asking import Asker
+from host_core.turns.presence import Presence, Tally
+from host_core.turns.prompt import Window
+from host_core.turns.rounds import RoundPlayer, calls_in
+from host_core.values.content import ToolCall
+from host_core.values.errors import ModelError
+from host_core.values.events import TurnEnded, TurnStarted
+from host_core.values.inbound import Author
+from host_core.values.model import ModelRequest
+
+log = logging.getLogger("mcpl_host.turns")
+
+
+class TurnStopped(Exception):
+    """The turn has run into one of the host's limits."""
+
+
+@frozen(kw_only=True)
+class TurnParts:
+    """What every turn works with."""
+
+    agent: AgentSettings
+    system_prompt: str
+    window: Window
+    asker: Asker
+    dispatcher: Dispatcher
+    player: RoundPlayer
+    speech: Speech
+    presence: Presence
+    new_stream: Callable[[], Stream]
+    store: Store
+    events: EventBus
+
+
+class TurnRun:
+    def __init__(self, parts: TurnParts, turn: Turn) -> None:
+        self._parts = parts
+        self._turn = turn
+        self._prose = Prose(parts.speech, turn)
+        self._rounds = 0
+        self._last_call = (0, 0)
+        self._wake_in_seconds: float | None = None
+
+    async def run(self, *, resumed: bool) -> None:
+        """If this is cancelled, the turn stays unfinished in the store and will be resumed."""
+        parts, error = self._parts, None
+        parts.events.emit(TurnStarted(self._turn.id, self._turn.place))
+        log.info("turn %d answers %s", self._turn.id, self._turn.place or "no channel")
+        try:
+            async with parts.presence.typing(
+                self._turn.place if parts.speech.mode.speaks else None
+            ):
+                await self._infer(resumed)
+                while self._prose.wakes_for_bounce():
+                    await self._infer(resumed=False)
+        except (ModelError, TurnStopped) as stop:
+            error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
+            log.error("turn %d ended early: %s", self._turn.id, error)
+            parts.store.submit(messages.notice, f"Your last turn ended early: {error[:300]!r}.")
+        again = self._prose.wants_another_turn and error is None
+        await parts.store.run(agenda.end, self._turn, error, again, self._wake_in_seconds)
+        parts.events.emit(TurnEnded(self._turn.id, error))
+
+    async def _infer(self, resumed: bool) -> None:
+        with self._inference() as (stream, tally):
+            goes_on = await self._take_up(stream) if resumed else True
+            while goes_on:
+                goes_on = await self._round(stream, tally)
+
+    @contextmanager
+    def _inference(self) -> Iterator[tuple[Stream, Tally]]:
+        stream = self._parts.new_stream()
+        with self._parts.presence.lifecycle(stream.inference_id, self._turn.id - 1) as tally:
+            try:
+                yield stream, tally
+            finally:
+                stream.finish()
+
+    async def _take_up(self, stream: Stream) -> bool:
+        """Finishes the round that was cut short, and says whether another follows."""
+        parts = self._parts
+        may_go_on = await parts.store.run(agenda.resume, self._turn)
+        last = await parts.store.run(turns.last_round, self._turn.id)
+        if last and not last.routed:
+            state = RoundState(self._turn, last.number, parts.dispatcher.toolbox())
+            await parts.player.replay(last.reply.content, state, self._prose, stream)
+        if last and last.answering == self._turn.answering and not calls_in(last.reply.content):
+            return False
+        if not may_go_on:
+            raise TurnStopped(f"it was interrupted {agenda.MAX_RESUMPTIONS + 1} times")
+        self._rounds = last.number if last else 0
+        return True
+
+    async def _round(self, stream: Stream, tally: Tally) -> bool:
+        """Says whether another follows."""
+        parts = self._parts
+        if self._rounds >= parts.agent.max_rounds:
+            raise TurnStopped(f"it reached agent.max_rounds, which is {parts.agent.max_rounds}")
+        self._rounds += 1
+        turn, news = await parts.store.run(agenda.ready_round, self._turn, parts.window.position)
+        self._prose.round_begins(new_message=turn.answering != self._turn.answering)
+        self._turn = turn
+        parts.window.extend(news)
+
+        state = RoundState(turn, self._rounds, toolbox := parts.dispatcher.toolbox())
+        request = ModelRequest(
+            system=parts.system_prompt, messages=parts.window.messages, tools=tuple(toolbox.specs)
+        )
+        reply = await parts.asker.ask(request)
+        tally.add(reply.usage)
+        content = [toolbox.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
+        author = Author(parts.agent.name, parts.agent.name)
+        position = await parts.store.run(
+            turns.add_round, turn, state.number, content, reply.usage, author
+        )
+        if reply.truncated:
+            log.warning("a reply was cut off by model.max_output_tokens")
+            parts.store.submit(messages.notice, "Your last reply was cut off by the length limit.")
+        await parts.player.play(content, position, state, self._prose, stream)
+
+        if state.ends_turn:
+            self._wake_in_seconds = state.wake_in_seconds
+            return False
+        if state.calls:
+            self._last_call = state.number, state.calls
+            return True
+        return await self._prose.remind_of_swallowed_answer(turn, self._last_call)
