@@ -6,8 +6,7 @@ from json import JSONDecodeError
 from anthropic import APIConnectionError, APIStatusError
 
 from host_core import Image, ModelError, Thinking
-from mcpl_host_anthropic.rejections import Rejection
-from mcpl_host_anthropic.wire import failure_of
+from host_core.providers import Rejection, failure_of
 
 _NO_QUOTA = re.compile(r"billing_error|spend_limit|credit balance")
 _TOO_LONG = re.compile(r"prompt is too long|context[ _](limit|window|size|length)")

@@ -5,17 +5,17 @@ The SDK's own accumulator completes unfinished JSON, which would let a call that
 
 import json
 from collections.abc import AsyncIterable, Iterable, Iterator
+from typing import Any
 
 from host_core import ModelError, ModelReply, Text, Thinking, Usage
-from mcpl_host_anthropic.rounds import Part, RawCall, reply_of
-from mcpl_host_anthropic.wire import Json
+from host_core.providers import RawCall, reply_of
 
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-async def read_reply(events: AsyncIterable[Json]) -> ModelReply:
-    blocks: dict[int, Json] = {}
-    counts: Json = {}
+async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
+    blocks: dict[int, dict[str, Any]] = {}
+    counts: dict[str, Any] = {}
     stop_reason = None
     stopped = False
     async for event in events:
@@ -40,13 +40,13 @@ async def read_reply(events: AsyncIterable[Json]) -> ModelReply:
     return reply_of(_parts(blocks.values()), _usage(counts), truncated=stop_reason == "max_tokens")
 
 
-def _grow(block: Json, delta: Json) -> None:
+def _grow(block: dict[str, Any], delta: dict[str, Any]) -> None:
     for field in _GROWING_FIELDS:
         if delta.get(field):
             block[field] = (block.get(field) or "") + delta[field]
 
 
-def _parts(blocks: Iterable[Json]) -> Iterator[Part]:
+def _parts(blocks: Iterable[dict[str, Any]]) -> Iterator[Text | Thinking | RawCall]:
     for block in blocks:
         match block["type"]:
             case "text":
@@ -60,11 +60,11 @@ def _parts(blocks: Iterable[Json]) -> Iterator[Part]:
                 yield RawCall(block.get("id") or "", block.get("name") or "", arguments)
 
 
-def _counts(holder: Json) -> Json:
+def _counts(holder: dict[str, Any]) -> dict[str, Any]:
     return {name: count for name, count in (holder.get("usage") or {}).items() if count}
 
 
-def _usage(counts: Json) -> Usage:
+def _usage(counts: dict[str, Any]) -> Usage:
     read = counts.get("cache_read_input_tokens", 0)
     written = counts.get("cache_creation_input_tokens", 0)
     return Usage(

@@ -1,6 +1,7 @@
 """Writes a request to the Messages API."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from host_core import (
     Block,
@@ -14,9 +15,7 @@ from host_core import (
     ToolResult,
     ToolSpec,
 )
-from mcpl_host_anthropic.history import Rules
-from mcpl_host_anthropic.schemas import object_schema
-from mcpl_host_anthropic.wire import Json, with_options
+from host_core.providers import Rules, object_schema, with_options
 
 
 def _is_signed(thinking: Thinking) -> bool:
@@ -32,9 +31,9 @@ RULES = Rules(
 )
 
 
-def write_request(request: ModelRequest, settings: ModelSettings) -> Json:
+def write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, Any]:
     """`request.messages` already keep to `RULES`."""
-    body: Json = {
+    body: dict[str, Any] = {
         "model": settings.name,
         "max_tokens": settings.max_output_tokens,
         "stream": True,
@@ -51,7 +50,7 @@ def write_request(request: ModelRequest, settings: ModelSettings) -> Json:
     return body
 
 
-def _mark_for_caching(body: Json) -> None:
+def _mark_for_caching(body: dict[str, Any]) -> None:
     """Sets the four breakpoints that the API allows.
 
     The last but one is where the previous request ended. The API looks only a few blocks back
@@ -75,16 +74,16 @@ def _may_think(messages: Sequence[Message]) -> bool:
     return may_think
 
 
-def _tool(tool: ToolSpec) -> Json:
+def _tool(tool: ToolSpec) -> dict[str, Any]:
     schema = object_schema(tool.input_schema)
     return {"name": tool.name, "description": tool.description, "input_schema": schema}
 
 
-def _message(message: Message) -> Json:
+def _message(message: Message) -> dict[str, Any]:
     return {"role": message.role, "content": [_block(block) for block in message.content]}
 
 
-def _block(block: Block) -> Json:
+def _block(block: Block) -> dict[str, Any]:
     match block:
         case Text(text):
             return {"type": "text", "text": text}

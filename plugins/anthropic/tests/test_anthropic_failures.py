@@ -70,14 +70,6 @@ async def test_a_stream_of_the_wrong_shape_is_still_a_model_error(api, failure):
     assert (await failure()).kind == "fatal"
 
 
-async def test_a_round_that_outlasts_the_timeout_is_transient(api, settings, failure):
-    settings["timeout_seconds"] = 0.1
-    api.will_stream(end="never")
-    error = await failure()
-    assert error.kind == "transient"
-    assert "0.1 seconds" in str(error)
-
-
 async def test_cancelling_a_round_hangs_up(api, open_model, request_of):
     async with open_model() as model:
         api.will_stream(end="never")

@@ -2,20 +2,20 @@
 
 import json
 from collections.abc import Iterable
+from typing import Any
 
 from host_core import Block, Image, Text, ToolCall, ToolResult, ToolSpec
-from mcpl_host_openai.schemas import object_schema
-from mcpl_host_openai.wire import Json
+from host_core.providers import object_schema
 
 MAX_IMAGE_BASE64_BYTES = 20 * 2**20
 
 
-def function_of(tool: ToolSpec) -> Json:
+def function_of(tool: ToolSpec) -> dict[str, Any]:
     parameters = object_schema(tool.input_schema)
     return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
-def invocation_of(call: ToolCall) -> Json:
+def invocation_of(call: ToolCall) -> dict[str, Any]:
     arguments = json.dumps(call.arguments, ensure_ascii=False, default=dict)
     return {"name": call.name, "arguments": arguments}
 

@@ -1,12 +1,12 @@
 """What differs between OpenAI's two APIs."""
 
 from collections.abc import AsyncIterable, Awaitable, Callable
+from typing import Any
 
 from attrs import frozen
 
 from host_core import ModelReply, ModelRequest, ModelSettings
-from mcpl_host_openai.history import Rules
-from mcpl_host_openai.wire import Json
+from host_core.providers import Rules
 
 
 @frozen(kw_only=True)
@@ -15,6 +15,6 @@ class Dialect:
 
     path: str
     rules: Rules
-    write_request: Callable[[ModelRequest, ModelSettings], Json]
-    read_reply: Callable[[AsyncIterable[Json]], Awaitable[ModelReply]]
-    options_after: Callable[[str, ModelSettings], Json]
+    write_request: Callable[[ModelRequest, ModelSettings], dict[str, Any]]
+    read_reply: Callable[[AsyncIterable[dict[str, Any]]], Awaitable[ModelReply]]
+    options_after: Callable[[str, ModelSettings], dict[str, Any]]

@@ -7,8 +7,7 @@ from json import JSONDecodeError
 from openai import APIConnectionError, APIError, APIStatusError
 
 from host_core import Image, ModelError, Thinking
-from mcpl_host_openai.rejections import Rejection
-from mcpl_host_openai.wire import failure_of
+from host_core.providers import Rejection, failure_of
 
 _NO_QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
 _TOO_LONG = re.compile(

@@ -5,19 +5,19 @@ The SDK's own accumulator needs the indexes that some servers leave out.
 
 import json
 from collections.abc import AsyncIterable
+from typing import Any
 
 from host_core import ModelError, ModelReply, Text, Thinking, Usage
-from mcpl_host_openai.rounds import Part, RawCall, reply_of
-from mcpl_host_openai.wire import Json
+from host_core.providers import RawCall, reply_of
 
 _UNFINISHED = (None, "error", "abort", "insufficient_system_resource")
 
 
-async def read_reply(chunks: AsyncIterable[Json]) -> ModelReply:
+async def read_reply(chunks: AsyncIterable[dict[str, Any]]) -> ModelReply:
     text = ""
     reasoning = _Reasoning()
     calls = _Calls()
-    counts: Json = {}
+    counts: dict[str, Any] = {}
     finish_reason = None
     async for chunk in chunks:
         counts = chunk.get("usage") or counts
@@ -34,7 +34,7 @@ async def read_reply(chunks: AsyncIterable[Json]) -> ModelReply:
         raise ModelError("The model's reply was cut short.", "transient")
     if finish_reason == "content_filter":
         raise ModelError("The model's API stopped the reply: content_filter.")
-    parts: list[Part] = [*reasoning.blocks(), Text(text), *calls.in_order]
+    parts: list[Text | Thinking | RawCall] = [*reasoning.blocks(), Text(text), *calls.in_order]
     return reply_of(parts, _usage(counts), truncated=finish_reason == "length")
 
 
@@ -42,9 +42,9 @@ class _Reasoning:
     """Keeps reasoning under the field that the server used, which is where it wants it back."""
 
     def __init__(self) -> None:
-        self._fields: Json = {}
+        self._fields: dict[str, Any] = {}
 
-    def add(self, delta: Json) -> None:
+    def add(self, delta: dict[str, Any]) -> None:
         for field in ("reasoning_content", "reasoning"):
             if isinstance(text := delta.get(field), str) and text:
                 self._fields[field] = self._fields.get(field, "") + text
@@ -59,13 +59,13 @@ class _Reasoning:
         return [Thinking("openai", {"message_fields": self._fields})] if self._fields else []
 
 
-def _continues(detail: Json, fragment: Json) -> bool:
+def _continues(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
     """Text comes in pieces, and its signature is valid only for the whole."""
     is_text = detail.get("type") in ("reasoning.text", "reasoning.summary")
     return is_text and all(detail.get(key) == fragment.get(key) for key in ("type", "index"))
 
 
-def _extend(detail: Json, fragment: Json) -> None:
+def _extend(detail: dict[str, Any], fragment: dict[str, Any]) -> None:
     for key, value in fragment.items():
         if value:
             detail[key] = (detail.get(key) or "") + value if key in ("text", "summary") else value
@@ -78,7 +78,7 @@ class _Calls:
         self.in_order: list[RawCall] = []
         self._open: dict[int | None, RawCall] = {}
 
-    def add(self, fragment: Json) -> None:
+    def add(self, fragment: dict[str, Any]) -> None:
         function = fragment.get("function") or {}
         arguments = function.get("arguments") or ""
         piece = RawCall(
@@ -116,7 +116,7 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _usage(counts: Json) -> Usage:
+def _usage(counts: dict[str, Any]) -> Usage:
     details = counts.get("prompt_tokens_details") or {}
     return Usage(
         input_tokens=counts.get("prompt_tokens") or 0,

@@ -1,6 +1,7 @@
 """Writes a Chat Completions request."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from host_core import (
     Block,
@@ -13,6 +14,7 @@ from host_core import (
     ToolCall,
     ToolResult,
 )
+from host_core.providers import Rules, with_options
 from mcpl_host_openai.content import (
     MAX_IMAGE_BASE64_BYTES,
     data_url,
@@ -22,8 +24,6 @@ from mcpl_host_openai.content import (
     output_of,
     text_of,
 )
-from mcpl_host_openai.history import Rules
-from mcpl_host_openai.wire import Json, with_options
 
 
 def _is_ours(thinking: Thinking) -> bool:
@@ -37,9 +37,9 @@ RULES = Rules(
 )
 
 
-def write_request(request: ModelRequest, settings: ModelSettings) -> Json:
+def write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, Any]:
     """`request.messages` already keep to `RULES`."""
-    body: Json = {
+    body: dict[str, Any] = {
         "model": settings.name,
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -53,14 +53,14 @@ def write_request(request: ModelRequest, settings: ModelSettings) -> Json:
     return with_options(body, settings.options)
 
 
-def options_after(complaint: str, settings: ModelSettings) -> Json:
+def options_after(complaint: str, settings: ModelSettings) -> dict[str, Any]:
     """OpenAI's reasoning models, behind a gateway, refuse `max_tokens` and name its successor."""
     if "max_tokens" in complaint and "max_completion_tokens" in complaint:
         return {"max_completion_tokens": settings.max_output_tokens}
     return {}
 
 
-def _messages(request: ModelRequest) -> Iterator[Json]:
+def _messages(request: ModelRequest) -> Iterator[dict[str, Any]]:
     if request.system.strip():
         yield {"role": "system", "content": request.system}
     for message in request.messages:
@@ -70,8 +70,8 @@ def _messages(request: ModelRequest) -> Iterator[Json]:
             yield _assistant(message)
 
 
-def _assistant(message: Message) -> Json:
-    written: Json = {"role": "assistant", "content": text_of(message.content)}
+def _assistant(message: Message) -> dict[str, Any]:
+    written: dict[str, Any] = {"role": "assistant", "content": text_of(message.content)}
     for block in message.content:
         match block:
             case Thinking():
@@ -82,7 +82,7 @@ def _assistant(message: Message) -> Json:
     return written
 
 
-def _results_then_user(message: Message) -> Iterator[Json]:
+def _results_then_user(message: Message) -> Iterator[dict[str, Any]]:
     """A tool message holds only text, and nothing may come between two of them."""
     from_user: list[Block] = []
     for block in message.content:
@@ -98,7 +98,7 @@ def _results_then_user(message: Message) -> Iterator[Json]:
         yield {"role": "user", "content": _user_content(from_user)}
 
 
-def _user_content(blocks: Sequence[Block]) -> str | list[Json]:
+def _user_content(blocks: Sequence[Block]) -> str | list[dict[str, Any]]:
     if not images_of(blocks):
         return text_of(blocks)  # Many chat templates cannot render a list.
     return [

@@ -1,16 +1,16 @@
 """Reads a stream from the Responses API."""
 
 from collections.abc import AsyncIterable, Iterator
+from typing import Any
 
 from host_core import ModelError, ModelReply, Text, Thinking, Usage
+from host_core.providers import RawCall, reply_of
 from mcpl_host_openai.errors import reported
-from mcpl_host_openai.rounds import Part, RawCall, reply_of
-from mcpl_host_openai.wire import Json
 
 
-async def read_reply(events: AsyncIterable[Json]) -> ModelReply:
-    items: list[Json] = []
-    response: Json | None = None
+async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
+    items: list[dict[str, Any]] = []
+    response: dict[str, Any] | None = None
     async for event in events:
         match event.get("type"):
             case "response.output_item.done":
@@ -31,7 +31,7 @@ async def read_reply(events: AsyncIterable[Json]) -> ModelReply:
     return reply_of(parts, _usage(response.get("usage") or {}), truncated=truncated)
 
 
-def _parts(item: Json) -> Iterator[Part]:
+def _parts(item: dict[str, Any]) -> Iterator[Text | Thinking | RawCall]:
     match item["type"]:
         case "reasoning":
             # The API refuses some of the fields that it wrote, such as `status`.
@@ -46,7 +46,7 @@ def _parts(item: Json) -> Iterator[Part]:
             yield RawCall(item.get("call_id") or "", item["name"], item.get("arguments") or "")
 
 
-def _usage(counts: Json) -> Usage:
+def _usage(counts: dict[str, Any]) -> Usage:
     details = counts.get("input_tokens_details") or {}
     return Usage(
         input_tokens=counts.get("input_tokens") or 0,

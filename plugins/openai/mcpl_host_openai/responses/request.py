@@ -1,6 +1,7 @@
 """Writes a request to the Responses API."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from host_core import (
     Block,
@@ -13,6 +14,7 @@ from host_core import (
     ToolCall,
     ToolResult,
 )
+from host_core.providers import Rules, with_options
 from mcpl_host_openai.content import (
     MAX_IMAGE_BASE64_BYTES,
     data_url,
@@ -22,8 +24,6 @@ from mcpl_host_openai.content import (
     output_of,
     text_of,
 )
-from mcpl_host_openai.history import Rules
-from mcpl_host_openai.wire import Json, with_options
 
 
 def _is_ours(thinking: Thinking) -> bool:
@@ -39,9 +39,9 @@ RULES = Rules(
 )
 
 
-def write_request(request: ModelRequest, settings: ModelSettings) -> Json:
+def write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, Any]:
     """`request.messages` already keep to `RULES`."""
-    body: Json = {
+    body: dict[str, Any] = {
         "model": settings.name,
         "max_output_tokens": settings.max_output_tokens,
         "stream": True,
@@ -59,17 +59,17 @@ def write_request(request: ModelRequest, settings: ModelSettings) -> Json:
     return with_options(body, settings.options)
 
 
-def options_after(complaint: str, settings: ModelSettings) -> Json:
+def options_after(complaint: str, settings: ModelSettings) -> dict[str, Any]:
     """A model that does not reason may refuse to be asked for its reasoning."""
     return {"include": []} if "encrypted content is not supported" in complaint.lower() else {}
 
 
-def _items(message: Message) -> Iterator[Json]:
+def _items(message: Message) -> Iterator[dict[str, Any]]:
     return _results_then_user(message) if message.role == "user" else _assistant(message)
 
 
-def _assistant(message: Message) -> Iterator[Json]:
-    label: Json = {}
+def _assistant(message: Message) -> Iterator[dict[str, Any]]:
+    label: dict[str, Any] = {}
     for block in message.content:
         match block:
             case Thinking(data={"phase": phase}):
@@ -83,7 +83,7 @@ def _assistant(message: Message) -> Iterator[Json]:
                 yield {"type": "function_call", "call_id": block.id, **invocation_of(block)}
 
 
-def _results_then_user(message: Message) -> Iterator[Json]:
+def _results_then_user(message: Message) -> Iterator[dict[str, Any]]:
     for block in message.content:
         if isinstance(block, ToolResult):
             output = _content(output_of(block))
@@ -92,7 +92,7 @@ def _results_then_user(message: Message) -> Iterator[Json]:
         yield {"role": "user", "content": _content(from_user)}
 
 
-def _content(blocks: Sequence[Block]) -> str | list[Json]:
+def _content(blocks: Sequence[Block]) -> str | list[dict[str, Any]]:
     if not images_of(blocks):
         return text_of(blocks)
     return [

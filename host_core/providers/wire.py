@@ -19,10 +19,11 @@ _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 def with_options(body: Mapping[str, Any], options: Mapping[str, Any]) -> Json:
     """An option about tools is left out of a request that offers none, such as a summary."""
     unusable = () if "tools" in body else _ONLY_WITH_TOOLS
-    return {**body, **{key: value for key, value in options.items() if key not in unusable}}
+    usable = {key: value for key, value in options.items() if key not in unusable}
+    return _encodable({**body, **usable})
 
 
-def encodable(body: Json) -> Json:
+def _encodable(body: Json) -> Json:
     """Replaces what Python holds and UTF-8 JSON cannot: half of a surrogate pair, or NaN."""
     encoded = json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")
     return dict(json.loads(encoded, parse_constant=str))

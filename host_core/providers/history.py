@@ -12,7 +12,7 @@ from typing import TypeVar
 from attrs import evolve, frozen
 
 from host_core import Block, Content, Image, Message, Text, Thinking, ToolCall, ToolResult
-from mcpl_host_anthropic.images import checked
+from host_core.providers.images import checked
 
 _B = TypeVar("_B", bound=Block)
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from attrs import evolve
 
 from host_core import Block, Image, Message, ModelError, ModelReply, Thinking, ToolResult
-from mcpl_host_anthropic.images import stub
+from host_core.providers.images import stub
 
 Culprit: TypeAlias = type[Image] | type[Thinking]
 
