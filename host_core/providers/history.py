@@ -19,7 +19,12 @@ _B = TypeVar("_B", bound=Block)
 
 @frozen(kw_only=True)
 class Rules:
-    """What one API accepts."""
+    """What one API accepts of a stored conversation.
+
+    A call id that does not match `call_id_pattern` is replaced by `call_` and 24 hexadecimal
+    digits, which the pattern must allow. An image over `max_image_base64_bytes` becomes a line of
+    text. Thinking is sent back only if `takes_thinking` says so.
+    """
 
     call_id_pattern: str
     max_image_base64_bytes: int
@@ -52,8 +57,10 @@ class _CallIds:
 
     def for_call(self, stored: str) -> str:
         sent = stored
-        while sent in self._used or not self._pattern.fullmatch(sent):
-            sent = "call_" + sha256(ascii(sent).encode()).hexdigest()[:24]
+        if not self._pattern.fullmatch(sent):
+            sent = _derived(sent)
+        while sent in self._used:
+            sent = _derived(sent)
         self._used.add(sent)
         self._unanswered.setdefault(stored, []).append(sent)
         return sent
@@ -61,6 +68,10 @@ class _CallIds:
     def for_result(self, stored: str) -> str:
         waiting = self._unanswered.get(stored)
         return waiting.pop(0) if waiting else stored
+
+
+def _derived(call_id: str) -> str:
+    return "call_" + sha256(ascii(call_id).encode()).hexdigest()[:24]
 
 
 def _user_blocks(message: Message, rules: Rules, ids: _CallIds) -> Iterator[Block]:

@@ -2,54 +2,38 @@
 
 import json
 from collections.abc import Iterable
-from typing import TypeAlias
 from uuid import uuid4
 
-from attrs import define, evolve
+from attrs import evolve
 
-from host_core import Message, ModelReply, Text, Thinking, ToolCall, Usage
-
-
-@define
-class RawCall:
-    """A call as it was streamed. Any part of it may be missing."""
-
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
+from host_core import Message, ModelReply, Text, ToolCall
 
 
-Part: TypeAlias = Text | Thinking | RawCall
-
-
-def reply_of(parts: Iterable[Part], usage: Usage, *, truncated: bool) -> ModelReply:
-    kept = [part for part in parts if part != Text("")]
-    if truncated and kept and isinstance(kept[-1], RawCall) and not kept[-1].arguments.strip():
-        kept.pop()  # Cut off before its arguments, it would pass for a call that takes none.
-    content = tuple(_parsed(part) if isinstance(part, RawCall) else part for part in kept)
-    return ModelReply(content, usage=usage, truncated=truncated)
-
-
-def with_unique_ids(reply: ModelReply, history: Iterable[Message]) -> ModelReply:
-    """Some servers give their calls no ids, and some count from zero in every round."""
-    blocks = (block for message in history for block in message.content)
-    taken = {block.id for block in blocks if isinstance(block, ToolCall)}
-    content = []
-    for block in reply.content:
+def finished(reply: ModelReply, history: Iterable[Message]) -> ModelReply:
+    content = [block for block in reply.content if block != Text("")]
+    if reply.truncated and content and isinstance(content[-1], ToolCall) and _is_bare(content[-1]):
+        content.pop()  # Cut off before its arguments, it would pass for a call that takes none.
+    earlier = (block for message in history for block in message.content)
+    taken = {block.id for block in earlier if isinstance(block, ToolCall)}
+    for index, block in enumerate(content):
         if isinstance(block, ToolCall):
-            if not block.id or block.id in taken:
-                block = evolve(block, id=f"call_{uuid4().hex}")
-            taken.add(block.id)
-        content.append(block)
+            # Some servers give their calls no ids, and some count from zero in every round.
+            call_id = block.id if block.id and block.id not in taken else f"call_{uuid4().hex}"
+            taken.add(call_id)
+            content[index] = evolve(_parsed(block), id=call_id)
     return evolve(reply, content=tuple(content))
 
 
-def _parsed(call: RawCall) -> ToolCall:
+def _is_bare(call: ToolCall) -> bool:
+    return call.unparsed is not None and not call.unparsed.strip()
+
+
+def _parsed(call: ToolCall) -> ToolCall:
+    if call.unparsed is None:
+        return call
     try:
-        arguments = json.loads(call.arguments.strip() or "{}")
+        arguments = json.loads(call.unparsed.strip() or "{}")
         json.dumps(arguments, allow_nan=False)  # Python reads NaN and Infinity, which JSON lacks.
     except (ValueError, RecursionError):
-        arguments = None
-    if isinstance(arguments, dict):
-        return ToolCall(call.id, call.name, arguments)
-    return ToolCall(call.id, call.name, unparsed=call.arguments)
+        return call
+    return evolve(call, arguments=arguments, unparsed=None) if isinstance(arguments, dict) else call

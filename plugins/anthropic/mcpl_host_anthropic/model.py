@@ -8,11 +8,7 @@ from typing import Any
 from anthropic import AsyncAnthropic, AsyncStream
 
 from host_core import Model, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import (
-    ResilientModel,
-    check_settings,
-    find_key,
-)
+from host_core.providers import ResilientModel, checked_settings
 from mcpl_host_anthropic.errors import model_error
 from mcpl_host_anthropic.reply import read_reply
 from mcpl_host_anthropic.request import RULES, write_request
@@ -20,15 +16,19 @@ from mcpl_host_anthropic.request import RULES, write_request
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
-    check_settings(settings, {"model", "stream", "system", "messages", "tools"})
-    key = find_key(settings, "ANTHROPIC_API_KEY")
+    settings = checked_settings(
+        settings,
+        key_variable="ANTHROPIC_API_KEY",
+        reserved_options={"model", "stream", "system", "messages", "tools"},
+    )
     async with AsyncAnthropic(
-        api_key=key or "none",  # Given no key, the SDK would go looking for one.
+        api_key=settings.api_key or "none",  # Given no key, the SDK would go looking for one.
         base_url=settings.base_url or None,
         max_retries=0,
         timeout=None,  # The kernel limits the whole round.
     ) as client:
-        yield ResilientModel(partial(_send, client, settings), model_error, RULES, key)
+        send = partial(_send, client, settings)
+        yield ResilientModel(send=send, explain=model_error, rules=RULES, key=settings.api_key)
 
 
 async def _send(

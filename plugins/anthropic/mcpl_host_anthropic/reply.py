@@ -7,8 +7,7 @@ import json
 from collections.abc import AsyncIterable, Iterable, Iterator
 from typing import Any
 
-from host_core import ModelError, ModelReply, Text, Thinking, Usage
-from host_core.providers import RawCall, reply_of
+from host_core import ModelError, ModelReply, Text, Thinking, ToolCall, Usage
 
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 
@@ -37,7 +36,8 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
         raise ModelError("The model's context filled up before its reply ended.", "context")
     if stop_reason in ("refusal", "schema_enforcement_failed"):
         raise ModelError(f"The model's API stopped the reply: {stop_reason}.")
-    return reply_of(_parts(blocks.values()), _usage(counts), truncated=stop_reason == "max_tokens")
+    content = tuple(_parts(blocks.values()))
+    return ModelReply(content, usage=_usage(counts), truncated=stop_reason == "max_tokens")
 
 
 def _grow(block: dict[str, Any], delta: dict[str, Any]) -> None:
@@ -46,7 +46,7 @@ def _grow(block: dict[str, Any], delta: dict[str, Any]) -> None:
             block[field] = (block.get(field) or "") + delta[field]
 
 
-def _parts(blocks: Iterable[dict[str, Any]]) -> Iterator[Text | Thinking | RawCall]:
+def _parts(blocks: Iterable[dict[str, Any]]) -> Iterator[Text | Thinking | ToolCall]:
     for block in blocks:
         match block["type"]:
             case "text":
@@ -57,7 +57,7 @@ def _parts(blocks: Iterable[dict[str, Any]]) -> Iterator[Text | Thinking | RawCa
                 # Some compatible servers send the whole input with the start of the block.
                 whole = json.dumps(block["input"]) if block.get("input") else ""
                 arguments = block.get("partial_json", whole)
-                yield RawCall(block.get("id") or "", block.get("name") or "", arguments)
+                yield ToolCall(block.get("id") or "", block.get("name") or "", unparsed=arguments)
 
 
 def _counts(holder: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from host_core import (
     ToolResult,
     ToolSpec,
 )
-from host_core.providers import Rules, object_schema, with_options
+from host_core.providers import Rules, with_options
 
 
 def _is_signed(thinking: Thinking) -> bool:
@@ -75,8 +75,7 @@ def _may_think(messages: Sequence[Message]) -> bool:
 
 
 def _tool(tool: ToolSpec) -> dict[str, Any]:
-    schema = object_schema(tool.input_schema)
-    return {"name": tool.name, "description": tool.description, "input_schema": schema}
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
 
 
 def _message(message: Message) -> dict[str, Any]:

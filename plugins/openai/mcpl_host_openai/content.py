@@ -4,15 +4,13 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from host_core import Block, Image, Text, ToolCall, ToolResult, ToolSpec
-from host_core.providers import object_schema
+from host_core import Block, Image, Text, ToolCall, ToolResult, ToolSpec, Usage
 
 MAX_IMAGE_BASE64_BYTES = 20 * 2**20
 
 
 def function_of(tool: ToolSpec) -> dict[str, Any]:
-    parameters = object_schema(tool.input_schema)
-    return {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
 
 
 def invocation_of(call: ToolCall) -> dict[str, Any]:
@@ -31,6 +29,16 @@ def text_of(blocks: Iterable[Block]) -> str:
 
 def images_of(blocks: Iterable[Block]) -> list[Image]:
     return [block for block in blocks if isinstance(block, Image)]
+
+
+def usage_of(counts: dict[str, Any], input_field: str, output_field: str) -> Usage:
+    details = counts.get(f"{input_field}_details") or {}
+    return Usage(
+        input_tokens=counts.get(input_field) or 0,
+        output_tokens=counts.get(output_field) or 0,
+        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
+    )
 
 
 def data_url(image: Image) -> str:

@@ -8,11 +8,7 @@ from attrs import define, evolve
 from openai import APIError, AsyncOpenAI, AsyncStream
 
 from host_core import Model, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import (
-    ResilientModel,
-    check_settings,
-    find_key,
-)
+from host_core.providers import ResilientModel, checked_settings
 from mcpl_host_openai.chat import CHAT
 from mcpl_host_openai.dialect import Dialect
 from mcpl_host_openai.errors import model_error
@@ -21,17 +17,21 @@ from mcpl_host_openai.responses import RESPONSES
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
-    check_settings(settings, {"model", "stream", "instructions", "messages", "input", "tools"})
-    key = find_key(settings, "OPENAI_API_KEY")
+    settings = checked_settings(
+        settings,
+        key_variable="OPENAI_API_KEY",
+        reserved_options={"model", "stream", "instructions", "messages", "input", "tools"},
+    )
     async with AsyncOpenAI(
-        api_key=key or "none",  # Given no key, the SDK would go looking for one.
+        api_key=settings.api_key or "none",  # Given no key, the SDK would go looking for one.
         base_url=settings.base_url or None,
         max_retries=0,
         timeout=None,  # The kernel limits the whole round.
     ) as client:
         dialect = CHAT if settings.base_url else RESPONSES
+        send = _Sender(client, dialect, settings).send
         yield ResilientModel(
-            _Sender(client, dialect, settings).send, model_error, dialect.rules, key
+            send=send, explain=model_error, rules=dialect.rules, key=settings.api_key
         )
 
 

@@ -1,8 +1,16 @@
 import pytest
 
 from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
+from host_core.providers._testing import mock_api, request_of
+from mcpl_host_openai import mcpl_models
 
 HI = [Text("Hi")]
+
+
+@pytest.fixture
+def api():
+    with mock_api(*mcpl_models(), [delta(content="ok"), finish("stop")], "/v1") as api:
+        yield api
 
 
 def delta(**fields):
@@ -17,7 +25,7 @@ def finish(reason):
     return {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
 
 
-async def test_a_streamed_round_is_put_together(api, ask):
+async def test_a_streamed_round_is_put_together(api):
     usage = {"prompt_tokens": 120, "completion_tokens": 9}
     api.will_stream(
         delta(role="assistant", content=None),
@@ -28,18 +36,18 @@ async def test_a_streamed_round_is_put_together(api, ask):
         fragment('"sky"}', index=0),
         finish("tool_calls"),
         {"choices": [], "usage": usage | {"prompt_tokens_details": {"cached_tokens": 100}}},
-        "[DONE]",
+        "data: [DONE]",
     )
-    assert await ask() == ModelReply(
+    assert await api.ask() == ModelReply(
         (Text("One moment."), ToolCall("a", "look", {"at": "sky"}), ToolCall("b", "wait", {})),
         usage=Usage(input_tokens=120, output_tokens=9, cache_read_tokens=100),
     )
     assert api.body["stream_options"] == {"include_usage": True}
 
 
-async def test_images_in_results_follow_all_the_tool_messages(api, ask):
+async def test_images_in_results_follow_all_the_tool_messages(api):
     image = Image("image/gif", "R0lGODlh")
-    await ask(
+    await api.ask(
         [Text("One"), Text("Two")],
         [Text("Wait"), ToolCall("a", "look", {"at": "sky"}), ToolCall("b", "look")],
         [ToolResult("a", (image,)), ToolResult("b", (Text("Dark"),), is_error=True), Text("Well?")],
@@ -54,7 +62,10 @@ async def test_images_in_results_follow_all_the_tool_messages(api, ask):
         {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODlh"}},
         {"type": "text", "text": "Well?"},
     ]
+    schema = {"type": "object", "properties": {}}
+    function = {"name": "look", "description": "Looks.", "parameters": schema}
     assert api.path == "/v1/chat/completions"
+    assert api.body["tools"] == [{"type": "function", "function": function}]
     assert api.body["messages"] == [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "One\nTwo"},
@@ -91,42 +102,30 @@ async def test_images_in_results_follow_all_the_tool_messages(api, ask):
         pytest.param([fragment({"n": n}, "look") for n in (1, 2)], id="arguments as objects"),
     ],
 )
-async def test_calls_are_told_apart(api, ask, fragments):
+async def test_calls_are_told_apart(api, fragments):
     api.will_stream(*fragments, finish("stop"))
-    first, second = (await ask()).content
+    first, second = (await api.ask()).content
     assert [(c.name, c.arguments) for c in (first, second)] == [("look", {"n": n}) for n in (1, 2)]
     assert "" != first.id != second.id != ""
 
 
-async def test_an_id_from_an_earlier_round_is_replaced(api, ask):
-    api.will_stream(fragment("{}", "look", id="0"), finish("tool_calls"))
-    reply = await ask(HI, [ToolCall("0", "look")], [ToolResult("0", (Text("done"),))])
-    assert reply.content[0].id not in ("", "0")
-
-
-@pytest.mark.parametrize("arguments", ['{"at": "sk', "[1]", '{"at": NaN}'])
-async def test_arguments_that_are_no_json_object_stay_unparsed(api, ask, arguments):
-    api.will_stream(fragment(arguments, "look", id="a"), finish("length"))
-    assert await ask() == ModelReply((ToolCall("a", "look", unparsed=arguments),), truncated=True)
-
-
-async def test_a_call_cut_off_before_its_arguments_is_dropped(api, ask):
+async def test_a_call_cut_off_before_its_arguments_is_dropped(api):
     api.will_stream(delta(content="Wait"), fragment("", "look", id="a"), finish("length"))
-    assert await ask() == ModelReply((Text("Wait"),), truncated=True)
+    assert await api.ask() == ModelReply((Text("Wait"),), truncated=True)
 
 
 @pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
-async def test_reasoning_is_thinking_and_goes_back_under_its_field(api, ask, field):
+async def test_reasoning_is_thinking_and_goes_back_under_its_field(api, field):
     api.will_stream(
         delta(**{field: "Let me "}), delta(**{field: "see."}, content="Yes"), finish("stop")
     )
-    thinking, text = (await ask()).content
+    thinking, text = (await api.ask()).content
     assert (type(thinking), text) == (Thinking, Text("Yes"))
-    await ask(HI, [thinking, text], HI)
+    await api.ask(HI, [thinking, text], HI)
     assert api.body["messages"][2] == {"role": "assistant", "content": "Yes", field: "Let me see."}
 
 
-async def test_reasoning_details_go_back_whole(api, ask):
+async def test_reasoning_details_go_back_whole(api):
     piece = {"type": "reasoning.text", "index": 0}
     sealed = [{"type": "reasoning.encrypted", "index": 0, "data": data} for data in "ab"]
     api.will_stream(
@@ -135,30 +134,30 @@ async def test_reasoning_details_go_back_whole(api, ask):
         delta(reasoning_details=[piece | {"signature": "sig"}, *sealed], content="Yes"),
         finish("stop"),
     )
-    await ask(HI, (await ask()).content, HI)
+    await api.ask(HI, (await api.ask()).content, HI)
     whole = piece | {"text": "Let me see.", "signature": "sig"}
     assert api.body["messages"][2]["reasoning_details"] == [whole, *sealed]
 
 
-async def test_a_server_that_wants_max_completion_tokens_gets_it(api, open_model, request_of):
+async def test_a_server_that_wants_max_completion_tokens_gets_it(api):
     api.will_fail(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
-    async with open_model() as model:
+    async with api.open_model() as model:
         await model.respond(request_of())
         await model.respond(request_of())
     limits = [(body.get("max_tokens"), body.get("max_completion_tokens")) for body in api.bodies]
     assert limits == [(4000, None), (None, 4000), (None, 4000)]
 
 
-async def test_a_complaint_about_both_limits_is_answered_once(api, failure):
+async def test_a_complaint_about_both_limits_is_answered_once(api):
     for _ in range(2):
         api.will_fail(400, "max_tokens or max_completion_tokens is too large for the context size")
-    assert (await failure()).kind == "context"
+    assert (await api.failure()).kind == "context"
 
 
 @pytest.mark.parametrize("end", ["cleanly", "abruptly"])
-async def test_a_stream_without_a_finish_reason_is_transient(api, failure, end):
+async def test_a_stream_without_a_finish_reason_is_transient(api, end):
     api.will_stream(delta(content="Hello"), fragment("{", "look", id="a"), end=end)
-    assert (await failure()).kind == "transient"
+    assert (await api.failure()).kind == "transient"
 
 
 @pytest.mark.parametrize(
@@ -172,6 +171,33 @@ async def test_a_stream_without_a_finish_reason_is_transient(api, failure, end):
         ({"error": {"code": 400, "message": "Exceeds the context size"}}, "context"),
     ],
 )
-async def test_a_failure_in_the_stream_is_classified(api, failure, last, kind):
-    api.will_stream(delta(content="Hello"), last, "[DONE]")
-    assert (await failure()).kind == kind
+async def test_a_failure_in_the_stream_is_classified(api, last, kind):
+    api.will_stream(delta(content="Hello"), last, "data: [DONE]")
+    assert (await api.failure()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "fields", "kind"),
+    [
+        (400, "too much", {"code": "context_length_exceeded"}, "context"),
+        (400, "This model's maximum context length is 4096 tokens", {}, "context"),
+        (400, "the request exceeds the available context size", {}, "context"),
+        (500, "Context size has been exceeded.", {}, "context"),
+        (429, "You exceeded your current quota", {"code": "insufficient_quota"}, "fatal"),
+        (429, "no", {"code": "project_spend_limit_exceeded"}, "fatal"),
+    ],
+)
+async def test_the_wording_of_an_error_is_understood(api, status, message, fields, kind):
+    api.will_fail(status, message, **fields)
+    assert (await api.failure()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("complaint", "culprit"),
+    [("property 'reasoning' is unsupported", "Hmm"), ("not a multimodal model", "R0lGODlh")],
+)
+async def test_what_the_server_complains_of_is_left_out(api, complaint, culprit):
+    api.will_fail(400, complaint)
+    thinking = Thinking("openai", {"message_fields": {"reasoning": "Hmm"}})
+    await api.ask([Image("image/gif", "R0lGODlh")], [thinking, Text("Hello")], HI)
+    assert [culprit in str(body) for body in api.bodies] == [True, False]

@@ -7,8 +7,10 @@ import json
 from collections.abc import AsyncIterable
 from typing import Any
 
-from host_core import ModelError, ModelReply, Text, Thinking, Usage
-from host_core.providers import RawCall, reply_of
+from attrs import define
+
+from host_core import ModelError, ModelReply, Text, Thinking, ToolCall
+from mcpl_host_openai.content import usage_of
 
 _UNFINISHED = (None, "error", "abort", "insufficient_system_resource")
 
@@ -34,8 +36,9 @@ async def read_reply(chunks: AsyncIterable[dict[str, Any]]) -> ModelReply:
         raise ModelError("The model's reply was cut short.", "transient")
     if finish_reason == "content_filter":
         raise ModelError("The model's API stopped the reply: content_filter.")
-    parts: list[Text | Thinking | RawCall] = [*reasoning.blocks(), Text(text), *calls.in_order]
-    return reply_of(parts, _usage(counts), truncated=finish_reason == "length")
+    content: list[Text | Thinking | ToolCall] = [*reasoning.blocks(), Text(text), *calls.blocks()]
+    usage = usage_of(counts, "prompt_tokens", "completion_tokens")
+    return ModelReply(tuple(content), usage=usage, truncated=finish_reason == "length")
 
 
 class _Reasoning:
@@ -71,17 +74,24 @@ def _extend(detail: dict[str, Any], fragment: dict[str, Any]) -> None:
             detail[key] = (detail.get(key) or "") + value if key in ("text", "summary") else value
 
 
+@define
+class _Call:
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
 class _Calls:
     """Joins fragments into calls, though indexes and ids may be missing or repeated."""
 
     def __init__(self) -> None:
-        self.in_order: list[RawCall] = []
-        self._open: dict[int | None, RawCall] = {}
+        self._in_order: list[_Call] = []
+        self._open: dict[int | None, _Call] = {}
 
     def add(self, fragment: dict[str, Any]) -> None:
         function = fragment.get("function") or {}
         arguments = function.get("arguments") or ""
-        piece = RawCall(
+        piece = _Call(
             fragment.get("id") or "",
             function.get("name") or "",
             arguments if isinstance(arguments, str) else json.dumps(arguments),
@@ -89,16 +99,19 @@ class _Calls:
         index = fragment.get("index")
         call = self._open.get(index)
         if call is None or _starts_another(piece, call):
-            call = RawCall()
-            self.in_order.append(call)
+            call = _Call()
+            self._in_order.append(call)
         # A fragment without an index belongs to the call that was last written to.
         self._open[index] = self._open[None] = call
         call.id = call.id or piece.id
         call.name = call.name or piece.name
         call.arguments += piece.arguments
 
+    def blocks(self) -> list[ToolCall]:
+        return [ToolCall(call.id, call.name, unparsed=call.arguments) for call in self._in_order]
 
-def _starts_another(piece: RawCall, call: RawCall) -> bool:
+
+def _starts_another(piece: _Call, call: _Call) -> bool:
     if not (piece.name and call.name):
         return False
     if piece.name != call.name or piece.id not in ("", call.id):
@@ -114,13 +127,3 @@ def _is_json(text: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _usage(counts: dict[str, Any]) -> Usage:
-    details = counts.get("prompt_tokens_details") or {}
-    return Usage(
-        input_tokens=counts.get("prompt_tokens") or 0,
-        output_tokens=counts.get("completion_tokens") or 0,
-        cache_read_tokens=details.get("cached_tokens") or 0,
-        cache_write_tokens=details.get("cache_write_tokens") or 0,
-    )

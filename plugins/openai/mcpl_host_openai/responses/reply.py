@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterable, Iterator
 from typing import Any
 
-from host_core import ModelError, ModelReply, Text, Thinking, Usage
-from host_core.providers import RawCall, reply_of
+from host_core import ModelError, ModelReply, Text, Thinking, ToolCall
+from mcpl_host_openai.content import usage_of
 from mcpl_host_openai.errors import reported
 
 
@@ -28,10 +28,11 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
     if response.get("status") == "incomplete" and not truncated:
         raise ModelError(f"The model's API stopped the reply: {reason}.")
     parts = [part for item in items or response.get("output") or [] for part in _parts(item)]
-    return reply_of(parts, _usage(response.get("usage") or {}), truncated=truncated)
+    usage = usage_of(response.get("usage") or {}, "input_tokens", "output_tokens")
+    return ModelReply(tuple(parts), usage=usage, truncated=truncated)
 
 
-def _parts(item: dict[str, Any]) -> Iterator[Text | Thinking | RawCall]:
+def _parts(item: dict[str, Any]) -> Iterator[Text | Thinking | ToolCall]:
     match item["type"]:
         case "reasoning":
             # The API refuses some of the fields that it wrote, such as `status`.
@@ -43,14 +44,5 @@ def _parts(item: dict[str, Any]) -> Iterator[Text | Thinking | RawCall]:
                 yield Thinking("openai", {"phase": phase})
             yield Text("".join(p.get("text") or p.get("refusal") or "" for p in item["content"]))
         case "function_call":
-            yield RawCall(item.get("call_id") or "", item["name"], item.get("arguments") or "")
-
-
-def _usage(counts: dict[str, Any]) -> Usage:
-    details = counts.get("input_tokens_details") or {}
-    return Usage(
-        input_tokens=counts.get("input_tokens") or 0,
-        output_tokens=counts.get("output_tokens") or 0,
-        cache_read_tokens=details.get("cached_tokens") or 0,
-        cache_write_tokens=details.get("cache_write_tokens") or 0,
-    )
+            arguments = item.get("arguments") or ""
+            yield ToolCall(item.get("call_id") or "", item["name"], unparsed=arguments)

@@ -1,11 +1,19 @@
 import pytest
 
 from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
+from host_core.providers._testing import mock_api
+from mcpl_host_anthropic import mcpl_models
 
 HI = [Text("Hi")]
 DONE = (Text("done"),)
 SIGNED = {"type": "thinking", "thinking": "Let me see.", "signature": "sig"}
 REDACTED = {"type": "redacted_thinking", "data": "opaque"}
+
+
+@pytest.fixture
+def api():
+    with mock_api(*mcpl_models(), [*text(0, "ok"), *stop("end_turn")]) as api:
+        yield api
 
 
 def block(index, start, *deltas):
@@ -33,7 +41,7 @@ def stop(reason, **usage):
     ]
 
 
-async def test_a_streamed_round_is_put_together(api, ask):
+async def test_a_streamed_round_is_put_together(api):
     usage = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 20}
     api.will_stream(
         {"type": "message_start", "message": {"usage": usage | {"output_tokens": 1}}},
@@ -51,7 +59,7 @@ async def test_a_streamed_round_is_put_together(api, ask):
         *call(4, "b", ""),
         *stop("tool_use", output_tokens=9, input_tokens=None),
     )
-    assert await ask() == ModelReply(
+    assert await api.ask() == ModelReply(
         (
             Thinking("anthropic", SIGNED),
             Thinking("anthropic", REDACTED),
@@ -65,10 +73,10 @@ async def test_a_streamed_round_is_put_together(api, ask):
     )
 
 
-async def test_a_conversation_is_sent_with_four_cache_breakpoints(api, ask):
+async def test_a_conversation_is_sent_with_four_cache_breakpoints(api):
     image = Image("image/gif", "R0lGODlh")
     thoughts = [Thinking("anthropic", SIGNED), Thinking("anthropic", REDACTED)]
-    await ask(
+    await api.ask(
         HI,
         [Text("Hello")],
         [image],
@@ -97,24 +105,22 @@ async def test_a_conversation_is_sent_with_four_cache_breakpoints(api, ask):
     ]
 
 
-async def test_the_cache_control_option_applies_to_the_breakpoints(api, settings, ask):
+async def test_the_cache_control_option_applies_to_the_breakpoints(api):
     marker = {"type": "ephemeral", "ttl": "1h"}
-    settings["options"] = {"cache_control": marker}
-    await ask()
+    api.settings["options"] = {"cache_control": marker}
+    await api.ask()
     assert api.body["system"][0]["cache_control"] == marker
     assert "cache_control" not in api.body
 
 
-async def test_unsigned_thinking_is_not_sent_back(api, ask):
-    await ask(HI, [Thinking("anthropic", SIGNED | {"signature": ""}), Text("Hello")], HI)
+async def test_unsigned_thinking_is_not_sent_back(api):
+    await api.ask(HI, [Thinking("anthropic", SIGNED | {"signature": ""}), Text("Hello")], HI)
     assert api.body["messages"][1]["content"] == [{"type": "text", "text": "Hello"}]
 
 
 @pytest.mark.parametrize(("author", "may_think"), [("anthropic", True), ("another", False)])
-async def test_thinking_on_a_budget_waits_for_a_loop_begun_without_it(
-    api, settings, ask, author, may_think
-):
-    settings["options"] = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+async def test_thinking_on_a_budget_waits_for_a_loop_begun_without_it(api, author, may_think):
+    api.settings["options"] = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
     loop = [
         HI,
         [Thinking(author, SIGNED), ToolCall("a", "look")],
@@ -122,38 +128,15 @@ async def test_thinking_on_a_budget_waits_for_a_loop_begun_without_it(
         [ToolCall("b", "look")],
         [ToolResult("b", DONE)],
     ]
-    await ask(*loop)
+    await api.ask(*loop)
     assert ("thinking" in api.body) == may_think
-    await ask(*loop, [Text("Found it")], HI)
+    await api.ask(*loop, [Text("Found it")], HI)
     assert "thinking" in api.body
 
 
-@pytest.mark.parametrize("arguments", ['{"at": "sk', "[1]", '{"at": NaN}'])
-async def test_arguments_that_are_no_json_object_stay_unparsed(api, ask, arguments):
-    api.will_stream(*call(0, "a", arguments), *stop("max_tokens"))
-    call_cut_off = ToolCall("a", "look", unparsed=arguments)
-    assert await ask() == ModelReply((call_cut_off,), truncated=True)
-
-
-async def test_a_call_cut_off_before_its_arguments_is_dropped(api, ask):
+async def test_a_call_cut_off_before_its_arguments_is_dropped(api):
     api.will_stream(*text(0, "Wait"), *call(1, "a"), *stop("max_tokens"))
-    assert await ask() == ModelReply((Text("Wait"),), truncated=True)
-
-
-async def test_missing_and_repeated_ids_are_replaced(api, ask):
-    api.will_stream(
-        *call(0, "old"), *call(1, "new"), *call(2, "new"), *call(3, None), *stop("tool_use")
-    )
-    reply = await ask(HI, [ToolCall("old", "look")], [ToolResult("old", DONE)])
-    ids = [each.id for each in reply.content]
-    assert ids[1] == "new"
-    assert len(set(ids) - {"old", ""}) == 4
-
-
-@pytest.mark.parametrize("end", ["cleanly", "abruptly"])
-async def test_a_stream_without_message_stop_is_transient(api, failure, end):
-    api.will_stream(*text(0, "Hello"), stop("end_turn")[0], end=end)
-    assert (await failure()).kind == "transient"
+    assert await api.ask() == ModelReply((Text("Wait"),), truncated=True)
 
 
 @pytest.mark.parametrize(
@@ -164,15 +147,41 @@ async def test_a_stream_without_message_stop_is_transient(api, failure, end):
         ("invalid_request_error", "fatal"),
     ],
 )
-async def test_an_error_in_the_stream_is_classified(api, failure, error_type, kind):
+async def test_an_error_in_the_stream_is_classified(api, error_type, kind):
     error = {"type": "error", "error": {"type": error_type, "message": "Sorry"}}
     api.will_stream(*text(0, "Hello"), error)
-    assert (await failure()).kind == kind
+    assert (await api.failure()).kind == kind
 
 
 @pytest.mark.parametrize(
     ("reason", "kind"), [("refusal", "fatal"), ("model_context_window_exceeded", "context")]
 )
-async def test_a_reply_that_the_api_stopped_is_not_returned(api, failure, reason, kind):
+async def test_a_reply_that_the_api_stopped_is_not_returned(api, reason, kind):
     api.will_stream(*text(0, "Hello"), *stop(reason))
-    assert (await failure()).kind == kind
+    assert (await api.failure()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "fields", "kind"),
+    [
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", {}, "context"),
+        (400, "input length and `max_tokens` exceed context limit", {}, "context"),
+        (400, "Your credit balance is too low", {}, "fatal"),
+        (429, "no", {"details": {"error_code": "enforced_spend_limit_reached"}}, "fatal"),
+    ],
+)
+async def test_the_wording_of_an_error_is_understood(api, status, message, fields, kind):
+    api.will_fail(status, message, **fields)
+    assert (await api.failure()).kind == kind
+
+
+async def test_thinking_whose_signature_is_refused_is_left_out(api):
+    api.will_fail(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
+    await api.ask(HI, [Thinking("anthropic", SIGNED), Text("Hello")], HI)
+    assert [SIGNED in body["messages"][1]["content"] for body in api.bodies] == [True, False]
+
+
+async def test_an_image_may_have_5_mib_of_base64(api):
+    largest = "R0lGODlh".ljust(5 * 2**20, "A")
+    await api.ask([Image("image/gif", largest), Image("image/gif", largest + "AAAA")])
+    assert [block["type"] for block in api.body["messages"][0]["content"]] == ["image", "text"]
