@@ -64,7 +64,7 @@ class StandInServer(anyio.AsyncContextManagerMixin):
         self._transport = transport
         self._numbers = itertools.count(1)
         self._changed = Signal()
-        self._connection: tuple[Peer, Link] | None = None
+        self._connection: Peer | None = None
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
@@ -142,18 +142,18 @@ class StandInServer(anyio.AsyncContextManagerMixin):
 
     async def request(self, method: str, params: object) -> Any:
         """Raises `RpcError` if the host refuses."""
-        return await self._connected[0].request(method, params, PATIENCE_SECONDS)
+        return await self._connected.request(method, params, PATIENCE_SECONDS)
 
     def notify(self, method: str, params: object = None) -> None:
-        self._connected[0].notify(method, params)
+        self._connected.notify(method, params)
 
-    async def write(self, frame: bytes) -> None:
+    def write(self, frame: bytes) -> None:
         """Sends these bytes as one frame, whatever they are."""
-        await self._connected[1].send([frame])
+        self._connected.enqueue(frame)
 
     def disconnect(self) -> None:
         """The host will connect again."""
-        self._connected[0].drop("the stand-in hung up")
+        self._connected.drop("the stand-in hung up")
 
     def answer(self, method: str, params: Json) -> Any:
         """The answer that this server gives unless `on` has another."""
@@ -193,14 +193,14 @@ class StandInServer(anyio.AsyncContextManagerMixin):
         raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
 
     @property
-    def _connected(self) -> tuple[Peer, Link]:
+    def _connected(self) -> Peer:
         if self._connection is None:
             raise NotSent(f"no host has connected to {self.id}")
         return self._connection
 
     async def _serve(self, link: Link) -> None:
         peer = Peer(link, self._handle, logging.getLogger("mcpl_host.testing"))
-        self._connection, self._after_receipt = (peer, link), anyio.Event()
+        self._connection, self._after_receipt = peer, anyio.Event()
 
         async def register() -> None:
             await self._after_receipt.wait()

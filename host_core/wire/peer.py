@@ -124,6 +124,15 @@ class Peer:
         self._give_up(number, method, on_late)
         raise NoAnswer(f"no answer within {timeout:g} s")
 
+    def enqueue(self, frame: bytes) -> None:
+        if self._unsent_bytes > MAX_UNSENT_BYTES:
+            self.drop("it stopped reading")
+        if self.lost or self._finishing:
+            raise NotSent(self.lost or "the host is stopping")
+        self._unsent.append(frame)
+        self._unsent_bytes += len(frame)
+        self._changed.fire()
+
     def _give_up(self, number: int, method: str, on_late: OnAnswer | None) -> None:
         if self._awaited.pop(number, None) is None:
             return
@@ -136,17 +145,11 @@ class Peer:
                 self.notify("notifications/cancelled", {"requestId": number})
 
     def _send(self, frame: dict[str, Any]) -> None:
-        if self._unsent_bytes > MAX_UNSENT_BYTES:
-            self.drop("it stopped reading")
-        if self.lost or self._finishing:
-            raise NotSent(self.lost or "the host is stopping")
         try:
             data = json.dumps({"jsonrpc": "2.0"} | frame, allow_nan=False).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise NotSent(f"it cannot be written as JSON: {error}") from None
-        self._unsent.append(data)
-        self._unsent_bytes += len(data)
-        self._changed.fire()
+        self.enqueue(data)
 
     async def _write(self) -> None:
         try:

@@ -1,0 +1,135 @@
+import json
+import logging
+
+import pytest
+from websockets.asyncio.server import serve
+
+from host_core import MessageReceived, ServerConnected, ServerLost
+from host_core.testing import RpcError, StandInServer, call, channel, reply
+from support import Gate, reconnect, results
+
+
+@pytest.fixture(params=["stdio", "tcp", "ws"])
+def server(request):
+    return StandInServer(
+        "s", [channel("c")], tools={"read": "é" * 200_000}, transport=request.param
+    )
+
+
+def frame(method, params):
+    return json.dumps({"jsonrpc": "2.0", "method": method, "params": params}).encode()
+
+
+async def test_a_conversation_before_and_after_a_lost_connection(rig, server):
+    await rig.start(server)
+    await rig.turn(server, "c", reply(call("s--read")), "one")
+    await reconnect(rig, server)
+    await rig.turn(server, "c", "two")
+    assert results(rig) == ["é" * 200_000]
+    assert server.posts == [("c", "one"), ("c", "two")]
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [b"Server started", b"\xff\xfe{", b"[1]", b'{"id": [], "result": 1}', b"[" * 50_000],
+    ids=["banner", "not UTF-8", "no object", "odd id", "deep"],
+)
+async def test_a_line_that_is_no_frame_is_skipped(rig, chat, junk):
+    await rig.start(chat)
+    chat.write(junk)
+    await rig.turn(chat, "a", "x")
+    assert (chat.posts, rig.events(ServerLost)) == ([("a", "x")], [])
+
+
+async def test_a_skipped_line_is_logged_as_text(rig, chat, caplog):
+    caplog.set_level(logging.INFO)
+    await rig.start(chat)
+    chat.write(b"\x1b[2J100%s ready")
+    await chat.catch_up()
+    assert "\\x1b[2J100%s ready" in caplog.text
+
+
+async def test_half_an_emoji_costs_only_itself(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a", text="cut \ud83d off, whole \U0001f600, nul \0.")
+    assert "cut \ufffd off, whole \U0001f600, nul \0." in rig.model.seen()
+
+
+async def test_frames_take_effect_in_the_order_they_arrive(rig, chat):
+    await rig.start(chat)
+    frames = []
+    for number in range(50):
+        message = chat.message("new", str(number), tags=["chat:ambient"])
+        frames += [
+            frame("channels/changed", {"added": [channel("new")]}),
+            frame("channels/incoming", {"messages": [message]}),
+            frame("channels/changed", {"removed": ["new"]}),
+        ]
+    chat.write(b"\n".join(frames))
+    await rig.until(lambda: len(rig.events(MessageReceived)) == 50)
+    assert [int(event.message.text) for event in rig.events(MessageReceived)] == list(range(50))
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "code"),
+    [
+        ("no/such", {}, -32601),
+        ("inference/request", {}, -32002),
+        ("model/info", {}, -32002),
+        ("channels/incoming", {"messages": "hi"}, -32602),
+        ("channels/register", [1], -32602),
+        ("push/event", {"featureSet": "chat"}, -32602),
+    ],
+)
+async def test_every_request_is_answered(rig, chat, method, params, code):
+    await rig.start(chat)
+    with pytest.raises(RpcError) as caught:
+        await chat.request(method, params)
+    assert caught.value.code == code
+
+
+async def test_the_host_answers_a_server_that_has_not_yet_answered_it(rig, chat):
+    async def read(arguments):
+        return await chat.request("channels/list", {})
+
+    chat.tools["read"] = read
+    await rig.start(chat)
+    await rig.turn(chat, "a", reply(call("chat--read")))
+    assert [each["id"] for each in json.loads(results(rig)[0])["channels"]] == ["a", "b", "old"]
+
+
+async def test_a_server_that_is_absent_or_hangs_holds_up_no_other(rig, chat, other):
+    other.on["initialize"] = Gate()
+    other.settings["request_seconds"] = 0.05
+    await rig.start(chat, other, servers={"gone": {"command": ["./no-such-program"]}})
+    await rig.turn(chat, "a", "x")
+    reasons = {event.server_id: event.reason for event in rig.events(ServerLost)}
+    assert chat.posts == [("a", "x")]
+    assert "no-such-program" in reasons["gone"]
+    assert "handshake failed" in reasons["other"]
+
+
+async def test_a_frame_past_the_limit_drops_the_connection(rig, chat):
+    await rig.start(chat)
+    chat.write(b"x" * (33 << 20))
+    await rig.until(lambda: len(rig.events(ServerConnected)) == 2)
+    assert "larger than 32 MiB" in rig.events(ServerLost)[0].reason
+
+
+async def test_credentials_go_to_the_address_given_and_to_no_log(rig, caplog):
+    caplog.set_level(logging.DEBUG, "mcpl_host")
+    asked = []
+
+    def redirect(connection, request):
+        asked.append((request.path, request.headers["Authorization"]))
+        response = connection.respond(302, "")
+        response.headers["Location"] = "/elsewhere"
+        return response
+
+    async with serve(Gate(), "127.0.0.1", 0, process_request=redirect) as listener:
+        url = f"ws://127.0.0.1:{listener.sockets[0].getsockname()[1]}/?token=hunter2"
+        await rig.start(servers={"s": {"url": url, "headers": {"Authorization": "Bearer hunter3"}}})
+        await rig.stop()
+    assert set(asked) == {("/?token=hunter2", "Bearer hunter3")}
+    assert "302" in caplog.text
+    assert "hunter" not in caplog.text + str(rig.events(ServerLost))

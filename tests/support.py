@@ -1,0 +1,80 @@
+"""Shorthand that many tests share."""
+
+from types import SimpleNamespace
+
+import anyio
+
+from host_core import Destination, Place, ServerConnected, hookimpl
+from host_core.testing import call, reply
+
+A, B = Destination("chat", "a"), Destination("chat", "b")
+SEND_ROW = {"name": "send", "words": ["text"], "silences": True}
+
+
+def working(text=""):
+    """A round that says this and is followed by another."""
+    return reply(text, call("think", content="more to do"))
+
+
+def after(action, answer):
+    """A round that is given only once `action` has been awaited."""
+
+    async def line():
+        await action()
+        return answer
+
+    return line
+
+
+def routing(mode, **more):
+    return {"speech": {"routing": mode, **more}}
+
+
+def plugin(name="mine", /, **hooks):
+    """A plugin object with these functions as its hooks."""
+    return SimpleNamespace(name=name, **{hook: hookimpl(f) for hook, f in hooks.items()})
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+def notices(rig):
+    """What the host itself told the model, in the latest request."""
+    return [part.split("</host_notice>")[0] for part in rig.model.seen().split("<host_notice>")[1:]]
+
+
+def results(rig):
+    return [result.text for result in rig.model.results()]
+
+
+def place(channel_id, thread_id=None, audience=None):
+    return Place(Destination("chat", channel_id), thread_id, audience)
+
+
+async def reconnect(rig, server):
+    before = len(rig.events(ServerConnected))
+    server.disconnect()
+    await rig.until(lambda: len(rig.events(ServerConnected)) > before)
+    await server.catch_up()
+
+
+class Gate:
+    """Stops whoever passes it, until it is opened."""
+
+    def __init__(self):
+        self.reached, self.opened = anyio.Event(), anyio.Event()
+
+    async def __call__(self, *_):
+        self.reached.set()
+        await self.opened.wait()
+
+    def then(self, answer):
+        async def later(*_):
+            await self()
+            return answer
+
+        return later

@@ -1,0 +1,125 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from host_core import HostError, MessageReceived, TurnEnded
+from host_core.testing import Rig, call, reply
+from support import SEND_ROW, Gate, results, routing, working
+
+
+def store(rig):
+    return closing(sqlite3.connect(rig.folder / "data" / "history.sqlite3"))
+
+
+async def interrupt(rig, chat, gate, *lines, **tables):
+    """Stops the host when it reaches the gate, then starts another that plays these lines."""
+    await gate.reached.wait()
+    await rig.stop()
+    chat.on.clear()
+    rig.model.script.clear()
+    rig.model.will(*lines)
+    await rig.start(chat, **tables)
+    await rig.settle()
+
+
+async def test_a_message_is_on_disk_when_it_is_acknowledged(rig, chat):
+    await rig.start(chat)
+    with store(rig) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        for count in range(1, 20):
+            await chat.hear("a", "x", tags=["chat:ambient"])
+            assert db.execute("SELECT count(*) FROM messages").fetchone() == (count,)
+
+
+async def test_the_model_sees_the_same_past_after_a_restart(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a", reply("one", call("chat--read")), "two", text="Zoë")
+    await rig.stop()
+    await rig.start(chat)
+    await rig.turn(chat, "b")
+    before, now = (request.messages for request in rig.model.requests[-2:])
+    assert now[: len(before)] == before
+    assert chat.posts == [("a", "one"), ("a", "two")]
+
+
+async def test_a_repeated_delivery_has_no_effect_but_an_edit_is_no_repeat(rig, chat):
+    for _ in range(2):
+        await rig.start(chat)
+        assert (await chat.hear("a", "x", messageId="1"))["accepted"]
+        await chat.hear("b", "elsewhere", messageId="1")
+        await chat.hear("a", "edited", messageId="1", tags=["chat:edited"], timestamp="noon")
+        await chat.push("pushed", eventId="1")
+        await rig.settle()
+        await rig.stop()
+    heard = [event.message.text for event in rig.events(MessageReceived)]
+    assert heard == ["x", "elsewhere", "edited", "pushed"]
+
+
+async def test_a_turn_resumes_with_its_place_pin_holds_and_posted_words(rig, chat):
+    tables = {"send_tools": [SEND_ROW], **routing("hybrid")}
+    await rig.start(chat, **tables)
+    rig.model.will(reply(">>>b once", call("chat--send", text="sent", to="a")), gate := Gate())
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, working("once"), "pinned\n>>>a held", **tables)
+    assert (chat.posts, await rig.drafts()) == ([("b", "once"), ("b", "pinned")], ["held"])
+
+
+async def test_a_call_in_flight_is_not_made_again(rig, chat):
+    chat.tools["read"] = gate = Gate()
+    await rig.start(chat)
+    rig.model.will(reply("one", call("chat--read")))
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, "two")
+    assert "Outcome unknown" in results(rig)[0]
+    assert (len(chat.calls("read")), chat.posts) == (1, [("a", "one"), ("a", "two")])
+
+
+async def test_a_post_in_flight_becomes_a_draft_and_the_rest_of_its_round_goes_out(rig, chat):
+    chat.on["channels/publish"] = gate = Gate()
+    await rig.start(chat, **routing("explicit"))
+    rig.model.will(">>a one\n>>b two")
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, **routing("explicit"))
+    assert chat.posts == [("a", "one"), ("b", "two")]
+    assert [(d.text, d.state) for d in await rig.host.drafts()] == [("one", "unconfirmed")]
+
+
+async def test_prose_that_was_waiting_for_a_call_becomes_a_draft(rig, chat):
+    chat.tools["send"] = gate = Gate()
+    await rig.start(chat, send_tools=[SEND_ROW])
+    rig.model.will(reply("beside", call("chat--send", text="sent")))
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, send_tools=[SEND_ROW])
+    assert (chat.posts, len(chat.calls("send")), await rig.drafts()) == ([], 1, ["beside"])
+
+
+async def test_a_turn_is_resumed_three_times_at_most(rig, chat):
+    for attempt in range(4):
+        rig.model.will(gate := Gate())
+        await rig.start(chat)
+        if attempt == 0:
+            await chat.hear("a", "hi")
+        await gate.reached.wait()
+        await rig.stop()
+    await rig.start(chat)
+    await rig.settle()
+    assert [turn.error for turn in rig.events(TurnEnded)] == ["it was interrupted 4 times"]
+
+
+async def test_a_second_host_cannot_open_the_same_store(rig):
+    await rig.start()
+    with pytest.raises(HostError, match="another mcpl-host is using it"):
+        async with Rig(rig.folder) as second:
+            await second.start()
+
+
+async def test_a_store_of_a_newer_format_is_refused_untouched(rig):
+    (rig.folder / "data").mkdir()
+    with store(rig) as db:
+        db.execute("PRAGMA user_version = 99")
+    path = rig.folder / "data" / "history.sqlite3"
+    before = path.read_bytes()
+    with pytest.raises(HostError, match=r"format 99.*Upgrade"):
+        await rig.start()
+    assert path.read_bytes() == before
