@@ -28,8 +28,11 @@ def check(config: Config, catalog: Catalog) -> None:
             plugin = catalog.channels[name][0]
             raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")
 
-    # Only a warning, so that a server can be commented out without its rules.
     servers = [*config.servers, *catalog.channels]
+    if (home := config.agent.home) and home.server not in servers:
+        raise source.unknown("agent.home.server", home.server, "server", servers)
+
+    # Only a warning, so that a server can be commented out without its rules.
     named = [
         (f"wake[{n}]", each) for n, rule in enumerate(config.wake) for each in rule.server or ()
     ]

@@ -25,7 +25,7 @@ class SendTool:
     family's servers; one without applies to any server.
     """
 
-    name: str = field(validator=[validators.instance_of(str), validators.min_len(1)])
+    name: str = field(validator=validators.and_(validators.instance_of(str), validators.min_len(1)))
     words: tuple[str, ...] = field(
         converter=_argument_names,
         validator=[validators.min_len(1), validators.deep_iterable(validators.instance_of(str))],

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import anyio
 
 from host_core import Destination, Place, ServerConnected, hookimpl
-from host_core.testing import call, reply
+from host_core.testing import StandInServer, call, channel, reply
 
 A, B = Destination("chat", "a"), Destination("chat", "b")
 SEND_ROW = {"name": "send", "words": ["text"], "silences": True}
@@ -60,6 +60,30 @@ async def reconnect(rig, server):
     server.disconnect()
     await rig.until(lambda: len(rig.events(ServerConnected)) > before)
     await server.catch_up()
+
+
+async def start_and_peek(rig, *servers, plugins=(), **tables):
+    """Starts the host, and returns the context that a plugin is given."""
+    contexts = []
+    peek = plugin("peek", mcpl_tools=lambda context: contexts.append(context))
+    await rig.start(*servers, plugins=[*plugins, peek], **tables)
+    return contexts[0]
+
+
+async def sends_in_effect(rig, server_name):
+    """Calls every family's send tools on one server, to see its words and if it silences."""
+    server = StandInServer("s", [channel("c")], name=server_name)
+    families = ["telegram", "discord", "slack", "eidoverse"]
+    table = (context := await start_and_peek(rig, server, plugins=families)).send_tools
+    server.tools = {row.tool.name: "ok" for row in table.rows}
+    arguments = {name: name for row in table.rows for name in row.tool.words}
+    await reconnect(rig, server)
+    for tool in server.tools:
+        await rig.turn(server, "c", reply(tool, call(f"s--{tool}", **arguments)))
+    held = await rig.drafts()
+    words = {tool: context.send_tools.words(f"s--{tool}", arguments) for tool in server.tools}
+    del words["channel_publish"]
+    return {tool: (words[tool], tool in held) for tool in words if words[tool] or tool in held}
 
 
 class Gate:

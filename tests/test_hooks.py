@@ -15,7 +15,7 @@ from host_core import (
     ToolCall,
 )
 from host_core.testing import StandInServer, call, channel, reply
-from support import SEND_ROW, A, plugin, results, routing, working
+from support import SEND_ROW, A, plugin, results, routing, start_and_peek, working
 
 
 @pytest.fixture(params=["raises", "answers nonsense"])
@@ -93,7 +93,7 @@ async def test_what_a_plugin_fails_to_read_stands_as_written(rig, chat, broken, 
 
 
 async def test_failed_rendering_gives_the_default_form(rig, chat, broken):
-    context = await start_with_context(rig, chat, broken("mcpl_render"))
+    context = await start_and_peek(rig, chat, plugins=[broken("mcpl_render")])
     await rig.turn(chat, "a", text="heard")
     assert (await context.history())[0].text == "heard"
     await rig.until(lambda: rig.events(PluginFailed))
@@ -105,15 +105,8 @@ async def test_a_watcher_that_raises_is_detached(rig, chat):
     assert (len(rig.events(PluginFailed)), len(chat.chunks)) == (1, 2)
 
 
-async def start_with_context(rig, chat, *plugins):
-    contexts = []
-    reader = plugin("reader", mcpl_tools=lambda context: contexts.append(context))
-    await rig.start(chat, plugins=[*plugins, reader], send_tools=[SEND_ROW], agent={"name": "wren"})
-    return contexts[0]
-
-
 async def test_a_plugin_reads_rendered_history_with_a_cursor(rig, chat):
-    context = await start_with_context(rig, chat)
+    context = await start_and_peek(rig, chat, send_tools=[SEND_ROW], agent={"name": "wren"})
     calls = call("chat--send", text="sent", to="b"), call("chat--read", path="/secret")
     await rig.turn(chat, "a", reply("said", *calls), text="heard")
     heard, said = (e for e in await context.history() if e.kind in ("heard", "said") and e.text)
@@ -128,7 +121,7 @@ async def test_a_plugin_reads_rendered_history_with_a_cursor(rig, chat):
 
 async def test_a_plugin_changes_how_a_block_reads(rig, chat):
     render = plugin(mcpl_render=lambda block: "[a call]" if isinstance(block, ToolCall) else None)
-    context = await start_with_context(rig, chat, render)
+    context = await start_and_peek(rig, chat, plugins=[render])
     await rig.turn(chat, "a", reply("said", call("chat--read")))
     assert "said\n[a call]" in [entry.text for entry in await context.history()]
 

@@ -26,7 +26,7 @@ from host_core import (
     ToolSpec,
 )
 from host_core.providers import ResilientModel, Rules, failure_of
-from host_core.providers._testing import mock_api, request_of
+from mock_api import mock_api, request_of
 
 HI = [Text("Hi")]
 DONE = (Text("done"),)

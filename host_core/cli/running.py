@@ -15,6 +15,8 @@ from host_core.config.sections import Globs, WakeRule
 from host_core.host import Host
 from host_core.plugins.discovery import picked_names
 from host_core.tasks import background
+from host_core.values.errors import HostError
+from host_core.values.events import TurnEnded
 from host_core.values.text import printable
 
 
@@ -45,11 +47,16 @@ def chat(path: Path, *, verbose: bool) -> None:
         # Rules that keep strangers out are not meant for the operator.
         operator = WakeRule(server=Globs((terminal.name,)), action="now")
         config = evolve(config, wake=(operator, *config.wake))
-        async with Host(config, plugins=[*picked_names(config.source), terminal]) as host:
+        host = Host(config, plugins=[*picked_names(config.source), terminal])
+        events = host.events()
+        async with host:
             if sys.stdin.isatty():
                 click.echo(f"Write to {config.agent.name}. Ctrl-D ends the chat.", err=True)
             await terminal.input_ended.wait()
             await host.wait_idle()
+        errors = [event.error async for event in events if isinstance(event, TurnEnded)]
+        if errors and errors[-1]:
+            raise HostError("the last turn ended early")
 
     anyio.run(_until_signalled, serve)
 

@@ -45,8 +45,6 @@ class Config:
     @classmethod
     def _read(cls, source: reading.Source) -> Self:
         sections = source.parse(Sections, {**source.data, "plugins": {}})
-        if (home := sections.agent.home) and home.server not in sections.servers:
-            raise source.unknown("agent.home.server", home.server, "server", sections.servers)
         return cls(
             source=source,
             agent=sections.agent,

@@ -91,7 +91,7 @@ class _LocalServer:
             case "initialize":
                 capabilities = {"experimental": {"mcpl": _MANIFEST}}
                 return {"capabilities": capabilities, "serverInfo": {"name": name}}
-            case "featureSets/update":
+            case "notifications/initialized" | "featureSets/update":
                 return {"accepted": True}
             case "channels/list":
                 self._listed.set()

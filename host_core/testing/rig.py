@@ -61,6 +61,7 @@ class Rig(anyio.AsyncContextManagerMixin):
         self._stop = await self._tasks.start(self._run)
         with anyio.fail_after(PATIENCE_SECONDS):
             await self.host.wait_ready()
+            await self._catch_up()
 
     async def stop(self) -> None:
         """Stops the host. The servers and the store remain, for another `start`."""

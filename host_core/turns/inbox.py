@@ -49,9 +49,8 @@ class Inbox:
         decision = by_rules(self._rules, message) or Decision(
             *self._hooks.wake(server.info, message)
         )
-        server.log.debug(
-            "message %s: %s, by %s", message.message_id, decision.action, decision.decided_by
-        )
+        name = message.message_id or message.event_id
+        server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
         if decision.action == "drop":
             return None
         channel = server.channels.get(message.place.channel_id) if message.place else None

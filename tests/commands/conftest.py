@@ -12,12 +12,14 @@ from contextlib import nullcontext
 
 import click
 
-from host_core import ModelProvider, ModelReply, Text, hookimpl
+from host_core import ModelError, ModelProvider, ModelReply, Text, hookimpl
 
 
 class Echo:
     async def respond(self, request):
         heard = [b.text for b in request.messages[-1].content if "<host" not in b.text]
+        if "fail" in heard[-1]:
+            raise ModelError("as asked")
         return ModelReply((Text("echo " + " ".join(text.split("\\n")[1] for text in heard)),))
 
 

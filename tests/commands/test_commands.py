@@ -12,6 +12,16 @@ def test_chat_makes_the_terminal_a_channel_that_no_wake_rule_shuts_out(mcpl_host
     assert done.stdout == "wren: echo [bold]\\x1b[2JZoë\n"
 
 
+def test_chat_exits_1_if_its_last_turn_failed(mcpl_host):
+    done = mcpl_host("chat", input="fail")
+    assert (done.returncode, done.stdout, "as asked" in done.stderr) == (1, "", True)
+
+
+def test_the_terminal_can_be_the_home_of_a_chat(mcpl_host):
+    mcpl_host.configure('agent.home = { server = "terminal", channel = "terminal" }')
+    assert (mcpl_host("chat").returncode, mcpl_host("run").returncode) == (0, 2)
+
+
 def test_plugins_lists_each_with_its_version_hooks_and_rows(mcpl_host):
     mcpl_host.configure('plugins.enable = ["echo", "eidoverse"]')
     listed = {each["name"]: each for each in json.loads(mcpl_host("plugins", "--json").stdout)}

@@ -1,8 +1,8 @@
 import pytest
 
 from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
-from host_core.providers._testing import mock_api, request_of
 from mcpl_host_openai import mcpl_models
+from mock_api import mock_api, request_of
 
 HI = [Text("Hi")]
 

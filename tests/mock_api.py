@@ -1,4 +1,4 @@
-"""A scripted API on the loopback interface. Private: the kit's and the providers' tests use it."""
+"""A scripted model API on the loopback interface."""
 
 import json
 import os

@@ -1,0 +1,116 @@
+"""One agent in two chat servers. The host, its store and the pipes are real; the rest is staged."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+from rich.console import Console
+from rich.markup import escape
+from rich.syntax import Syntax
+from rich.table import Table
+
+from host_core import ModelReply
+from host_core.testing import Rig, StandInServer, call, channel, reply
+
+REAL_SETTINGS = """\
+[agent]
+name = "wren"
+
+[model]
+provider = "openai"
+name = "qwen3"
+base_url = "http://127.0.0.1:8080/v1"   # llama.cpp, Ollama, vLLM, OpenRouter..."""
+
+console = Console(highlight=False)
+
+
+class Stage:
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+        self.rooms: dict[str, list[str]] = {"#general": [], "#news": [], "Bo": []}
+        self.discord = StandInServer(
+            "discord",
+            [channel("1", "#general"), channel("2", "#news", direction="inbound")],
+            name="discord-mcpl",
+            tools={"fetch_history": "Cy: the hall is booked for Friday at 7"},
+            transport="stdio",
+        )
+        # The same channel id as #general: a place is always a server and a channel.
+        self.telegram = StandInServer(
+            "telegram",
+            [channel("1", "Bo")],
+            name="telegram",
+            tools={"send_message": "Message sent successfully."},
+            transport="stdio",
+        )
+
+    async def start(self) -> None:
+        await self.rig.start(self.discord, self.telegram, plugins=["discord", "telegram"])
+
+    async def scene(self, room: str, who: str, text: str, *script: str | ModelReply) -> None:
+        """Someone writes in a room, and the model plays these rounds."""
+        server = self.telegram if room == "Bo" else self.discord
+        channel_id = next(each["id"] for each in server.channels if each["label"] == room)
+        known = await self.rig.host.drafts()
+        await self.rig.turn(server, channel_id, *script, text=text, author={"id": who, "name": who})
+        self._show(room, f"{who}: {text}")
+        self._show_what_arrived()
+        for draft in (each for each in await self.rig.host.drafts() if each not in known):
+            console.print(f"  [yellow]{'draft':9}[/] {escape(draft.text)}")
+            console.print(f"  {'':9} [dim]{escape(draft.reason.partition(';')[0])}")
+
+    def _show_what_arrived(self) -> None:
+        for server in self.discord, self.telegram:
+            labels = {each["id"]: each["label"] for each in server.channels}
+            sent = [(each["chat_id"], each["message"]) for each in server.calls("send_message")]
+            for channel_id, text in server.posts + sent:
+                self._show(labels[channel_id], f"wren: {text}")
+            server.received.clear()
+
+    def _show(self, room: str, line: str) -> None:
+        self.rooms[room].append(line)
+        console.print(f"  [cyan]{room:9}[/] {escape(line)}")
+
+
+async def play(stage: Stage) -> None:
+    await stage.start()
+    console.print("\n[bold]A question is answered where it was asked.")
+    look = reply("Let me look.", call("discord--fetch_history", channelId="1"))
+    await stage.scene("#general", "Ann", "When do we meet?", look, "Friday at 7.")
+
+    console.print("\n[bold]The model sends one message twice, then narrates. Bo reads it once.")
+    send = {"chat_id": "1", "message": "Yes, bring the cake."}
+    twice = [reply(call("telegram--send_message", **send)) for _ in range(2)]
+    await stage.scene("Bo", "Bo", "Shall I bring anything?", *twice, "I told Bo about the cake.")
+
+    console.print("\n[bold]An inbound-only channel takes no posts, and the words are kept.")
+    await stage.scene("#news", "Feed", "The hall is shut.", "Then we need another hall.")
+
+    await stage.rig.stop()
+    await stage.start()
+    console.print("\n[bold]After a restart, the agent sends that draft somewhere else.")
+    latest = (await stage.rig.host.drafts())[0]
+    resend = call("drafts", action="resend", draftIds=[latest.id], destination="#general")
+    await stage.scene("#general", "Ann", "Any news?", reply(resend))
+
+
+async def main() -> None:
+    console.print(
+        "[bold]mcpl-host demo.[/] The host, its SQLite store and the stdio pipes are real."
+    )
+    console.print("The chat servers are stand-ins, and [bold]the model is scripted[/].")
+    with TemporaryDirectory() as folder:
+        async with Rig(Path(folder)) as rig:
+            await play(stage := Stage(rig))
+
+    table = Table("Discord #general", "Discord #news", "Telegram, Bo", title="What each room holds")
+    table.add_row(*(escape("\n".join(lines)) for lines in stage.rooms.values()))
+    console.line()
+    console.print(table)
+    console.print("\n[bold]To go on with a real model,[/] save this as mcpl-host.toml:\n")
+    console.print(Syntax(REAL_SETTINGS, "toml", background_color="default"))
+    console.print("\nand run:\n\n.venv/bin/pip install -e plugins/openai\n.venv/bin/mcpl-host chat")
+
+
+if __name__ == "__main__":
+    anyio.run(main)

@@ -1,0 +1,11 @@
+from support import sends_in_effect
+
+
+async def test_its_server_gets_these_rows_and_no_others(mcpl_rig):
+    assert await sends_in_effect(mcpl_rig, "slack-mcpl") == {
+        "send_message": ("content", True),
+        "reply_message": ("content", True),
+        "send_dm": ("content", True),
+        "edit_message": ("content", False),
+        "upload_file": ("comment", False),
+    }

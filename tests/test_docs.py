@@ -1,0 +1,98 @@
+"""The manual's examples run, and it leaves nothing out."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import anyio
+import attrs
+import pytest
+
+import host_core
+from host_core import Config, Event, Host, hookspecs
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def examples(text, language):
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_links_lead_somewhere_and_settings_load(path, monkeypatch, tmp_path):
+    text = path.read_text()
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (path.parent / link).exists(), link
+    for example in examples(text, "toml"):
+        for variable in re.findall(r"\$\{(\w+)", example):
+            monkeypatch.setenv(variable, "set")
+        tables = {"model": {"provider": "openai", "name": "m"}} | tomllib.loads(example)
+        Host(Config.from_mapping(tables, tmp_path))
+
+
+def test_every_hook_event_and_setting_is_documented(tmp_path):
+    tables = {
+        "model": {"provider": "p", "name": "m"},
+        "servers": {"s": {"command": ["x"]}},
+        "wake": [{"action": "now"}],
+    }
+    config = Config.from_mapping(tables, tmp_path)
+    sections = config.agent, config.model, config.plugins, config.speech, config.wake[0]
+    public = [getattr(host_core, name) for name in host_core.__all__]
+    names = {
+        "plugins": [name for name in vars(hookspecs) if name.startswith("mcpl_")],
+        "embedding": [each.name for each in public if getattr(each, "__base__", None) is Event],
+        "configuration": [
+            k for each in (*sections, config.servers["s"]) for k in attrs.asdict(each)
+        ],
+    }
+    assert all(names.values())
+    assert [n for topic in names for n in names[topic] if f"`{n}`" not in page(topic)] == []
+
+
+def test_the_examples_for_plugin_authors(install, tmp_path):
+    whole_plugin, its_test = examples(page("plugins"), "python")
+    install("notes", whole_plugin)
+    (tmp_path / "test_dice.py").write_text(its_test)
+    listed = subprocess.check_output(
+        [Path(sys.executable).with_name("mcpl-host"), "plugins"], cwd=tmp_path
+    )
+    assert b"post_note(body)" in listed
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)
+
+
+async def test_the_example_for_embedders(tmp_path, monkeypatch, chat, scripted_model):
+    printed, done = [], anyio.Event()
+    scope = {"print": lambda *words: (printed.extend(map(str, words)), done.set())}
+    exec(examples(page("embedding"), "python")[0], scope)
+    monkeypatch.chdir(tmp_path)
+    scripted_model.will("hello")
+    async with chat, anyio.create_task_group() as tasks:
+        settings = f'servers.s.url = "{chat.settings["url"]}"\n'
+        Path("mcpl-host.toml").write_text(
+            settings + 'model = { provider = "scripted", name = "m" }'
+        )
+        tasks.start_soon(scope["serve"], scripted_model)
+        await chat.until(lambda: chat.sent("channels/open"))
+        await chat.hear("a", "hi")
+        await done.wait()
+        tasks.cancel_scope.cancel()
+    assert printed == ["delivered", "channel 'a' on server 's'", "hello"]
+
+
+def test_the_demo():
+    shown = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True)
+    assert re.findall(r"(?m)^  (\S+) +wren: (.*)", shown) == [
+        ("#general", "Let me look."),
+        ("#general", "Friday at 7."),
+        ("Bo", "Yes, bring the cake."),
+        ("#general", "Then we need another hall."),
+    ]
+    assert "the model is scripted" in shown
