@@ -1,5 +1,7 @@
 """The `mcpl-host` command. Each subcommand imports what it needs, so that --help is quick."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="mcpl-host")
 def main() -> None:
     """Keeps one LLM agent present in many chat servers at once."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Chat text can be in any script; a locale not.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command()

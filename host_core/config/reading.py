@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -49,7 +50,7 @@ class Source:
                 raw = file.read(MAX_BYTES + 1)
             if len(raw) > MAX_BYTES:
                 raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
-            return cls(str(path), path.absolute().parent, tomllib.loads(_decode(raw)))
+            return cls(str(path), path.absolute().parent, _toml(_decode(raw)))
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
         except UnicodeDecodeError as error:
@@ -95,6 +96,19 @@ class Source:
 def _decode(raw: bytes) -> str:
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return re.sub("\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+
+
+def _toml(text: str) -> dict[str, Any]:
+    """Names the character at fault if it is one that pasting leaves behind, which may not show."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if at := re.search(r"line (\d+), column (\d+)", str(error)):
+            found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+            if found == "`" or not found.isascii():
+                name = unicodedata.name(found, "character").lower()
+                raise ValueError(f"{error}: a stray {name} (U+{ord(found):04X})") from None
+        raise
 
 
 def _expand(value: object, key: str) -> object:

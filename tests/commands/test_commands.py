@@ -12,6 +12,11 @@ def test_chat_makes_the_terminal_a_channel_that_no_wake_rule_shuts_out(mcpl_host
     assert done.stdout == "wren: echo [bold]\\x1b[2JZoë\n"
 
 
+def test_a_terminal_that_cannot_show_a_character_is_shown_its_code(mcpl_host, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert mcpl_host("chat", input="Zoë").stdout == "agent: echo Zo\\xeb\n"
+
+
 def test_chat_exits_1_if_its_last_turn_failed(mcpl_host):
     done = mcpl_host("chat", input="fail")
     assert (done.returncode, done.stdout, "as asked" in done.stderr) == (1, "", True)
