@@ -57,7 +57,7 @@ class Stage:
         self._show_what_arrived()
         for draft in (each for each in await self.rig.host.drafts() if each not in known):
             console.print(f"  [yellow]{'draft':9}[/] {escape(draft.text)}")
-            console.print(f"  {'':9} [dim]{escape(draft.reason.partition(';')[0])}")
+            console.print(f"  {'':9} [dim]{escape(draft.reason)}")
 
     def _show_what_arrived(self) -> None:
         for server in self.discord, self.telegram:

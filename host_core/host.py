@@ -84,7 +84,7 @@ class Host(anyio.AsyncContextManagerMixin):
         speech = self._parts.speech
         to = speech.resolve(to, None) if isinstance(to, str) else to
         place = to if isinstance(to, Place) else Place(to)
-        return (await speech.poster.post(Post(kind="publish", text=text), place))[1]
+        return await speech.poster.post(Post(kind="publish", text=text), place)
 
     async def drafts(self) -> list[Draft]:
         """The held and unconfirmed drafts, newest first."""

@@ -35,10 +35,17 @@ def split(text: str, marker: re.Pattern[str]) -> Iterator[Envelope]:
     yield Envelope(target, "\n".join(lines).strip(), again)
 
 
+def replace_outside_fences(text: str, old: str, new: str) -> str:
+    lines, fence = [], None
+    for line in text.split("\n"):
+        lines.append(line.replace(old, new) if fence is None else line)
+        fence = _fence_after(line, fence)
+    return "\n".join(lines)
+
+
 def _fence_after(line: str, fence: str | None) -> str | None:
-    """The code fence that is open after this line. Only one as long, of its kind, closes it."""
+    """The code fence that is open after this line. As in chat, it may close on a line of code."""
     if fence is not None:
-        closes = line.strip().startswith(fence) and not line.strip().strip(fence[0])
-        return None if closes else fence
+        return None if line.rstrip().endswith(fence) else fence
     opens = _FENCE.match(line)
     return opens and (opens[1] or opens[2])

@@ -82,7 +82,7 @@ def _by_envelopes(segment: Segment) -> Routing:
             # In explicit routing, a private aside leaves the pin where it was.
             pin = pin if explicit and new_pin == "private" else new_pin
             again |= envelope.again and new_pin != "lost"
-            if envelope.body:
+            if step.text:
                 steps.append(_with_unsent(step, segment))
         elif envelope.body and explicit:
             steps.append(_with_unsent(_unaddressed_explicit(envelope.body, segment), segment))
@@ -98,7 +98,8 @@ def _addressed(target: str, body: str, segment: Segment) -> tuple[Step, Pin]:
         place = segment.resolve(target)
     except UnknownTarget as error:
         reason = str(error) if target else "the marker names no target"
-        return Hold(body, reason, bounce=True), "lost"
+        # With no space after the real target, the words are in what was taken for one.
+        return Hold(body or target, reason, bounce=True), "lost"
     return Say(body, place, addressed=True), place
 
 
@@ -124,10 +125,10 @@ def _unaddressed_hybrid(text: str, segment: Segment) -> Step:
 
 
 def _with_unsent(step: Step, segment: Segment) -> Step:
-    if UNSENT not in step.text:
+    unsent = segment.unsent.text if segment.unsent else ""
+    if (text := envelopes.replace_outside_fences(step.text, UNSENT, unsent)) == step.text:
         return step
     if segment.unsent:
-        text = step.text.replace(UNSENT, segment.unsent.text)
         return evolve(step, text=text, draft_id=segment.unsent.id)
     if isinstance(step, Say):
         return Hold(step.text, f"there is no bounced draft for {UNSENT} to stand for", bounce=True)

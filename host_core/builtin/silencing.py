@@ -21,15 +21,18 @@ def mcpl_aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
 
 
 @hookimpl
-def mcpl_read_send(server: ServerInfo, result: ToolResult | None) -> SendOutcome:
+def mcpl_read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None) -> SendOutcome:
     # An error can follow a post, or part of one.
     if result is None or result.is_error:
         return SendOutcome("maybe")
     first = next((block.text for block in result.content if isinstance(block, Text)), "")
     try:
-        return SendOutcome("yes", _where(server, json.loads(first)))
+        answered = _where(server, json.loads(first))
     except (ValueError, RecursionError):
-        return SendOutcome("yes")
+        answered = None
+    aim = _where(server, call.arguments)
+    names_the_thread = isinstance(aim, Place) and aim.destination == answered
+    return SendOutcome("yes", aim if names_the_thread else answered)
 
 
 def _where(server: ServerInfo, fields: object) -> Place | Destination | None:

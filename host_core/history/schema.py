@@ -41,6 +41,7 @@ MIGRATIONS = (
         server_id TEXT NOT NULL, channel_id TEXT, thread_id TEXT, audience TEXT,
         place TEXT NOT NULL,
         pin TEXT NOT NULL DEFAULT 'null',
+        again INTEGER NOT NULL DEFAULT 0,
         answering INTEGER NOT NULL,
         resumptions INTEGER NOT NULL DEFAULT 0,
         started TEXT NOT NULL, ended TEXT, error TEXT
@@ -50,9 +51,12 @@ MIGRATIONS = (
         turn_id INTEGER NOT NULL, number INTEGER NOT NULL,
         message_id INTEGER NOT NULL,
         answering INTEGER NOT NULL,
-        routed INTEGER NOT NULL DEFAULT 0,
+        calls INTEGER NOT NULL,
         input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
         cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+        routed INTEGER NOT NULL DEFAULT 0,
+        is_private INTEGER NOT NULL DEFAULT 0,
+        ends_turn INTEGER NOT NULL DEFAULT 0, wake_in_seconds REAL,
         PRIMARY KEY (turn_id, number)
     ) WITHOUT ROWID;
     CREATE TABLE posts (

@@ -32,7 +32,7 @@ class Registry:
         if (channel := self.get(destination)) is None:
             return f"{destination} is not registered"
         if channel.inbound_only:
-            return f"{destination} is inbound-only; that server's own tools may have a way to reply"
+            return f"{destination} is inbound-only"
         return None
 
     def add(self, server: Server, channel: Channel) -> None:

@@ -2,5 +2,5 @@
 
 `prose` routes what the model writes, and `sends` makes its calls of send tools. Both are screened
 by the `ledger` and recorded by the `journal`. `poster` hands words to the `courier`, and only the
-courier publishes.
+courier publishes. `nudges` gives the model another round when its words reached nobody.
 """

@@ -112,7 +112,8 @@ def _settle_copies(db: Db, post: Post) -> None:
         draft = drafts.get(db, each.draft_id) if each.draft_id else None
         if not (draft and draft.state == "held" and ledger.same_words(draft.text, post.text)):
             continue
-        if draft.place is None or (where and ledger.overlap(draft.place, where)):
+        rewritten = post.draft_id is None and post.round > each.round
+        if (where and ledger.overlap(draft.place, where)) if draft.place else rewritten:
             drafts.update(db, draft.id, "delivered")
 
 

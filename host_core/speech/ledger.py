@@ -1,5 +1,6 @@
 """Holds and repeats, worked out from the record of posts."""
 
+import re
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -7,7 +8,12 @@ from attrs import evolve
 from host_core.history.posts import Post
 from host_core.values.places import Destination, Place, destination_of
 
-NARRATION = "written beside a tool call"
+SILENCED = {
+    "surely": "a send tool already spoke there in this turn",
+    "maybe": "a send tool may have spoken there in this turn",
+}
+
+_WORDS_AND_INDENTS = re.compile(r"(?m)^[ \t]++(?=\S)|\S+")
 
 
 def screen(
@@ -22,9 +28,9 @@ def screen(
     copies = [each for each in earlier if _is_copy(each, post)]
     if any(_surely_there(each, post) for each in copies):
         return evolve(post, state="repeated", reason="these words were already posted there")
-    if can_be_held and (send := _holding(earlier, post, turn_place)):
-        did = "already spoke" if send.state == "delivered" else "may have spoken"
-        return evolve(post, state="held", reason=f"a send tool {did} there in this turn")
+    if can_be_held and (sends := holding(earlier, post, turn_place)):
+        reason = SILENCED["surely" if sends[-1].state == "delivered" else "maybe"]
+        return evolve(post, state="held", reason=reason)
     if copies and not risk_repeat:
         kept = post.kind == "send" or any(each.draft_id for each in copies)
         reason = "these words may already have been posted there"
@@ -32,24 +38,10 @@ def screen(
     return post
 
 
-def swallowed(
-    posts: Sequence[Post], turn_place: Place | None, last_call: tuple[int, int]
-) -> Post | None:
-    """The turn's last prose, if it looks like an answer that nobody got."""
-    last = next((each for each in reversed(posts) if each.kind == "prose"), None)
-    if last is None:
-        return None
-    if last.state == "held" and (send := _holding(posts, last, turn_place)):
-        worked_on = last_call > (send.round, send.call)
-        return last if worked_on or send.state != "delivered" else None
-    if last.state == "private" and last.reason == NARRATION and turn_place:
-        spoken = any(each.round >= last.round and _reached(each, turn_place) for each in posts)
-        return None if spoken else last
-    return None
-
-
 def same_words(one: str, other: str) -> bool:
-    return one.split() == other.split() != []
+    """Spacing does not count, but indentation does: in code, it is the correction."""
+    words = _WORDS_AND_INDENTS.findall
+    return words(one.strip()) == words(other.strip()) != []
 
 
 def overlap(one: Place | Destination, other: Place | Destination) -> bool:
@@ -58,21 +50,22 @@ def overlap(one: Place | Destination, other: Place | Destination) -> bool:
     return destination_of(one) == destination_of(other)
 
 
-def _reached(post: Post, place: Place) -> bool:
+def reached(post: Post, place: Place) -> bool:
     """Whether it may have: a send that nobody can place is anywhere on its server."""
     on_server = post.may_have_posted and post.server_id == place.server_id
     return on_server and (post.landed is None or overlap(post.landed, place))
 
 
-def _holding(earlier: Sequence[Post], post: Post, turn_place: Place | None) -> Post | None:
-    """The latest send that holds this prose."""
-    place = post.aim
-    for send in reversed(earlier):
-        silences = send.silences and send.turn_id == post.turn_id
-        lifted = place == turn_place and send.answering != post.answering
-        if silences and not lifted and isinstance(place, Place) and _reached(send, place):
-            return send
-    return None
+def holding(posts: Sequence[Post], prose: Post, turn_place: Place | None) -> list[Post]:
+    """The sends that hold this prose."""
+    place = prose.aim
+    return [
+        send
+        for send in posts
+        if send.silences and send.turn_id == prose.turn_id
+        if isinstance(place, Place) and reached(send, place)
+        if place != turn_place or send.answering == prose.answering  # A new message lifts it.
+    ]
 
 
 def _is_copy(earlier: Post, post: Post) -> bool:
@@ -82,7 +75,8 @@ def _is_copy(earlier: Post, post: Post) -> bool:
         return False
     if post.fingerprint and earlier.fingerprint == post.fingerprint:
         return True
-    if post.aim is None or not (_is_speech(earlier) and _is_speech(post)):
+    # A file or an edit does more than say its words, so only the same call repeats it.
+    if post.aim is None or (post.kind == "send" and not post.silences):
         return False
     where = earlier.landed or earlier.aim
     return same_words(earlier.text, post.text) and (where is None or overlap(where, post.aim))
@@ -90,9 +84,9 @@ def _is_copy(earlier: Post, post: Post) -> bool:
 
 def _surely_there(copy: Post, post: Post) -> bool:
     same_call = post.fingerprint is not None and copy.fingerprint == post.fingerprint
-    return copy.state == "delivered" and bool(same_call or copy.landed or copy.aim)
-
-
-def _is_speech(post: Post) -> bool:
-    """A caption or an edit does more than say its words, so only the same call repeats it."""
-    return post.kind != "send" or post.silences
+    where = copy.landed or copy.aim
+    # Words known only to be in a channel are taken to be at its root.
+    same_place = where is not None and (
+        post.aim in (copy.aim, where, destination_of(where), Place(destination_of(where)))
+    )
+    return copy.state == "delivered" and (same_call or same_place)

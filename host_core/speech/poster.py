@@ -32,15 +32,14 @@ class Poster:
         risk_repeat: bool = False,
         if_failed: State = "failed",
         on_delivered: Callable[[Receipt], None] | None = None,
-    ) -> tuple[Post, Delivery]:
-        """Returns the post as it was settled, and what to tell whoever asked."""
+    ) -> Delivery:
         screen = partial(
             ledger.screen, turn_place=turn_place, can_be_held=can_be_held, risk_repeat=risk_repeat
         )
         post = evolve(post, server_id=place.server_id, aim=place, landed=place)
         post = await self._journal.add(post, screen)
         if post.state != "sending":
-            return post, Delivery("repeated", place, post.reason, draft_id=post.draft_id)
+            return Delivery("repeated", place, post.reason, draft_id=post.draft_id)
 
         def settle(receipt: Receipt) -> Promise[Entry]:
             if receipt.delivery.outcome == "delivered" and on_delivered:
@@ -53,7 +52,7 @@ class Poster:
             self._settle(post, Delivery("unconfirmed", place, INTERRUPTED), if_failed)
             raise
         settled = (await settle(receipt).wait()).post
-        return settled, evolve(receipt.delivery, draft_id=settled.draft_id)
+        return evolve(receipt.delivery, draft_id=settled.draft_id)
 
     def _settle(self, post: Post, delivery: Delivery, if_failed: State) -> Promise[Entry]:
         def announce(entry: Entry) -> None:
@@ -64,6 +63,7 @@ class Poster:
         return self._journal.settle(
             post,
             state=if_failed if delivery.outcome == "failed" else delivery.outcome,
+            landed=delivery.place.destination if delivery.placed_by_server else delivery.place,
             reason=delivery.reason,
             message_id=delivery.message_id,
         ).then(announce)

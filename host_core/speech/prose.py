@@ -1,4 +1,4 @@
-"""Routes one turn's prose, and knows when the model is owed another round."""
+"""Routes one turn's prose."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -13,7 +13,6 @@ from host_core.history.turns import Turn
 from host_core.plugins.hooks import Hooks
 from host_core.servers import targets
 from host_core.servers.registry import Registry
-from host_core.speech import ledger
 from host_core.speech.drafts import DraftBox
 from host_core.speech.journal import Journal
 from host_core.speech.poster import Poster
@@ -22,8 +21,6 @@ from host_core.values.content import Block, Text, ToolCall, text_of
 from host_core.values.errors import UnknownTarget
 from host_core.values.places import Place
 from host_core.values.speech import Draft, Hold, Pin, Private, RoutingMode, Say, Segment
-
-MAX_BOUNCE_WAKES = 2
 
 
 def segments(reply: Iterable[Block]) -> list[str]:
@@ -58,17 +55,23 @@ class Speech:
 class Prose:
     def __init__(self, speech: Speech, turn: Turn) -> None:
         self.pin: Pin = turn.pin
-        self.wants_another_turn = False
+        self.wants_another_turn = turn.again
         self._speech = speech
         self._place = turn.place
-        self._bounced = False
-        self._bounce_wakes = 0
-        self._reminded_for: int | None = None
+        self._already_recorded = 0
 
-    async def route(self, text: str, step: Post, stream: Stream) -> None:
-        """`step` says where in its turn the text stands."""
+    async def take_up(self, blank: Post) -> None:
+        """The round of `blank` is about to be routed again: what it recorded is not redone."""
+        recorded = await self._speech.store.run(posts.of_turn, blank.turn_id, None)
+        self._already_recorded = sum(p.kind == "prose" and p.round == blank.round for p in recorded)
+
+    async def route(self, text: str, blank: Post, stream: Stream) -> None:
+        """`blank` says where in its turn the text stands.
+
+        If it is already private or held, the words stay so, but their targets still count.
+        """
         speech = self._speech
-        unsent, pin_failed = await speech.store.run(_routing_state, step.turn_id, self.pin)
+        unsent, pin_failed = await speech.store.run(_routing_state, blank.turn_id, self.pin)
         segment = Segment(
             text=text,
             mode=speech.mode.name,
@@ -80,62 +83,44 @@ class Prose:
         )
         routing, plugin = speech.hooks.route(segment)
         self.pin = routing.pin
-        self.wants_another_turn |= routing.again
-        for each in routing.steps:
-            used = unsent if unsent and each.draft_id == unsent.id else None
-            link = used.id if used and used.text == each.text else None
-            if each.text.strip():
-                post = evolve(step, text=each.text, decided_by=plugin, draft_id=link)
-                await self._carry_out(each, post, stream)
-            if used and (link is None or isinstance(each, Private)):
-                await speech.drafts.dismiss(used.id)  # Its words live on in the new post.
+        self.wants_another_turn |= routing.again and blank.state != "private"
+        for step in (each for each in routing.steps if each.text.strip()):
+            post = evolve(blank, text=step.text, decided_by=plugin)
+            if self._already_recorded:
+                self._already_recorded -= 1
+            elif unsent and step.draft_id == unsent.id and blank.state == "sending":
+                await self._use_up(unsent, step, post, stream)
+                unsent = None  # A second use is new words, with a draft of their own if need be.
+            else:
+                await self._carry_out(step, post, stream)
 
-    async def set_aside(self, text: str, step: Post, reason: str, *, private: bool) -> None:
-        state: posts.State = "private" if private else "held"
-        post = evolve(step, text=text, state=state, reason=reason, aim=self._place)
-        await self._speech.journal.add(post)
-
-    def round_begins(self, *, new_message: bool) -> None:
-        """The model is about to be shown every notice so far."""
-        self._bounced = False
-        if new_message:
-            self._bounce_wakes = 0
-
-    def wakes_for_bounce(self) -> bool:
-        if not self._bounced or self._bounce_wakes >= MAX_BOUNCE_WAKES:
-            return False
-        self._bounce_wakes += 1
-        self.pin = None
-        return True
-
-    async def remind_of_swallowed_answer(self, turn: Turn, last_call: tuple[int, int]) -> bool:
-        """Tells the model, once for each message, if the turn is about to end on unsaid words."""
-        if self._reminded_for == turn.answering or not self._speech.mode.speaks:
-            return False
-        if notice := await self._speech.store.run(_reminder, turn, last_call):
-            self._reminded_for = turn.answering
-            self._speech.journal.tell(notice)
-        return bool(notice)
+    async def _use_up(
+        self, draft: Draft, step: Say | Hold | Private, post: Post, stream: Stream
+    ) -> None:
+        if step.text == draft.text and not isinstance(step, Private):
+            await self._carry_out(step, evolve(post, draft_id=draft.id), stream)
+        else:
+            await self._carry_out(step, post, stream)
+            await self._speech.drafts.dismiss(draft.id)  # Its words live on in the new post.
 
     async def _carry_out(self, step: Say | Hold | Private, post: Post, stream: Stream) -> None:
-        speech = self._speech
+        journal = self._speech.journal
         if isinstance(step, Private):
-            post = await speech.journal.add(evolve(post, state="private"))
+            await journal.add(evolve(post, state="private", reason=""))
+        elif post.state != "sending":
+            await journal.add(evolve(post, aim=step.place if isinstance(step, Say) else None))
         elif isinstance(step, Hold):
             state: posts.State = "bounced" if step.bounce else "held"
-            post = await speech.journal.add(evolve(post, state=state, reason=step.reason))
+            await journal.add(evolve(post, state=state, reason=step.reason))
         else:
-            post, _ = await speech.poster.post(
+            await self._speech.poster.post(
                 post,
                 step.place,
                 turn_place=self._place,
-                can_be_held=speech.mode.sends_silence,
+                can_be_held=self._speech.mode.sends_silence,
                 if_failed="bounced" if step.addressed else "failed",
                 on_delivered=partial(stream.published, step.text),
             )
-            if step.addressed and post.state == "delivered":
-                self._bounce_wakes = 0
-        self._bounced |= post.state == "bounced"
 
     def _writable(self, target: str) -> Place:
         place = self._speech.resolve(target, self._place)
@@ -148,21 +133,3 @@ def _routing_state(db: Db, turn_id: int | None, pin: Pin) -> tuple[Draft | None,
     at_pin = [p for p in posts.of_turn(db, turn_id, None) if p.kind == "prose" and p.aim == pin]
     failed = bool(pin and at_pin) and at_pin[-1].state in ("bounced", "failed", "unconfirmed")
     return drafts.unsent(db), failed
-
-
-def _reminder(db: Db, turn: Turn, last_call: tuple[int, int]) -> str | None:
-    last = ledger.swallowed(posts.of_turn(db, turn.id, None), turn.place, last_call)
-    if last is None:
-        return None
-    if last.draft_id is None:
-        return (
-            "Text beside a tool call is private, so your last words reached nobody. If they were "
-            "your answer, write it now with no tool call. Otherwise reply with nothing."
-        )
-    draft = drafts.get(db, last.draft_id)
-    if draft is None or draft.state != "held":
-        return None
-    return (
-        f"This turn is about to end with your last words unposted, in draft {draft.id}. If they "
-        "are still needed, resend that draft now. Otherwise reply with nothing."
-    )

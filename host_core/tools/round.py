@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from attrs import define, evolve, frozen
+from attrs import define, evolve, field, frozen
 
 from host_core.history.posts import Post
-from host_core.history.turns import Turn
+from host_core.history.turns import Turn, Wishes, wish
 from host_core.speech.prose import Speech
 from host_core.tools.toolbox import Toolbox
 from host_core.values.content import ToolResult
@@ -22,9 +22,7 @@ class RoundState:
     number: int
     toolbox: Toolbox
     calls: int = 0
-    is_private: bool = False
-    ends_turn: bool = False
-    wake_in_seconds: float | None = None
+    wishes: Wishes = field(factory=Wishes)
 
     @property
     def prose_step(self) -> Post:
@@ -66,19 +64,23 @@ class RoundView:
     async def publish(self, place: Place, text: str) -> Delivery:
         if not text.strip():
             raise ToolError("there are no words to post")
-        return (await self._speech.poster.post(self._publication(text), place))[1]
+        return await self._speech.poster.post(self._publication(text), place)
 
     async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
         draft = await self._speech.drafts.to_resend(draft_id, risk_repeat=risk_repeat)
         post = evolve(self._publication(draft.text), draft_id=draft.id)
-        return (await self._speech.poster.post(post, place, risk_repeat=risk_repeat))[1]
+        return await self._speech.poster.post(post, place, risk_repeat=risk_repeat)
 
     def keep_private(self) -> None:
-        self._state.is_private = True
+        self._wish(is_private=True)
 
     def end_turn(self, wake_in_seconds: float | None = None) -> None:
-        self._state.ends_turn = True
-        self._state.wake_in_seconds = wake_in_seconds
+        self._wish(ends_turn=True, wake_in_seconds=wake_in_seconds)
+
+    def _wish(self, **changes: Any) -> None:
+        state = self._state
+        state.wishes = evolve(state.wishes, **changes)
+        self._speech.store.submit(wish, state.turn.id, state.number, state.wishes)
 
     def _publication(self, text: str) -> Post:
         return evolve(self._step, kind="publish", text=text, silences=True)

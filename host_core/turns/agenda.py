@@ -12,6 +12,7 @@ from host_core.history.waiting import Conversation, Wake
 from host_core.servers.calls import unanswered
 from host_core.values.content import ToolCall
 from host_core.values.places import Place
+from host_core.values.speech import Pin
 
 MAX_RESUMPTIONS = 3
 
@@ -29,12 +30,15 @@ def begin(db: Db, conversation: Conversation, place: Place | None, remark: str) 
     return turn
 
 
-def ready_round(db: Db, turn: Turn, after_position: int) -> tuple[Turn, list[Stored]]:
+def ready_round(db: Db, turn: Turn, pin: Pin, after_position: int) -> tuple[Turn, list[Stored]]:
     """Lets a follow-up join if nobody has waited longer, and returns what is new in the context."""
     now = time.time()
     first = next((each for each, due in waiting.conversations(db) if due <= now), None)
     if first == turn.conversation:
         turn = evolve(turn, answering=_take_wakes(db, turn.id, first))
+        if pin not in (None, turn.place):
+            where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
+            messages.notice(db, f"Until you name another target, your text still goes {where}.")
     messages.reveal(db, turn.conversation.server_id, turn.conversation.place)
     return turn, messages.in_context(db, after_position)
 

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.history import messages, turns
 from host_core.history.store import Store
-from host_core.speech.ledger import NARRATION
+from host_core.speech.nudges import NARRATION
 from host_core.speech.prose import Prose, segments
 from host_core.speech.stream import Stream
 from host_core.tasks import ungrouped
@@ -61,7 +61,8 @@ class RoundPlayer:
     async def replay(
         self, reply: Sequence[Block], state: RoundState, prose: Prose, stream: Stream
     ) -> None:
-        """Deals with the prose of a round that was cut short. The ledger stops any repeat."""
+        """Deals with the prose of a round that was cut short."""
+        await prose.take_up(state.prose_step)
         undecided = any(map(self._dispatcher.delays_prose, calls_in(reply)))
         await self._speak(reply, state, prose, stream, undecided=undecided)
 
@@ -74,14 +75,15 @@ class RoundPlayer:
         *,
         undecided: bool = False,
     ) -> None:
-        step = state.prose_step
+        blank = state.prose_step
+        if state.wishes.is_private:
+            blank = evolve(blank, state="private", reason="the agent kept it private")
+        elif calls_in(reply) and not self._narrates:
+            blank = evolve(blank, state="private", reason=NARRATION)
+        elif undecided:
+            blank = evolve(blank, state="held", reason="the host stopped in mid-round")
         for text in segments(reply):
-            if state.is_private:
-                await prose.set_aside(text, step, "the agent kept it private", private=True)
-            elif calls_in(reply) and not self._narrates:
-                await prose.set_aside(text, step, NARRATION, private=True)
-            elif undecided:
-                await prose.set_aside(text, step, "the host stopped in mid-round", private=False)
-            else:
-                await prose.route(text, step, stream)
-        self._store.submit(turns.mark_routed, state.turn.id, state.number, prose.pin)
+            await prose.route(text, blank, stream)
+        self._store.submit(
+            turns.mark_routed, state.turn.id, state.number, prose.pin, prose.wants_another_turn
+        )

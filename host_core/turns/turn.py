@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.config.sections import AgentSettings
 from host_core.history import messages, turns
 from host_core.history.store import Store
 from host_core.history.turns import Turn
+from host_core.speech.nudges import Nudges
 from host_core.speech.prose import Prose, Speech
 from host_core.speech.stream import Stream
 from host_core.tasks import EventBus
@@ -55,6 +56,7 @@ class TurnRun:
         self._parts = parts
         self._turn = turn
         self._prose = Prose(parts.speech, turn)
+        self._nudges = Nudges(parts.store)
         self._rounds = 0
         self._last_call = (0, 0)
         self._wake_in_seconds: float | None = None
@@ -69,7 +71,8 @@ class TurnRun:
                 self._turn.place if parts.speech.mode.speaks else None
             ):
                 await self._infer(resumed)
-                while self._prose.wakes_for_bounce():
+                while await self._nudges.wakes_for_bounce(self._turn, self._rounds):
+                    self._prose.pin = None
                     await self._infer(resumed=False)
         except (ModelError, TurnStopped) as stop:
             error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
@@ -98,16 +101,19 @@ class TurnRun:
         """Finishes the round that was cut short, and says whether another follows."""
         parts = self._parts
         may_go_on = await parts.store.run(agenda.resume, self._turn)
-        last = await parts.store.run(turns.last_round, self._turn.id)
-        if last and not last.routed:
-            state = RoundState(self._turn, last.number, parts.dispatcher.toolbox())
-            await parts.player.replay(last.reply.content, state, self._prose, stream)
-        if last and last.answering == self._turn.answering and not calls_in(last.reply.content):
-            return False
+        goes_on = True
+        if last := await parts.store.run(turns.last_round, self._turn.id):
+            self._rounds = last.number
+            self._last_call = await parts.store.run(turns.last_call, self._turn.id)
+            turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
+            toolbox = parts.dispatcher.toolbox()
+            state = RoundState(turn, last.number, toolbox, len(calls_in(reply)), last.wishes)
+            if not last.routed:
+                await parts.player.replay(reply, state, self._prose, stream)
+            goes_on = last.answering != self._turn.answering or await self._is_followed(state)
         if not may_go_on:
             raise TurnStopped(f"it was interrupted {agenda.MAX_RESUMPTIONS + 1} times")
-        self._rounds = last.number if last else 0
-        return True
+        return goes_on
 
     async def _round(self, stream: Stream, tally: Tally) -> bool:
         """Says whether another follows."""
@@ -115,8 +121,9 @@ class TurnRun:
         if self._rounds >= parts.agent.max_rounds:
             raise TurnStopped(f"it reached agent.max_rounds, which is {parts.agent.max_rounds}")
         self._rounds += 1
-        turn, news = await parts.store.run(agenda.ready_round, self._turn, parts.window.position)
-        self._prose.round_begins(new_message=turn.answering != self._turn.answering)
+        turn, news = await parts.store.run(
+            agenda.ready_round, self._turn, self._prose.pin, parts.window.position
+        )
         self._turn = turn
         parts.window.extend(news)
 
@@ -135,11 +142,13 @@ class TurnRun:
             log.warning("a reply was cut off by model.max_output_tokens")
             parts.store.submit(messages.notice, "Your last reply was cut off by the length limit.")
         await parts.player.play(content, position, state, self._prose, stream)
+        return await self._is_followed(state)
 
-        if state.ends_turn:
-            self._wake_in_seconds = state.wake_in_seconds
+    async def _is_followed(self, state: RoundState) -> bool:
+        if state.wishes.ends_turn:
+            self._wake_in_seconds = state.wishes.wake_in_seconds
             return False
         if state.calls:
             self._last_call = state.number, state.calls
             return True
-        return await self._prose.remind_of_swallowed_answer(turn, self._last_call)
+        return await self._nudges.reminds(state.turn, self._last_call)

@@ -109,3 +109,36 @@ async def test_sends_to_one_server_go_in_order_while_other_calls_overlap(rig, ch
     sent = [params for method, params in chat.received if method.endswith(("/call", "/publish"))]
     words = [(each.get("arguments") or each["content"][0])["text"] for each in sent]
     assert words == ["1", "2", "3", "4"]
+
+
+async def test_corrected_indentation_is_no_repeat(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a", working("if x:\ny"), "if x:\n    y")
+    assert len(chat.posts) == 2
+
+
+async def test_two_threads_are_two_places_though_the_answer_names_only_the_channel(rig, chat):
+    await rig.start(chat, send_tools=ROWS)
+    sends = reply(send("hi", threadId="u"), send("hi", threadId="v"))
+    await rig.turn(chat, "a", sends, "hi", threadId="t")
+    assert said(chat) == ["hi"] * 3
+
+
+async def test_words_that_may_be_in_this_thread_become_a_draft(rig, chat):
+    await rig.start(chat, send_tools=ROWS, **routing("explicit"))
+    await rig.turn(chat, "a", reply(send("hi")), ">>a hi", threadId="t")
+    assert (said(chat), await rig.drafts(), len(rig.model.requests)) == (["hi"], ["hi"], 2)
+
+
+async def test_a_channel_that_picks_its_own_threads_is_one_place(rig, chat):
+    await rig.start(chat)
+    at_root = call("channel_publish", content="hi", atRoot=True)
+    await rig.turn(chat, "old", working("hi"), reply("hi", at_root), threadId="t")
+    assert (said(chat), await rig.drafts()) == (["hi"], [])
+
+
+async def test_prose_does_not_repeat_a_caption(rig, chat):
+    chat.tools["attach"] = "ok"
+    await rig.start(chat, send_tools=ROWS)
+    await rig.turn(chat, "a", reply(call("chat--attach", text="look", channelId="a")), "look")
+    assert chat.posts == []

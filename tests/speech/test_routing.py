@@ -77,7 +77,7 @@ async def test_a_marker_inside_a_code_fence_is_text(rig, chat, mode, to, code):
 @MARKERS
 async def test_a_marker_after_a_closed_fence_counts(rig, chat, mode, to):
     await rig.start(chat, **routing(mode))
-    await rig.turn(chat, "a", f"{to}b ```\n1\n```\n{to}a and ```inline``` code\n{to}b end")
+    await rig.turn(chat, "a", f"{to}b ```\n1```\n{to}a and ```inline``` code\n{to}b end")
     assert [channel_id for channel_id, _ in chat.posts] == ["b", "a", "b"]
 
 
@@ -145,10 +145,72 @@ async def test_bounces_wake_the_agent_twice_running_and_no_more(rig, chat):
     assert (chat.posts, await rig.drafts()) == ([], ["one", "two", "three"])
 
 
-async def test_a_delivered_envelope_starts_the_count_of_bounces_afresh(rig, chat):
+@pytest.mark.parametrize(
+    ("third", "woken"),
+    [([working(">>a ok"), ">>nowhere 3"], True), ([">>a ok\n>>nowhere 3"], False)],
+)
+async def test_only_a_clean_round_starts_the_count_of_bounces_afresh(rig, chat, third, woken):
     await rig.start(chat, **routing("explicit"))
-    await rig.turn(chat, "a", "1", "2", ">>a fine\n>>nowhere 3", ">>a woken")
-    assert chat.posts == [("a", "fine"), ("a", "woken")]
+    await rig.turn(chat, "a", "1", "2", *third, ">>a woken")
+    assert chat.posts == [("a", "ok")] + [("a", "woken")] * woken
+
+
+async def test_a_new_message_starts_the_count_of_bounces_afresh(rig, chat):
+    await rig.start(chat, **routing("explicit"))
+    await rig.turn(chat, "a", "1", after(lambda: chat.hear("a", "well?"), "2"), "3", ">>a woken")
+    assert chat.posts == [("a", "woken")]
+
+
+@pytest.mark.parametrize(("last", "woken"), [("y", True), ("", False), (">>>a y", False)])
+async def test_a_bounce_in_mid_turn_wakes_an_agent_that_talks_on_into_it(rig, chat, last, woken):
+    await rig.start(chat, **routing("hybrid"))
+    await rig.turn(chat, "a", working(">>>nowhere x"), last, ">>>b {{unsent}}")
+    assert (("b", "x") in chat.posts) == woken
+
+
+@MARKERS
+async def test_words_that_touch_their_target_bounce(rig, chat, mode, to):
+    await rig.start(chat, **routing(mode))
+    await rig.turn(chat, "a", f"{to}a:42")
+    assert (await rig.drafts(), len(rig.model.requests)) == (["a:42"], 2)
+
+
+async def test_a_bounce_is_not_settled_by_the_same_words_going_elsewhere(rig, chat):
+    await rig.start(chat, **routing("explicit"))
+    await rig.turn(chat, "a", ">>nowhere done\n>>a done", ">>b {{unsent}}")
+    assert (chat.posts, await rig.drafts()) == ([("a", "done"), ("b", "done")], [])
+
+
+async def test_a_bounce_is_settled_by_writing_its_words_out_again(rig, chat):
+    await rig.start(chat, **routing("explicit"))
+    await rig.turn(chat, "a", "done", ">>a done")
+    assert (chat.posts, await rig.drafts()) == ([("a", "done")], [])
+
+
+async def test_each_use_of_unsent_has_its_own_fate(rig, chat):
+    chat.on["channels/publish"] = lambda p: {"delivered": p["channelId"] == "a", "threadId": None}
+    await rig.start(chat, **routing("explicit"))
+    await rig.turn(chat, "a", "x", ">>a {{unsent}}\n>>b {{unsent}}")
+    assert [(draft.text, draft.place) for draft in await rig.host.drafts()] == [("x", place("b"))]
+
+
+async def test_unsent_inside_a_code_fence_is_text(rig, chat):
+    await rig.start(chat, **routing("explicit"))
+    await rig.turn(chat, "a", "secret", ">>b ```\n{{unsent}}\n```")
+    assert (chat.posts, await rig.drafts()) == ([("b", "```\n{{unsent}}\n```")], ["secret"])
+
+
+async def test_a_follow_up_comes_with_a_reminder_of_the_pin(rig, chat):
+    await rig.start(chat, **routing("hybrid"))
+    await rig.turn(chat, "a", after(lambda: chat.hear("a", "and?"), working(">>>b x")))
+    assert "your text still goes to channel 'b'" in notices(rig)[-1]
+
+
+@pytest.mark.parametrize(("target", "posts"), [("b", [("b", "y")]), ("skip_reply", [])])
+async def test_a_target_in_private_narration_still_pins(rig, chat, target, posts):
+    await rig.start(chat, **routing("hybrid", narration="final"))
+    await rig.turn(chat, "a", working(f">>>{target} ! x"), "y")
+    assert (chat.posts, await rig.drafts(), len(rig.model.requests)) == (posts, [], 2)
 
 
 async def test_the_wake_of_a_bounce_keeps_the_place_of_its_turn(rig, chat):

@@ -7,8 +7,8 @@ from support import SEND_ROW, A, Gate, after, notices, place, plugin, raising, r
 ERROR = {"content": [{"type": "text", "text": "oops"}], "isError": True}
 
 
-def send(to="a"):
-    return call("chat--send", text="sent", to=to)
+def send(to="a", text="sent"):
+    return call("chat--send", text=text, to=to)
 
 
 @pytest.mark.parametrize("mode", ["locus", "hybrid"])
@@ -83,7 +83,8 @@ async def test_a_send_that_is_never_answered_holds_prose_on_its_server(rig, chat
     assert (chat.posts, await rig.drafts()) == ([], ["beside"])
 
 
-async def test_a_late_answer_narrows_the_hold(rig, chat):
+@pytest.mark.parametrize("last", ["later", ""])
+async def test_a_late_answer_narrows_the_hold(rig, chat, last):
     chat.tools["send"] = (late := Gate()).then({"channelId": "b"})
     chat.settings["tool_seconds"] = 0.05
 
@@ -94,8 +95,9 @@ async def test_a_late_answer_narrows_the_hold(rig, chat):
         await chat.catch_up()
 
     await rig.start(chat, send_tools=[SEND_ROW])
-    await rig.turn(chat, "a", reply(send("b")), after(answer, "later"))
-    assert chat.posts == [("a", "later")]
+    await rig.turn(chat, "a", reply("beside", send("b")), after(answer, last))
+    assert chat.posts == [("a", "later")] * bool(last)
+    assert ("about to end" in notices(rig)[-1]) == (not last)
 
 
 @pytest.mark.parametrize(
@@ -176,13 +178,16 @@ async def test_on_it_does_not_swallow_the_answer(rig, chat):
         ({"channelId": "a"}, [reply(send()), "done"], False),
         ({"channelId": "a"}, [reply(call("chat--read"), send()), "done"], False),
         ({"channelId": "a"}, [reply(send(), call("chat--read")), "42"], True),
+        ({"channelId": "a"}, [reply(send()), working(), reply(send(text="42")), "done"], False),
+        ({"channelId": "a"}, [reply(send()), working(), "42\n>>>skip_reply phew"], True),
+        (lambda a: {"channelId": a["to"]}, [reply(send()), reply(send("a DM")), "42"], True),
         (ERROR, [reply(send()), "42"], True),
         (ERROR, [reply("42", send()), ""], True),
     ],
 )
 async def test_when_held_prose_earns_one_more_round(rig, chat, answer, rounds, reminded):
     chat.tools["send"] = answer
-    await rig.start(chat, send_tools=[SEND_ROW])
+    await rig.start(chat, send_tools=[SEND_ROW], **routing("hybrid"))
     await rig.turn(chat, "a", *rounds, "let it be", "never asked")
     assert len(rig.model.requests) == len(rounds) + reminded
     assert chat.posts == []
@@ -199,3 +204,15 @@ async def test_final_narration_asks_no_more_of_an_agent_that_answered_by_tool(ri
     await rig.start(chat, send_tools=[SEND_ROW], **routing("locus", narration="final"))
     await rig.turn(chat, "a", reply("sending", send()), "", "never asked")
     assert len(rig.model.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "rounds"),
+    [({"channelId": "a"}, [reply(send()), working("42")]), (ERROR, [reply("42", send())])],
+)
+async def test_a_narrated_answer_that_is_then_held_still_gets_through(rig, chat, answer, rounds):
+    chat.tools["send"] = answer
+    resend = reply(call("drafts", action="resend", draftIds=["d-0000001"]))
+    await rig.start(chat, send_tools=[SEND_ROW], **routing("locus", narration="final"))
+    await rig.turn(chat, "a", *rounds, "", "42", resend)
+    assert chat.posts == [("a", "42")]

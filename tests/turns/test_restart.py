@@ -85,13 +85,49 @@ async def test_a_post_in_flight_becomes_a_draft_and_the_rest_of_its_round_goes_o
     assert [(d.text, d.state) for d in await rig.host.drafts()] == [("one", "unconfirmed")]
 
 
-async def test_prose_that_was_waiting_for_a_call_becomes_a_draft(rig, chat):
+async def test_prose_that_was_waiting_for_a_call_becomes_drafts_for_its_own_places(rig, chat):
+    tables = {"send_tools": [SEND_ROW], **routing("hybrid")}
+    chat.tools["send"] = gate = Gate()
+    await rig.start(chat, **tables)
+    rig.model.will(reply("x\n>>>b y\n>>>skip_reply mine", call("chat--send", text="sent")))
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, **tables)
+    kept = [(draft.text, draft.place.channel_id) for draft in await rig.host.drafts()]
+    assert (chat.posts, len(chat.calls("send")), kept) == ([], 1, [("y", "b"), ("x", "a")])
+
+
+async def test_skip_reply_still_counts_after_a_restart(rig, chat):
     chat.tools["send"] = gate = Gate()
     await rig.start(chat, send_tools=[SEND_ROW])
-    rig.model.will(reply("beside", call("chat--send", text="sent")))
+    rig.model.will(reply("mine", call("skip_reply"), call("chat--send", text="sent")))
     await chat.hear("a", "hi")
-    await interrupt(rig, chat, gate, send_tools=[SEND_ROW])
-    assert (chat.posts, len(chat.calls("send")), await rig.drafts()) == ([], 1, ["beside"])
+    await interrupt(rig, chat, gate, "never asked", send_tools=[SEND_ROW])
+    assert (len(rig.model.requests), await rig.drafts()) == (1, [])
+
+
+async def test_what_a_round_had_settled_is_not_done_again_and_its_bounce_still_wakes(rig, chat):
+    gate = Gate()
+    chat.on["channels/publish"] = lambda p: (
+        gate() if p["channelId"] == "b" else {"delivered": False}
+    )
+    await rig.start(chat, **routing("explicit"))
+    rig.model.will(">>a refused\n>>nowhere lost\n>>b slow")
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, ">>old {{unsent}}", **routing("explicit"))
+    assert chat.posts == [("a", "refused"), ("b", "slow"), ("old", "lost")]
+    assert await rig.drafts() == ["refused", "slow"]
+
+
+@pytest.mark.parametrize(
+    "first", [working(">>>a ! x"), reply(call("chat--send", text="On it", to="a"), call("think"))]
+)
+async def test_a_round_that_is_owed_is_still_owed_after_a_restart(rig, chat, first):
+    tables = {"send_tools": [SEND_ROW], **routing("hybrid")}
+    await rig.start(chat, **tables)
+    rig.model.will(first, gate := Gate())
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, "42", ">>>b owed", **tables)
+    assert chat.posts[-1] == ("b", "owed")
 
 
 async def test_a_turn_is_resumed_three_times_at_most(rig, chat):
