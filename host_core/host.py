@@ -30,7 +30,7 @@ from host_core.speech.poster import Poster
 from host_core.speech.prose import Speech
 from host_core.speech.sends import Sends
 from host_core.speech.stream import Stream
-from host_core.tasks import EventBus, background
+from host_core.tasks import EventBus, background, foreign
 from host_core.tools.dispatcher import Dispatcher
 from host_core.turns.asking import Asker
 from host_core.turns.inbox import Inbox
@@ -39,7 +39,7 @@ from host_core.turns.prompt import Window, system_prompt
 from host_core.turns.rounds import RoundPlayer
 from host_core.turns.scheduler import Scheduler
 from host_core.turns.turn import TurnParts
-from host_core.values.errors import HostError
+from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Delivery, Draft
@@ -84,7 +84,10 @@ class Host(anyio.AsyncContextManagerMixin):
         speech = self._parts.speech
         to = speech.resolve(to, None) if isinstance(to, str) else to
         place = to if isinstance(to, Place) else Place(to)
-        return await speech.poster.post(Post(kind="publish", text=text), place)
+        delivery = await speech.poster.post(Post(kind="publish", text=text), place)
+        if delivery.outcome == "delivered":
+            speech.journal.tell(f"This was posted in your name to {place}: {text!r}")
+        return delivery
 
     async def drafts(self) -> list[Draft]:
         """The held and unconfirmed drafts, newest first."""
@@ -129,6 +132,8 @@ class Host(anyio.AsyncContextManagerMixin):
         plugin, provider = self._catalog.models[settings.provider]
         try:
             model = await stack.enter_async_context(provider.open(settings))
+        except ConfigError as error:
+            raise ConfigError(f"{self._config.source.name}: {error}") from None
         except Exception as error:
             raise stops_start_up(plugin, "mcpl_models", error) from error
         report = partial(self._catalog.manager.report, plugin, "mcpl_models")
@@ -136,7 +141,8 @@ class Host(anyio.AsyncContextManagerMixin):
 
     async def _serve(self, plugin: str, service: Callable[[], Awaitable[None]]) -> None:
         try:
-            await service()
+            with foreign():
+                await service()
         except Exception as error:
             self._catalog.manager.report(plugin, "mcpl_services", error)
 

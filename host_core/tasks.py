@@ -1,5 +1,7 @@
 """Small pieces of async plumbing that several layers share."""
 
+import asyncio
+import random
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -13,6 +15,7 @@ from host_core.values.events import Event
 T = TypeVar("T")
 
 EVENT_BACKLOG = 10_000
+LONGEST_BACKOFF_SECONDS = 60
 
 
 @asynccontextmanager
@@ -45,6 +48,25 @@ def ungrouped() -> Iterator[None]:
         if len(group.exceptions) > 1:
             raise
         raise group.exceptions[0] from group.exceptions[0].__cause__
+
+
+@contextmanager
+def foreign() -> Iterator[None]:
+    """Around a plugin's coroutine. Awaiting a task that it cancelled must not stop the host's."""
+    try:
+        yield
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        raise RuntimeError("it awaited something that had been cancelled") from error
+
+
+def backoff(first: float) -> Iterator[float]:
+    """Pauses that double, with a little jitter."""
+    while True:
+        yield first * random.uniform(0.9, 1.1)
+        first = min(first * 2, LONGEST_BACKOFF_SECONDS)
 
 
 class Promise(Generic[T]):

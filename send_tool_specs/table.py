@@ -77,7 +77,8 @@ class SendTable:
 
     def _find(self, name: str, server_id: str) -> Row | None:
         for pattern, row in self._overrides:
-            if row.tool.name == name and (pattern == server_id or fnmatchcase(server_id, pattern)):
+            named = row.tool.name in (name, f"{server_id}--{name}")
+            if named and (pattern == server_id or fnmatchcase(server_id, pattern)):
                 return row
         server = self._servers.get(server_id, _Server())
         return (

@@ -102,6 +102,7 @@ SERVER = f'{MODEL}[servers.s]\ncommand = ["x"]\n'
             '[model]\nprovider = "scriptd"\nname = "m"',
             "model.provider: .* did you mean 'scripted'?",
         ),
+        (f'{MODEL}api_key = "${{A:-${{B}}}}"', "model.api_key: a fallback cannot name another"),
         (f"{MODEL}name = twice", "not valid TOML: .*line 4"),
         (f"{MODEL}base_url =\u00a0'x'", "line 4.*a stray no-break space"),
         (f"{MODEL}base_url = \u201cx\u201d", "line 4.*a stray left double quotation mark"),

@@ -1,5 +1,7 @@
 """What each run-time hook can change, and what happens when it fails."""
 
+import asyncio
+
 import anyio
 import pytest
 from attrs import evolve
@@ -164,7 +166,8 @@ async def test_a_guard_gives_its_reason_to_the_model(rig, chat):
     ]
 
 
-async def test_services_run_beside_the_host_and_one_that_fails_stops_nothing(rig, chat):
+@pytest.mark.parametrize("error", [OSError("no disk"), asyncio.CancelledError()])
+async def test_services_run_beside_the_host_and_one_that_fails_stops_nothing(rig, chat, error):
     story = []
 
     async def steady():
@@ -174,12 +177,12 @@ async def test_services_run_beside_the_host_and_one_that_fails_stops_nothing(rig
             story.append("stopped")
 
     async def failing():
-        raise OSError("no disk")
+        raise error
 
     await rig.start(chat, plugins=[plugin(mcpl_services=lambda: [steady, failing])])
     await rig.turn(chat, "a", "x")
     assert (chat.posts, story) == ([("a", "x")], [])
-    assert [event.error for event in rig.events(PluginFailed)] == ["OSError: no disk"]
+    assert [event.hook for event in rig.events(PluginFailed)] == ["mcpl_services"]
     await rig.stop()
     assert story == ["stopped"]
 
@@ -199,3 +202,10 @@ async def test_a_plugin_brings_a_channel_of_its_own(rig):
     await rig.until(lambda: shown)
     assert shown == ["hi"]
     assert 'server="pager"' in rig.model.seen()
+
+
+async def test_a_message_that_a_plugin_spoils_is_kept(rig, chat):
+    spoil = plugin(mcpl_read_message=lambda message: evolve(message, author="Bo"))
+    await rig.start(chat, plugins=[spoil])
+    await rig.turn(chat, "a", text="precious")
+    assert ("precious" in rig.model.seen(), len(rig.events(PluginFailed))) == (True, 1)

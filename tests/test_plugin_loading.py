@@ -1,5 +1,6 @@
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -39,6 +40,8 @@ def test_only_picked_plugins_are_imported(install, host):
     [
         ("import nonesuch", "failed to import .*nonesuch.*reinstall it"),
         ("raise SystemExit(3)", "failed to import"),
+        (NOTES.replace("return [", "raise SystemExit; ["), "failed in mcpl_send_tools"),
+        (f"{NOTES}from host_core import Family; Family('z', 'zulip')", "server_names"),
         (NOTES.replace("send_tools", "send_tool"), "did you mean 'mcpl_send_tools'"),
         (NOTES.replace("def ", "async def "), "hooks are synchronous; write it with `def`"),
         (NOTES.replace("@hookimpl", ""), "add @hookimpl"),
@@ -141,3 +144,20 @@ async def test_a_host_runs_once_and_only_inside_its_block(host):
     with pytest.raises(HostError, match="make a new one"):
         async with made:
             pass
+
+
+@dataclass
+class Uploads:
+    folder: Path
+    users: frozenset[str]
+
+
+def test_paths_in_settings_are_relative_to_the_file_and_a_string_is_no_set(host, tmp_path):
+    seen = []
+    mine = plugin(
+        mcpl_settings=lambda: Uploads, mcpl_tools=lambda context: seen.append(context.settings)
+    )
+    host(mine, mine={"folder": "files", "users": ["ann"]})
+    assert seen == [Uploads(tmp_path / "files", frozenset({"ann"}))]
+    with pytest.raises(ConfigError, match="users: expected a list, not a string"):
+        host(mine, mine={"folder": "files", "users": "ann"})

@@ -402,7 +402,7 @@ async def test_what_no_api_takes_is_not_sent(api):
         system=" ",
     )
     body = str(api.body)
-    assert "é ?" in body
+    assert "é \ufffd" in body
     assert "[image left out: too large]" in body
     assert not re.search("foreign|bad id|system|instructions", body)
 

@@ -80,3 +80,8 @@ def test_two_sources_may_agree_on_a_row_but_not_differ():
 def test_a_malformed_row_is_refused(arguments):
     with pytest.raises((TypeError, ValueError)):
         SendTool(*arguments)
+
+
+def test_the_operator_may_name_a_tool_as_the_model_sees_it():
+    table = SendTable.of([], [("*", row("operator", "x", name="s--send"))])
+    assert (bool(table.find("send", "s")), bool(table.find("send", "t"))) == (True, False)

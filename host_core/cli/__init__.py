@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from host_core.cli import signals
 from host_core.cli.options import config_option, json_option, verbose_option
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.text import printable
@@ -46,6 +47,7 @@ def main() -> None:
 @verbose_option
 def run(config: Path, verbose: bool) -> None:
     """Run the agent until SIGINT or SIGTERM."""
+    signals.exit_on_them()
     from host_core.cli import running
 
     running.run(config, verbose=verbose)
@@ -56,6 +58,7 @@ def run(config: Path, verbose: bool) -> None:
 @verbose_option
 def chat(config: Path, verbose: bool) -> None:
     """Run the agent, with this terminal as one more channel."""
+    signals.exit_on_them()
     from host_core.cli import running
 
     running.chat(config, verbose=verbose)

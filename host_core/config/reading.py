@@ -6,10 +6,12 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from attrs import frozen
+from cattrs import Converter
 
 from host_core.config.sections import Globs, PluginChoice
 from host_core.values.errors import ConfigError
@@ -19,7 +21,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 1 << 20
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _VERBATIM = "agent.system_prompt"
 
 
@@ -29,10 +31,6 @@ def _globs(value: object, _: object) -> tuple[str, ...]:
     if not all(type(item) in (str, int) for item in items):
         raise ValueError("expected a string or a list of strings")
     return tuple(map(str, items))
-
-
-_converter = strict_converter(forbid_extra_keys=True)
-_converter.register_structure_hook(Globs, _globs)
 
 
 @frozen
@@ -63,7 +61,7 @@ class Source:
 
     def parse(self, kind: type[T], data: object, key: str = "") -> T:
         try:
-            return parse(_converter, _expand(data, key), kind, key)
+            return parse(self._converter, _expand(data, key), kind, key)
         except Invalid as error:
             lines = str(error).splitlines()
             raise ConfigError("\n".join(f"{self.name}: {line}" for line in lines)) from None
@@ -75,8 +73,7 @@ class Source:
         return self.error(key, f"there is no {what} {value!r}{suggestion(value, valid)}")
 
     def data_dir(self) -> Path:
-        written = self.parse(str, self._table("agent").get("data_dir", "data"), "agent.data_dir")
-        return self.folder / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
+        return self.parse(Path, self._table("agent").get("data_dir", "data"), "agent.data_dir")
 
     def plugin_choice(self) -> PluginChoice:
         tables = self.plugin_tables()
@@ -86,6 +83,17 @@ class Source:
     def plugin_tables(self) -> Mapping[str, Mapping[str, Any]]:
         plugins = self._table("plugins")
         return {name: table for name, table in plugins.items() if isinstance(table, Mapping)}
+
+    @cached_property
+    def _converter(self) -> Converter:
+        def path(value: object, _: object) -> Path:
+            written = converter.structure(value, str)
+            return self.folder / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
+
+        converter = strict_converter(forbid_extra_keys=True)
+        converter.register_structure_hook(Globs, _globs)
+        converter.register_structure_hook(Path, path)
+        return converter
 
     def _table(self, key: str) -> Mapping[str, Any]:
         if not isinstance(table := self.data.get(key, {}), Mapping):
@@ -116,6 +124,8 @@ def _expand(value: object, key: str) -> object:
         escaped, name, fallback = found.groups()
         if escaped:
             return found[0][1:]
+        if "${" in (fallback or ""):
+            raise Invalid(f"{key}: a fallback cannot name another variable")
         if fallback is not None:
             return os.environ.get(name) or fallback
         if name not in os.environ:
@@ -132,4 +142,4 @@ def _expand(value: object, key: str) -> object:
         return value
     if "\0" in value:
         raise Invalid(f"{key}: contains a NUL character")
-    return _VARIABLE.sub(substitute, value)
+    return VARIABLE.sub(substitute, value)

@@ -1,10 +1,9 @@
 """The tables of the configuration file, and what makes each valid."""
 
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NewType
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from attrs import field, frozen, validators
 
@@ -20,7 +19,6 @@ Globs = NewType("Globs", tuple[str, ...])
 
 _positive: Any = validators.gt(0)
 _filled: Any = validators.min_len(1)
-_SECRET_NAME = re.compile("token|key|secret|pass|auth|session|hash|cookie|credential", re.I)
 
 
 def any_glob(patterns: tuple[str, ...], value: str) -> bool:
@@ -89,19 +87,6 @@ class ServerSettings:
                 if not any(names(pattern, path) for path in capabilities.PATHS):
                     hint = suggestion(pattern, capabilities.PATHS)
                     raise ValueError(f"{pattern!r} in `{key}` names no capability{hint}")
-
-    def permits_tool(self, name: str) -> bool:
-        allowed = self.allow_tools is None or any_glob(self.allow_tools, name)
-        return allowed and not any_glob(self.deny_tools, name)
-
-    @property
-    def secrets(self) -> frozenset[str]:
-        """Values that look like credentials."""
-        url = urlsplit(self.url or "")
-        found = {url.query, url.password or "", *(value for _, value in parse_qsl(url.query))}
-        found |= {value.rpartition(" ")[2] for value in self.headers.values()}
-        found |= {value for name, value in self.env.items() if _SECRET_NAME.search(name)}
-        return frozenset(value for value in found if len(value) >= 4)
 
 
 def _check_url(text: str) -> None:

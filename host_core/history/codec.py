@@ -20,6 +20,7 @@ from host_core.values.content import (
     ToolResult,
 )
 from host_core.values.places import Destination, Place
+from host_core.values.text import mended
 
 _TAGS: dict[type, str] = {
     Text: "text",
@@ -40,7 +41,7 @@ def now() -> str:
 
 
 def dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return mended(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
 
 
 def dump_blocks(blocks: Iterable[Block]) -> str:

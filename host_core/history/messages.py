@@ -121,7 +121,7 @@ def reveal(db: Db, server_id: str, place: Place | None) -> None:
                 ORDER BY kind = 'notice',
                     (server_id, channel_id, thread_id, audience) IS (?, ?, ?, ?), id
             ) AS rank
-            FROM messages AS m
+            FROM messages AS m INDEXED BY unseen_messages
             WHERE position IS NULL AND kind != 'inner'
                 AND id NOT IN (SELECT message_id FROM waiting WHERE kind = 'message')
                 AND NOT EXISTS (

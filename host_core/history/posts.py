@@ -3,11 +3,12 @@
 import sqlite3
 from typing import Literal, TypeAlias
 
-from attrs import asdict, evolve, fields_dict, frozen
+from attrs import asdict, evolve, field, fields_dict, frozen
 
 from host_core.history import codec
 from host_core.history.store import Db
 from host_core.values.places import Destination, Place
+from host_core.values.text import mended
 
 State: TypeAlias = Literal[
     "sending", "delivered", "unconfirmed", "failed", "repeated", "held", "bounced", "private"
@@ -28,7 +29,7 @@ class Post:
     round: int = 0
     call: int = 0
     kind: Literal["prose", "publish", "send"]
-    text: str
+    text: str = field(converter=mended)
     server_id: str | None = None
     aim: Place | Destination | None = None
     landed: Place | Destination | None = None

@@ -19,6 +19,7 @@ MIGRATIONS = (
         details TEXT,
         turn_id INTEGER
     );
+    CREATE INDEX unseen_messages ON messages (id) WHERE position IS NULL AND kind != 'inner';
     CREATE TABLE receipts (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, id TEXT NOT NULL, variant TEXT NOT NULL,
         PRIMARY KEY (server_id, channel_id, id, variant)

@@ -35,7 +35,7 @@ def remember(db: Db, server_id: str, server: KnownServer) -> None:
 
 
 def choices(db: Db) -> dict[Destination, bool]:
-    """Whether each channel is to be open, where the agent or its speech has decided."""
+    """Whether each channel is to be open."""
     rows = db.execute("SELECT * FROM channel_choices")
     return {Destination(row["server_id"], row["channel_id"]): bool(row["is_open"]) for row in rows}
 

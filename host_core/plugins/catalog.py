@@ -69,7 +69,7 @@ class Catalog:
                 kind = self.manager.call(implementation, {})
                 if kind is not None and not isinstance(kind, type):
                     raise TypeError(f"it returned {kind!r}, which is no class")
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise stops_start_up(name, "mcpl_settings", error) from error
             if kind is not None:
                 table = tables.get(name, {})

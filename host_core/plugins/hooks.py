@@ -10,7 +10,7 @@ from host_core.plugins.manager import Implementation
 from host_core.values.content import Block, Content, ToolCall, ToolResult
 from host_core.values.context import Purpose
 from host_core.values.events import Published, PublishedComplete
-from host_core.values.inbound import Inbound, WakeAction
+from host_core.values.inbound import Author, Inbound, WakeAction
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Manifest, ServerInfo
 from host_core.values.speech import Carrier, Hold, Private, Routing, Say, Segment, SendOutcome
@@ -50,6 +50,7 @@ class Hooks:
                 isinstance(read, Inbound)
                 and read.server_id == server.id
                 and _is_on(server, read.place, Place)
+                and isinstance(read.author, Author | None)
                 and all(isinstance(block, Content) for block in read.content)
             )
 

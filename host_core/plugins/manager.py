@@ -65,7 +65,7 @@ class Manager:
                 items = list(self.call(implementation, {}) or ())
                 if strays := [item for item in items if not isinstance(item, kind)]:
                     raise TypeError(f"it returned {strays[0]!r}, which is no {kind.__name__}")
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise stops_start_up(implementation.plugin, hook, error) from error
             yield from ((implementation.plugin, item) for item in items)
 
@@ -86,7 +86,7 @@ class Manager:
         ]
 
 
-def stops_start_up(plugin: str, hook: str, error: Exception) -> ConfigError:
+def stops_start_up(plugin: str, hook: str, error: BaseException) -> ConfigError:
     if isinstance(error, ConfigError):
         return ConfigError(f"plugin {plugin!r}: {error}")
     return ConfigError(

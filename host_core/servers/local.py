@@ -11,7 +11,7 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from attrs import frozen
 
 from host_core.servers.server import Server
-from host_core.tasks import background
+from host_core.tasks import background, foreign
 from host_core.values.content import text_of
 from host_core.values.servers import LocalChannel
 from host_core.wire import shapes
@@ -71,19 +71,22 @@ class _LocalServer:
 
     async def listen(self) -> None:
         await self._listed.wait()
-        channel = self._channel
         try:
-            async for text in channel.listen():
-                message = {
-                    "channelId": channel.name,
-                    "messageId": uuid4().hex,
-                    "author": {"id": channel.author, "name": channel.author},
-                    "content": shapes.text_blocks(text),
-                    "tags": ["chat:dm", "chat:from-human"],
-                }
-                await self._peer.request("channels/incoming", {"messages": [message]}, 60)
+            with foreign():
+                async for text in self._channel.listen():
+                    await self._peer.request("channels/incoming", self._batch(text), 60)
         except Exception as error:
             self._report(error)
+
+    def _batch(self, text: str) -> object:
+        message = {
+            "channelId": self._channel.name,
+            "messageId": uuid4().hex,
+            "author": {"id": self._channel.author, "name": self._channel.author},
+            "content": shapes.text_blocks(text),
+            "tags": ["chat:dm", "chat:from-human"],
+        }
+        return {"messages": [message]}
 
     def _handle(self, method: str, params: Any) -> object:
         name = self._channel.name
@@ -106,7 +109,8 @@ class _LocalServer:
 
     async def _post(self, text: str) -> object:
         try:
-            await self._channel.post(text)
+            with foreign():
+                await self._channel.post(text)
         except Exception as error:
             return {"reason": self._report(error)}
         return {"delivered": True, "threadId": None}

@@ -22,8 +22,13 @@ Json = dict[str, Any]
 
 
 class Intake(Protocol):
-    def accept(self, server: Server, message: Inbound) -> Promise[Any] | None:
-        """The promise of its being stored. None if it is dropped."""
+    def accept(
+        self, server: Server, message: Inbound, channel_id: str | None
+    ) -> Promise[Any] | None:
+        """The promise of its being stored, or None if it is dropped.
+
+        `channel_id` is where it says that it came from, even if it has no place there.
+        """
 
 
 @frozen
@@ -49,7 +54,7 @@ class Methods:
 
     def _changed(self, server: Server, params: object) -> Json:
         changes = shapes.read(shapes.ChannelChanges, params)
-        self._registry.remove(server, changes.removed)
+        self._registry.remove(server, filter(None, map(shapes.optional_id, changes.removed)))
         return self._add_channels(server, [*changes.added, *changes.updated])
 
     def _list(self, server: Server, params: object) -> Json:
@@ -89,9 +94,9 @@ class Methods:
             except Invalid as error:
                 result |= _refused(server, what, "invalid", str(error))
             else:
-                read, is_registered = self._read(server, message)
-                if is_registered:
-                    stored.append(self._intake.accept(server, read))
+                read, channel_id = self._read(server, message)
+                if channel_id in server.channels:
+                    stored.append(self._intake.accept(server, read, channel_id))
                 else:
                     reason = f"{shapes.member(raw, 'channelId')} is not a registered channel"
                     result |= _refused(server, what, "unknown_channel", reason)
@@ -101,22 +106,21 @@ class Methods:
     def _push(self, server: Server, params: object) -> Awaitable[Json]:
         push = shapes.read(shapes.Push, params)
         server.grant.require_pushing(push.featureSet)
-        message, _ = self._read(server, push.inbound(server.id))
-        return _Acknowledgement([self._intake.accept(server, message)], {"accepted": True})
+        stored = self._intake.accept(server, *self._read(server, push.inbound(server.id)))
+        return _Acknowledgement([stored], {"accepted": True})
 
-    def _read(self, server: Server, message: Inbound) -> tuple[Inbound, bool]:
-        """The message in the host's terms, and whether it came from a registered channel."""
+    def _read(self, server: Server, message: Inbound) -> tuple[Inbound, str | None]:
+        """The message in the host's terms, and the id of the channel that it names."""
         read = self._hooks.read_message(server.info, message)
         if read is None or read.place is None:
-            claimed = message.place and message.place.channel_id
-            return evolve(read or message, place=None), claimed in server.channels
+            claimed = message.place.channel_id if message.place else None
+            return evolve(read or message, place=None), claimed
         unknown = read.place.channel_id not in server.channels
         may_register = "channels.register" in server.grant
         if unknown and may_register and (found := self._hooks.find_channel(server.info, read)):
             self._registry.add(server, found)
-        if read.place.channel_id in server.channels:
-            return read, True
-        return evolve(read, place=None), False
+        is_registered = read.place.channel_id in server.channels
+        return read if is_registered else evolve(read, place=None), read.place.channel_id
 
 
 _METHODS: dict[str, tuple[str | None, Callable[[Methods, Server, object], object]]] = {

@@ -1,8 +1,8 @@
 """Which channels are open. That is the host's to store, and to restore after each registration."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import islice
 
 import anyio
 from attrs import evolve
@@ -11,12 +11,14 @@ from host_core.history import servers as stored
 from host_core.history.store import Store
 from host_core.servers.registry import Registry
 from host_core.servers.server import Server
+from host_core.tasks import backoff
 from host_core.values.errors import ToolError
 from host_core.values.places import Channel, Destination
 from host_core.wire import shapes
-from host_core.wire.peer import NoAnswer, NotSent, RpcError
+from host_core.wire.peer import NoAnswer, NotSent, RpcError, may_pass
 
 LIFECYCLE = "channels.lifecycle"
+MAX_RETRIES = 8
 
 
 class Opening:
@@ -62,12 +64,31 @@ class Opening:
         self._store.submit(stored.choose, destination, is_open)
 
     async def _restore(self, server: Server) -> None:
-        while True:
-            channel = await self._registry.next_fresh(server)
-            is_open = self.is_open(channel.destination)
+        failing: dict[Destination, Iterator[float]] = {}
+        async with anyio.create_task_group() as retries:
+            while True:
+                channel = await self._registry.next_fresh(server)
+                where, first = channel.destination, server.settings.reconnect_seconds
+                pauses = failing.pop(where, None) or islice(backoff(first), MAX_RETRIES)
+                if not await self._reconcile(server, channel) and (pause := next(pauses, None)):
+                    failing[where] = pauses
+                    retries.start_soon(self._refresh_after, pause, where)
+
+    async def _reconcile(self, server: Server, channel: Channel) -> bool:
+        """False if it is worth another try."""
+        if channel.initially_open and channel.destination not in self._choices:
+            self._choose(channel.destination, True)  # The hint counts only until it is stored.
+        is_open = self.is_open(channel.destination)
+        try:
             if LIFECYCLE in server.grant and (is_open or channel.initially_open):
-                with suppress(ToolError):
-                    await self._tell(channel, is_open)
+                await self._tell(channel, is_open)
+        except ToolError as error:
+            return not may_pass(error.__cause__)
+        return True
+
+    async def _refresh_after(self, seconds: float, destination: Destination) -> None:
+        await anyio.sleep(seconds)
+        self._registry.refresh(destination)
 
     async def _tell(self, channel: Channel, is_open: bool) -> None:
         server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
@@ -79,7 +100,7 @@ class Opening:
             await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
         except (NotSent, NoAnswer, RpcError) as error:
             server.log.warning("cannot %s %s: %s", verb, channel.id, error)
-            raise ToolError(f"cannot {verb} {channel.destination}: {error}") from None
+            raise ToolError(f"cannot {verb} {channel.destination}: {error}") from error
 
     def _take_answer(self, destination: Destination, answer: object) -> None:
         """An answer about this channel can make it inbound-only, and can change nothing else."""

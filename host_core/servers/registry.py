@@ -52,8 +52,9 @@ class Registry:
         server.disconnect()
 
     def refresh(self, destination: Destination) -> None:
-        self._fresh[destination.server_id][destination.channel_id] = None
-        self.changed.fire()
+        if self.get(destination):
+            self._fresh[destination.server_id][destination.channel_id] = None
+            self.changed.fire()
 
     async def next_fresh(self, server: Server) -> Channel:
         """Each channel, once for each time that it comes to be registered or is refreshed."""

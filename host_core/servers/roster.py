@@ -1,6 +1,5 @@
 """Keeps every configured server connected, each on its own."""
 
-import random
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -10,6 +9,7 @@ import anyio
 from attrs import evolve, frozen
 
 from host_core.config import Config
+from host_core.config.secrets import secrets_in
 from host_core.config.sections import ServerSettings
 from host_core.history import servers as stored
 from host_core.history.servers import KnownServer
@@ -19,27 +19,31 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers import local
 from host_core.servers.methods import Methods
 from host_core.servers.registry import Registry
-from host_core.servers.server import Server
+from host_core.servers.server import Server, ServerLog
 from host_core.servers.session import Session
-from host_core.tasks import EventBus
+from host_core.tasks import EventBus, backoff
 from host_core.values.events import ServerConnected, ServerLost
 from host_core.values.text import describe
 from host_core.wire.child import spawn
 from host_core.wire.links import Link, dial
 from host_core.wire.peer import NoAnswer, NotSent
 
-LONGEST_BACKOFF_SECONDS = 60
 STEADY_SECONDS = 10
 """A connection that lasted this long starts the backoff afresh."""
 
 
 def configured(config: Config, catalog: Catalog) -> dict[str, Server]:
-    connect = partial(_connect, config.source.folder)
-    servers = {name: Server(name, settings, connect) for name, settings in config.servers.items()}
+    connect, secrets = partial(_connect, config.source.folder), secrets_in(config)
+    servers = {
+        name: Server(name, ServerLog(name, secrets), settings, connect)
+        for name, settings in config.servers.items()
+    }
     for name, (plugin, channel) in catalog.channels.items():
         report = partial(catalog.manager.report, plugin, "mcpl_channels")
         settings = ServerSettings(command=(name,))
-        servers[name] = Server(name, settings, local.connector(channel, report))
+        servers[name] = Server(
+            name, ServerLog(name, secrets), settings, local.connector(channel, report)
+        )
     return servers
 
 
@@ -80,16 +84,16 @@ class Roster:
             self._store.submit(stored.remember, server.id, known)
 
     async def _keep_connected(self, server: Server) -> None:
-        pause = server.settings.reconnect_seconds
+        pauses = backoff(server.settings.reconnect_seconds)
         while True:
             began = anyio.current_time()
             reason = server.log.clean(await self._connect_once(server))
             if anyio.current_time() - began > STEADY_SECONDS:
-                pause = server.settings.reconnect_seconds
+                pauses = backoff(server.settings.reconnect_seconds)
+            pause = next(pauses)
             server.log.warning("%s; trying again in %.1f s", reason, pause)
             self._events.emit(ServerLost(server.id, reason))
-            await anyio.sleep(pause * random.uniform(0.9, 1.1))
-            pause = min(pause * 2, LONGEST_BACKOFF_SECONDS)
+            await anyio.sleep(pause)
 
     async def _connect_once(self, server: Server) -> str:
         try:

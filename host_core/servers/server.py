@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 from attrs import define, field
 
-from host_core.config.sections import ServerSettings
+from host_core.config.sections import ServerSettings, any_glob
 from host_core.history.servers import KnownServer
 from host_core.servers.grant import Grant
 from host_core.values.places import Channel
@@ -28,10 +28,10 @@ class ServerLog(logging.LoggerAdapter[logging.Logger]):
     def __init__(self, server_id: str, secrets: Iterable[str]) -> None:
         super().__init__(logging.getLogger("mcpl_host.servers"))
         self._server_id = server_id
-        self._secrets = tuple(secrets)
+        self.secrets = tuple(secrets)
 
     def clean(self, text: str) -> str:
-        return printable(redacted(text, self._secrets)[:_LONGEST_LOG_LINE]).replace("\n", "\\n")
+        return printable(redacted(text, self.secrets)[:_LONGEST_LOG_LINE]).replace("\n", "\\n")
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         if self.isEnabledFor(level):
@@ -42,6 +42,7 @@ class ServerLog(logging.LoggerAdapter[logging.Logger]):
 @define(eq=False)
 class Server:
     id: str
+    log: ServerLog
     settings: ServerSettings
     connect: Callable[["Server"], AbstractAsyncContextManager[Link]]
     known: KnownServer = field(factory=KnownServer)
@@ -55,10 +56,6 @@ class Server:
     ready: bool = False
     attempted: bool = False
     changed_at: float = field(factory=anyio.current_time)
-    log: ServerLog = field(init=False)
-
-    def __attrs_post_init__(self) -> None:
-        self.log = ServerLog(self.id, self.settings.secrets)
 
     @property
     def info(self) -> ServerInfo:
@@ -69,6 +66,15 @@ class Server:
             family=self.known.family,
             channels=MappingProxyType(self.channels),
         )
+
+    def permits_tool(self, name: str) -> bool:
+        allow, deny = self.settings.allow_tools, self.settings.deny_tools
+        allowed = allow is None or any(self.names_tool(pattern, name) for pattern in allow)
+        return allowed and not any(self.names_tool(pattern, name) for pattern in deny)
+
+    def names_tool(self, pattern: str, name: str) -> bool:
+        """The operator may write a tool as its server names it, or as the model sees it."""
+        return any_glob((pattern, pattern.removeprefix(f"{self.id}--")), name)
 
     def set_ready(self, ready: bool) -> None:
         if ready != self.ready:

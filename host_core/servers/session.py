@@ -15,6 +15,7 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers.grant import Grant, negotiate, predates_policy
 from host_core.servers.methods import Methods
 from host_core.servers.server import Server
+from host_core.servers.tool_list import ToolList
 from host_core.tasks import Promise, Signal, background
 from host_core.values.parsing import Invalid
 from host_core.values.servers import Manifest
@@ -24,7 +25,6 @@ from host_core.wire.links import Link
 from host_core.wire.peer import NoAnswer, NotSent, Peer, RpcError
 
 MCP_VERSION = "2025-11-25"
-MAX_TOOL_PAGES = 1000
 MAX_EARLY_FRAMES = 256
 
 _CHANNELS = ("register", "lifecycle", "publish", "incoming", "streaming", "typing")
@@ -51,9 +51,10 @@ class Session:
         self._methods = methods
         self._hooks = hooks
         self._learn = learn
-        self._peer = Peer(link, self._handle, server.log)
-        self._tools_stale = False
-        self._tools_changed = Signal()
+        self._peer = Peer(link, self._handle, server.log, server.log.secrets)
+        self._tools = ToolList(server, learn)
+        self._listed = False
+        self._heard = Signal()
         self._manifest: Manifest | None = None
         self._tools_only = Grant()
         self._early: list[Callable[[], None]] | None = None
@@ -64,10 +65,10 @@ class Session:
             try:
                 self._server.peer = self._peer
                 await self._handshake()
-                await self._list_tools()
-                await self._list_channels()
-                on_ready()
-                async with background(self._follow_tools):
+                await self._tools.fetch()
+                async with background(self._tools.follow), background(self._list_channels):
+                    await self._heard.until(lambda: self._listed or self._server.channels)
+                    on_ready()
                     return await self._peer.wait_lost()
             finally:
                 with anyio.move_on_after(GRACE_SECONDS, shield=True):
@@ -129,9 +130,9 @@ class Session:
             replay()
 
     def _handle(self, method: str, params: object) -> object:
+        self._heard.fire()
         if method == "notifications/tools/list_changed":
-            self._tools_stale = True
-            self._tools_changed.fire()
+            self._tools.mark_stale()
             return {}
         if self._early is not None and method != "ping" and len(self._early) < MAX_EARLY_FRAMES:
             return self._hold(self._early, method, params)
@@ -154,43 +155,6 @@ class Session:
         early.append(replay)
         return answer()
 
-    async def _follow_tools(self) -> None:
-        while True:
-            await self._tools_changed.until(lambda: self._tools_stale)
-            with suppress(NotSent):
-                await self._list_tools()
-
-    async def _list_tools(self) -> None:
-        server, self._tools_stale = self._server, False
-        try:
-            definitions = await self._tool_pages() if "tools" in server.grant else []
-        except (RpcError, NoAnswer, Invalid) as error:
-            server.log.warning("cannot list its tools: %s", error)
-            return
-        tools, sends = {}, []
-        for raw in definitions:
-            try:
-                tool = shapes.read(shapes.ToolDefinition, raw)
-                tools[tool.name] = tool
-                if send := shapes.declared_send(tool.name, raw):
-                    sends.append(send)
-            except ValueError as error:
-                server.log.warning("in its tool %s: %s", shapes.member(raw, "name"), error)
-        server.tools = tuple(tools.values())
-        self._learn(server, evolve(server.known, send_tools=tuple(sends)))
-
-    async def _tool_pages(self) -> list[object]:
-        definitions: list[object] = []
-        params: dict[str, str] = {}
-        for _ in range(MAX_TOOL_PAGES):
-            answer = await self._server.request("tools", "tools/list", params)
-            page = shapes.read(shapes.ToolPage, answer)
-            definitions += page.tools
-            if not page.nextCursor:
-                return definitions
-            params = {"cursor": page.nextCursor}
-        raise Invalid(f"there are more than {MAX_TOOL_PAGES} pages")
-
     async def _list_channels(self) -> None:
         """For a server that waits to be asked."""
         server = self._server
@@ -200,5 +164,7 @@ class Session:
                 self._methods.register(server, answer)
 
         if "channels.register" in server.grant and not server.channels:
-            with suppress(RpcError, NoAnswer):
+            with suppress(RpcError, NoAnswer, NotSent):
                 await server.request("channels.register", "channels/list", {}, on_answer=register)
+        self._listed = True
+        self._heard.fire()

@@ -73,7 +73,7 @@ class Courier:
         if isinstance(carrier, Carrier):
             tool = carrier.tool
             call = ToolCall("", tool, carrier.arguments, server_id=server.id, server_tool=tool)
-            if not server.settings.permits_tool(tool):
+            if not server.permits_tool(tool):
                 raise NotSent(f"it is reached through {tool}, which the operator has denied")
             if refusal := self._hooks.guard(server.info, call):
                 raise NotSent(refusal)
@@ -92,7 +92,7 @@ class Courier:
         }
 
         def read(answer: object) -> Receipt:
-            delivery = classify(answer, place, targeted=targeted)
+            delivery = classify(answer, place, targeted=targeted, secrets=server.log.secrets)
             return Receipt(delivery, place if targeted else place.destination)
 
         try:
@@ -108,7 +108,11 @@ class Courier:
     ) -> Receipt:
         def read(result: ToolResult) -> Receipt:
             posted = self._hooks.read_send(server.info, call, result)[0].posted
-            reason = "" if posted == "yes" else f"{call.name} answered {result.text[:300]!r}"
+            reason = (
+                ""
+                if posted == "yes"
+                else f"{call.name} answered {server.log.clean(result.text)[:300]!r}"
+            )
             return Receipt(Delivery(OUTCOMES[posted], place, reason))
 
         return read(await call_tool(server, call, lambda late: on_late(read(late))))

@@ -1,17 +1,18 @@
 """What an answer to `channels/publish` proves (RFC-011, revision 7)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from attrs import evolve
 
 from host_core.values.places import Place
 from host_core.values.speech import Delivery
+from host_core.values.text import redacted
 from host_core.wire.peer import RpcError
 
 _REFUSED_BEFORE_POSTING = (-32017, -32023)
 
 
-def classify(answer: object, place: Place, *, targeted: bool) -> Delivery:
+def classify(answer: object, place: Place, *, targeted: bool, secrets: Iterable[str]) -> Delivery:
     """A publish is `targeted` if its channel declared exact threads when it was sent.
 
     Only such a channel promises that a refusal posted nothing.
@@ -23,7 +24,7 @@ def classify(answer: object, place: Place, *, targeted: bool) -> Delivery:
 
     result = answer if isinstance(answer, Mapping) else {}
     message_id, partial = result.get("messageId"), result.get("partial") is True
-    said = f": {str(result['reason'])[:300]!r}" if result.get("reason") else ""
+    said = f": {redacted(str(result['reason']), secrets)[:300]!r}" if result.get("reason") else ""
     unconfirmed = Delivery(
         "unconfirmed",
         place,

@@ -15,7 +15,7 @@ from host_core.servers.calls import call_tool, not_sent, unanswered
 from host_core.servers.channels import ChannelRegistry
 from host_core.speech.prose import Speech
 from host_core.speech.sends import Sends
-from host_core.tasks import EventBus
+from host_core.tasks import EventBus, foreign
 from host_core.tools.order import SendOrder
 from host_core.tools.round import RoundState, RoundView
 from host_core.tools.toolbox import Toolbox
@@ -93,7 +93,7 @@ class Dispatcher:
 
     def _refusal(self, call: ToolCall, toolbox: Toolbox) -> str | None:
         server = self._speech.registry.servers.get(call.server_id or "")
-        if server and not server.settings.permits_tool(call.server_tool or ""):
+        if server and not server.permits_tool(call.server_tool or ""):
             return "the operator has denied this tool"
         if server is None and call.name not in toolbox.host_tools:
             hint = suggestion(call.name, toolbox.names, list_all=False)
@@ -104,7 +104,7 @@ class Dispatcher:
 
     async def _run(self, plugin: str, tool: Tool, call: ToolCall, view: RoundView) -> ToolResult:
         try:
-            with anyio.move_on_after(tool.timeout_seconds):
+            with anyio.move_on_after(tool.timeout_seconds), foreign():
                 answer = await tool.run(call.arguments, view)
                 content = (Text(answer),) if isinstance(answer, str) else tuple(answer)
                 if not all(isinstance(block, Content) for block in content):

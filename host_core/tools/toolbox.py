@@ -38,7 +38,7 @@ class Toolbox:
                 taken = f"{server.id}--{tool.name}" in host_tools
                 name = offered_name(server.id, tool.name, taken=taken)
                 self._owners[name] = server.id, tool.name
-                if server.settings.permits_tool(tool.name):
+                if server.permits_tool(tool.name):
                     self.specs.append(ToolSpec(name, tool.description, tool.inputSchema))
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import anyio
 from attrs import frozen
 
+from host_core.tasks import foreign
 from host_core.values.content import Text, Thinking, ToolCall
 from host_core.values.errors import ModelError
 from host_core.values.model import Model, ModelReply, ModelRequest
@@ -37,7 +38,7 @@ class Asker:
 
     async def _ask_once(self, request: ModelRequest) -> ModelReply:
         try:
-            with anyio.move_on_after(self._timeout_seconds):
+            with anyio.move_on_after(self._timeout_seconds), foreign():
                 reply = await self._model.respond(request)
                 if not all(isinstance(b, Text | Thinking | ToolCall) for b in reply.content):
                     raise TypeError("a reply holds only Text, Thinking and ToolCall blocks")

@@ -23,10 +23,12 @@ class Decision:
     debounce_seconds: float = WakeRule(action="debounce").debounce_seconds
 
 
-def by_rules(rules: Sequence[WakeRule], message: Inbound) -> Decision | None:
+def by_rules(
+    rules: Sequence[WakeRule], message: Inbound, channel_id: str | None
+) -> Decision | None:
     facts = {
         "server": [message.server_id],
-        "channel": [message.place.channel_id] if message.place else [],
+        "channel": [channel_id] if channel_id else [],
         "author": [message.author.id] if message.author else [],
         "tags": list(message.tags),
     }
@@ -45,8 +47,10 @@ class Inbox:
     _events: EventBus
     _on_wake: Callable[[], None]
 
-    def accept(self, server: Server, message: Inbound) -> Promise[bool] | None:
-        decision = by_rules(self._rules, message) or Decision(
+    def accept(
+        self, server: Server, message: Inbound, channel_id: str | None
+    ) -> Promise[bool] | None:
+        decision = by_rules(self._rules, message, channel_id) or Decision(
             *self._hooks.wake(server.info, message)
         )
         name = message.message_id or message.event_id

@@ -40,6 +40,16 @@ class Scheduler:
         await self._idle_changed.until(lambda: self._idle)
 
     async def run(self) -> None:
+        try:
+            await self._keep_stepping()
+        finally:
+            self._set_idle()
+
+    def _set_idle(self) -> None:
+        self._idle = True
+        self._idle_changed.fire()
+
+    async def _keep_stepping(self) -> None:
         while True:
             try:
                 await self._step()
@@ -65,8 +75,7 @@ class Scheduler:
                 if delay <= 0:
                     return await self._begin(conversation)
             if wakes == self._wakes and all(due > now for _, due in conversations):
-                self._idle = True
-                self._idle_changed.fire()
+                self._set_idle()
         with anyio.move_on_after(delay):
             await changed.wait()
         return None

@@ -5,10 +5,12 @@ from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
+from host_core.values.text import mended
+
 
 @frozen
 class Text:
-    text: str
+    text: str = field(converter=mended)
 
 
 @frozen

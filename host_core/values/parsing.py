@@ -1,9 +1,8 @@
 """Turns outside data into attrs values, with errors that name the key."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 from types import GenericAlias
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -17,6 +16,14 @@ T = TypeVar("T")
 
 _origin: Callable[[Any], Any] = get_origin
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
+_COLLECTIONS: dict[Any, type] = {
+    list: list,
+    tuple: tuple,
+    set: set,
+    frozenset: frozenset,
+    Sequence: tuple,
+    Set: frozenset,
+}
 
 
 class Invalid(ValueError):
@@ -36,13 +43,13 @@ def strict_converter(*, forbid_extra_keys: bool) -> Converter:
     converter = Converter(forbid_extra_keys=forbid_extra_keys)
     for kind in _KINDS:
         converter.register_structure_hook(kind, _primitive)
-    converter.register_structure_hook(Path, lambda value, _: Path(_primitive(value, str)))
     converter.register_structure_hook_func(lambda kind: _origin(kind) is Literal, _choice)
 
     def lists(kind: Any) -> Callable[[Any, Any], Any]:
         as_list: Any = GenericAlias(list, get_args(kind)[0])
         items = list_structure_factory(as_list, converter)
-        return lambda value, _: _origin(kind)(_shaped(list, "a list", items, value, kind))
+        make = _COLLECTIONS[_origin(kind)]
+        return lambda value, _: make(_shaped(list, "a list", items, value, kind))
 
     def tables(kind: Any) -> Callable[[Any, Any], Any]:
         return partial(_shaped, Mapping, "a table", mapping_structure_factory(kind, converter))
@@ -64,7 +71,8 @@ def parse(converter: Converter, data: object, kind: type[T], path: str = "") -> 
 
 
 def _is_sequence(kind: Any) -> bool:
-    return _origin(kind) is list or (_origin(kind) is tuple and ... in get_args(kind))
+    origin = _origin(kind)
+    return origin in _COLLECTIONS and (origin is not tuple or ... in get_args(kind))
 
 
 def _is_class(kind: Any) -> bool:

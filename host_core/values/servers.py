@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
-from attrs import field, frozen
+from attrs import field, frozen, validators
 
 from host_core.values.places import Channel
 
@@ -12,7 +12,9 @@ class Family:
     """A kind of server, recognised by any of `server_names` in its `serverInfo.name`."""
 
     name: str
-    server_names: tuple[str, ...] = ()
+    server_names: tuple[str, ...] = field(
+        default=(), validator=validators.instance_of((tuple, list))
+    )
 
 
 @frozen(kw_only=True)

@@ -1,29 +1,25 @@
 """Runs a server as a child process."""
 
+import math
 import os
 import signal
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
-from anyio.abc import ByteReceiveStream, Process
+from anyio.abc import Process
 from anyio.streams.stapled import StapledByteStream
 
 from host_core.tasks import background
-from host_core.wire.links import LineLink, Link
+from host_core.wire.links import LineLink, Link, LinkClosed
 
 GRACE_SECONDS = 2
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+
+_DRAIN_SECONDS = 0.5
 _LONGEST_LOG_LINE = 1 << 16
-
-
-class _ChildLink(LineLink):
-    stdin_closed_at: float | None = None
-
-    async def send_eof(self) -> None:
-        self.stdin_closed_at = self.stdin_closed_at or anyio.current_time()
-        await super().send_eof()
 
 
 @asynccontextmanager
@@ -36,50 +32,100 @@ async def spawn(
         process = await anyio.open_process(
             command, env=inherited | dict(env), cwd=folder, start_new_session=True
         )
-    assert process.stdin and process.stdout and process.stderr
-    link, stderr = _ChildLink(StapledByteStream(process.stdin, process.stdout)), process.stderr
-    logged = anyio.Event()
+    child = _Child(process, log)
     try:
-        async with background(lambda: _log_lines(stderr, log, logged)):
+        async with background(child.log_stderr), background(child.watch):
             try:
-                yield link
+                yield child
             finally:
                 with anyio.CancelScope(shield=True):
-                    await _stop(process, link)
-                    with anyio.move_on_after(GRACE_SECONDS):
-                        await logged.wait()
+                    await child.stop()
     finally:
         await anyio.aclose_forcefully(process)
 
 
-async def _stop(process: Process, link: _ChildLink) -> None:
-    closed_at = link.stdin_closed_at or anyio.current_time()
-    with anyio.CancelScope(deadline=closed_at + GRACE_SECONDS):
-        with suppress(Exception):
-            await link.send_eof()
-        await process.wait()
-    # The whole group, since a launcher such as npx leaves the real server behind.
-    _signal_group(process, signal.SIGTERM)
-    with anyio.move_on_after(GRACE_SECONDS):
-        await process.wait()
-    _signal_group(process, signal.SIGKILL)
+class _Child:
+    """A `Link` that closes when the process exits, and says why it did."""
 
+    def __init__(self, process: Process, log: Callable[[str], None]) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process = process
+        self._log = log
+        self._pipes = LineLink(StapledByteStream(process.stdin, process.stdout))
+        self._stderr = process.stderr
+        self._last_lines: deque[str] = deque(maxlen=3)
+        self._logged = anyio.Event()
+        self._reading = anyio.CancelScope()
+        self._signal_at = math.inf
 
-def _signal_group(process: Process, number: signal.Signals) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
+    async def receive(self) -> bytes:
+        self._reading = anyio.CancelScope(deadline=self._reading.deadline)
+        try:
+            with self._reading:
+                return await self._pipes.receive()
+        except LinkClosed as error:
+            raise await self._explained(error) from None
+        raise await self._explained(LinkClosed())
 
+    async def send(self, frames: Sequence[bytes]) -> None:
+        try:
+            await self._pipes.send(frames)
+        except LinkClosed as error:
+            raise await self._explained(error) from None
 
-async def _log_lines(
-    stream: ByteReceiveStream, log: Callable[[str], None], finished: anyio.Event
-) -> None:
-    rest = b""
-    async for data in stream:
-        *lines, rest = (rest + data).split(b"\n")
-        if len(rest) > _LONGEST_LOG_LINE:
-            lines, rest = [*lines, rest], b""
-        for line in lines:
-            log(line.decode(errors="replace").rstrip())
-    if rest:
-        log(rest.decode(errors="replace"))
-    finished.set()
+    async def send_eof(self) -> None:
+        self._signal_at = min(self._signal_at, anyio.current_time() + GRACE_SECONDS)
+        await self._pipes.send_eof()
+
+    async def watch(self) -> None:
+        """A helper that it started can keep its pipes open after it has gone."""
+        await self._process.wait()
+        self._reading.deadline = anyio.current_time() + _DRAIN_SECONDS
+
+    async def log_stderr(self) -> None:
+        rest = b""
+        async for data in self._stderr:
+            *lines, rest = (rest + data).split(b"\n")
+            if len(rest) > _LONGEST_LOG_LINE:
+                lines, rest = [*lines, rest], b""
+            for line in lines:
+                self._log_line(line)
+        self._log_line(rest)
+        self._logged.set()
+
+    async def stop(self) -> None:
+        with anyio.CancelScope(deadline=min(self._signal_at, anyio.current_time() + GRACE_SECONDS)):
+            with suppress(Exception):
+                await self.send_eof()
+            await self._process.wait()
+        # The whole group, since a launcher such as npx leaves the real server behind.
+        self._signal_group(signal.SIGTERM)
+        with anyio.move_on_after(GRACE_SECONDS):
+            while self._signal_group(0):
+                await anyio.sleep(0.02)
+        self._signal_group(signal.SIGKILL)
+        with anyio.move_on_after(_DRAIN_SECONDS):
+            await self._logged.wait()
+
+    async def _explained(self, error: LinkClosed) -> LinkClosed:
+        with anyio.move_on_after(_DRAIN_SECONDS):
+            await self._process.wait()
+            await self._logged.wait()
+        if (status := self._process.returncode) is None:
+            return error
+        said = f", after saying: {' | '.join(self._last_lines)}" if self._last_lines else ""
+        how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
+        return LinkClosed(f"it {how}{said}")
+
+    def _log_line(self, line: bytes) -> None:
+        if text := line.decode(errors="replace").rstrip():
+            self._last_lines.append(text)
+            self._log(text)
+
+    def _signal_group(self, number: int) -> bool:
+        """Says whether any of its processes was left."""
+        try:
+            os.killpg(self._process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True

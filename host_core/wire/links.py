@@ -1,13 +1,14 @@
 """Carries whole frames over a byte stream, TCP or a WebSocket."""
 
 import logging
+import socket as sockets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
 import anyio
-from anyio.abc import ByteStream
+from anyio.abc import ByteStream, SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 if TYPE_CHECKING:
@@ -94,6 +95,7 @@ async def dial(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIte
         with anyio.fail_after(timeout):
             stream = await anyio.connect_tcp(address.hostname or "", address.port or 0)
         try:
+            _keep_alive(stream)
             yield LineLink(stream)
         finally:
             await anyio.aclose_forcefully(stream)
@@ -103,6 +105,15 @@ async def dial(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIte
             yield WebSocketLink(socket)
         finally:
             socket.transport.abort()
+
+
+def _keep_alive(stream: SocketStream) -> None:
+    """The host may write nothing for hours, and so not notice that the other machine is gone."""
+    raw = stream.extra(SocketAttribute.raw_socket)
+    raw.setsockopt(sockets.SOL_SOCKET, sockets.SO_KEEPALIVE, 1)
+    for name, value in {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}.items():
+        if hasattr(sockets, name):
+            raw.setsockopt(sockets.IPPROTO_TCP, getattr(sockets, name), value)
 
 
 async def _open_websocket(url: str, headers: Mapping[str, str], timeout: float) -> "Connection":

@@ -9,7 +9,7 @@ import itertools
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,7 @@ from anyio.abc import TaskGroup
 
 from host_core.tasks import Promise, Signal
 from host_core.values.parsing import Invalid
+from host_core.values.text import mended, redacted
 from host_core.wire.links import Link, LinkClosed
 
 INVALID_REQUEST = -32600
@@ -47,6 +48,14 @@ class NoAnswer(Exception):
     """The request may have taken effect."""
 
 
+def may_pass(error: BaseException | None) -> bool:
+    """Whether the same request, on the same connection, might do better later."""
+    hopeless = (METHOD_NOT_FOUND, INVALID_PARAMS)
+    return (
+        error.code not in hopeless if isinstance(error, RpcError) else isinstance(error, NoAnswer)
+    )
+
+
 Handler = Callable[[str, Any], object | Awaitable[object]]
 OnAnswer = Callable[[Any], object]
 """Given the result, or an `RpcError`."""
@@ -54,8 +63,14 @@ OnAnswer = Callable[[Any], object]
 
 class Peer:
     def __init__(
-        self, link: Link, handle: Handler, log: logging.Logger | logging.LoggerAdapter[Any]
+        self,
+        link: Link,
+        handle: Handler,
+        log: logging.Logger | logging.LoggerAdapter[Any],
+        secrets: Collection[str] = (),
     ) -> None:
+        """`secrets` are taken out of the other end's errors, which are quoted far and wide."""
+        self._secrets = secrets
         self.lost: str | None = None
         self._link = link
         self._handle = handle
@@ -167,22 +182,29 @@ class Peer:
         try:
             while True:
                 await self._changed.until(lambda: self._unfinished < MAX_UNFINISHED_HANDLERS)
-                line = await self._link.receive()
-                if (frame := _decode(line)) is None:
-                    if line.strip():
-                        self._log.info("skipped a line that is no JSON-RPC: %s", _text(line))
-                elif "method" in frame:
-                    self._take_call(frame, tasks)
-                else:
-                    self._take_answer(frame)
+                self._take(await self._link.receive(), tasks)
         except LinkClosed as error:
             self.drop(str(error))
+
+    def _take(self, line: bytes, tasks: TaskGroup) -> None:
+        match frame := _decode(line):
+            case {"method": _}:
+                self._take_call(frame, tasks)
+            case {"id": _} if "result" in frame or "error" in frame:
+                self._take_answer(frame)
+            case {"id": _, "jsonrpc": _}:
+                self._answer(frame, RpcError(INVALID_REQUEST, "There is no method and no result"))
+            case [{"jsonrpc": _}, *_]:
+                for each in (each for each in frame if isinstance(each, dict)):
+                    self._answer(each, RpcError(INVALID_REQUEST, "Batches are not supported"))
+            case _ if line.strip():
+                self._log.info("skipped a line that is no JSON-RPC: %s", _text(line))
 
     def _take_answer(self, frame: dict[str, Any]) -> None:
         number, error = frame.get("id"), frame.get("error")
         if type(number) is not int:
             return
-        answer = frame.get("result") if error is None else _error_from(error)
+        answer = frame.get("result") if error is None else _error_from(error, self._secrets)
         promise, callback = self._awaited.pop(number, (None, self._late.pop(number, None)))
         try:
             if callback:
@@ -229,28 +251,26 @@ class Peer:
             self._log.error("failed to handle %s", frame["method"], exc_info=error)
             error = RpcError(INTERNAL_ERROR, "Internal error")
         level = logging.DEBUG if error.code == METHOD_NOT_FOUND else logging.WARNING
-        self._log.log(level, "refused %s: %s", frame["method"], error)
+        self._log.log(level, "refused %s: %s", frame.get("method", "a frame"), error)
         data = {} if error.data is None else {"data": error.data}
         return {"code": error.code, "message": str(error), **data}
 
 
-def _decode(line: bytes) -> dict[str, Any] | None:
+def _decode(line: bytes) -> Any:
     try:
         frame = json.loads(_text(line), parse_constant=lambda _: None)
         if _SURROGATE_ESCAPE.search(line):
-            # Half of an emoji, cut off by a server, could be neither stored nor sent on.
-            halves = json.dumps(frame, ensure_ascii=False).encode("utf-16", "surrogatepass")
-            frame = json.loads(halves.decode("utf-16", "replace"))
+            frame = json.loads(mended(json.dumps(frame, ensure_ascii=False)))
     except (ValueError, RecursionError):
         return None
-    return frame if isinstance(frame, dict) and ("method" in frame or "id" in frame) else None
+    return frame
 
 
 def _text(line: bytes) -> str:
     return line.decode("utf-8-sig", "replace")
 
 
-def _error_from(error: object) -> RpcError:
+def _error_from(error: object, secrets: Collection[str]) -> RpcError:
     fields = error if isinstance(error, dict) else {"message": error}
-    code = fields.get("code")
-    return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, str(fields.get("message")))
+    code, message = fields.get("code"), redacted(str(fields.get("message")), secrets)
+    return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message)

@@ -27,7 +27,7 @@ def _id(value: object, _: object = None) -> str:
     return str(value)
 
 
-def _optional_id(value: object) -> str | None:
+def optional_id(value: object) -> str | None:
     return str(value) if type(value) in (str, int) and value != "" else None
 
 
@@ -112,7 +112,7 @@ class ChannelList:
 class ChannelChanges:
     added: list[Any] = field(factory=list)
     updated: list[Any] = field(factory=list)
-    removed: tuple[Id, ...] = ()
+    removed: list[Any] = field(factory=list)
 
 
 @frozen(kw_only=True)
@@ -174,9 +174,9 @@ class Incoming:
     def inbound(self, server_id: str) -> Inbound:
         return Inbound(
             server_id=server_id,
-            place=Place(Destination(server_id, self.channelId), _optional_id(self.threadId)),
-            message_id=_optional_id(self.messageId),
-            event_id=_optional_id(self.eventId),
+            place=Place(Destination(server_id, self.channelId), optional_id(self.threadId)),
+            message_id=optional_id(self.messageId),
+            event_id=optional_id(self.eventId),
             author=_author(member(self.author, "id"), member(self.author, "name")),
             timestamp=str(self.timestamp),
             content=content(self.content),
@@ -196,11 +196,11 @@ class Push:
 
     def inbound(self, server_id: str) -> Inbound:
         origin = self.origin
-        channel_id, thread_id = map(_optional_id, map(origin.get, ("mcplChannelId", "threadId")))
+        channel_id, thread_id = map(optional_id, map(origin.get, ("mcplChannelId", "threadId")))
         return Inbound(
             server_id=server_id,
             place=Place(Destination(server_id, channel_id), thread_id) if channel_id else None,
-            message_id=_optional_id(origin.get("messageId")),
+            message_id=optional_id(origin.get("messageId")),
             event_id=self.eventId,
             feature_set=self.featureSet,
             author=_author(origin.get("authorId"), origin.get("authorName")),
@@ -254,7 +254,7 @@ def _block(block: object) -> Content:
 
 
 def _author(author_id: object, name: object) -> Author | None:
-    found = _optional_id(author_id) or ""
+    found = optional_id(author_id) or ""
     name = name if isinstance(name, str) else ""
     return Author(found, name) if found or name else None
 

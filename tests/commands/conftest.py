@@ -19,7 +19,7 @@ class Echo:
     async def respond(self, request):
         heard = [b.text for b in request.messages[-1].content if "<host" not in b.text]
         if "fail" in heard[-1]:
-            raise ModelError("as asked")
+            raise ModelError("as asked, with hunter2")
         return ModelReply((Text("echo " + " ".join(text.split("\\n")[1] for text in heard)),))
 
 
@@ -43,7 +43,7 @@ class Command:
         self.configure()
 
     def configure(self, more="", **servers):
-        lines = ['model = { provider = "echo", name = "echo" }', more]
+        lines = ['model = { provider = "echo", name = "echo", api_key = "hunter2" }', more]
         for name, settings in servers.items():
             lines += [f"servers.{name}.{key} = {json.dumps(v)}" for key, v in settings.items()]
         (self.folder / "mcpl-host.toml").write_text("\n".join(lines))

@@ -19,7 +19,11 @@ def test_a_terminal_that_cannot_show_a_character_is_shown_its_code(mcpl_host, mo
 
 def test_chat_exits_1_if_its_last_turn_failed(mcpl_host):
     done = mcpl_host("chat", input="fail")
-    assert (done.returncode, done.stdout, "as asked" in done.stderr) == (1, "", True)
+    assert (done.returncode, done.stdout, "as asked, with [redacted]" in done.stderr) == (
+        1,
+        "",
+        True,
+    )
 
 
 def test_the_terminal_can_be_the_home_of_a_chat(mcpl_host):

@@ -18,6 +18,14 @@ print("ready", file=sys.stderr, flush=True)
 sys.stdin.read()
 print("said goodbye", file=sys.stderr)
 """
+SLOW = """
+import signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+print("ready", file=sys.stderr, flush=True)
+signal.sigwait({signal.SIGTERM})
+time.sleep(0.2)  # The work of cleaning up.
+print("cleaned up", file=sys.stderr)
+"""
 STUBBORN = """
 import fcntl, os, signal, sys
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -28,7 +36,7 @@ signal.pause()
 """
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 async def test_a_child_gets_few_variables_and_time_to_finish(mcpl_host, monkeypatch, stop):
     monkeypatch.setenv("OPENAI_API_KEY", "the host's own")
     child = {"command": [sys.executable, "-c", GENTLE], "env.BOT_TOKEN": "hunter2"}
@@ -52,6 +60,14 @@ async def test_a_child_that_will_not_stop_is_killed_with_its_own_children(mcpl_h
         assert await process.wait() == 0
     with Path(mcpl_host.folder, "alive").open() as alive:
         fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Raises while either process lives.
+
+
+async def test_a_server_behind_a_launcher_gets_time_to_clean_up(mcpl_host):
+    mcpl_host.configure(s={"command": ["sh", "-c", '"$0" -c "$1"; true', sys.executable, SLOW]})
+    async with mcpl_host.running() as (process, read_until):
+        await read_until("s: ready")
+        process.terminate()
+        assert "cleaned up" in await read_until("s: cleaned up")
 
 
 async def test_a_post_in_flight_at_a_kill_is_never_sent_again(mcpl_host):

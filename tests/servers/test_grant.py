@@ -2,7 +2,7 @@ import pytest
 
 from host_core import MessageReceived, ServerLost
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
-from support import place, raising, results
+from support import Gate, place, raising, results
 
 EVERYTHING = manifest(
     modelInfo=True, inferenceRequest={"streaming": True}, contextHooks={"beforeInference": True}
@@ -152,3 +152,32 @@ async def test_a_server_may_lack_the_optional_methods(rig):
     await rig.start(server)
     await rig.turn(server, "c", "x")
     assert server.posts == [("c", "x")]
+
+
+async def test_a_server_that_registers_need_not_answer_channels_list(rig):
+    server = StandInServer("s")
+
+    async def register_instead(params):
+        await server.register(channel("c"))
+        await Gate()()
+
+    server.on["channels/list"] = register_instead
+    await rig.start(server)
+    await rig.turn(server, "c", "x")
+    assert server.posts == [("c", "x")]
+
+
+@pytest.mark.parametrize("method", ["tools/list", "channels/open"])
+async def test_what_fails_while_a_server_warms_up_is_tried_again(rig, method):
+    server = StandInServer("s", [channel("c")], tools={"read": ""})
+    server.on[method] = lambda _: server.on.clear() or RpcError(-32000, "warming up")
+    await rig.start(server)
+    await server.until(lambda: len(server.sent(method)) == 2)
+    await rig.turn(server, "c")
+    assert rig.model.requests[0].tools[-1].name == "s--read"
+
+
+async def test_one_bad_removal_costs_only_itself(rig, chat):
+    await rig.start(chat)
+    await chat.request("channels/changed", {"removed": [None, "a", "old"], "added": [channel("c")]})
+    assert [each.id for each in rig.host.channels.all()] == ["b", "c"]

@@ -1,6 +1,7 @@
 import json
 import logging
 
+import anyio
 import pytest
 from websockets.asyncio.server import serve
 
@@ -133,3 +134,67 @@ async def test_credentials_go_to_the_address_given_and_to_no_log(rig, caplog):
     assert set(asked) == {("/?token=hunter2", "Bearer hunter3")}
     assert "302" in caplog.text
     assert "hunter" not in caplog.text + str(rig.events(ServerLost))
+
+
+@pytest.mark.parametrize(
+    "bad", [b'{"jsonrpc": "2.0", "id": "x"}', b'[{"jsonrpc": "2.0", "id": "x", "method": "ping"}]']
+)
+async def test_an_invalid_request_is_answered_too(rig, bad):
+    answers, answered = [], anyio.Event()
+
+    async def talk(socket):
+        await socket.recv()
+        await socket.send(bad, text=True)
+        answers.append(json.loads(await socket.recv()))
+        answered.set()
+
+    async with serve(talk, "127.0.0.1", 0) as listener:
+        await rig.start(
+            servers={"s": {"url": f"ws://127.0.0.1:{listener.sockets[0].getsockname()[1]}"}}
+        )
+        await answered.wait()
+    assert (answers[0]["id"], answers[0]["error"]["code"]) == ("x", -32600)
+
+
+@pytest.mark.parametrize("helper", ["", "sleep 60 &"])
+async def test_a_child_that_exits_is_lost_and_its_last_words_are_given(rig, helper):
+    await rig.start(
+        servers={"s": {"command": ["sh", "-c", f"{helper} echo bad token >&2; exit 3"]}}
+    )
+    await rig.until(lambda: rig.events(ServerLost))
+    assert "exited with status 3, after saying: bad token" in rig.events(ServerLost)[0].reason
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"env": {"PRIVATE_KEY": "BEGIN\nhunter2\nEND"}},
+        {"env": {"BOT": "${MY_TOKEN}"}},
+        {"env": {"DATABASE": "postgres://me:hunter2@db/x"}},
+        {"flags": ["--token=hunter2"]},
+        {"flags": ["--api-key", "hunter2"]},
+    ],
+)
+async def test_a_child_that_prints_its_secret_leaks_nothing(rig, caplog, monkeypatch, settings):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setenv("MY_TOKEN", "hunter2")
+    command = [
+        "sh",
+        "-c",
+        'echo "$0 $1 $PRIVATE_KEY $BOT $DATABASE" >&2',
+        *settings.get("flags", ()),
+    ]
+    await rig.start(servers={"s": {"command": command, "env": settings.get("env", {})}})
+    assert ("[redacted]" in caplog.text, "hunter2" in caplog.text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "answer", [RpcError(1, "POST /bothunter2"), {"reason": "POST /bothunter2"}]
+)
+async def test_a_secret_in_a_refusal_reaches_no_draft(rig, answer):
+    server = StandInServer("s", [channel("c")], transport="stdio")
+    server.settings["env"] = {"BOT_TOKEN": "hunter2"}
+    server.on["channels/publish"] = lambda _: answer
+    await rig.start(server)
+    await rig.turn(server, "c", "x")
+    assert "POST /bot[redacted]" in (await rig.host.drafts())[0].reason

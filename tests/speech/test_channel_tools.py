@@ -122,3 +122,11 @@ async def test_a_thought_is_not_posted_and_silences_nothing(rig, chat):
     await rig.start(chat)
     await rig.turn(chat, "a", reply("x", call("think", content="secret")), "y")
     assert (chat.posts, results(rig)) == ([("a", "x"), ("a", "y")], ["Noted."])
+
+
+async def test_a_channel_that_began_open_stays_so_whatever_its_server_says_later(rig, server):
+    await rig.start(server)
+    await server.until(lambda: steps(server, "open"))
+    server.channels = [channel("open", initiallyOpen=False)]
+    await reconnect(rig, server)
+    assert steps(server, "open") == ["open", "open"]

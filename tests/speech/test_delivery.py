@@ -215,6 +215,8 @@ async def test_an_embedder_speaks_and_is_told_the_server_beside_the_channel(rig,
     with pytest.raises(UnknownTarget, match="ambiguous"):
         await rig.host.speak("a", "y")
     assert (other.posts, chat.posts) == ([("a", "x")], [])
+    await rig.turn(chat, "b")
+    assert "posted in your name to channel 'a' on server 'other': 'x'" in notices(rig)[0]
 
 
 async def test_a_failed_open_leaves_a_draft(rig):

@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import anyio
@@ -63,6 +64,7 @@ async def test_a_failed_call_is_a_result_that_the_model_reads(rig, chat, other, 
     [
         (raising(ToolError("try another")), "^try another$"),
         (raising(KeyError("x")), "plugin 'mine' failed in the tool mine: KeyError"),
+        (raising(asyncio.CancelledError()), "plugin 'mine' failed.*had been cancelled"),
         (Gate, "stopped after 0.05 s"),
     ],
 )
@@ -76,7 +78,8 @@ async def test_so_is_the_failure_of_a_host_tool(rig, chat, run, problem):
     ("lists", "allowed"),
     [
         ({"deny_tools": ["s*"]}, ["read"]),
-        ({"allow_tools": ["send"]}, ["send"]),
+        ({"deny_tools": ["chat--s*"]}, ["read"]),
+        ({"allow_tools": ["send", "ch*"]}, ["send"]),
         ({"allow_tools": ["*"], "deny_tools": ["read"]}, ["send"]),
         ({"allow_tools": []}, []),
         ({"deny": ["tools"]}, []),
@@ -127,3 +130,9 @@ async def test_a_call_made_by_a_tool_counts_as_one_of_its_round(rig, chat):
     await rig.turn(chat, "a", reply("beside", call("mine")))
     assert re.fullmatch(r".*channelId.*\|.*already posted.*\|.*denied.*", results(rig)[0])
     assert (len(chat.sent("tools/call")), await rig.drafts()) == (1, ["beside"])
+
+
+async def test_a_pattern_that_matches_no_tool_is_a_warning(rig, chat, caplog):
+    chat.settings["deny_tools"] = ["raed"]
+    await rig.start(chat)
+    assert "'raed' in `deny_tools` matches none of its tools; did you mean 'read'?" in caplog.text

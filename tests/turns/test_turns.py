@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import re
 
@@ -167,3 +168,32 @@ async def test_a_reply_that_was_cut_off_is_posted_and_the_agent_is_told(rig, cha
     await rig.turn(chat, "a")
     assert chat.posts == [("a", "It is")]
     assert "cut off" in notices(rig)[-1]
+
+
+async def test_halves_of_an_emoji_from_the_model_lose_nothing(rig, chat):
+    await rig.start(chat)
+    publish = call("channel_publish", content="lone \ud83d", channelId="b")
+    await rig.turn(chat, "a", reply("split \ud83d" + "\ude00", publish))
+    assert chat.posts == [("b", "lone \ufffd"), ("a", "split \U0001f600")]
+
+
+async def test_a_provider_that_lets_a_cancellation_out_ends_only_the_turn(rig, chat):
+    async def cancelled():
+        raise asyncio.CancelledError
+
+    await rig.start(chat)
+    await rig.turn(chat, "a", cancelled)
+    await rig.turn(chat, "a", "x")
+    assert (bool(rig.events(TurnEnded)[0].error), chat.posts) == (True, [("a", "x")])
+
+
+async def test_waiting_for_idleness_ends_when_the_host_stops(rig, chat):
+    await rig.start(chat)
+    rig.model.will(stuck := Gate())
+    await chat.hear("a", "hi")
+    await stuck.reached.wait()
+    waiting = asyncio.create_task(rig.host.wait_idle())
+    await chat.catch_up()
+    assert not waiting.done()
+    await rig.stop()
+    await waiting

@@ -92,3 +92,10 @@ async def test_the_timer_of_skip_reply_wakes_the_agent_at_the_same_place(rig, ch
     await chat.until(lambda: chat.posts)
     assert [turn.place for turn in rig.events(TurnStarted)] == [place("b")] * 2
     assert "timer" in notices(rig)[-1]
+
+
+async def test_a_rule_sees_the_channel_that_a_push_names_even_if_it_is_unregistered(rig, chat):
+    await rig.start(chat, wake=[{"channel": "dm:*", "action": "drop"}])
+    await chat.push("intruder", origin={"mcplChannelId": "dm:666"})
+    await rig.settle()
+    assert rig.events(MessageReceived) == rig.model.requests == []

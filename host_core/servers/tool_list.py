@@ -1,0 +1,77 @@
+"""Keeps the list of a server's tools up to date, for as long as one connection lasts."""
+
+from collections.abc import Callable
+
+import anyio
+from attrs import evolve
+
+from host_core.history.servers import KnownServer
+from host_core.servers.server import Server
+from host_core.tasks import Signal, backoff
+from host_core.values.parsing import Invalid, suggestion
+from host_core.wire import shapes
+from host_core.wire.peer import NoAnswer, NotSent, RpcError, may_pass
+
+MAX_PAGES = 1000
+
+
+class ToolList:
+    def __init__(self, server: Server, learn: Callable[[Server, KnownServer], None]) -> None:
+        self._server = server
+        self._learn = learn
+        self._stale = False
+        self._changed = Signal()
+        self._failed = False
+
+    def mark_stale(self) -> None:
+        self._stale = True
+        self._changed.fire()
+
+    async def follow(self) -> None:
+        pauses = backoff(self._server.settings.reconnect_seconds)
+        while True:
+            with anyio.move_on_after(next(pauses) if self._failed else None):
+                await self._changed.until(lambda: self._stale)
+            await self.fetch()
+
+    async def fetch(self) -> None:
+        server, self._stale, self._failed = self._server, False, False
+        try:
+            definitions = await self._pages() if "tools" in server.grant else []
+        except (RpcError, NoAnswer, NotSent, Invalid) as error:
+            server.log.warning("cannot list its tools: %s", error)
+            self._failed = may_pass(error)
+            return
+        tools, sends = {}, []
+        for raw in definitions:
+            try:
+                tool = shapes.read(shapes.ToolDefinition, raw)
+                tools[tool.name] = tool
+                if send := shapes.declared_send(tool.name, raw):
+                    sends.append(send)
+            except ValueError as error:
+                server.log.warning("in its tool %s: %s", shapes.member(raw, "name"), error)
+        server.tools = tuple(tools.values())
+        self._learn(server, evolve(server.known, send_tools=tuple(sends)))
+        self._warn_of_idle_patterns(list(tools))
+
+    async def _pages(self) -> list[object]:
+        definitions: list[object] = []
+        params: dict[str, str] = {}
+        for _ in range(MAX_PAGES):
+            answer = await self._server.request("tools", "tools/list", params)
+            page = shapes.read(shapes.ToolPage, answer)
+            definitions += page.tools
+            if not page.nextCursor:
+                return definitions
+            params = {"cursor": page.nextCursor}
+        raise Invalid(f"there are more than {MAX_PAGES} pages")
+
+    def _warn_of_idle_patterns(self, names: list[str]) -> None:
+        """A mistyped denial would deny nothing, silently."""
+        server = self._server
+        for key in "allow_tools", "deny_tools":
+            for pattern in getattr(server.settings, key) or ():
+                if not any(server.names_tool(pattern, name) for name in names):
+                    hint = suggestion(pattern, names, list_all=False)
+                    server.log.warning("%r in `%s` matches none of its tools%s", pattern, key, hint)
