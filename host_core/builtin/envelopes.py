@@ -1,6 +1,7 @@
 """Splits prose at the lines that name a target."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from attrs import frozen
@@ -22,30 +23,41 @@ class Envelope:
 
 
 def split(text: str, marker: re.Pattern[str]) -> Iterator[Envelope]:
-    target, again, fence = None, False, None
+    target, again, fences = None, False, _Fences(text)
     lines: list[str] = []
     for line in text.split("\n"):
-        if fence is None and (found := marker.match(line)):
+        if not fences.inside and (found := marker.match(line)):
             yield Envelope(target, "\n".join(lines).strip(), again)
             bang = _AGAIN.match(line, found.end())
             target, again, lines = found["target"], bool(bang), []
             line = line[(bang or found).end() :]
         lines.append(line)
-        fence = _fence_after(line, fence)
+        fences.pass_over(line)
     yield Envelope(target, "\n".join(lines).strip(), again)
 
 
 def replace_outside_fences(text: str, old: str, new: str) -> str:
-    lines, fence = [], None
+    lines, fences = [], _Fences(text)
     for line in text.split("\n"):
-        lines.append(line.replace(old, new) if fence is None else line)
-        fence = _fence_after(line, fence)
+        lines.append(line if fences.inside else line.replace(old, new))
+        fences.pass_over(line)
     return "\n".join(lines)
 
 
-def _fence_after(line: str, fence: str | None) -> str | None:
-    """The code fence that is open after this line. As in chat, it may close on a line of code."""
-    if fence is not None:
-        return None if line.rstrip().endswith(fence) else fence
-    opens = _FENCE.match(line)
-    return opens and (opens[1] or opens[2])
+class _Fences:
+    """Follows a text's code fences, line by line."""
+
+    def __init__(self, text: str) -> None:
+        self.inside: str | None = None
+        self._to_come = deque(text.split("\n"))
+
+    def pass_over(self, line: str) -> None:
+        self._to_come.popleft()
+        if self.inside is None:
+            opens = _FENCE.match(line)
+            self.inside = opens and (opens[1] or opens[2])
+        elif line.rstrip().endswith(fence := self.inside):
+            # As in chat, a line of code may close it, unless a later fence is left over to.
+            is_bare = not line.strip().strip(fence[0])
+            if is_bare or sum(later.count(fence) for later in self._to_come) % 2 == 0:
+                self.inside = None

@@ -98,8 +98,8 @@ def _addressed(target: str, body: str, segment: Segment) -> tuple[Step, Pin]:
         place = segment.resolve(target)
     except UnknownTarget as error:
         reason = str(error) if target else "the marker names no target"
-        # With no space after the real target, the words are in what was taken for one.
-        return Hold(body or target, reason, bounce=True), "lost"
+        # With no body, any words are in what was taken for a target: kept, but not as UNSENT.
+        return Hold(body or target, reason, bounce=bool(body)), "lost"
     return Say(body, place, addressed=True), place
 
 

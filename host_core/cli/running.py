@@ -12,7 +12,7 @@ from attrs import evolve
 
 from host_core.cli.signals import stop_signals
 from host_core.config import Config
-from host_core.config.secrets import secrets_in
+from host_core.config.secrets import all_secrets
 from host_core.config.sections import Globs, WakeRule
 from host_core.host import Host
 from host_core.plugins.discovery import picked_names
@@ -84,7 +84,7 @@ async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
 
 def _log_to_stderr(config: Config, level: int) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(secrets_in(config)))
+    handler.setFormatter(_Formatter(all_secrets(config)))
     # Libraries stay at WARNING: below it, HTTP clients log their requests.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("mcpl_host").setLevel(level)

@@ -2,44 +2,59 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from urllib.parse import unquote
 
 from host_core.config import Config
 from host_core.config.reading import VARIABLE
-from host_core.config.sections import ServerSettings
 
 SHORTEST = 4
 
-_SECRET_NAME = re.compile("token|key|secret|pass|auth|session|hash|cookie|credential", re.I)
+_SECRET_NAME = re.compile(
+    "(?!.*(name|file|path|dir|keywords?)$)"
+    ".*(token|key|secret|pass|auth|session|hash|cookie|credential)",
+    re.IGNORECASE,
+)
+_PLACEHOLDERS = ("true", "false", "none", "null")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"([\w-]+)=([^&\s]+)")
 
 
-def secrets_in(config: Config) -> frozenset[str]:
-    variables = (name for _, name, _ in VARIABLE.findall(repr(config.source.data)))
-    found = [os.environ.get(name, "") for name in variables if _SECRET_NAME.search(name)]
-    found += [config.model.api_key or "", *_embedded(config.model.base_url or "")]
-    found += [value for server in config.servers.values() for value in _of_server(server)]
-    # A child's output is logged line by line.
-    lines = (line.strip() for value in found for line in value.splitlines())
-    return frozenset(
-        form for line in lines for form in (line, unquote(line)) if len(form) >= SHORTEST
+def all_secrets(config: Config) -> frozenset[str]:
+    model = config.model
+    found = [*_variables(config.source.data), model.api_key or "", *_embedded(model.base_url or "")]
+    return _forms(found).union(*(secrets_of(config, name) for name in config.servers))
+
+
+def secrets_of(config: Config, server_id: str) -> frozenset[str]:
+    server = config.servers[server_id]
+    query = (server.url or "").partition("?")[2]
+    flags = (pair for pair in pairwise(server.command) if re.fullmatch(r"-[\w-]+", pair[0]))
+    texts = (server.url or "", *server.command, *server.env.values())
+    return _forms(
+        [
+            *_variables(config.source.data["servers"][server_id]),
+            *(value for name, value in (*server.env.items(), *flags) if _SECRET_NAME.match(name)),
+            *(value.rpartition(" ")[2] for value in server.headers.values()),
+            *(field.split("=", 1)[-1] for field in query.split("&")),
+            *(value for text in texts for value in _embedded(text)),
+        ]
     )
 
 
-def _of_server(server: ServerSettings) -> Iterator[str]:
-    flags = (
-        (flag, value) for flag, value in pairwise(server.command) if re.fullmatch(r"-[\w-]+", flag)
-    )
-    yield from (value for name, value in (*server.env.items(), *flags) if _SECRET_NAME.search(name))
-    yield from (value.rpartition(" ")[2] for value in server.headers.values())
-    yield (server.url or "").partition("?")[2]
-    for text in (server.url or "", *server.command, *server.env.values()):
-        yield from _embedded(text)
+def _variables(written: object) -> Iterator[str]:
+    names = (name for _, name, _ in VARIABLE.findall(repr(written)))
+    return (os.environ.get(name, "") for name in names if _SECRET_NAME.match(name))
 
 
 def _embedded(text: str) -> Iterator[str]:
     yield from _URL_PASSWORD.findall(text)
-    yield from (value for name, value in _ASSIGNMENT.findall(text) if _SECRET_NAME.search(name))
+    yield from (value for name, value in _ASSIGNMENT.findall(text) if _SECRET_NAME.match(name))
+
+
+def _forms(values: Iterable[str]) -> frozenset[str]:
+    """Line by line, as a child's output is logged, and with a URL's escapes undone too."""
+    lines = [line.strip() for value in values for line in value.splitlines()]
+    forms = (*lines, *map(unquote, lines))
+    return frozenset(f for f in forms if len(f) >= SHORTEST and f.lower() not in _PLACEHOLDERS)

@@ -28,6 +28,7 @@ class Opening:
         self._registry = registry
         self._store = store
         self._choices = dict(choices)
+        self._changing: list[Destination] = []
 
     async def restore(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -41,7 +42,11 @@ class Opening:
     async def set_open(self, destination: Destination, is_open: bool) -> None:
         if (channel := self._registry.get(destination)) is None:
             raise ToolError(f"{destination} is not registered")
-        await self._tell(channel, is_open)
+        self._changing.append(destination)
+        try:
+            await self._tell(channel, is_open)
+        finally:
+            self._changing.remove(destination)
         self._choose(destination, is_open)
 
     async def open_for_speech(self, destination: Destination) -> None:
@@ -76,6 +81,8 @@ class Opening:
 
     async def _reconcile(self, server: Server, channel: Channel) -> bool:
         """False if it is worth another try."""
+        if channel.destination in self._changing:
+            return False
         if channel.initially_open and channel.destination not in self._choices:
             self._choose(channel.destination, True)  # The hint counts only until it is stored.
         is_open = self.is_open(channel.destination)

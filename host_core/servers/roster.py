@@ -9,7 +9,7 @@ import anyio
 from attrs import evolve, frozen
 
 from host_core.config import Config
-from host_core.config.secrets import secrets_in
+from host_core.config.secrets import secrets_of
 from host_core.config.sections import ServerSettings
 from host_core.history import servers as stored
 from host_core.history.servers import KnownServer
@@ -33,16 +33,16 @@ STEADY_SECONDS = 10
 
 
 def configured(config: Config, catalog: Catalog) -> dict[str, Server]:
-    connect, secrets = partial(_connect, config.source.folder), secrets_in(config)
+    connect = partial(_connect, config.source.folder)
     servers = {
-        name: Server(name, ServerLog(name, secrets), settings, connect)
+        name: Server(name, ServerLog(name, secrets_of(config, name)), settings, connect)
         for name, settings in config.servers.items()
     }
     for name, (plugin, channel) in catalog.channels.items():
         report = partial(catalog.manager.report, plugin, "mcpl_channels")
         settings = ServerSettings(command=(name,))
         servers[name] = Server(
-            name, ServerLog(name, secrets), settings, local.connector(channel, report)
+            name, ServerLog(name, ()), settings, local.connector(channel, report)
         )
     return servers
 

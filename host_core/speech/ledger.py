@@ -75,8 +75,8 @@ def _is_copy(earlier: Post, post: Post) -> bool:
         return False
     if post.fingerprint and earlier.fingerprint == post.fingerprint:
         return True
-    # A file or an edit does more than say its words, so only the same call repeats it.
-    if post.aim is None or (post.kind == "send" and not post.silences):
+    # A file or an edit does more than say its words, so no other call repeats it, nor it them.
+    if post.aim is None or (post.kind != "prose" and not (_is_speech(earlier) and post.silences)):
         return False
     where = earlier.landed or earlier.aim
     return same_words(earlier.text, post.text) and (where is None or overlap(where, post.aim))
@@ -90,3 +90,7 @@ def _surely_there(copy: Post, post: Post) -> bool:
         post.aim in (copy.aim, where, destination_of(where), Place(destination_of(where)))
     )
     return copy.state == "delivered" and (same_call or same_place)
+
+
+def _is_speech(post: Post) -> bool:
+    return post.kind != "send" or post.silences

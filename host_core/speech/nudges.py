@@ -8,6 +8,7 @@ from host_core.history.store import Db, Store
 from host_core.history.turns import Turn
 from host_core.speech import ledger
 from host_core.values.places import Place
+from host_core.values.speech import Pin
 
 MAX_BOUNCE_WAKES = 2
 NARRATION = "written beside a tool call"
@@ -30,16 +31,16 @@ class Nudges:
         self._bounce_wakes: list[Post] = []
         self._reminded: set[tuple[int, str]] = set()
 
-    async def wakes_for_bounce(self, turn: Turn, last_round: int) -> bool:
+    async def wakes_for_bounce(self, turn: Turn, last_round: int, pin: Pin) -> bool:
         said, open_drafts = await self._store.run(_record, turn)
         prose = [each for each in said if each.kind == "prose"]
         bounced = [each for each in prose if each.state == "bounced"]
         unmended = [each for each in bounced if each.draft_id in open_drafts]
         last = [each for each in prose if each.round == last_round and each.draft_id in open_drafts]
         # The model has seen the notice of an earlier bounce, unless it is still talking into it.
-        if not (unmended and last):
+        if not last or not (unmended or pin == "lost"):
             return False
-        bounced_in = {each.round for each in bounced}
+        bounced_in = {each.round for each in (*bounced, *self._bounce_wakes, *last)}
         mended_in = [p.round for p in prose if p.state == "delivered" and p.round not in bounced_in]
         running = [
             each

@@ -1,6 +1,7 @@
 """Routes one turn's prose."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 from itertools import groupby
 
@@ -60,10 +61,13 @@ class Prose:
         self._place = turn.place
         self._already_recorded = 0
 
-    async def take_up(self, blank: Post) -> None:
-        """The round of `blank` is about to be routed again: what it recorded is not redone."""
+    @asynccontextmanager
+    async def taking_up(self, blank: Post) -> AsyncIterator[None]:
+        """While the round of `blank` is routed again, what it had recorded is not redone."""
         recorded = await self._speech.store.run(posts.of_turn, blank.turn_id, None)
         self._already_recorded = sum(p.kind == "prose" and p.round == blank.round for p in recorded)
+        yield
+        self._already_recorded = 0
 
     async def route(self, text: str, blank: Post, stream: Stream) -> None:
         """`blank` says where in its turn the text stands.

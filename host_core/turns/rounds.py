@@ -62,9 +62,9 @@ class RoundPlayer:
         self, reply: Sequence[Block], state: RoundState, prose: Prose, stream: Stream
     ) -> None:
         """Deals with the prose of a round that was cut short."""
-        await prose.take_up(state.prose_step)
         undecided = any(map(self._dispatcher.delays_prose, calls_in(reply)))
-        await self._speak(reply, state, prose, stream, undecided=undecided)
+        async with prose.taking_up(state.prose_step):
+            await self._speak(reply, state, prose, stream, undecided=undecided)
 
     async def _speak(
         self,

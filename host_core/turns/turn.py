@@ -71,7 +71,9 @@ class TurnRun:
                 self._turn.place if parts.speech.mode.speaks else None
             ):
                 await self._infer(resumed)
-                while await self._nudges.wakes_for_bounce(self._turn, self._rounds):
+                while await self._nudges.wakes_for_bounce(
+                    self._turn, self._rounds, self._prose.pin
+                ):
                     self._prose.pin = None
                     await self._infer(resumed=False)
         except (ModelError, TurnStopped) as stop:

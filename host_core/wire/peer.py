@@ -192,6 +192,8 @@ class Peer:
                 self._take_call(frame, tasks)
             case {"id": _} if "result" in frame or "error" in frame:
                 self._take_answer(frame)
+            case {"id": int(number)} if number in self._awaited or number in self._late:
+                self._take_answer(frame)  # JavaScript leaves out a result that is undefined.
             case {"id": _, "jsonrpc": _}:
                 self._answer(frame, RpcError(INVALID_REQUEST, "There is no method and no result"))
             case [{"jsonrpc": _}, *_]:

@@ -7,7 +7,7 @@ from websockets.asyncio.server import serve
 
 from host_core import MessageReceived, ServerConnected, ServerLost
 from host_core.testing import RpcError, StandInServer, call, channel, reply
-from support import Gate, reconnect, results
+from support import Gate, raising, reconnect, results
 
 
 @pytest.fixture(params=["stdio", "tcp", "ws"])
@@ -198,3 +198,32 @@ async def test_a_secret_in_a_refusal_reaches_no_draft(rig, answer):
     await rig.start(server)
     await rig.turn(server, "c", "x")
     assert "POST /bot[redacted]" in (await rig.host.drafts())[0].reason
+
+
+async def test_what_only_looks_like_a_secret_is_left_in_an_error(rig):
+    error = "no channel general: set silent to true on main"
+    server = StandInServer("s", [channel("c")], transport="stdio")
+    server.tools["read"] = raising(RpcError(1, error))
+    server.settings["env"] = {"SESSION_NAME": "main", "AUTH": "true"}
+    await rig.start(server, model={"api_key": "general"})
+    await rig.turn(server, "c", reply(call("s--read")))
+    assert results(rig)[0].endswith(error)
+
+
+async def test_any_value_in_the_query_of_a_url_is_a_secret(rig):
+    async with StandInServer("s", transport="ws") as server:
+        server.on["initialize"] = raising(RpcError(1, "bad signature hunter/2"))
+        await rig.start(servers={"s": {"url": server.settings["url"] + "?sig=hunter%2F2&v=2"}})
+        await rig.until(lambda: rig.events(ServerLost))
+    assert rig.events(ServerLost)[0].reason.endswith("bad signature [redacted]")
+
+
+async def test_an_answer_with_no_result_is_still_an_answer(rig, chat):
+    async def receipt(params):
+        chat.write(b'{"jsonrpc": "2.0", "id": 2}')
+        await Gate()()
+
+    chat.on["featureSets/update"] = receipt
+    await rig.start(chat)
+    await rig.turn(chat, "a", "x")
+    assert chat.posts == [("a", "x")]

@@ -130,3 +130,16 @@ async def test_a_channel_that_began_open_stays_so_whatever_its_server_says_later
     server.channels = [channel("open", initiallyOpen=False)]
     await reconnect(rig, server)
     assert steps(server, "open") == ["open", "open"]
+
+
+async def test_restoring_a_channel_does_not_undo_a_close_that_is_under_way(rig, server):
+    async def register_again(params):
+        del server.on["channels/close"]
+        await server.unregister("open")
+        await server.register(channel("open"))
+        await server.catch_up()
+
+    await rig.start(server)
+    server.on["channels/close"] = register_again
+    await rig.turn(server, "open", reply(call("channel_close", channelId="open")))
+    assert "open" not in steps(server, "open")[1:]

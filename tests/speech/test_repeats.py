@@ -142,3 +142,10 @@ async def test_prose_does_not_repeat_a_caption(rig, chat):
     await rig.start(chat, send_tools=ROWS)
     await rig.turn(chat, "a", reply(call("chat--attach", text="look", channelId="a")), "look")
     assert chat.posts == []
+
+
+async def test_a_message_does_not_repeat_an_edit_or_a_caption(rig, chat):
+    chat.tools["attach"] = "ok"
+    await rig.start(chat, send_tools=ROWS)
+    await rig.turn(chat, "a", reply(call("chat--attach", text="hi", channelId="a"), send("hi")))
+    assert said(chat) == ["hi"]

@@ -194,6 +194,25 @@ async def test_each_use_of_unsent_has_its_own_fate(rig, chat):
     assert [(draft.text, draft.place) for draft in await rig.host.drafts()] == [("x", place("b"))]
 
 
+async def test_a_line_of_code_that_ends_in_backticks_does_not_close_its_fence(rig, chat):
+    code = "```\nstrip(s)  # of ```\n```"
+    await rig.start(chat, **routing("hybrid"))
+    await rig.turn(chat, "a", f"{code}\n>>>skip_reply mine")
+    assert chat.posts == [("a", code)]
+
+
+async def test_a_bad_target_with_no_words_does_not_stand_in_for_unsent(rig, chat):
+    await rig.start(chat, **routing("hybrid"))
+    await rig.turn(chat, "a", ">>>nowhere words\n>>>neither", ">>>b {{unsent}}")
+    assert chat.posts == [("b", "words")]
+
+
+async def test_a_bad_target_in_private_narration_does_not_swallow_the_answer(rig, chat):
+    await rig.start(chat, **routing("hybrid", narration="final"))
+    await rig.turn(chat, "a", working(">>>nowhere let me see"), "42", "42")
+    assert (chat.posts, await rig.drafts()) == ([("a", "42")], [])
+
+
 async def test_unsent_inside_a_code_fence_is_text(rig, chat):
     await rig.start(chat, **routing("explicit"))
     await rig.turn(chat, "a", "secret", ">>b ```\n{{unsent}}\n```")

@@ -130,6 +130,16 @@ async def test_a_round_that_is_owed_is_still_owed_after_a_restart(rig, chat, fir
     assert chat.posts[-1] == ("b", "owed")
 
 
+async def test_a_change_of_mode_at_a_restart_loses_no_later_words(rig, chat):
+    gate = Gate()
+    chat.on["channels/publish"] = lambda p: gate() if p["channelId"] == "b" else {}
+    await rig.start(chat, **routing("hybrid"))
+    rig.model.will(working("x\n>>>b y"))
+    await chat.hear("a", "hi")
+    await interrupt(rig, chat, gate, "42")
+    assert chat.posts[-1] == ("a", "42")
+
+
 async def test_a_turn_is_resumed_three_times_at_most(rig, chat):
     for attempt in range(4):
         rig.model.will(gate := Gate())
