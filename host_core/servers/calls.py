@@ -6,7 +6,7 @@ from host_core.servers.server import Server
 from host_core.values.content import ToolCall, ToolResult, failure
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
-from host_core.wire.peer import RpcError
+from host_core.wire.errors import RpcError
 
 
 async def call_tool(

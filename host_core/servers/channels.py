@@ -7,7 +7,7 @@ from host_core.servers.opening import Opening
 from host_core.servers.registry import Registry
 from host_core.values.places import Channel, Destination, Place, destination_of
 from host_core.wire import shapes
-from host_core.wire.peer import NotSent
+from host_core.wire.errors import NotSent
 
 STREAMING = "channels.streaming"
 

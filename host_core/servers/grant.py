@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from host_core.values.capabilities import PATHS, covers, matches
 from host_core.values.servers import Manifest
-from host_core.wire.peer import RpcError
+from host_core.wire.errors import RpcError
 
 FEATURE_SET_DISABLED = -32001
 CAPABILITY_DENIED = -32002

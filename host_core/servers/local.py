@@ -15,8 +15,9 @@ from host_core.tasks import background, foreign
 from host_core.values.content import text_of
 from host_core.values.servers import LocalChannel
 from host_core.wire import shapes
+from host_core.wire.errors import unknown_method
 from host_core.wire.links import Link, LinkClosed
-from host_core.wire.peer import METHOD_NOT_FOUND, Peer, RpcError
+from host_core.wire.peer import Peer
 
 Report = Callable[[Exception], object]
 
@@ -105,7 +106,7 @@ class _LocalServer:
                 return self._post(text_of(shapes.content(params["content"])))
             case "channels/publish":
                 return {"delivered": False, "reason": "this channel has no threads"}
-        raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
+        raise unknown_method(method)
 
     async def _post(self, text: str) -> object:
         try:

@@ -14,7 +14,7 @@ from host_core.values.inbound import Inbound
 from host_core.values.model import ModelSettings
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
-from host_core.wire.peer import METHOD_NOT_FOUND, RpcError
+from host_core.wire.errors import METHOD_NOT_FOUND, RpcError, unknown_method
 
 UNAVAILABLE = -32030
 
@@ -40,7 +40,7 @@ class Methods:
 
     def handle(self, server: Server, method: str, params: object) -> object:
         if method not in _METHODS:
-            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
+            raise unknown_method(method)
         capability, handler = _METHODS[method]
         if capability:
             server.grant.require(capability)

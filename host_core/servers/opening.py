@@ -15,7 +15,7 @@ from host_core.tasks import backoff
 from host_core.values.errors import ToolError
 from host_core.values.places import Channel, Destination
 from host_core.wire import shapes
-from host_core.wire.peer import NoAnswer, NotSent, RpcError, may_pass
+from host_core.wire.errors import NoAnswer, NotSent, RpcError, may_pass
 
 LIFECYCLE = "channels.lifecycle"
 MAX_RETRIES = 8

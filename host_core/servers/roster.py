@@ -25,8 +25,8 @@ from host_core.tasks import EventBus, backoff
 from host_core.values.events import ServerConnected, ServerLost
 from host_core.values.text import describe
 from host_core.wire.child import spawn
+from host_core.wire.errors import NoAnswer, NotSent
 from host_core.wire.links import Link, dial
-from host_core.wire.peer import NoAnswer, NotSent
 
 STEADY_SECONDS = 10
 """A connection that lasted this long starts the backoff afresh."""

@@ -15,8 +15,9 @@ from host_core.servers.grant import Grant
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
 from host_core.values.text import printable, redacted
+from host_core.wire.errors import NotSent
 from host_core.wire.links import Link
-from host_core.wire.peer import NotSent, OnAnswer, Peer
+from host_core.wire.peer import OnAnswer, Peer
 from host_core.wire.shapes import ToolDefinition
 
 _LONGEST_LOG_LINE = 2000

@@ -21,8 +21,9 @@ from host_core.values.parsing import Invalid
 from host_core.values.servers import Manifest
 from host_core.wire import shapes
 from host_core.wire.child import GRACE_SECONDS
+from host_core.wire.errors import NoAnswer, NotSent, RpcError
 from host_core.wire.links import Link
-from host_core.wire.peer import NoAnswer, NotSent, Peer, RpcError
+from host_core.wire.peer import Peer
 
 MCP_VERSION = "2025-11-25"
 MAX_EARLY_FRAMES = 256

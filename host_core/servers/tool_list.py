@@ -10,7 +10,7 @@ from host_core.servers.server import Server
 from host_core.tasks import Signal, backoff
 from host_core.values.parsing import Invalid, suggestion
 from host_core.wire import shapes
-from host_core.wire.peer import NoAnswer, NotSent, RpcError, may_pass
+from host_core.wire.errors import NoAnswer, NotSent, RpcError, may_pass
 
 MAX_PAGES = 1000
 

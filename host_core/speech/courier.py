@@ -16,7 +16,7 @@ from host_core.values.errors import ToolError
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Carrier, Delivery
 from host_core.wire import shapes
-from host_core.wire.peer import NoAnswer, NotSent, RpcError
+from host_core.wire.errors import NoAnswer, NotSent, RpcError
 
 PUBLISH = "channels.publish"
 

@@ -7,7 +7,7 @@ from attrs import evolve
 from host_core.values.places import Place
 from host_core.values.speech import Delivery
 from host_core.values.text import redacted
-from host_core.wire.peer import RpcError
+from host_core.wire.errors import RpcError
 
 _REFUSED_BEFORE_POSTING = (-32017, -32023)
 

@@ -19,7 +19,7 @@ from host_core.speech.journal import Entry, Journal
 from host_core.tasks import Promise
 from host_core.values.content import ToolCall, ToolResult
 from host_core.values.places import destination_of
-from host_core.wire.peer import NoAnswer, NotSent
+from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
 

@@ -6,7 +6,7 @@ The same things are pytest fixtures: `mcpl_rig`, `scripted_model` and `stand_in_
 from host_core.testing.model import ScriptedModel, call, reply
 from host_core.testing.rig import Rig
 from host_core.testing.server import StandInServer, channel, manifest
-from host_core.wire.peer import RpcError
+from host_core.wire.errors import RpcError
 
 __all__ = [
     "Rig",

@@ -13,8 +13,9 @@ import anyio
 
 from host_core.tasks import Signal, background
 from host_core.testing.listening import Transport, listening
+from host_core.wire.errors import NoAnswer, NotSent, unknown_method
 from host_core.wire.links import Link
-from host_core.wire.peer import METHOD_NOT_FOUND, NoAnswer, NotSent, Peer, RpcError
+from host_core.wire.peer import Peer
 from host_core.wire.shapes import text_blocks
 
 Json = dict[str, Any]
@@ -190,7 +191,7 @@ class StandInServer(anyio.AsyncContextManagerMixin):
             case "channels/publish":
                 echo = {"threadId": params["threadId"]} if "threadId" in params else {}
                 return {"delivered": True, "messageId": f"p{next(self._numbers)}", **echo}
-        raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
+        raise unknown_method(method)
 
     @property
     def _connected(self) -> Peer:

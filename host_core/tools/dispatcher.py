@@ -24,7 +24,7 @@ from host_core.values.errors import ToolError
 from host_core.values.events import ToolCalled
 from host_core.values.parsing import suggestion
 from host_core.values.tools import Tool
-from host_core.wire.peer import NoAnswer, NotSent
+from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
 

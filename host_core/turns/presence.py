@@ -11,7 +11,7 @@ from host_core.servers.server import Server
 from host_core.tasks import background
 from host_core.values.model import Usage
 from host_core.values.places import Place
-from host_core.wire.peer import NotSent
+from host_core.wire.errors import NotSent
 
 TYPING_REFRESH_SECONDS = 7
 

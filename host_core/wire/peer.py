@@ -6,9 +6,7 @@ Frames take effect in the order they arrive: the reader calls `handle`, and a re
 
 import inspect
 import itertools
-import json
 import logging
-import re
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -18,42 +16,21 @@ from anyio.abc import TaskGroup
 
 from host_core.tasks import Promise, Signal
 from host_core.values.parsing import Invalid
-from host_core.values.text import mended, redacted
+from host_core.wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    NoAnswer,
+    NotSent,
+    RpcError,
+)
+from host_core.wire.frames import as_text, decode, encode, error_from
 from host_core.wire.links import Link, LinkClosed
-
-INVALID_REQUEST = -32600
-METHOD_NOT_FOUND = -32601
-INVALID_PARAMS = -32602
-INTERNAL_ERROR = -32603
 
 MAX_UNSENT_BYTES = 64 << 20
 MAX_UNFINISHED_HANDLERS = 1024
 MAX_AWAITED_LATE = 256
-
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
-
-
-class RpcError(Exception):
-    def __init__(self, code: int, message: str, data: object = None) -> None:
-        super().__init__(message)
-        self.code = code
-        self.data = data
-
-
-class NotSent(Exception):
-    """The request never left the host."""
-
-
-class NoAnswer(Exception):
-    """The request may have taken effect."""
-
-
-def may_pass(error: BaseException | None) -> bool:
-    """Whether the same request, on the same connection, might do better later."""
-    hopeless = (METHOD_NOT_FOUND, INVALID_PARAMS)
-    return (
-        error.code not in hopeless if isinstance(error, RpcError) else isinstance(error, NoAnswer)
-    )
 
 
 Handler = Callable[[str, Any], object | Awaitable[object]]
@@ -160,11 +137,7 @@ class Peer:
                 self.notify("notifications/cancelled", {"requestId": number})
 
     def _send(self, frame: dict[str, Any]) -> None:
-        try:
-            data = json.dumps({"jsonrpc": "2.0"} | frame, allow_nan=False).encode()
-        except (TypeError, ValueError, RecursionError) as error:
-            raise NotSent(f"it cannot be written as JSON: {error}") from None
-        self.enqueue(data)
+        self.enqueue(encode(frame))
 
     async def _write(self) -> None:
         try:
@@ -187,7 +160,7 @@ class Peer:
             self.drop(str(error))
 
     def _take(self, line: bytes, tasks: TaskGroup) -> None:
-        match frame := _decode(line):
+        match frame := decode(line):
             case {"method": _}:
                 self._take_call(frame, tasks)
             case {"id": _} if "result" in frame or "error" in frame:
@@ -200,13 +173,13 @@ class Peer:
                 for each in (each for each in frame if isinstance(each, dict)):
                     self._answer(each, RpcError(INVALID_REQUEST, "Batches are not supported"))
             case _ if line.strip():
-                self._log.info("skipped a line that is no JSON-RPC: %s", _text(line))
+                self._log.info("skipped a line that is no JSON-RPC: %s", as_text(line))
 
     def _take_answer(self, frame: dict[str, Any]) -> None:
         number, error = frame.get("id"), frame.get("error")
         if type(number) is not int:
             return
-        answer = frame.get("result") if error is None else _error_from(error, self._secrets)
+        answer = frame.get("result") if error is None else error_from(error, self._secrets)
         promise, callback = self._awaited.pop(number, (None, self._late.pop(number, None)))
         try:
             if callback:
@@ -256,23 +229,3 @@ class Peer:
         self._log.log(level, "refused %s: %s", frame.get("method", "a frame"), error)
         data = {} if error.data is None else {"data": error.data}
         return {"code": error.code, "message": str(error), **data}
-
-
-def _decode(line: bytes) -> Any:
-    try:
-        frame = json.loads(_text(line), parse_constant=lambda _: None)
-        if _SURROGATE_ESCAPE.search(line):
-            frame = json.loads(mended(json.dumps(frame, ensure_ascii=False)))
-    except (ValueError, RecursionError):
-        return None
-    return frame
-
-
-def _text(line: bytes) -> str:
-    return line.decode("utf-8-sig", "replace")
-
-
-def _error_from(error: object, secrets: Collection[str]) -> RpcError:
-    fields = error if isinstance(error, dict) else {"message": error}
-    code, message = fields.get("code"), redacted(str(fields.get("message")), secrets)
-    return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message)

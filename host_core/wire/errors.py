@@ -1,0 +1,33 @@
+"""The ways in which a request can fail."""
+
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+
+class NotSent(Exception):
+    """The request never left the host."""
+
+
+class NoAnswer(Exception):
+    """The request may have taken effect."""
+
+
+def may_pass(error: BaseException | None) -> bool:
+    """Whether the same request, on the same connection, might do better later."""
+    hopeless = (METHOD_NOT_FOUND, INVALID_PARAMS)
+    return (
+        error.code not in hopeless if isinstance(error, RpcError) else isinstance(error, NoAnswer)
+    )
+
+
+def unknown_method(method: str) -> RpcError:
+    return RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
