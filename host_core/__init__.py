@@ -13,6 +13,7 @@ from host_core.values.content import (
     Thinking,
     ToolCall,
     ToolResult,
+    text_of,
 )
 from host_core.values.context import HistoryEntry, PluginContext, Purpose
 from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
@@ -141,4 +142,5 @@ __all__ = [
     "Usage",
     "WakeAction",
     "hookimpl",
+    "text_of",
 ]

@@ -9,7 +9,7 @@ from host_core.history import codec, messages
 from host_core.history.messages import Stored
 from host_core.history.store import Db
 from host_core.history.waiting import Conversation
-from host_core.values.content import Block, ToolCall
+from host_core.values.content import Block, calls_in
 from host_core.values.inbound import Author
 from host_core.values.model import Usage
 from host_core.values.places import Place
@@ -86,7 +86,7 @@ def add_round(
     message_id = messages.append(
         db, "said", content, position=position, place=turn.place, author=author, turn_id=turn.id
     )
-    calls = sum(isinstance(block, ToolCall) for block in content)
+    calls = len(calls_in(content))
     db.execute(
         "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, NULL)",
         (turn.id, number, message_id, turn.answering, calls, *astuple(usage)),

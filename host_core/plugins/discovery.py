@@ -1,7 +1,6 @@
 """Picks plugins and imports them. A plugin that is not picked is never imported."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -13,6 +12,7 @@ from host_core.values.errors import ConfigError
 from host_core.values.parsing import suggestion
 from host_core.values.text import describe
 
+HOST_VERSION = version("mcpl-host")
 GROUP = "mcpl_host"
 BUILT_IN = ("routing", "silencing", "waking", "rendering", "channels", "drafts", "quiet")
 
@@ -48,9 +48,8 @@ def load(source: Source, picks: Iterable[object] | None = None) -> list[Plugin]:
             plugins.append(Plugin(_name_of(pick), None, pick))
         elif pick not in BUILT_IN and all(pick != plugin.name for plugin in plugins):
             plugins.append(_load(source, pick, available))
-    built_in = partial(Plugin, version=version("mcpl-host"))
     plugins += [
-        built_in(name, implementation=import_module(f"host_core.builtin.{name}"))
+        Plugin(name, HOST_VERSION, import_module(f"host_core.builtin.{name}"))
         for name in BUILT_IN
         if name not in disabled
     ]

@@ -35,7 +35,7 @@ class RejectedBlocks:
     ) -> ModelReply:
         left_out = set(self._fingerprints)
         while True:
-            remaining = [_without(message, left_out) for message in messages]
+            remaining = [_without(each, left_out) if left_out else each for each in messages]
             try:
                 reply = await send(remaining)
             except Rejection as rejection:

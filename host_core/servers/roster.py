@@ -19,7 +19,7 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers import local
 from host_core.servers.methods import Methods
 from host_core.servers.registry import Registry
-from host_core.servers.server import Server, ServerLog
+from host_core.servers.server import Server
 from host_core.servers.session import Session
 from host_core.tasks import EventBus, backoff
 from host_core.values.events import ServerConnected, ServerLost
@@ -35,15 +35,13 @@ STEADY_SECONDS = 10
 def configured(config: Config, catalog: Catalog) -> dict[str, Server]:
     connect = partial(_connect, config.source.folder)
     servers = {
-        name: Server(name, ServerLog(name, secrets_of(config, name)), settings, connect)
+        name: Server(name, settings, connect, secrets_of(config, name))
         for name, settings in config.servers.items()
     }
     for name, (plugin, channel) in catalog.channels.items():
         report = partial(catalog.manager.report, plugin, "mcpl_channels")
         settings = ServerSettings(command=(name,))
-        servers[name] = Server(
-            name, ServerLog(name, ()), settings, local.connector(channel, report)
-        )
+        servers[name] = Server(name, settings, local.connector(channel, report))
     return servers
 
 
@@ -102,7 +100,7 @@ class Roster:
                 try:
                     return await session.run(partial(self._announce, server))
                 finally:
-                    self._registry.disconnect(server)
+                    self._registry.disconnect(server)  # At once: a child can take seconds to stop.
         except (NoAnswer, NotSent) as error:
             return f"the handshake failed: {error}"
         except Exception as error:

@@ -1,7 +1,7 @@
 """A configured server: what is known of it, and its connection if it has one."""
 
 import logging
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, MutableMapping
 from contextlib import AbstractAsyncContextManager
 from types import MappingProxyType
 from typing import Any
@@ -26,13 +26,13 @@ _LONGEST_LOG_LINE = 2000
 class ServerLog(logging.LoggerAdapter[logging.Logger]):
     """Names the server on each line, and keeps its secrets and control sequences out."""
 
-    def __init__(self, server_id: str, secrets: Iterable[str]) -> None:
+    def __init__(self, server_id: str, secrets: frozenset[str]) -> None:
         super().__init__(logging.getLogger("mcpl_host.servers"))
         self._server_id = server_id
-        self.secrets = tuple(secrets)
+        self._secrets = secrets
 
     def clean(self, text: str) -> str:
-        return printable(redacted(text, self.secrets)[:_LONGEST_LOG_LINE]).replace("\n", "\\n")
+        return printable(redacted(text, self._secrets)[:_LONGEST_LOG_LINE]).replace("\n", "\\n")
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         if self.isEnabledFor(level):
@@ -43,9 +43,9 @@ class ServerLog(logging.LoggerAdapter[logging.Logger]):
 @define(eq=False)
 class Server:
     id: str
-    log: ServerLog
     settings: ServerSettings
     connect: Callable[["Server"], AbstractAsyncContextManager[Link]]
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
     known: KnownServer = field(factory=KnownServer)
     version: str = ""
     tools: tuple[ToolDefinition, ...] = ()
@@ -57,6 +57,10 @@ class Server:
     ready: bool = False
     attempted: bool = False
     changed_at: float = field(factory=anyio.current_time)
+    log: ServerLog = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.log = ServerLog(self.id, self.secrets)
 
     @property
     def info(self) -> ServerInfo:

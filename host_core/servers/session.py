@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import anyio
 from attrs import evolve
 
 from host_core.history.servers import KnownServer
+from host_core.plugins.discovery import HOST_VERSION
 from host_core.plugins.hooks import Hooks
 from host_core.servers.grant import Grant, negotiate, predates_policy
 from host_core.servers.methods import Methods
@@ -52,7 +52,7 @@ class Session:
         self._methods = methods
         self._hooks = hooks
         self._learn = learn
-        self._peer = Peer(link, self._handle, server.log, server.log.secrets)
+        self._peer = Peer(link, self._handle, server.log, server.secrets)
         self._tools = ToolList(server, learn)
         self._listed = False
         self._heard = Signal()
@@ -79,7 +79,7 @@ class Session:
         hello = {
             "protocolVersion": MCP_VERSION,
             "capabilities": {"experimental": {"mcpl": _SUPPORTED}},
-            "clientInfo": {"name": "mcpl-host", "version": version("mcpl-host")},
+            "clientInfo": {"name": "mcpl-host", "version": HOST_VERSION},
         }
         settings = self._server.settings
         request = partial(self._peer.request, timeout=settings.request_seconds)

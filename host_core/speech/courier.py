@@ -92,7 +92,7 @@ class Courier:
         }
 
         def read(answer: object) -> Receipt:
-            delivery = classify(answer, place, targeted=targeted, secrets=server.log.secrets)
+            delivery = classify(answer, place, targeted=targeted, secrets=server.secrets)
             return Receipt(delivery, place if targeted else place.destination)
 
         try:

@@ -38,8 +38,9 @@ class Journal:
         """Returns once the post is on disk, in the state that `screen` gave it."""
 
         def write(db: Db) -> Entry:
-            earlier = posts.of_turn(db, post.turn_id, post.answering)
-            return record(db, screen(post, earlier) if screen else post)
+            if screen is None:
+                return record(db, post)
+            return record(db, screen(post, posts.of_turn(db, post.turn_id, post.answering)))
 
         # Nobody would settle a post whose sender was cancelled here.
         with anyio.CancelScope(shield=True):

@@ -28,7 +28,8 @@ class Nudges:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._bounce_wakes: list[Post] = []
+        self._woken_for: Post | None = None
+        self._wakes_running = 0
         self._reminded: set[tuple[int, str]] = set()
 
     async def wakes_for_bounce(self, turn: Turn, last_round: int, pin: Pin) -> bool:
@@ -40,15 +41,16 @@ class Nudges:
         # The model has seen the notice of an earlier bounce, unless it is still talking into it.
         if not last or not (unmended or pin == "lost"):
             return False
-        bounced_in = {each.round for each in (*bounced, *self._bounce_wakes, *last)}
-        mended_in = [p.round for p in prose if p.state == "delivered" and p.round not in bounced_in]
-        running = [
-            each
-            for each in self._bounce_wakes
-            if each.answering == turn.answering and each.round > max(mended_in, default=0)
-        ]
-        self._bounce_wakes.append(last[-1])
-        return len(running) < MAX_BOUNCE_WAKES
+        previous, self._woken_for = self._woken_for, last[-1]
+        delivered_in = {each.round for each in prose if each.state == "delivered"}
+        clean_rounds = delivered_in - {each.round for each in bounced}
+        is_running = (
+            previous is not None
+            and previous.answering == turn.answering
+            and clean_rounds.isdisjoint(range(previous.round + 1, last_round))
+        )
+        self._wakes_running = self._wakes_running + 1 if is_running else 1
+        return self._wakes_running <= MAX_BOUNCE_WAKES
 
     async def reminds(self, turn: Turn, last_call: tuple[int, int]) -> bool:
         """Tells the model of a swallowed answer: for each message, once of each kind."""

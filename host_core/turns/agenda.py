@@ -10,7 +10,7 @@ from host_core.history.store import Db
 from host_core.history.turns import Turn
 from host_core.history.waiting import Conversation, Wake
 from host_core.servers.calls import unanswered
-from host_core.values.content import ToolCall
+from host_core.values.content import calls_in
 from host_core.values.places import Place
 from host_core.values.speech import Pin
 
@@ -55,8 +55,7 @@ def resume(db: Db, turn: Turn) -> bool:
     """Gives a result to each call that was cut short, and says whether the turn may go on."""
     if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
         answered = {message.position for message in messages.in_context(db, position)}
-        calls = (block for block in last.reply.content if isinstance(block, ToolCall))
-        for slot, call in enumerate(calls, position + 1):
+        for slot, call in enumerate(calls_in(last.reply.content), position + 1):
             if slot not in answered:
                 result = unanswered(call, "the host stopped before the call returned")
                 messages.append(db, "result", [result], position=slot, turn_id=turn.id)

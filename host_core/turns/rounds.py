@@ -14,11 +14,7 @@ from host_core.tasks import ungrouped
 from host_core.tools.dispatcher import Dispatcher
 from host_core.tools.order import SendOrder
 from host_core.tools.round import RoundState
-from host_core.values.content import Block, ToolCall, ToolResult
-
-
-def calls_in(reply: Sequence[Block]) -> list[ToolCall]:
-    return [block for block in reply if isinstance(block, ToolCall)]
+from host_core.values.content import Block, ToolResult, calls_in
 
 
 @frozen

@@ -20,8 +20,8 @@ from host_core.turns import agenda
 from host_core.turns.asking import Asker
 from host_core.turns.presence import Presence, Tally
 from host_core.turns.prompt import Window
-from host_core.turns.rounds import RoundPlayer, calls_in
-from host_core.values.content import ToolCall
+from host_core.turns.rounds import RoundPlayer
+from host_core.values.content import ToolCall, calls_in
 from host_core.values.errors import ModelError
 from host_core.values.events import TurnEnded, TurnStarted
 from host_core.values.inbound import Author

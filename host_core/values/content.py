@@ -71,7 +71,12 @@ Block: TypeAlias = Text | Image | Attachment | Thinking | ToolCall | ToolResult
 
 
 def text_of(blocks: Iterable[Block]) -> str:
+    """The `Text` blocks among these, one to a line."""
     return "\n".join(block.text for block in blocks if isinstance(block, Text))
+
+
+def calls_in(blocks: Iterable[Block]) -> list[ToolCall]:
+    return [block for block in blocks if isinstance(block, ToolCall)]
 
 
 def failure(call: ToolCall, message: str) -> ToolResult:

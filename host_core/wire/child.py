@@ -74,7 +74,7 @@ class _Child:
             raise await self._explained(error) from None
 
     async def send_eof(self) -> None:
-        self._signal_at = min(self._signal_at, anyio.current_time() + GRACE_SECONDS)
+        self._begin_grace()
         await self._pipes.send_eof()
 
     async def watch(self) -> None:
@@ -94,7 +94,7 @@ class _Child:
         self._logged.set()
 
     async def stop(self) -> None:
-        with anyio.CancelScope(deadline=min(self._signal_at, anyio.current_time() + GRACE_SECONDS)):
+        with anyio.CancelScope(deadline=self._begin_grace()):
             with suppress(Exception):
                 await self.send_eof()
             await self._process.wait()
@@ -106,6 +106,11 @@ class _Child:
         self._signal_group(signal.SIGKILL)
         with anyio.move_on_after(_DRAIN_SECONDS):
             await self._logged.wait()
+
+    def _begin_grace(self) -> float:
+        """Returns when it ends. Only the first call begins it."""
+        self._signal_at = min(self._signal_at, anyio.current_time() + GRACE_SECONDS)
+        return self._signal_at
 
     async def _explained(self, error: LinkClosed) -> LinkClosed:
         with anyio.move_on_after(_DRAIN_SECONDS):

@@ -23,10 +23,6 @@ def output_of(result: ToolResult) -> tuple[Block, ...]:
     return (Text("[error]"), *result.content) if result.is_error else result.content
 
 
-def text_of(blocks: Iterable[Block]) -> str:
-    return "\n".join(block.text for block in blocks if isinstance(block, Text))
-
-
 def images_of(blocks: Iterable[Block]) -> list[Image]:
     return [block for block in blocks if isinstance(block, Image)]
 

@@ -13,6 +13,7 @@ from host_core import (
     Thinking,
     ToolCall,
     ToolResult,
+    text_of,
 )
 from host_core.providers import Rules, with_options
 from mcpl_host_openai.content import (
@@ -22,7 +23,6 @@ from mcpl_host_openai.content import (
     images_of,
     invocation_of,
     output_of,
-    text_of,
 )
 
 
