@@ -13,9 +13,10 @@ from host_core.values.content import (
     Thinking,
     ToolCall,
     ToolResult,
+    body_of,
     text_of,
 )
-from host_core.values.context import HistoryEntry, PluginContext, Purpose
+from host_core.values.context import PluginContext
 from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
 from host_core.values.events import (
     Drafted,
@@ -30,6 +31,16 @@ from host_core.values.events import (
     ToolCalled,
     TurnEnded,
     TurnStarted,
+)
+from host_core.values.history import (
+    History,
+    HistoryCount,
+    HistoryEntry,
+    HistoryFeed,
+    HistoryPage,
+    HistoryQuery,
+    HistoryScope,
+    Purpose,
 )
 from host_core.values.inbound import Author, Inbound, WakeAction
 from host_core.values.model import (
@@ -94,7 +105,13 @@ __all__ = [
     "Drafted",
     "Event",
     "Family",
+    "History",
+    "HistoryCount",
     "HistoryEntry",
+    "HistoryFeed",
+    "HistoryPage",
+    "HistoryQuery",
+    "HistoryScope",
     "Hold",
     "Host",
     "HostError",
@@ -141,6 +158,7 @@ __all__ = [
     "UnknownTarget",
     "Usage",
     "WakeAction",
+    "body_of",
     "hookimpl",
     "text_of",
 ]

@@ -1,11 +1,15 @@
-"""Checks the settings that name what plugins bring."""
+"""Checks the settings that depend on what plugins bring."""
 
 import logging
 
 from host_core.config import Config
 from host_core.config.sections import any_glob
 from host_core.plugins.catalog import Catalog
+from host_core.tools.toolbox import Toolbox
+from host_core.values.errors import ConfigError
 from host_core.values.parsing import suggestion
+from host_core.window.budget import Budget, NoRoom
+from host_core.window.prompts import system_prompt
 
 log = logging.getLogger("mcpl_host.config")
 
@@ -27,6 +31,12 @@ def check(config: Config, catalog: Catalog) -> None:
         if name in catalog.channels:
             plugin = catalog.channels[name][0]
             raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")
+
+    try:
+        prompt = system_prompt(config, catalog.modes[config.speech.routing])
+        Budget(config.model).room(prompt, Toolbox(catalog, ()).specs)
+    except NoRoom as error:
+        raise ConfigError(f"{source.name}: {error}") from None
 
     servers = [*config.servers, *catalog.channels]
     if (home := config.agent.home) and home.server not in servers:

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 import pluggy
 
 from host_core.values.content import Block, ToolCall, ToolResult
-from host_core.values.context import PluginContext, Purpose
+from host_core.values.context import PluginContext
 from host_core.values.events import Published, PublishedComplete
+from host_core.values.history import Purpose
 from host_core.values.inbound import Inbound, WakeAction
 from host_core.values.model import ModelProvider
 from host_core.values.places import Channel, Destination, Place
@@ -204,6 +205,9 @@ def mcpl_watch_stream(
 @hookspec
 def mcpl_render(block: Block, purpose: Purpose, context: PluginContext) -> str | None:
     """How does this block read in history? An empty string leaves it out.
+
+    It is called in worker threads. Its answer is indexed, so it may depend only on the block, the
+    plugin's settings and, for a call, the send-tool table.
 
     If it raises, the next plugin is asked, and in the end the default form is used.
     """

@@ -12,12 +12,16 @@ from host_core.checks import check
 from host_core.config import Config
 from host_core.history import servers as stored
 from host_core.history import store as storage
-from host_core.history.feed import Feed
 from host_core.history.posts import Post
+from host_core.history.reader import Reader
 from host_core.history.store import Store
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.plugins.manager import stops_start_up
+from host_core.plugins.renderer import Renderer
+from host_core.recall.archive import LiveArchive
+from host_core.recall.indexer import Indexer
+from host_core.recall.transcriber import Transcriber
 from host_core.servers.channels import ChannelRegistry
 from host_core.servers.methods import Methods
 from host_core.servers.opening import Opening
@@ -35,14 +39,18 @@ from host_core.tools.dispatcher import Dispatcher
 from host_core.turns.asking import Asker
 from host_core.turns.inbox import Inbox
 from host_core.turns.presence import Presence
-from host_core.turns.prompt import Window, system_prompt
 from host_core.turns.rounds import RoundPlayer
 from host_core.turns.scheduler import Scheduler
 from host_core.turns.turn import TurnParts
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
+from host_core.values.inbound import Author
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Delivery, Draft
+from host_core.window.budget import Budget
+from host_core.window.prompts import summary_prompt, system_prompt
+from host_core.window.summariser import Summariser
+from host_core.window.window import Window
 
 
 @frozen
@@ -52,6 +60,8 @@ class _Running:
     scheduler: Scheduler
     roster: Roster
     opening: Opening
+    indexer: Indexer
+    summariser: Summariser
 
 
 class Host(anyio.AsyncContextManagerMixin):
@@ -99,8 +109,12 @@ class Host(anyio.AsyncContextManagerMixin):
         await registry.changed.until(lambda: all(s.attempted for s in registry.servers.values()))
 
     async def wait_idle(self) -> None:
-        """Returns once no turn is running or due."""
-        await self._parts.scheduler.wait_idle()
+        """Returns once no turn is running or due, and no summary is being written."""
+        parts = self._parts
+        await parts.scheduler.wait_idle()
+        while not parts.summariser.is_idle:
+            await parts.summariser.wait_idle()
+            await parts.scheduler.wait_idle()
 
     @property
     def _parts(self) -> _Running:
@@ -120,11 +134,17 @@ class Host(anyio.AsyncContextManagerMixin):
             store = await stack.enter_async_context(storage.opened(self._config.data_dir))
             await store.run(journal.recover)
             running = self._running = await self._wire(store, await self._open_model(stack))
-            await stack.enter_async_context(background(running.roster.run))
-            await stack.enter_async_context(background(running.opening.restore))
-            for plugin, service in self._catalog.services:
-                await stack.enter_async_context(background(partial(self._serve, plugin, service)))
-            await stack.enter_async_context(background(running.scheduler.run))
+            stack.callback(setattr, self._catalog, "history", None)
+            parts: Iterable[Callable[[], Awaitable[None]]] = (
+                running.indexer.run,
+                running.roster.run,
+                running.opening.restore,
+                *(partial(self._serve, *service) for service in self._catalog.services),
+                running.summariser.run,
+                running.scheduler.run,
+            )
+            for work in parts:
+                await stack.enter_async_context(background(work))
             yield self
 
     async def _open_model(self, stack: AsyncExitStack) -> Asker:
@@ -149,7 +169,6 @@ class Host(anyio.AsyncContextManagerMixin):
     async def _wire(self, store: Store, asker: Asker) -> _Running:
         config, catalog, hooks, events = self._config, self._catalog, self._hooks, self._events
         name, mode = config.agent.name, catalog.modes[config.speech.routing]
-        catalog.feed = Feed(store, hooks.render)
 
         registry = Registry(configured(config, catalog))
         opening = Opening(registry, store, await store.run(stored.choices))
@@ -161,11 +180,11 @@ class Host(anyio.AsyncContextManagerMixin):
         sends = Sends(record, registry, opening, hooks)
         dispatcher = Dispatcher(catalog, speech, sends, channels, events)
 
+        budget = Budget(config.model)
+        summariser = Summariser(store, asker.ask, budget, summary_prompt(config.agent))
         parts = TurnParts(
             agent=config.agent,
-            system_prompt=system_prompt(config, mode),
-            window=Window(),
-            asker=asker,
+            window=Window(store, asker.ask, budget, system_prompt(config, mode), summariser),
             dispatcher=dispatcher,
             player=RoundPlayer(dispatcher, store, narrates=config.speech.narration == "all"),
             speech=speech,
@@ -179,4 +198,9 @@ class Host(anyio.AsyncContextManagerMixin):
         methods = Methods(registry, hooks, inbox, config.model)
         roster = Roster(registry, methods, catalog, hooks, store, events)
         roster.recall(await store.run(stored.known))
-        return _Running(channels, speech, scheduler, roster, opening)
+
+        transcriber = Transcriber(Renderer(catalog), catalog, Author(name, name))
+        catalog.history = LiveArchive(Reader(config.data_dir), registry.all, transcriber)
+        indexer = Indexer(store, transcriber, catalog.rows_changed)
+        store.before_each_commit(indexer.index_changes)
+        return _Running(channels, speech, scheduler, roster, opening, indexer, summariser)

@@ -1,5 +1,6 @@
 """The one table that silencing, repeats and history all read."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Self
@@ -52,6 +53,18 @@ class SendTable:
     def rows(self) -> tuple[Row, ...]:
         """The plugins' rows."""
         return tuple(self._plugin_rows.values())
+
+    @property
+    def fingerprint(self) -> str:
+        """The same, in any process, for tables that were made of the same rows and servers."""
+        servers = [
+            (server_id, server.family, sorted(repr(row.tool) for row in server.declared.values()))
+            for server_id, server in sorted(self._servers.items())
+            if server != _Server()
+        ]
+        overrides = [(pattern, row.tool) for pattern, row in self._overrides]
+        facts = sorted(repr(row.tool) for row in self.rows), overrides, servers
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
     def with_server(
         self, server_id: str, family: str | None, declared: Iterable[SendTool] = ()

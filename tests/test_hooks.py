@@ -17,7 +17,7 @@ from host_core import (
     ToolCall,
 )
 from host_core.testing import StandInServer, call, channel, reply
-from support import SEND_ROW, A, plugin, results, routing, start_and_peek, working
+from support import SEND_ROW, plugin, results, routing, start_and_peek, working
 
 
 @pytest.fixture(params=["raises", "answers nonsense"])
@@ -97,7 +97,7 @@ async def test_what_a_plugin_fails_to_read_stands_as_written(rig, chat, broken, 
 async def test_failed_rendering_gives_the_default_form(rig, chat, broken):
     context = await start_and_peek(rig, chat, plugins=[broken("mcpl_render")])
     await rig.turn(chat, "a", text="heard")
-    assert (await context.history())[0].text == "heard"
+    assert (await context.history.feed()).entries[0].text == "heard"
     await rig.until(lambda: rig.events(PluginFailed))
 
 
@@ -107,25 +107,11 @@ async def test_a_watcher_that_raises_is_detached(rig, chat):
     assert (len(rig.events(PluginFailed)), len(chat.chunks)) == (1, 2)
 
 
-async def test_a_plugin_reads_rendered_history_with_a_cursor(rig, chat):
-    context = await start_and_peek(rig, chat, send_tools=[SEND_ROW], agent={"name": "wren"})
-    calls = call("chat--send", text="sent", to="b"), call("chat--read", path="/secret")
-    await rig.turn(chat, "a", reply("said", *calls), text="heard")
-    heard, said = (e for e in await context.history() if e.kind in ("heard", "said") and e.text)
-    assert (heard.text, heard.author.name, heard.place.destination) == ("heard", "Ann", A)
-    assert (said.text, said.author.name) == (
-        "said\n[chat--send] sent\n[tool_use: chat--read]",
-        "wren",
-    )
-    [semantic] = await context.history(after=said.cursor - 1, limit=1, purpose="semantic")
-    assert "[send] sent" in semantic.text
-
-
 async def test_a_plugin_changes_how_a_block_reads(rig, chat):
     render = plugin(mcpl_render=lambda block: "[a call]" if isinstance(block, ToolCall) else None)
     context = await start_and_peek(rig, chat, plugins=[render])
     await rig.turn(chat, "a", reply("said", call("chat--read")))
-    assert "said\n[a call]" in [entry.text for entry in await context.history()]
+    assert "said [a call]" in [entry.text for entry in (await context.history.feed()).entries]
 
 
 async def test_a_family_reads_the_dialect_of_its_own_servers_only(rig, other):

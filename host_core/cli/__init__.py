@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from host_core.cli import signals
+from host_core.cli.history import history
 from host_core.cli.options import config_option, json_option, verbose_option
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.text import printable
@@ -40,6 +41,9 @@ def main() -> None:
     """Keeps one LLM agent present in many chat servers at once."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Chat text can be in any script; a locale not.
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+main.add_command(history)
 
 
 @main.command()

@@ -1,22 +1,17 @@
 """`plugins` and `drafts`. Both only read, so they work beside a running host."""
 
-import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 from attrs import asdict
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
+from host_core.cli import printing
 from host_core.config.reading import Source
 from host_core.history import drafts as stored_drafts
 from host_core.history.store import peek
 from host_core.plugins import discovery
 from host_core.plugins.catalog import Catalog
 from host_core.values.places import Place
-from host_core.values.text import printable
 from send_tool_specs import SendTool
 
 
@@ -32,7 +27,7 @@ def plugins(source: Source, *, as_json: bool) -> None:
         return [row.tool for row in catalog.send_tools.rows if row.source == name]
 
     if as_json:
-        return _print_json(
+        return printing.json_array(
             {
                 "name": name,
                 "version": version,
@@ -43,7 +38,7 @@ def plugins(source: Source, *, as_json: bool) -> None:
             }
             for name, version in versions.items()
         )
-    return _print_table(
+    return printing.table(
         ("Plugin", "Version", "Hooks", "Send tools (* silences)"),
         (
             (
@@ -62,9 +57,9 @@ def plugins(source: Source, *, as_json: bool) -> None:
 def drafts(path: Path, *, as_json: bool) -> None:
     found = peek(Source.from_file(path).data_dir(), stored_drafts.unsettled) or []
     if as_json:
-        _print_json(asdict(draft) | {"place": _flat(draft.place)} for draft in found)
+        printing.json_array(asdict(draft) | {"place": _flat(draft.place)} for draft in found)
     elif found:
-        _print_table(
+        printing.table(
             ("Draft", "For", "Why", "Text"),
             (
                 (f"{d.id}\n{d.state}\n{d.created[:16]}Z", str(d.place or ""), d.reason, d.text)
@@ -78,14 +73,3 @@ def drafts(path: Path, *, as_json: bool) -> None:
 def _flat(place: Place | None) -> dict[str, str | None] | None:
     keys = ("server_id", "channel_id", "thread_id", "audience")
     return {key: getattr(place, key) for key in keys} if place else None
-
-
-def _print_json(items: Iterable[object]) -> None:
-    click.echo(json.dumps(list(items), indent=2))
-
-
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), show_lines=True)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    Console().print(table)

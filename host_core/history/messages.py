@@ -3,23 +3,27 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
 
 from attrs import frozen
 
 from host_core.history import codec
 from host_core.history.store import Db
-from host_core.values.content import Block, Text
-from host_core.values.context import MessageKind
+from host_core.values.content import Block, Text, calls_in
+from host_core.values.history import MessageKind
 from host_core.values.inbound import Author, Inbound
 from host_core.values.places import Place
+
+Kind: TypeAlias = MessageKind | Literal["inner"]
+"""`inner` is what the agent did outside the model's sight: a tool's own calls, or `Host.speak`."""
 
 
 @frozen(kw_only=True)
 class Stored:
     id: int
     position: int | None
-    kind: MessageKind
+    kind: Kind
     time: str
     server_id: str | None
     place: Place | None
@@ -28,11 +32,18 @@ class Stored:
     label: str = ""
     message_id: str | None = None
     tags: tuple[str, ...] = ()
+    turn_id: int | None = None
+    round: int | None = None
+    call: int | None = None
+
+
+Exchange: TypeAlias = tuple[Stored, ...]
+"""A message, and the results of its calls. The context shows all of it or none."""
 
 
 def append(
     db: Db,
-    kind: MessageKind,
+    kind: Kind,
     content: Iterable[Block],
     *,
     position: int | None = None,
@@ -41,9 +52,11 @@ def append(
     author: Author | None = None,
     details: object = None,
     turn_id: int | None = None,
+    round: int | None = None,
+    call: int | None = None,
 ) -> int:
     cursor = db.execute(
-        "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             position,
             kind,
@@ -53,6 +66,8 @@ def append(
             codec.dump_blocks(content),
             details and codec.dump(details),
             turn_id,
+            round,
+            call,
         ),
     )
     assert cursor.lastrowid
@@ -108,43 +123,46 @@ def next_position(db: Db) -> int:
     return (last or 0) + 1
 
 
-def reveal(db: Db, server_id: str, place: Place | None) -> None:
-    """Puts what has arrived into the context: other places, then this one, then notices.
-
-    A message that waits for a turn stays out, and so does all that follows it in its place.
-    """
-    db.execute(
-        """
-        UPDATE messages SET position = ? + visible.rank - 1
-        FROM (
-            SELECT id, row_number() OVER (
-                ORDER BY kind = 'notice',
-                    (server_id, channel_id, thread_id, audience) IS (?, ?, ?, ?), id
-            ) AS rank
-            FROM messages AS m INDEXED BY unseen_messages
-            WHERE position IS NULL AND kind != 'inner'
-                AND id NOT IN (SELECT message_id FROM waiting WHERE kind = 'message')
-                AND NOT EXISTS (
-                    SELECT 1 FROM waiting AS w
-                    WHERE w.kind = 'message' AND w.message_id < m.id
-                        AND w.server_id = m.server_id AND w.channel_id = m.channel_id
-                        AND w.thread_id IS m.thread_id AND w.audience IS m.audience
-                )
-        ) AS visible
-        WHERE messages.id = visible.id
-        """,
-        (next_position(db), *codec.place_columns(server_id, place)),
+def exchanges(
+    db: Db, after: int, up_to: int | None = None, *, newest_first: bool = False
+) -> Iterator[Exchange]:
+    """Those between two positions, read only as far as they are asked for."""
+    rows = db.execute(
+        "SELECT * FROM messages WHERE position > ? AND position <= ? AND kind != 'result' "
+        f"ORDER BY position {'DESC' if newest_first else 'ASC'}",
+        (after, next_position(db) if up_to is None else up_to),
     )
+    return (with_results(db, _stored(row)) for row in rows)
 
 
-def in_context(db: Db, after_position: int) -> list[Stored]:
-    query = "SELECT * FROM messages WHERE position > ? ORDER BY position"
-    return [_stored(row) for row in db.execute(query, (after_position,))]
+def with_results(db: Db, message: Stored) -> Exchange:
+    if not (calls := len(calls_in(message.content))) or message.position is None:
+        return (message,)
+    query = "SELECT * FROM messages WHERE position BETWEEN ? AND ? ORDER BY position"
+    rows = db.execute(query, (message.position + 1, message.position + calls))
+    return (message, *map(_stored, rows))
 
 
-def by_arrival(db: Db, after_id: int, limit: int) -> list[Stored]:
-    query = "SELECT * FROM messages WHERE id > ? ORDER BY id LIMIT ?"
-    return [_stored(row) for row in db.execute(query, (after_id, limit))]
+def last_id(db: Db) -> int:
+    last: int | None = db.execute("SELECT max(id) FROM messages").fetchone()[0]
+    return last or 0
+
+
+def by_arrival(
+    db: Db, after_id: int, up_to_id: int, *, newest_first: bool = False, own_only: bool = False
+) -> Iterator[Stored]:
+    own = "AND kind IN ('said', 'inner')" if own_only else ""
+    order = "DESC" if newest_first else "ASC"
+    query = f"SELECT * FROM messages WHERE id > ? AND id <= ? {own} ORDER BY id {order}"
+    return map(_stored, db.execute(query, (after_id, up_to_id)))
+
+
+def take_unindexed(db: Db) -> list[Stored]:
+    """The messages that are new, or whose posts have changed, since this was last called."""
+    rows = db.execute("SELECT messages.* FROM unindexed CROSS JOIN messages ON id = message_id")
+    if found := [_stored(row) for row in rows]:
+        db.execute("DELETE FROM unindexed")
+    return found
 
 
 def get(db: Db, message_id: int) -> Stored:
@@ -165,4 +183,7 @@ def _stored(row: sqlite3.Row) -> Stored:
         label=details.get("label", ""),
         message_id=details.get("message_id"),
         tags=tuple(details.get("tags", ())),
+        turn_id=row["turn_id"],
+        round=row["round"],
+        call=row["call"],
     )

@@ -69,6 +69,11 @@ def of_turn(db: Db, turn_id: int | None, answering: int | None) -> list[Post]:
     return [_post(row) for row in db.execute(query, (turn_id, answering))]
 
 
+def of_round(db: Db, turn_id: int | None, number: int) -> list[Post]:
+    query = "SELECT * FROM posts WHERE turn_id = ? AND round = ? ORDER BY id"
+    return [_post(row) for row in db.execute(query, (turn_id, number))]
+
+
 def of_draft(db: Db, draft_id: str) -> list[Post]:
     query = "SELECT * FROM posts WHERE draft_id = ? ORDER BY id"
     return [_post(row) for row in db.execute(query, (draft_id,))]

@@ -98,6 +98,75 @@ MIGRATIONS = (
         PRIMARY KEY (server_id, channel_id)
     ) WITHOUT ROWID;
     """,
+    """
+    -- `round` and `call` tie a reply, or a call that a tool made, to its posts.
+    ALTER TABLE messages ADD round INTEGER;
+    ALTER TABLE messages ADD call INTEGER;
+    UPDATE messages SET round = rounds.number FROM rounds WHERE rounds.message_id = messages.id;
+    CREATE INDEX messages_by_round ON messages (turn_id, round) WHERE round IS NOT NULL;
+    DROP INDEX unseen_messages;
+    CREATE INDEX unseen_messages ON messages (kind, id) WHERE position IS NULL;
+    CREATE INDEX decisions_by_turn ON decisions (turn_id) WHERE turn_id IS NOT NULL;
+    ALTER TABLE turns ADD briefing INTEGER;
+    CREATE TABLE channel_names (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL, label TEXT NOT NULL,
+        aliases TEXT NOT NULL DEFAULT '{}',
+        PRIMARY KEY (server_id, channel_id, label)
+    ) WITHOUT ROWID;
+    INSERT OR IGNORE INTO channel_names (server_id, channel_id, label)
+        SELECT server_id, channel_id, json_extract(details, '$.label') FROM messages
+        WHERE kind = 'heard' AND channel_id IS NOT NULL AND json_valid(details);
+
+    -- The model's context. It shows no position up to `cut`, but for the messages in `kept`.
+    -- A message up to the id `passed` that has no position by now is given none.
+    CREATE TABLE context (cut INTEGER NOT NULL, kept TEXT NOT NULL, passed INTEGER NOT NULL);
+    INSERT INTO context VALUES (0, '[]', 0);
+    CREATE TABLE summaries (
+        message_id INTEGER PRIMARY KEY,
+        level INTEGER NOT NULL,
+        last_position INTEGER NOT NULL,
+        since TEXT NOT NULL, until TEXT NOT NULL,
+        input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
+        cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+        merged_into INTEGER
+    );
+    CREATE INDEX current_summaries ON summaries (last_position) WHERE merged_into IS NULL;
+
+    -- The search index, which can all be made again from the tables above.
+    -- An entry's `id` is its message's, shifted left by 16 bits, plus its number in that message.
+    CREATE TABLE entries (
+        id INTEGER PRIMARY KEY,
+        folded TEXT NOT NULL,
+        is_normal INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        server_id TEXT, channel_id TEXT, thread_id TEXT, audience TEXT,
+        author_id TEXT, author_name TEXT, folded_author_id TEXT, folded_author_name TEXT,
+        size INTEGER NOT NULL,
+        text TEXT NOT NULL
+    );
+    CREATE INDEX entries_by_channel ON entries (channel_id, server_id, id, time, size);
+    CREATE VIRTUAL TABLE trigrams USING fts5 (
+        folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
+    );
+    CREATE TABLE index_passes (
+        name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, next_id INTEGER NOT NULL
+    );
+    CREATE TABLE unindexed (message_id INTEGER PRIMARY KEY);
+    CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN
+        INSERT INTO unindexed VALUES (new.id);
+    END;
+    CREATE TRIGGER post_added AFTER INSERT ON posts BEGIN
+        INSERT INTO unindexed SELECT id FROM messages
+        WHERE turn_id = new.turn_id AND round = new.round AND coalesce(call, new.call) = new.call
+        ON CONFLICT DO NOTHING;
+    END;
+    CREATE TRIGGER post_settled AFTER UPDATE ON posts BEGIN
+        INSERT INTO unindexed SELECT id FROM messages
+        WHERE turn_id = new.turn_id AND round = new.round AND coalesce(call, new.call) = new.call
+        ON CONFLICT DO NOTHING;
+    END;
+    """,
 )
 
 
@@ -115,3 +184,9 @@ def migrate(db: sqlite3.Connection) -> None:
     applied = version(db)
     for number, script in enumerate(MIGRATIONS[applied:], applied + 1):
         db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+
+
+def require_current(db: sqlite3.Connection) -> int:
+    if (found := version(db)) < len(MIGRATIONS):
+        raise HostError(f"it has the older format {found}. Start the host once, which upgrades it")
+    return found

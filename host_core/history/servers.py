@@ -6,8 +6,10 @@ from attrs import frozen
 
 from host_core.history import codec
 from host_core.history.store import Db
-from host_core.values.places import Destination
+from host_core.values.places import Channel, Destination
 from send_tool_specs import SendTool
+
+_NAMING = ("channelType", "recipientId", "recipientName")
 
 
 @frozen
@@ -45,3 +47,30 @@ def choose(db: Db, destination: Destination, is_open: bool) -> None:
         "INSERT OR REPLACE INTO channel_choices VALUES (?, ?, ?)",
         (destination.server_id, destination.channel_id, is_open),
     )
+
+
+def note_name(db: Db, channel: Channel) -> None:
+    """Keeps what a channel can be called by, for when its server no longer registers it."""
+    metadata = {key: channel.metadata[key] for key in _NAMING if key in channel.metadata}
+    aliases = codec.dump({"platform_id": channel.platform_id, "metadata": metadata})
+    db.execute(
+        "INSERT INTO channel_names VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (server_id, channel_id, label) "
+        "DO UPDATE SET aliases = excluded.aliases WHERE aliases != excluded.aliases",
+        (channel.server_id, channel.id, channel.label, aliases),
+    )
+
+
+def named_channels(db: Db) -> list[Channel]:
+    """Each channel in which something was heard, once for every label that it has had."""
+    return [
+        Channel(
+            server_id=server_id,
+            id=channel_id,
+            label=label,
+            address={"channelId": aliases.get("platform_id")},
+            metadata=aliases.get("metadata", {}),
+        )
+        for server_id, channel_id, label, text in db.execute("SELECT * FROM channel_names")
+        for aliases in [json.loads(text)]
+    ]

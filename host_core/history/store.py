@@ -35,6 +35,11 @@ class Store:
         self._jobs: list[Job] = []
         self._queued = Signal()
         self._closed = False
+        self._closing_work: list[Callable[[Db], object]] = []
+
+    def before_each_commit(self, work: Callable[[Db], object]) -> None:
+        """For what is derived from the other work, and must never lag behind it."""
+        self._closing_work.append(work)
 
     def submit(
         self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
@@ -74,7 +79,10 @@ class Store:
         try:
             with self._db:
                 self._db.execute("BEGIN")
-                return [self._attempt(work) for work, _ in jobs]
+                outcomes = [self._attempt(work) for work, _ in jobs]
+                for work in self._closing_work:
+                    self._attempt(work)
+                return outcomes
         except sqlite3.Error as error:
             log.error("cannot write to the store: %s", error)
             return [StoreError(f"cannot write to the store: {error}") for _ in jobs]
@@ -104,7 +112,7 @@ async def opened(folder: Path) -> AsyncIterator[Store]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise HostError("another mcpl-host is using it") from None
-            db = resources.enter_context(closing(_connect(folder, "rwc")))
+            db = resources.enter_context(closing(connect(folder, "rwc")))
             schema.version(db)  # A newer store is refused before anything is written to it.
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
@@ -119,13 +127,16 @@ def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
     with _explained(folder):
         if not (folder / FILE_NAME).exists():
             return None
-        with closing(_connect(folder, "ro")) as db:
+        with closing(connect(folder, "ro")) as db:
             return read(db) if schema.version(db) else None
 
 
-def _connect(folder: Path, mode: str) -> Db:
-    uri = f"{(folder / FILE_NAME).as_uri()}?mode={mode}"
-    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+def uri(folder: Path, mode: str) -> str:
+    return f"{(folder / FILE_NAME).as_uri()}?mode={mode}"
+
+
+def connect(folder: Path, mode: str) -> Db:
+    db = sqlite3.connect(uri(folder, mode), uri=True, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     return db
 
@@ -134,5 +145,7 @@ def _connect(folder: Path, mode: str) -> Db:
 def _explained(folder: Path) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # Whoever read a listing has stopped.
+        raise
     except (OSError, sqlite3.Error, HostError) as error:
         raise HostError(f"cannot open the store in {folder}: {error}") from None

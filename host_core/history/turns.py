@@ -18,7 +18,10 @@ from host_core.values.speech import Pin
 
 @frozen(kw_only=True)
 class Turn:
-    """`answering` is the id of the latest message that woke it. `again` asks for another turn."""
+    """`answering` is the id of the latest message that woke it. `again` asks for another turn.
+
+    `briefing` is the id of the notice that told the model of its place.
+    """
 
     id: int
     conversation: Conversation
@@ -27,6 +30,7 @@ class Turn:
     again: bool
     answering: int
     resumptions: int
+    briefing: int | None
 
 
 @frozen
@@ -47,11 +51,11 @@ class StoredRound:
     wishes: Wishes
 
 
-def begin(db: Db, conversation: Conversation, place: Place | None) -> int:
+def begin(db: Db, conversation: Conversation, place: Place | None, briefing: int) -> int:
     cursor = db.execute(
-        "INSERT INTO turns (server_id, channel_id, thread_id, audience, place, answering, started) "
-        "VALUES (?, ?, ?, ?, ?, 0, ?)",
-        (*conversation.columns, codec.dump_where(place), codec.now()),
+        "INSERT INTO turns (server_id, channel_id, thread_id, audience, place, briefing, started, "
+        "answering) VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
+        (*conversation.columns, codec.dump_where(place), briefing, codec.now()),
     )
     assert cursor.lastrowid
     return cursor.lastrowid
@@ -59,6 +63,11 @@ def begin(db: Db, conversation: Conversation, place: Place | None) -> int:
 
 def get(db: Db, turn_id: int) -> Turn | None:
     row = db.execute("SELECT * FROM turns WHERE id = ?", (turn_id,)).fetchone()
+    return _turn(row) if row else None
+
+
+def latest(db: Db) -> Turn | None:
+    row = db.execute("SELECT * FROM turns ORDER BY id DESC LIMIT 1").fetchone()
     return _turn(row) if row else None
 
 
@@ -84,7 +93,14 @@ def add_round(
     """Returns the reply's position. Its calls' results take the ones right after it."""
     position = messages.next_position(db)
     message_id = messages.append(
-        db, "said", content, position=position, place=turn.place, author=author, turn_id=turn.id
+        db,
+        "said",
+        content,
+        position=position,
+        place=turn.place,
+        author=author,
+        turn_id=turn.id,
+        round=number,
     )
     calls = len(calls_in(content))
     db.execute(
@@ -128,6 +144,18 @@ def last_round(db: Db, turn_id: int) -> StoredRound | None:
     )
 
 
+def replies(db: Db, turn_id: int) -> list[tuple[int, int]]:
+    """The id and the position of each round's reply, in order."""
+    query = "SELECT id, position FROM messages WHERE turn_id = ? AND round > 0 AND call IS NULL"
+    return sorted((row[0], row[1]) for row in db.execute(query, (turn_id,)))
+
+
+def last_settled_id(db: Db) -> int:
+    """The last message before the round that is being played, if one is."""
+    playing = (replies(db, turn.id) for turn in unfinished(db))
+    return min((each[-1][0] - 1 for each in playing if each), default=messages.last_id(db))
+
+
 def _turn(row: sqlite3.Row) -> Turn:
     return Turn(
         id=row["id"],
@@ -137,4 +165,5 @@ def _turn(row: sqlite3.Row) -> Turn:
         again=bool(row["again"]),
         answering=row["answering"],
         resumptions=row["resumptions"],
+        briefing=row["briefing"],
     )

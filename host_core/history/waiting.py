@@ -72,3 +72,9 @@ def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
         [(turn_id, wake.message_id) for wake in wakes if wake.kind == "message"],
     )
     return wakes
+
+
+def wakers(db: Db, turn_id: int) -> list[int]:
+    """The ids of the latest messages that woke a turn, newest first."""
+    query = "SELECT message_id FROM decisions WHERE turn_id = ? ORDER BY message_id DESC LIMIT 100"
+    return [row[0] for row in db.execute(query, (turn_id,))]

@@ -1,6 +1,6 @@
 """What the picked plugins bring, gathered and checked at start-up."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,15 @@ from host_core.config.reading import Source
 from host_core.config.sections import SendToolRule
 from host_core.plugins import discovery
 from host_core.plugins.manager import Manager, stops_start_up
-from host_core.values.context import HistoryEntry, Purpose
+from host_core.tasks import Signal
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
+from host_core.values.history import History
 from host_core.values.model import ModelProvider
 from host_core.values.servers import Family, LocalChannel
 from host_core.values.speech import RoutingMode
 from host_core.values.tools import Tool
 from send_tool_specs import ConflictingRows, Row, SendTable, SendTool
-
-Feed = Callable[[int, int, Purpose], Awaitable[Sequence[HistoryEntry]]]
 
 
 class Catalog:
@@ -29,8 +28,9 @@ class Catalog:
         emit: Callable[[Event], None] = lambda event: None,
     ) -> None:
         self.source = source
-        self.feed: Feed | None = None
+        self.history: History | None = None
         self.send_tools = SendTable()
+        self.rows_changed = Signal()
         plugins = discovery.load(source, picks)
         self._contexts = {plugin.name: _Context(plugin.name, self) for plugin in plugins}
         self.manager = Manager(plugins, self._contexts.__getitem__, emit)
@@ -60,6 +60,7 @@ class Catalog:
 
     def learn(self, server_id: str, family: str | None, declared: Iterable[SendTool]) -> None:
         self.send_tools = self.send_tools.with_server(server_id, family, declared)
+        self.rows_changed.fire()
 
     def _read_settings(self) -> None:
         tables = self.source.plugin_tables()
@@ -125,9 +126,8 @@ class _Context:
     def send_tools(self) -> SendTable:
         return self._catalog.send_tools
 
-    async def history(
-        self, after: int = 0, limit: int = 100, purpose: Purpose = "search"
-    ) -> Sequence[HistoryEntry]:
-        if self._catalog.feed is None:
+    @property
+    def history(self) -> History:
+        if self._catalog.history is None:
             raise HostError("history can be read only while the host runs")
-        return await self._catalog.feed(after, limit, purpose)
+        return self._catalog.history

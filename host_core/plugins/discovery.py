@@ -14,7 +14,7 @@ from host_core.values.text import describe
 
 HOST_VERSION = version("mcpl-host")
 GROUP = "mcpl_host"
-BUILT_IN = ("routing", "silencing", "waking", "rendering", "channels", "drafts", "quiet")
+BUILT_IN = ("routing", "silencing", "waking", "rendering", "channels", "drafts", "quiet", "history")
 
 
 @frozen

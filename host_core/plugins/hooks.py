@@ -7,8 +7,7 @@ from attrs import frozen
 
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.manager import Implementation
-from host_core.values.content import Block, Content, ToolCall, ToolResult
-from host_core.values.context import Purpose
+from host_core.values.content import Content, ToolCall, ToolResult
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.inbound import Author, Inbound, WakeAction
 from host_core.values.places import Channel, Destination, Place
@@ -129,10 +128,6 @@ class Hooks:
             answer = self._call(each, lambda _: True, {"server": server, "event": event})
             if isinstance(answer, Failure):
                 self._manager.detach(each)
-
-    def render(self, block: Block, purpose: Purpose) -> str:
-        answers = self._ask("mcpl_render", _is(str), block=block, purpose=purpose)
-        return next((text for _, text in answers if isinstance(text, str)), "")
 
     def _ask(self, hook: str, valid: Check, **arguments: Any) -> Iterator[tuple[str, Any]]:
         """Each plugin's answer or `Failure`, lazily, so that the caller may stop at the first."""

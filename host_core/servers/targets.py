@@ -11,13 +11,12 @@ MAX_CANDIDATES = 8
 
 def resolve(target: str, channels: Collection[Channel], home: Destination | None = None) -> Channel:
     """The id of `home`, the turn's own channel, means that channel whoever else registers it."""
-    for rule in _rules(target, home):
-        if len(found := [channel for channel in channels if rule(channel)]) == 1:
-            return found[0]
-        if found:
-            raise UnknownTarget(f"{target!r} is ambiguous. It could be {_listed(found)}")
-        if home and target == home.channel_id:
-            raise UnknownTarget(f"{home} is not registered now")
+    if len(found := matching(target, channels, home)) == 1:
+        return found[0]
+    if found:
+        raise UnknownTarget(f"{target!r} is ambiguous. It could be {_listed(found)}")
+    if home and target == home.channel_id:
+        raise UnknownTarget(f"{home} is not registered now")
     wanted = _plain(target.lstrip("@"))
     near = [channel for channel in channels if wanted and wanted in channel.label.casefold()]
     near = near or (list(channels) if len(channels) <= MAX_CANDIDATES else [])
@@ -25,10 +24,18 @@ def resolve(target: str, channels: Collection[Channel], home: Destination | None
     raise UnknownTarget(f"no channel is called {target!r}{hint}")
 
 
-def _rules(target: str, home: Destination | None) -> Iterator[Callable[[Channel], bool]]:
+def matching(
+    target: str, channels: Collection[Channel], home: Destination | None = None
+) -> list[Channel]:
     """The first rule that matches anything decides."""
+    matches = ([each for each in channels if rule(each)] for rule in _rules(target, home))
+    return next(filter(None, matches), [])
+
+
+def _rules(target: str, home: Destination | None) -> Iterator[Callable[[Channel], bool]]:
     if home and target == home.channel_id:
         yield lambda channel: channel.destination == home
+        return
     yield lambda channel: target in (channel.id, qualified(channel))
     yield lambda channel: channel.platform_id == target
     if mention := re.fullmatch(r"<@!?([^>]+)>", target):

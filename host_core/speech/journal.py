@@ -12,8 +12,9 @@ from host_core.history.posts import Post
 from host_core.history.store import Db, Store
 from host_core.speech import ledger
 from host_core.tasks import EventBus, Promise
+from host_core.values.content import Text
 from host_core.values.events import Drafted
-from host_core.values.places import Place
+from host_core.values.places import Destination, Place
 from host_core.values.speech import Draft
 
 log = logging.getLogger("mcpl_host.speech")
@@ -70,16 +71,20 @@ def recover(db: Db) -> None:
 
 def record(db: Db, post: Post) -> Entry:
     is_new = post.draft_id is None and _leaves_words_behind(post)
-    was_unconfirmed = post.id is not None and posts.get(db, post.id).state == "unconfirmed"
+    was = posts.get(db, post.id).state if post.id else None
     if is_new:
         place = post.aim if isinstance(post.aim, Place) else None
         draft_id = drafts.add(db, post.text, post.reason, place, bounced=post.state == "bounced")
         post = evolve(post, draft_id=draft_id)
     post = posts.save(db, post)
+    if post.turn_id is None and was == "sending" and post.may_have_posted:
+        # No reply holds these words, and history must.
+        place = Place(post.landed) if isinstance(post.landed, Destination) else post.landed
+        messages.append(db, "inner", [Text(post.text)], place=place)
     if post.state == "delivered":
         _settle_copies(db, post)
     draft = _follow(db, post.draft_id, post.reason) if post.draft_id else None
-    if draft and (is_new or was_unconfirmed or (post.kind == "prose" and _is_unsaid(post))):
+    if draft and (is_new or was == "unconfirmed" or (post.kind == "prose" and _is_unsaid(post))):
         messages.notice(db, _notice(draft, post))
     return Entry(post, draft if is_new else None)
 

@@ -23,13 +23,19 @@ def reply(*parts: str | ToolCall) -> ModelReply:
 
 
 class ScriptedModel:
-    """A plugin that provides the model `scripted`. Past the end of its script it says nothing."""
+    """A plugin that provides the model `scripted`. Past the end of its script it says nothing.
+
+    A request for a summary takes no line of the script. It is kept in `summaries`, and answered
+    with `summary`.
+    """
 
     name = "scripted"
 
     def __init__(self) -> None:
         self.script: deque[Line] = deque()
         self.requests: list[ModelRequest] = []
+        self.summaries: list[ModelRequest] = []
+        self.summary: Line = "I remember."
 
     def will(self, *lines: Line) -> None:
         """Each is one round: text, a reply, an error to raise, or an async function giving one."""
@@ -46,8 +52,12 @@ class ScriptedModel:
         return [block for block in blocks if isinstance(block, ToolResult)]
 
     async def respond(self, request: ModelRequest) -> ModelReply:
-        self.requests.append(request)
-        line = self.script.popleft() if self.script else ""
+        if request.purpose == "summary":
+            self.summaries.append(request)
+            line = self.summary
+        else:
+            self.requests.append(request)
+            line = self.script.popleft() if self.script else ""
         answer = await line() if callable(line) else line
         if isinstance(answer, Exception):
             raise answer

@@ -37,8 +37,7 @@ class Dispatcher:
     _events: EventBus
 
     def toolbox(self) -> Toolbox:
-        host_tools = {name: tool for name, (_, tool) in self._catalog.tools.items()}
-        return Toolbox(host_tools, self._speech.registry.servers.values())
+        return Toolbox(self._catalog, self._speech.registry.servers.values())
 
     def delays_prose(self, call: ToolCall) -> bool:
         mode = self._speech.mode
@@ -66,7 +65,7 @@ class Dispatcher:
 
         async def make() -> ToolResult:
             async with ticket:
-                result = await self._make(call, state, step, order)
+                result = evolve(await self._make(call, state, step, order), name=call.name)
             self._events.emit(ToolCalled(call, result))
             return result
 
@@ -123,7 +122,14 @@ class Dispatcher:
         call = state.toolbox.identify(ToolCall("", name, dict(arguments)))
         call = evolve(call, id=f"inner-{state.turn.id}-{state.number}-{state.calls + 1}")
         make, store = self.prepare(call, state, order), self._speech.store
-        store.submit(messages.append, "inner", [call], turn_id=state.turn.id)
+        store.submit(
+            messages.append,
+            "inner",
+            [call],
+            turn_id=state.turn.id,
+            round=state.number,
+            call=state.calls,
+        )
         result = await make()
         store.submit(messages.append, "inner", [result], turn_id=state.turn.id)
         return result

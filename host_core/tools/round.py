@@ -9,6 +9,7 @@ from host_core.history.posts import Post
 from host_core.history.turns import Turn, Wishes, wish
 from host_core.speech.prose import Speech
 from host_core.tools.toolbox import Toolbox
+from host_core.values import tokens
 from host_core.values.content import ToolResult
 from host_core.values.errors import ToolError
 from host_core.values.places import Place
@@ -23,6 +24,7 @@ class RoundState:
     toolbox: Toolbox
     calls: int = 0
     wishes: Wishes = field(factory=Wishes)
+    result_tokens: int = 0
 
     @property
     def prose_step(self) -> Post:
@@ -70,6 +72,9 @@ class RoundView:
         draft = await self._speech.drafts.to_resend(draft_id, risk_repeat=risk_repeat)
         post = evolve(self._publication(draft.text), draft_id=draft.id)
         return await self._speech.poster.post(post, place, risk_repeat=risk_repeat)
+
+    def fits(self, text: str) -> bool:
+        return tokens.in_foreign_text(text, self._state.result_tokens) <= self._state.result_tokens
 
     def keep_private(self) -> None:
         self._wish(is_private=True)

@@ -3,15 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from attrs import evolve
 
+from host_core.plugins.catalog import Catalog
 from host_core.servers.server import Server
 from host_core.values.content import ToolCall
 from host_core.values.model import ToolSpec
-from host_core.values.tools import Tool
 
 
 @lru_cache(maxsize=4096)
@@ -29,8 +29,8 @@ def offered_name(server_id: str, tool: str, *, taken: bool = False) -> str:
 class Toolbox:
     """The tools of one round."""
 
-    def __init__(self, host_tools: Mapping[str, Tool], servers: Iterable[Server]) -> None:
-        self.host_tools = host_tools
+    def __init__(self, catalog: Catalog, servers: Iterable[Server]) -> None:
+        self.host_tools = host_tools = {name: tool for name, (_, tool) in catalog.tools.items()}
         self.specs = [ToolSpec(t.name, t.description, t.input_schema) for t in host_tools.values()]
         self._owners: dict[str, tuple[str, str]] = {}
         for server in servers:

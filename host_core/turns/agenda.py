@@ -4,8 +4,7 @@ import time
 
 from attrs import evolve
 
-from host_core.history import messages, turns, waiting
-from host_core.history.messages import Stored
+from host_core.history import context, messages, turns, waiting
 from host_core.history.store import Db
 from host_core.history.turns import Turn
 from host_core.history.waiting import Conversation, Wake
@@ -13,25 +12,27 @@ from host_core.servers.calls import unanswered
 from host_core.values.content import calls_in
 from host_core.values.places import Place
 from host_core.values.speech import Pin
+from host_core.window.prompts import BACKLOG
 
 MAX_RESUMPTIONS = 3
 
 
 def begin(db: Db, conversation: Conversation, place: Place | None, remark: str) -> Turn:
     """`remark` is more that the agent should know about the place."""
-    turn_id = turns.begin(db, conversation, place)
-    previous = turns.get(db, turn_id - 1)
-    if previous is None or previous.place != place:
+    previous = turns.latest(db)
+    briefing = previous.briefing if previous and previous.place == place else None
+    if briefing is None:
         where = f"This turn answers {place}." if place else "This turn has no channel."
-        messages.notice(db, f"{where} {remark}".strip())
+        briefing = messages.notice(db, f"{where} {remark}".strip())
+    turn_id = turns.begin(db, conversation, place, briefing)
     _take_wakes(db, turn_id, conversation)
     turn = turns.get(db, turn_id)
     assert turn
     return turn
 
 
-def ready_round(db: Db, turn: Turn, pin: Pin, after_position: int) -> tuple[Turn, list[Stored]]:
-    """Lets a follow-up join if nobody has waited longer, and returns what is new in the context."""
+def ready_round(db: Db, turn: Turn, pin: Pin, longest_backlog: int) -> Turn:
+    """Lets a follow-up join if nobody has waited longer, and puts what is new in the context."""
     now = time.time()
     first = next((each for each, due in waiting.conversations(db) if due <= now), None)
     if first == turn.conversation:
@@ -39,8 +40,11 @@ def ready_round(db: Db, turn: Turn, pin: Pin, after_position: int) -> tuple[Turn
         if pin not in (None, turn.place):
             where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
             messages.notice(db, f"Until you name another target, your text still goes {where}.")
-    messages.reveal(db, turn.conversation.server_id, turn.conversation.place)
-    return turn, messages.in_context(db, after_position)
+    if passed_over := context.pass_over(db, longest_backlog):
+        messages.notice(db, BACKLOG.format(count=passed_over))
+    conversation = turn.conversation
+    context.reveal(db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id))
+    return turn
 
 
 def end(db: Db, turn: Turn, error: str | None, again: bool, wake_in: float | None) -> None:
@@ -54,7 +58,7 @@ def end(db: Db, turn: Turn, error: str | None, again: bool, wake_in: float | Non
 def resume(db: Db, turn: Turn) -> bool:
     """Gives a result to each call that was cut short, and says whether the turn may go on."""
     if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
-        answered = {message.position for message in messages.in_context(db, position)}
+        answered = {message.position for message in messages.with_results(db, last.reply)}
         for slot, call in enumerate(calls_in(last.reply.content), position + 1):
             if slot not in answered:
                 result = unanswered(call, "the host stopped before the call returned")

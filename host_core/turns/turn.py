@@ -17,15 +17,14 @@ from host_core.tasks import EventBus
 from host_core.tools.dispatcher import Dispatcher
 from host_core.tools.round import RoundState
 from host_core.turns import agenda
-from host_core.turns.asking import Asker
 from host_core.turns.presence import Presence, Tally
-from host_core.turns.prompt import Window
 from host_core.turns.rounds import RoundPlayer
 from host_core.values.content import ToolCall, calls_in
 from host_core.values.errors import ModelError
 from host_core.values.events import TurnEnded, TurnStarted
 from host_core.values.inbound import Author
-from host_core.values.model import ModelRequest
+from host_core.window.budget import NoRoom
+from host_core.window.window import Window
 
 log = logging.getLogger("mcpl_host.turns")
 
@@ -39,9 +38,7 @@ class TurnParts:
     """What every turn works with."""
 
     agent: AgentSettings
-    system_prompt: str
     window: Window
-    asker: Asker
     dispatcher: Dispatcher
     player: RoundPlayer
     speech: Speech
@@ -76,12 +73,13 @@ class TurnRun:
                 ):
                     self._prose.pin = None
                     await self._infer(resumed=False)
-        except (ModelError, TurnStopped) as stop:
+        except (ModelError, NoRoom, TurnStopped) as stop:
             error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
             log.error("turn %d ended early: %s", self._turn.id, error)
             parts.store.submit(messages.notice, f"Your last turn ended early: {error[:300]!r}.")
         again = self._prose.wants_another_turn and error is None
         await parts.store.run(agenda.end, self._turn, error, again, self._wake_in_seconds)
+        parts.window.tidy()
         parts.events.emit(TurnEnded(self._turn.id, error))
 
     async def _infer(self, resumed: bool) -> None:
@@ -123,19 +121,14 @@ class TurnRun:
         if self._rounds >= parts.agent.max_rounds:
             raise TurnStopped(f"it reached agent.max_rounds, which is {parts.agent.max_rounds}")
         self._rounds += 1
-        turn, news = await parts.store.run(
-            agenda.ready_round, self._turn, self._prose.pin, parts.window.position
+        turn = self._turn = await parts.store.run(
+            agenda.ready_round, self._turn, self._prose.pin, parts.window.longest_backlog
         )
-        self._turn = turn
-        parts.window.extend(news)
-
         state = RoundState(turn, self._rounds, toolbox := parts.dispatcher.toolbox())
-        request = ModelRequest(
-            system=parts.system_prompt, messages=parts.window.messages, tools=tuple(toolbox.specs)
-        )
-        reply = await parts.asker.ask(request)
+        reply = await parts.window.ask(turn, toolbox.specs)
         tally.add(reply.usage)
         content = [toolbox.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
+        state.result_tokens = parts.window.result_tokens(len(calls_in(content)))
         author = Author(parts.agent.name, parts.agent.name)
         position = await parts.store.run(
             turns.add_round, turn, state.number, content, reply.usage, author

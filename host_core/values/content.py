@@ -1,5 +1,6 @@
 """The blocks that messages are made of."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -58,9 +59,12 @@ Content: TypeAlias = Text | Image | Attachment
 
 @frozen
 class ToolResult:
+    """The kernel fills in `name`, that of the call."""
+
     call_id: str
     content: tuple[Content, ...]
     is_error: bool = False
+    name: str = field(default="", kw_only=True)
 
     @property
     def text(self) -> str:
@@ -75,9 +79,26 @@ def text_of(blocks: Iterable[Block]) -> str:
     return "\n".join(block.text for block in blocks if isinstance(block, Text))
 
 
+def body_of(blocks: Iterable[Block]) -> str:
+    """All that a model can read of these as text. Offsets into a clipped message count in this."""
+    lines = []
+    for block in blocks:
+        match block:
+            case Text(text):
+                lines.append(text)
+            case Attachment(summary):
+                lines.append(f"[attachment: {summary}]")
+            case ToolResult(content=content):
+                lines.append(body_of(content))
+            case ToolCall(name=name, arguments=arguments, unparsed=unparsed):
+                written = unparsed or json.dumps(arguments, ensure_ascii=False, default=str)
+                lines.append(f"[tool_use: {name}] {written}")
+    return "\n".join(lines)
+
+
 def calls_in(blocks: Iterable[Block]) -> list[ToolCall]:
     return [block for block in blocks if isinstance(block, ToolCall)]
 
 
 def failure(call: ToolCall, message: str) -> ToolResult:
-    return ToolResult(call.id, (Text(message),), is_error=True)
+    return ToolResult(call.id, (Text(message),), is_error=True, name=call.name)

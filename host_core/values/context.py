@@ -1,30 +1,10 @@
 """All that a plugin is given of the host."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Protocol
 
-from attrs import frozen
-
-from host_core.values.inbound import Author
-from host_core.values.places import Place
+from host_core.values.history import History
 from send_tool_specs import SendTable
-
-Purpose: TypeAlias = Literal["search", "semantic"]
-MessageKind: TypeAlias = Literal["heard", "said", "result", "notice", "inner"]
-"""From a server; from the model; a tool's result; from the host; a call made by another tool."""
-
-
-@frozen(kw_only=True)
-class HistoryEntry:
-    """A stored message, rendered as text."""
-
-    cursor: int
-    kind: MessageKind
-    time: str
-    author: Author | None
-    place: Place | None
-    text: str
 
 
 class PluginContext(Protocol):
@@ -40,7 +20,6 @@ class PluginContext(Protocol):
     def send_tools(self) -> SendTable:
         """The send-tool table as it stands now."""
 
-    async def history(
-        self, after: int = 0, limit: int = 100, purpose: Purpose = "search"
-    ) -> Sequence[HistoryEntry]:
-        """Stored messages past the cursor `after`, in order of arrival."""
+    @property
+    def history(self) -> History:
+        """All that the agent heard and said. It is there only while the host runs."""

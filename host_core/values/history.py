@@ -43,16 +43,16 @@ class HistoryEntry:
         own = author.name if author and self.kind != "heard" else "user"
         optional = {
             "authorId": author.id if author and self.kind == "heard" else None,
-            "threadId": place and place.thread_id,
-            "privateWith": place and place.audience,
+            "threadId": place.thread_id if place else None,
+            "privateWith": place.audience if place else None,
         }
         return {
             "id": self.id,
             "timestamp": self.time.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "participant": {"result": "tool", "notice": "host"}.get(self.kind, own),
-            "author": author and (author.name or author.id),
+            "author": (author.name or author.id) if author else None,
             "serverId": self.server_id,
-            "channelId": place and place.channel_id,
+            "channelId": place.channel_id if place else None,
             **{key: value for key, value in optional.items() if value},
         }
 
@@ -132,9 +132,9 @@ class History(Protocol):
     ) -> HistoryPage: ...
 
     async def around(
-        self, message_id: str, scope: HistoryScope, *, before: int, after: int
+        self, message_id: str, scope: HistoryScope | None = None, *, before: int, after: int
     ) -> HistoryPage:
-        """That message's entries in the scope, between their neighbours in it."""
+        """That message's entries and their neighbours, in the scope or else in its own channel."""
 
     async def count(self, scope: HistoryScope) -> tuple[HistoryCount, ...]:
         """By channel, the busiest first."""

@@ -46,9 +46,12 @@ class ToolSpec:
 
 @frozen(kw_only=True)
 class ModelRequest:
+    """A `summary` has no tools, is posted nowhere, and may be asked for while a round is."""
+
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
+    purpose: Literal["round", "summary"] = "round"
 
 
 @frozen(kw_only=True)

@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def printable_json(text: str) -> str:
+    """The same for JSON, which still means what it did."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
 def mended(text: str) -> str:
     """Joins the halves of an emoji, and replaces a lone half, which could not be stored."""
     if text.isascii():

@@ -28,11 +28,11 @@ async def test_the_handshake_settles_the_grant_before_anything_else(rig, chat):
 
 async def test_by_default_what_is_advertised_is_granted_less_hooks_and_inference(rig, chat):
     chat.manifest = EVERYTHING | {"channels": {"register": True, "typing": False}, "madeUp": True}
-    await rig.start(chat, model={"name": "big", "context_tokens": 7})
+    await rig.start(chat, model={"name": "big", "context_tokens": 70_000})
     expected = {"tools", "channels.register", "pushEvents", "inferenceLifecycle", "modelInfo"}
     assert granted(chat) == expected
     info = await chat.request("model/info", {})
-    assert (info["id"], info["contextWindow"]) == ("big", 7)
+    assert (info["id"], info["contextWindow"]) == ("big", 70_000)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def frame(method, params):
 
 
 async def test_a_conversation_before_and_after_a_lost_connection(rig, server):
-    await rig.start(server)
+    await rig.start(server, model={"context_tokens": 2_000_000})
     await rig.turn(server, "c", reply(call("s--read")), "one")
     await reconnect(rig, server)
     await rig.turn(server, "c", "two")

@@ -10,7 +10,8 @@ from support import SEND_ROW, Gate, plugin, raising, results
 
 
 def offered(rig):
-    return [tool.name for tool in rig.model.requests[-1].tools if "--" in tool.name]
+    names = (tool.name for tool in rig.model.requests[-1].tools)
+    return [name for name in names if "--" in name and not name.startswith("history--")]
 
 
 def tool(run, **more):
