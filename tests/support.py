@@ -1,5 +1,6 @@
 """Shorthand that many tests share."""
 
+import json
 from types import SimpleNamespace
 
 import anyio
@@ -102,3 +103,23 @@ class Gate:
             return answer
 
         return later
+
+
+async def overhear(server, channel_id, *texts, **more):
+    """Talk that wakes nobody."""
+    batch = [server.message(channel_id, text, tags=["chat:ambient"], **more) for text in texts]
+    await server.request("channels/incoming", {"messages": batch})
+
+
+async def ask(rig, server, tool, **arguments):
+    """Has the model call a history tool in a turn of its own. Returns the JSON, or the error."""
+    rig.model.will(reply(call(f"history--{tool}", **arguments)))
+    await server.push("?")
+    await rig.settle()
+    result = rig.model.results()[-1]
+    return result.text if result.is_error else json.loads(result.text)
+
+
+async def found(rig, server, query, **arguments):
+    matches = (await ask(rig, server, "search", query=query, **arguments))["matches"]
+    return [match["snippet"] for match in matches]

@@ -82,7 +82,8 @@ class Summariser:
             await self._write(shares, partial(stretch, position, newest_first=not left))
 
     async def _write(self, shares: Shares, plan: Callable[[Db, int], Job | None]) -> None:
-        room = self._budget.room(self._system)[0] - INSTRUCTION_TOKENS
+        # No more than a round has, since it is from rounds that the budget learns true sizes.
+        room = min(self._budget.room(self._system)[0] - INSTRUCTION_TOKENS, shares.room)
         for attempts_left in reversed(range(MOST_ATTEMPTS)):
             if (job := await self._store.run(plan, room)) is None:
                 return
