@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto
+
+benchmark: .venv/.dev
+	for each in tests/benchmarks/*.py; do $(BIN)/python $$each || exit; done
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

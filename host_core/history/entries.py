@@ -35,7 +35,8 @@ def replace(db: Db, by_message: Mapping[int, Sequence[HistoryEntry]]) -> None:
         if old:
             db.execute("DELETE FROM entries WHERE id BETWEEN ? AND ?", ids)
         db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 14})", new)
-        was, now = ("\n".join(row[1] for row in rows) for rows in (old, new))
+        # Padded, so that every character starts a trigram.
+        was, now = ("".join(f"{row[1]}\n\n" for row in rows) for rows in (old, new))
         if was and was != now:
             query = "INSERT INTO trigrams (trigrams, rowid, folded) VALUES ('delete', ?, ?)"
             db.execute(query, (message_id, was))

@@ -1,6 +1,5 @@
 """Conditions on the `entries` table. What a user wrote is only ever a parameter."""
 
-import json
 from typing import Self
 
 from attrs import frozen
@@ -29,10 +28,9 @@ def within(scope: HistoryScope) -> Filter:
     ):
         if value is not None:
             found = found.where(condition, value)
-    listed = "(SELECT value FROM json_each(?))"
-    is_listed = f"(folded_author_id IN {listed} OR folded_author_name IN {listed})"
     for truth, names in ("IS 1", scope.authors), ("IS NOT 1", scope.excluded_authors):
-        if names:
-            folded = json.dumps([matching.fold(name) for name in names], ensure_ascii=False)
-            found = found.where(f"{is_listed} {truth}", folded, folded)
+        if folded := sorted({matching.fold(name) for name in names}):
+            listed = f"({', '.join('?' * len(folded))})"
+            is_listed = f"(folded_author_id IN {listed} OR folded_author_name IN {listed})"
+            found = found.where(f"{is_listed} {truth}", *folded, *folded)
     return found

@@ -15,7 +15,8 @@ SNIPPET_MARGIN = 80
 Span = tuple[int, int]
 
 # Folded text has no ASCII capital, so these can stand in it for other things.
-_WORD_EDGE, _NUL = "W", "N"
+_WORD_EDGE, _STAND_IN = "W", "N"
+_NOT_FOR_SQLITE = re.compile("[\0\ufffe\uffff]")
 _ASCII_WORDS = re.compile(r"(\w+)", re.ASCII)
 
 
@@ -34,7 +35,7 @@ def indexed(text: str) -> str:
     """
     folded = fold(text)
     marked = _WORD_EDGE.join((_ASCII_WORDS if folded.isascii() else _words()).split(folded))
-    return marked.replace(f"{_WORD_EDGE} {_WORD_EDGE}", _WORD_EDGE).replace("\0", _NUL)
+    return _NOT_FOR_SQLITE.sub(_STAND_IN, marked.replace(f"{_WORD_EDGE} {_WORD_EDGE}", _WORD_EDGE))
 
 
 def needle(query: HistoryQuery) -> str:

@@ -149,6 +149,7 @@ MIGRATIONS = (
     CREATE VIRTUAL TABLE trigrams USING fts5 (
         folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
     );
+    CREATE VIRTUAL TABLE trigram_uses USING fts5vocab (trigrams, instance);
     CREATE TABLE index_passes (
         name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, next_id INTEGER NOT NULL
     );

@@ -1,8 +1,8 @@
 """Finds a substring: among the trigram index's candidates first, and past them by a scan."""
 
-import re
+import math
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any, TypeAlias
 
 from attrs import evolve
@@ -14,9 +14,10 @@ from host_core.history.matching import Span
 from host_core.history.store import Db
 from host_core.values.history import HistoryPage, HistoryQuery, HistoryScope
 
-MOST_CANDIDATES = 30_000
-"""With more than this, the trigrams are so common that a scan is quicker."""
+BATCHES = (32, 128, 512, 2048, 4096, 8192, 8192)
+"""Of candidates. With more than all these, the trigrams are so common that a scan is as quick."""
 MOST_TRIGRAMS = 24
+MOST_ALTERNATIVES = 100
 LONGEST_NEEDLE = 200
 LAST_ID = (1 << 63) - 1
 
@@ -30,8 +31,11 @@ def search(
     needle = matching.needle(query)[:LONGEST_NEEDLE]
     wanted = within(scope)
     if query.case_sensitive:
-        literal = re.sub(r"[*?[]", r"[\g<0>]", matching.normal(query.text)[:LONGEST_NEEDLE])
-        wanted = wanted.where("NOT is_normal OR text GLOB ?", f"*{literal}*".replace("\0", "*"))
+        exact = matching.normal(query.text)[:LONGEST_NEEDLE]
+        # A capital is rarer than most letters, so it rules a text out sooner.
+        capital = next((each for each in exact if each.isupper()), "")
+        condition = "NOT is_normal OR text GLOB ? AND instr(text, ?)"
+        wanted = wanted.where(condition, f"*{capital}*", exact)
     wanted = wanted.where("instr(folded, ?)", needle)
     hits = (
         (row["id"], span)
@@ -66,28 +70,48 @@ def scan(wanted: Filter, ids: tuple[int, int], order: str) -> tuple[str, tuple[o
 def _candidates(
     db: Db, needle: str, wanted: Filter, ids: tuple[int, int], order: str
 ) -> Iterator[Any]:
-    if len(needle) >= 3:
-        matches = "SELECT rowid AS message FROM trigrams WHERE trigrams MATCH ? "
-        matches += f"AND rowid BETWEEN ? AND ? ORDER BY rowid {order}"
-        asked = _trigrams(needle), ids[0] >> PART_BITS, ids[1] >> PART_BITS
-        rows = db.execute(
-            f"SELECT message, id, text FROM ({matches} LIMIT {MOST_CANDIDATES}) "
-            f"CROSS JOIN entries NOT INDEXED WHERE id BETWEEN message << {PART_BITS} "
-            f"AND (message + 1 << {PART_BITS}) - 1 AND {wanted.sql}",
-            asked + wanted.parameters,
+    if (expression := _expression(db, needle)) == "":
+        return
+    if expression:
+        messages = db.execute(
+            "SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid BETWEEN ? AND ? "
+            f"ORDER BY rowid {order}",
+            (expression, ids[0] >> PART_BITS, ids[1] >> PART_BITS),
         )
-        for _, parts in groupby(rows, key=lambda row: row["message"]):
-            left = (row for row in parts if ids[0] <= row["id"] <= ids[1])
-            yield from sorted(left, key=lambda row: row["id"], reverse=order == "DESC")
-        rest = db.execute(f"{matches} LIMIT 1 OFFSET {MOST_CANDIDATES}", asked).fetchone()
-        if rest is None:
-            return
-        first, last = entries.ids_of(rest["message"])
-        ids = (0, last) if order == "DESC" else (first, LAST_ID)
+        for size in BATCHES:
+            batch = [row[0] for row in messages.fetchmany(size)]
+            yield from _entries_of(db, batch, wanted.where("+id BETWEEN ? AND ?", *ids), order)
+            if len(batch) < size:
+                return
+        first, last = entries.ids_of(batch[-1])
+        ids = (0, first - 1) if order == "DESC" else (last + 1, LAST_ID)
     yield from db.execute(*scan(wanted, ids, order))
 
 
-def _trigrams(needle: str) -> str:
-    distinct = list(dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2)))
-    spread = distinct[:: -(len(distinct) // -MOST_TRIGRAMS)]
-    return " ".join('"' + each.replace('"', '""') + '"' for each in spread)
+def _entries_of(db: Db, message_ids: list[int], wanted: Filter, order: str) -> Iterator[Any]:
+    query = (
+        f"SELECT id, text FROM (SELECT value << {PART_BITS} AS first FROM json_each(?)) "
+        f"CROSS JOIN entries NOT INDEXED WHERE id >= first AND id < first + {1 << PART_BITS} "
+        f"AND {wanted.sql} ORDER BY id {order}"
+    )
+    return db.execute(query, (str(message_ids), *wanted.parameters))
+
+
+def _expression(db: Db, needle: str) -> str | None:
+    """What to ask the index. It is "" if nothing can match, and None if the index is no help."""
+    if len(needle) >= 3:
+        distinct = list(dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2)))
+        return " ".join(map(_quoted, distinct[:: math.ceil(len(distinct) / MOST_TRIGRAMS)]))
+    starting = list(islice(_trigrams_starting(db, needle), MOST_ALTERNATIVES + 1))
+    return " OR ".join(map(_quoted, starting)) if len(starting) <= MOST_ALTERNATIVES else None
+
+
+def _trigrams_starting(db: Db, start: str) -> Iterator[str]:
+    query, lowest = "SELECT term FROM trigram_uses WHERE term >= ? LIMIT 1", start or "\x01"
+    while (row := db.execute(query, (lowest,)).fetchone()) and row[0].startswith(start):
+        yield row[0]
+        lowest = f"{row[0]}\x01"  # With `>`, SQLite would walk through every use of this one.
+
+
+def _quoted(trigram: str) -> str:
+    return '"' + trigram.replace('"', '""') + '"'

@@ -13,7 +13,7 @@ from attrs import frozen
 
 from host_core.history import entries, matching, messages
 from host_core.history.messages import Stored
-from host_core.history.store import Db, Store, StoreError
+from host_core.history.store import Db, Store
 from host_core.recall.transcriber import Transcriber
 from host_core.tasks import Signal
 from host_core.values.history import HistoryEntry
@@ -40,7 +40,7 @@ class Indexer:
             changed = self._rows_changed.next()
             try:
                 await self._catch_up()
-            except StoreError:
+            except Exception:  # The store has logged it. Turns must go on.
                 await anyio.sleep(REPORT_SECONDS)
             else:
                 await changed.wait()

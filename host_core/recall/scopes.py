@@ -17,6 +17,7 @@ from host_core.values.places import Channel
 from host_core.values.text import mended
 
 LONGEST_NAME = 1000
+MOST_AUTHORS = 100
 
 
 def read(arguments: Mapping[str, Any]) -> HistoryScope:
@@ -80,6 +81,8 @@ def _authors(arguments: Mapping[str, Any], key: str) -> tuple[str, ...]:
     names = [_name(key, each) for each in listed if not isinstance(each, str) or each.strip()]
     if not names:
         raise ToolError(f"{key} names nobody. Leave it out, or give names or ids")
+    if len(names) > MOST_AUTHORS:
+        raise ToolError(f"{key} has more than {MOST_AUTHORS} names")
     bare = [re.sub(r"^<@!?(.+)>$|^@", r"\1", name.strip()) for name in names]
     return tuple(dict.fromkeys(names + bare))
 

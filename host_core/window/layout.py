@@ -88,16 +88,18 @@ def _afresh(db: Db, turn: Turn, shares: Shares, asked: dict[int, Shown], reach: 
 
 
 def _asked(db: Db, turn: Turn, room: int) -> dict[int, Shown]:
-    """The message being answered, then the turn's place and its other wakers, if they fit."""
+    """The turn's place, the message being answered, and its earlier wakers while they fit."""
     asked: dict[int, Shown] = {}
-    limit = Shares(room).answered
-    for each in dict.fromkeys((turn.answering, turn.briefing, *waiting.wakers(db, turn.id))):
+    for each in dict.fromkeys((turn.briefing, turn.answering, *waiting.wakers(db, turn.id))):
         if each and (message := messages.get(db, each)).position:
-            shown, taken = show((message,), limit), size_of(asked.values())
-            if not asked or shown.size <= max(room // 2 - taken, min(room // 8, limit - taken)):
-                asked[each] = shown
-            if taken > room // 2:
+            # A follow-up's question may take as much as the follow-up. A batch may not.
+            limit = Shares(room).answered if len(asked) < 3 else room // 2
+            left = limit - size_of(asked.values())
+            must_stay = each in (turn.briefing, turn.answering)
+            shown = show((message,), left if must_stay else room)
+            if shown.size > left and not must_stay:
                 break
+            asked[each] = shown
     return asked
 
 

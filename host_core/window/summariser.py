@@ -32,6 +32,7 @@ Ask = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 class Summariser:
     def __init__(self, store: Store, ask: Ask, budget: Budget, system: str) -> None:
+        self.reach = 0
         self._store = store
         self._ask = ask
         self._budget = budget
@@ -115,4 +116,5 @@ class Summariser:
     async def _save(self, job: Job, reply: ModelReply) -> None:
         self._refusals, summary = 0, evolve(job.blank, text=text_of(reply.content).strip())
         await self._store.run(summaries.add, summary, reply.usage, job.replaces)
+        self.reach = max(self.reach, summary.last_position)
         log.info("the context from %s to %s is folded", summary.since[:19], summary.until[:19])

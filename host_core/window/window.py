@@ -17,7 +17,6 @@ from host_core.window.summariser import Ask, Summariser
 
 log = logging.getLogger("mcpl_host.context")
 
-MOST_SHRINKS = 4
 SUMMARY_WAIT_SECONDS = 60
 
 
@@ -44,7 +43,7 @@ class Window:
 
     async def ask(self, turn: Turn, tools: Sequence[ToolSpec]) -> ModelReply:
         """Raises `NoRoom` if the system prompt and the tools leave none."""
-        (room, taken), shrinks = self._budget.room(self._system, tools), 0
+        (room, taken), has_shrunk = self._budget.room(self._system, tools), False
         while True:
             layout = await self._fit(turn, room)
             shown = as_messages((*layout.head, *layout.body))
@@ -52,26 +51,25 @@ class Window:
             try:
                 reply = await self._ask(request)
             except ModelError as error:
-                if (
-                    error.kind != "context"
-                    or shrinks == MOST_SHRINKS
-                    or (shrinks and room == LEAST_ROOM)
-                ):
+                if error.kind != "context" or (has_shrunk and room == LEAST_ROOM):
                     raise
                 log.warning(
                     "the model refused about %d tokens as too long, so the context is folded. "
                     "If this recurs, lower model.context_tokens",
                     taken + layout.size,
                 )
-                room, shrinks = max(layout.size // 2, LEAST_ROOM), shrinks + 1
+                room, has_shrunk = max(min(layout.size, room) // 2, LEAST_ROOM), True
             else:
                 self._budget.learn(taken + layout.size, reply.usage.input_tokens)
                 return reply
 
     def tidy(self) -> None:
         """Between turns, where a summary holds up no answer."""
-        if (layout := self._layout) and layout.fold_to > layout.reach:
-            self._summariser.want(layout.fold_to, layout.shares)
+        layout, summariser = self._layout, self._summariser
+        # A layout that is about to gain a summary would ask for a second one, of a sliver.
+        is_current = layout and summariser.is_idle and summariser.reach <= layout.reach
+        if layout and is_current and layout.fold_to > layout.reach:
+            summariser.want(layout.fold_to, layout.shares)
 
     async def _fit(self, turn: Turn, room: int) -> Layout:
         before = self._layout

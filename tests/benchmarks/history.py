@@ -89,6 +89,8 @@ def queries():
     yield "a rare word", HistoryQuery(RARE), everything
     yield "a common word in one channel", HistoryQuery("the"), HistoryScope(channel_id="room-3")
     yield "an absent phrase of common words", HistoryQuery("the and that the " * 3), everything
+    yield "two common letters", HistoryQuery("th"), everything
+    yield "two letters in an absent case", HistoryQuery("tH", case_sensitive=True), everything
     yield "two absent letters", HistoryQuery("eq"), everything
     yield "two absent CJK characters", HistoryQuery("東京"), everything
     yield "a common part, as a whole word", HistoryQuery("tha", whole_word=True), everything

@@ -133,9 +133,18 @@ async def test_pages_neither_repeat_nor_skip(rig, chat, order, options):
     assert (seen, cursor) == (texts if order == "oldest" else texts[::-1], None)
 
 
+async def test_a_short_query_is_found_whatever_follows_it(rig, chat):
+    await rig.start(chat)
+    texts = [f"東京{chr(0x4E00 + number)}" for number in range(150)]
+    await overhear(chat, "a", *texts, "to 京都", "ends in 京都.")
+    assert await found(rig, chat, "東京", order="oldest", limit=100) == texts[:100]
+    assert await found(rig, chat, "京都") == ["ends in 京都.", "to 京都"]
+    assert await found(rig, chat, ".") == ["ends in 京都."]
+
+
 async def test_a_hit_behind_many_near_misses_is_found_from_either_end(history, chat):
     await overhear(chat, "a", "abcd first")
-    for _ in range(31):
+    for _ in range(24):
         await overhear(chat, "a", *["abc bcd"] * 1000)
     await overhear(chat, "a", "abcd last")
     for oldest_first in False, True:

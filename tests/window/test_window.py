@@ -107,6 +107,22 @@ async def test_summaries_fold_in_turn(rig, chat):
     assert "left out" not in rig.model.seen()
 
 
+async def test_turns_during_a_slow_summary_ask_for_no_second_one(rig, chat):
+    rig.model.summary = (gate := Gate()).then("I remember.")
+    await rig.start(chat, model=SMALL)
+    turns = 0
+    while not gate.reached.is_set():
+        await chat.hear("a", PARAGRAPH)
+        turns += 1
+        await rig.until(lambda turns=turns: len(rig.events(TurnEnded)) == turns)
+    await chat.hear("a", PARAGRAPH)
+    await rig.until(lambda: len(rig.events(TurnEnded)) > turns)
+    gate.opened.set()
+    await rig.settle()
+    await talk(rig, chat, 2)
+    assert (len(rig.model.summaries), rewrites(rig.model)) == (1, 1)
+
+
 async def test_a_restart_changes_nothing_in_the_prompt(rig, chat):
     await rig.start(chat, model=SMALL)
     while not rig.model.summaries:

@@ -6,13 +6,13 @@ from typing import Any
 
 from host_core import Content, History, PluginContext, Round, Tool, hookimpl
 from host_core.builtin.arguments import Arguments, only, schema, string
-from host_core.builtin.history import answers
+from host_core.builtin.history import answers, fitting
 
 Answer = Callable[[History, Arguments, Round], Awaitable[str | Sequence[Content]]]
 
 _TEXT, _COUNT, _FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
 _NAMES = {"type": "array", "items": _TEXT}
-_FORMAT = {"type": "string", "enum": answers.FORMATS}
+_FORMAT = {"type": "string", "enum": fitting.FORMATS}
 _ORDER = {"type": "string", "enum": answers.ORDERS}
 _RANGE: dict[str, Mapping[str, Any]] = {
     "from": string("ISO 8601 date or time, in UTC."),

@@ -1,9 +1,6 @@
-"""Each history tool's answer. It is JSON, and made short enough that it is never clipped."""
+"""Each history tool's answer."""
 
-import json
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from attrs import evolve
 
@@ -11,7 +8,6 @@ from host_core import (
     Content,
     History,
     HistoryCount,
-    HistoryEntry,
     HistoryPage,
     HistoryQuery,
     HistoryScope,
@@ -23,14 +19,11 @@ from host_core import (
     body_of,
 )
 from host_core.builtin.arguments import Arguments, choice, count, optional, required
+from host_core.builtin.history.fitting import FORMATS, LONGEST_PAGE, Json, dump, rows_of, with_most
 from host_core.builtin.history.raw import raw
 
-FORMATS = ["text", "raw"]
 ORDERS = ["newest", "oldest"]
 CHARACTERS_PER_TOKEN = 4
-LONGEST_PAGE = 1_000_000
-
-Json = dict[str, Any]
 
 
 async def search(history: History, arguments: Arguments, round: Round) -> str:
@@ -61,7 +54,7 @@ async def search(history: History, arguments: Arguments, round: Round) -> str:
             "matches": matches[:shown],
         }
 
-    return _most(round, answer, len(matches))
+    return with_most(round, answer, len(matches))
 
 
 async def extract(history: History, arguments: Arguments, round: Round) -> str:
@@ -75,16 +68,16 @@ async def extract(history: History, arguments: Arguments, round: Round) -> str:
         offset=offset,
         newest_first=choice(arguments, "order", ORDERS[::-1]) == "newest",
     )
-    rows, total = await _rows(history, page, arguments, round), {}
+    rows, total = await rows_of(history, page.entries, arguments, round), {}
     if scope.channel_id or scope.authors or scope.excluded_authors:
         total = {"matchedCount": sum(each.entries for each in await history.count(scope))}
 
     def answer(shown: int) -> Json:
-        has_more = shown < len(rows) or page.has_more
+        has_more = shown < len(page.entries) or page.has_more
         more = {"hasMore": has_more} | ({"nextOffset": offset + shown} if has_more else {})
         return {**total, "returned": shown, **more, **_lag(page), "messages": rows[:shown]}
 
-    return _most(round, answer, len(rows))
+    return with_most(round, answer, len(rows))
 
 
 async def _around(history: History, arguments: Arguments, round: Round) -> str:
@@ -102,28 +95,24 @@ async def _around(history: History, arguments: Arguments, round: Round) -> str:
         )
     except ToolError as error:
         raise ToolError(f"aroundId: {error}") from None
-    rows = await _rows(history, page, arguments, round)
-    anchors = [index for index, row in enumerate(rows) if row["id"] == anchor_id]
+    entries = page.entries
+    anchors = [index for index, entry in enumerate(entries) if entry.id == anchor_id]
     if is_narrowed and not anchors:
         raise ToolError(f"aroundId: {anchor_id} is not in that channelId, serverId or threadId")
-    for index in anchors:
-        rows[index]["anchor"] = True
-    channels = {(row["serverId"], row["channelId"]) for row in rows}
-    channel_id = rows[0]["channelId"] if len(channels) == 1 and not everywhere else None
-    middle = anchors[0] if anchors else len(rows) // 2
-    nearest = sorted(range(len(rows)), key=lambda index: abs(index - middle))
+    channels = {entry.place and entry.place.channel_id for entry in entries}
+    channel_id = channels.pop() if len(channels) == 1 and not everywhere else None
+    middle = anchors[0] if anchors else len(entries) // 2
+    nearest = sorted(range(len(entries)), key=lambda index: abs(index - middle))
+    rows = await rows_of(history, [entries[index] for index in nearest], arguments, round)
+    rows = [row | {"anchor": True} if row["id"] == anchor_id else row for row in rows]
 
     def answer(shown: int) -> Json:
         about = {"anchorId": anchor_id, "channelId": channel_id, "returned": shown}
-        cut = {"truncated": True} if shown < len(rows) else {}
-        return {
-            **about,
-            **cut,
-            **_lag(page),
-            "messages": [rows[n] for n in sorted(nearest[:shown])],
-        }
+        cut = {"truncated": True} if shown < len(entries) else {}
+        in_order = [rows[n] for n in sorted(range(shown), key=nearest.__getitem__)]
+        return {**about, **cut, **_lag(page), "messages": in_order}
 
-    return _most(round, answer, len(rows))
+    return with_most(round, answer, len(rows))
 
 
 async def read(history: History, arguments: Arguments, round: Round) -> Sequence[Content]:
@@ -133,7 +122,7 @@ async def read(history: History, arguments: Arguments, round: Round) -> Sequence
     except ToolError as error:
         raise ToolError(f"id: {error}") from None
     is_raw = choice(arguments, "format", FORMATS) == "raw"
-    whole = _dump(raw(blocks)) if is_raw else body_of(blocks)
+    whole = dump(raw(blocks)) if is_raw else body_of(blocks)
     offset = count(arguments, "offset", 0, len(whole))
 
     def answer(shown: int) -> Json:
@@ -143,8 +132,8 @@ async def read(history: History, arguments: Arguments, round: Round) -> Sequence
 
     inner = [part for b in blocks for part in (b.content if isinstance(b, ToolResult) else [b])]
     images = [block for block in inner if isinstance(block, Image)]
-    text = _most(round, answer, min(len(whole) - offset, LONGEST_PAGE))
-    is_all = not is_raw and text == _dump(answer(len(whole) - offset))
+    text = with_most(round, answer, min(len(whole) - offset, LONGEST_PAGE))
+    is_all = not is_raw and text == dump(answer(len(whole) - offset))
     return Text(text), *(images if is_all else ())
 
 
@@ -178,43 +167,7 @@ async def stats(history: History, arguments: Arguments, round: Round) -> str:
             },
         }
 
-    return _most(round, answer, len(wanted))
-
-
-async def _rows(
-    history: History, page: HistoryPage, arguments: Arguments, round: Round
-) -> list[Json]:
-    is_raw = choice(arguments, "format", FORMATS) == "raw"
-    return [
-        _row(entry, raw(await history.blocks(entry.id)) if is_raw else entry.text, round)
-        for entry in page.entries
-    ]
-
-
-def _row(entry: HistoryEntry, content: str | list[Json], round: Round) -> Json:
-    """One that would take over half the answer keeps only its start."""
-    row: Json = entry.heading() | {"content": content}
-    if round.fits(_dump([row, row])):
-        return row
-    whole = content if isinstance(content, str) else _dump(content)
-    row["clipped"] = f"{len(whole)} characters in all; history--read has them"
-
-    def twice(shown: int) -> str:
-        return _dump([row | {"content": whole[:shown]}] * 2)
-
-    return row | {"content": whole[: _largest(round, twice, min(len(whole), LONGEST_PAGE))]}
-
-
-def _most(round: Round, answer: Callable[[int], Json], available: int) -> str:
-    """The answer with as many items as fit, and at least one."""
-    shown = _largest(round, lambda shown: _dump(answer(shown)), available)
-    return _dump(answer(max(shown, min(available, 1))))
-
-
-def _largest(round: Round, text: Callable[[int], str], available: int) -> int:
-    if round.fits(text(available)):
-        return available
-    return max(bisect_left(range(available), True, key=lambda n: not round.fits(text(n))) - 1, 0)
+    return with_most(round, answer, len(wanted))
 
 
 def _lag(page: HistoryPage) -> Json:
@@ -226,7 +179,3 @@ def _refuse(arguments: Arguments, why: str, *names: str) -> None:
     for name in names:
         if arguments.get(name) is not None:
             raise ToolError(f"{name} {why}")
-
-
-def _dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)

@@ -1,0 +1,58 @@
+"""Makes an answer short enough that it is never clipped, which would break its JSON."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from host_core import History, HistoryEntry, Round
+from host_core.builtin.arguments import Arguments, choice
+from host_core.builtin.history.raw import raw
+
+FORMATS = ["text", "raw"]
+LONGEST_PAGE = 1_000_000
+
+Json = dict[str, Any]
+
+
+async def rows_of(
+    history: History, entries: Sequence[HistoryEntry], arguments: Arguments, round: Round
+) -> list[Json]:
+    """It stops soon after there are more than the answer can hold."""
+    is_raw, rows = choice(arguments, "format", FORMATS) == "raw", []
+    for entry in entries:
+        content = raw(await history.blocks(entry.id)) if is_raw else entry.text
+        rows.append(_row(entry, content, round))
+        if len(rows).bit_count() == 1 and not round.fits(dump(rows)):
+            break
+    return rows
+
+
+def _row(entry: HistoryEntry, content: str | list[Json], round: Round) -> Json:
+    """One that would take over half the answer keeps only its start."""
+    row: Json = entry.heading() | {"content": content}
+    if round.fits(dump([row, row])):
+        return row
+    whole = content if isinstance(content, str) else dump(content)
+    row["clipped"] = f"{len(whole)} characters in all; history--read has them"
+
+    def twice(shown: int) -> str:
+        return dump([row | {"content": whole[:shown]}] * 2)
+
+    return row | {"content": whole[: _largest(round, twice, min(len(whole), LONGEST_PAGE))]}
+
+
+def with_most(round: Round, answer: Callable[[int], Json], available: int) -> str:
+    """The answer with as many items as fit, and at least one."""
+    shown = _largest(round, lambda shown: dump(answer(shown)), available)
+    return dump(answer(max(shown, min(available, 1))))
+
+
+def _largest(round: Round, text: Callable[[int], str], available: int) -> int:
+    if round.fits(text(available)):
+        return available
+    return max(bisect_left(range(available), True, key=lambda n: not round.fits(text(n))) - 1, 0)
+
+
+def dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
