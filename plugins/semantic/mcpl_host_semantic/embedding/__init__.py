@@ -1,0 +1,1 @@
+"""Turns text into vectors. `local`, `download`, `endpoint` and `vectors` are slow to import."""
