@@ -1,0 +1,88 @@
+"""The vectors in memory, and their ranking."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcpl_host_semantic.index.tables import Row
+from mcpl_host_semantic.index.values import MESSAGE_LEVEL, Selection, milliseconds
+
+# Vectors grow by a block at a time, since copying them to a larger array would double the memory.
+BLOCK_ROWS = 4096
+
+_REMOVED = 0
+
+
+class Matrix:
+    """One row for each passage."""
+
+    def __init__(self) -> None:
+        self._size = 0
+        self._blocks: list[NDArray[np.float32]] = []
+        # Entry, part, time, level, server and channel. A name is stored as its number.
+        self._labels = np.empty((6, 0), np.int64)
+        self._numbers: dict[str | None, int] = {}
+
+    def extend(self, rows: Sequence[Row]) -> None:
+        if not rows:
+            return
+        start, end = self._size, self._size + len(rows)
+        if end > self._labels.shape[1]:
+            self._labels = np.pad(self._labels, ((0, 0), (0, end)))
+        self._labels[:, start:end] = np.transpose([self._labels_of(row) for row in rows])
+        for position, row in enumerate(rows, start):
+            vector = np.frombuffer(row.vector, np.float32)
+            if position == len(self._blocks) * BLOCK_ROWS:
+                self._blocks.append(np.zeros((BLOCK_ROWS, len(vector)), np.float32))
+            self._blocks[-1][position % BLOCK_ROWS] = vector
+        self._size = end
+
+    def remove(self, entries: Sequence[int]) -> None:
+        if entries:
+            self._labels[0, np.isin(self._labels[0], entries)] = _REMOVED
+
+    def best(self, query: bytes, selection: Selection) -> list[tuple[int, int, float]]:
+        """Each entry once, with its best part and that part's score, the highest first."""
+        if not self._size:
+            return []
+        vector = np.frombuffer(query, np.float32)
+        # Unlike `@`, vecdot keeps to one thread.
+        scores = np.concatenate([np.vecdot(block, vector) for block in self._blocks])
+        rows = np.flatnonzero(self._selected(selection, scores[: self._size]))
+        losses, depth = -scores[rows], selection.limit
+        while True:
+            # A long message can take many of the top rows.
+            depth *= 4
+            top = rows if depth >= len(rows) else rows[np.argpartition(losses, depth)[:depth]]
+            found: dict[int, tuple[int, int, float]] = {}
+            for row in top[np.lexsort((-top, -scores[top]))]:
+                entry, part = self._labels[:2, row].tolist()
+                found.setdefault(entry, (entry, part, float(scores[row])))
+            if len(found) >= selection.limit or depth >= len(rows):
+                return list(found.values())[: selection.limit]
+
+    def _selected(self, selection: Selection, scores: NDArray[Any]) -> NDArray[np.bool_]:
+        entry, _, time, level, server, channel = self._labels[:, : self._size]
+        kept: NDArray[np.bool_] = entry != _REMOVED
+        if selection.since:
+            kept &= time >= milliseconds(selection.since)
+        if selection.until:
+            kept &= time <= milliseconds(selection.until)
+        if selection.server_id is not None:
+            kept &= server == self._numbers.get(selection.server_id, -1)
+        if selection.channel_id is not None:
+            kept &= channel == self._numbers.get(selection.channel_id, -1)
+        if selection.summaries is not None:
+            kept &= (level != MESSAGE_LEVEL) == selection.summaries
+        if selection.level is not None:
+            kept &= level == selection.level
+        if selection.min_score is not None:
+            kept &= scores >= selection.min_score
+        return kept
+
+    def _labels_of(self, row: Row) -> tuple[int, ...]:
+        server = self._numbers.setdefault(row.server, len(self._numbers))
+        channel = self._numbers.setdefault(row.channel, len(self._numbers))
+        return row.entry, row.part, row.time, row.level, server, channel
