@@ -1,0 +1,42 @@
+"""Search by meaning over an mcpl-host agent's history."""
+
+from collections.abc import Awaitable, Callable
+
+from host_core import Block, PluginContext, Purpose, Tool, hookimpl
+from mcpl_host_semantic.notes import note_in
+from mcpl_host_semantic.service import Service
+from mcpl_host_semantic.settings import Settings
+from mcpl_host_semantic.tool import search_tool
+
+__all__ = ["SemanticPlugin"]
+
+
+class SemanticPlugin:
+    """A class, so that each host has a service of its own."""
+
+    name = "semantic"
+
+    def __init__(self) -> None:
+        self._service: Service | None = None
+
+    @hookimpl
+    def mcpl_settings(self) -> type:
+        return Settings
+
+    @hookimpl
+    def mcpl_tools(self, context: PluginContext) -> list[Tool]:
+        return [search_tool(context, self._service_for(context))]
+
+    @hookimpl
+    def mcpl_services(self, context: PluginContext) -> list[Callable[[], Awaitable[None]]]:
+        return [self._service_for(context).run]
+
+    @hookimpl
+    def mcpl_render(self, block: Block, purpose: Purpose, context: PluginContext) -> str | None:
+        wanted = purpose == "semantic" and context.settings.include_private_tools
+        return note_in(block) if wanted else None
+
+    def _service_for(self, context: PluginContext) -> Service:
+        if self._service is None or self._service.context is not context:
+            self._service = Service(context)
+        return self._service
