@@ -29,10 +29,11 @@ def json_lines(items: Iterable[object]) -> None:
 
 def json_array(items: Iterable[object]) -> None:
     """One item at a time, however many there are."""
-    _write("[")
-    for number, item in enumerate(items):
-        _write((",\n" if number else "\n") + dumps(item, ensure_ascii=False))
-    _write("\n]\n")
+    lead = "["
+    for item in items:
+        _write(f"{lead}\n{dumps(item, ensure_ascii=False)}")
+        lead = ","
+    _write("[]\n" if lead == "[" else "\n]\n")
 
 
 def _write(text: str) -> None:

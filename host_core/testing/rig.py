@@ -1,6 +1,6 @@
 """Starts, drives and stops a real host, with its store in a folder."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -43,9 +43,16 @@ class Rig(anyio.AsyncContextManagerMixin):
                     self._tasks.cancel_scope.cancel()
 
     async def start(
-        self, *servers: StandInServer, plugins: Iterable[object] = (), **tables: Any
+        self,
+        *servers: StandInServer,
+        plugins: Iterable[object] = (),
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+        **tables: Any,
     ) -> None:
-        """Returns once the servers are connected. `tables` are those of the configuration file."""
+        """Returns once the servers are connected.
+
+        `tables` are those of the configuration file, and `settings` has each `[plugins.NAME]`.
+        """
         from host_core.config import Config
         from host_core.host import Host
 
@@ -56,7 +63,7 @@ class Rig(anyio.AsyncContextManagerMixin):
                 await self._tasks.start(_listen, server)
         tables["model"] = {"provider": "scripted", "name": "scripted", **tables.get("model", {})}
         tables["servers"] = {s.id: s.settings for s in servers} | tables.get("servers", {})
-        config = Config.from_mapping(tables, self.folder)
+        config = Config.from_mapping(tables | {"plugins": dict(settings or {})}, self.folder)
         self.host = Host(config, plugins=[*plugins, self.model])
         self._stop = await self._tasks.start(self._run)
         with anyio.fail_after(PATIENCE_SECONDS):

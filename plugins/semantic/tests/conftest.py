@@ -4,12 +4,10 @@ import threading
 import zlib
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from unittest.mock import patch
 
 import anyio
 import pytest
 
-from host_core import Config
 from host_core.testing import StandInServer, call, channel, reply
 from mcpl_host_semantic.embedding.model import PROBE
 
@@ -87,10 +85,10 @@ class Agent:
     async def start(self, *plugins, tables=None, **settings):
         """Or starts again."""
         await self.rig.stop()
-        table, load = {"plugins": {"semantic": self.settings | settings}}, Config.from_mapping
-        # The rig's own `plugins` argument hides the table of that name.
-        with patch.object(Config, "from_mapping", lambda data, folder: load(data | table, folder)):
-            await self.rig.start(*self.servers, plugins=["semantic", *plugins], **(tables or {}))
+        own = {"semantic": self.settings | settings}
+        await self.rig.start(
+            *self.servers, plugins=["semantic", *plugins], settings=own, **(tables or {})
+        )
 
     async def hears(self, *texts, where="a", server=None):
         server = server or self.chat

@@ -1,6 +1,5 @@
 """Times the top 20 of 100,000 vectors, through the index as a search uses it."""
 
-import json
 import statistics
 import tempfile
 import time
@@ -67,10 +66,10 @@ async def measure(folder, size):
         return {f"m{row}" for row in np.argpartition(-(vectors @ query), TOP)[:TOP]}
 
     figures = {
-        "first_search_ms": await median_ms(search, vectors[:1]),
-        "search_ms": await median_ms(search, vectors[:RUNS]),
-        "filtered_search_ms": await median_ms(filtered, vectors[:RUNS]),
-        "bare_numpy_ms": await median_ms(bare, vectors[:RUNS]),
+        "the first search, which loads the vectors": await median_ms(search, vectors[:1]),
+        "a search": await median_ms(search, vectors[:RUNS]),
+        "a search with every filter": await median_ms(filtered, vectors[:RUNS]),
+        "bare numpy": await median_ms(bare, vectors[:RUNS]),
     }
     assert await search(vectors[7]) == await bare(vectors[7])
     assert len(await filtered(vectors[7])) == TOP
@@ -78,11 +77,14 @@ async def measure(folder, size):
     return figures
 
 
-def semantic_figures(size=100_000):
-    """Medians. The first search also loads the vectors from the file."""
+def main(size=100_000):
     with tempfile.TemporaryDirectory() as folder:
-        return anyio.run(measure, Path(folder), size)
+        figures = anyio.run(measure, Path(folder), size)
+    baseline = figures.pop("bare numpy")
+    print(f"The semantic top {TOP} of {size:,}; bare numpy takes {baseline} ms")
+    for name, took in figures.items():
+        print(f"{name:45}{took:8.1f} ms   {took / baseline:.2f} times bare numpy")
 
 
 if __name__ == "__main__":
-    print(json.dumps(semantic_figures(), indent=2))
+    main()
