@@ -43,6 +43,7 @@ from host_core.values.history import (
     Purpose,
 )
 from host_core.values.inbound import Author, Inbound, WakeAction
+from host_core.values.limits import Limits, Pace
 from host_core.values.model import (
     Message,
     Model,
@@ -62,6 +63,7 @@ from host_core.values.speech import (
     Hold,
     Pin,
     Private,
+    PublishWith,
     Routing,
     RoutingMode,
     Say,
@@ -117,6 +119,7 @@ __all__ = [
     "HostError",
     "Image",
     "Inbound",
+    "Limits",
     "LocalChannel",
     "Manifest",
     "Message",
@@ -127,12 +130,14 @@ __all__ = [
     "ModelReply",
     "ModelRequest",
     "ModelSettings",
+    "Pace",
     "Pin",
     "Place",
     "PluginContext",
     "PluginFailed",
     "Posted",
     "Private",
+    "PublishWith",
     "Published",
     "PublishedComplete",
     "Purpose",

@@ -28,6 +28,10 @@ def check(config: Config, catalog: Catalog) -> None:
         if server.family is not None and server.family not in catalog.family_names:
             key, known = f"servers.{name}.family", catalog.family_names
             raise source.unknown(key, server.family, "picked plugin for the family", known)
+        families = [server.family] if server.family else catalog.families
+        quirks = {quirk for family in families for quirk in catalog.quirks_of(family)}
+        for quirk in sorted(set(server.disable_quirks) - quirks):
+            raise source.unknown(f"servers.{name}.disable_quirks", quirk, "quirk", quirks)
         if name in catalog.channels:
             plugin = catalog.channels[name][0]
             raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")

@@ -18,10 +18,11 @@ from host_core.values.context import PluginContext
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import Purpose
 from host_core.values.inbound import Inbound, WakeAction
+from host_core.values.limits import Limits
 from host_core.values.model import ModelProvider
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
-from host_core.values.speech import Carrier, Routing, RoutingMode, Segment, SendOutcome
+from host_core.values.speech import Carrier, PublishWith, Routing, RoutingMode, Segment, SendOutcome
 from host_core.values.tools import Tool
 from send_tool_specs import SendTool
 
@@ -119,7 +120,8 @@ def mcpl_find_channel(
 ) -> Channel | None:
     """A descriptor for the channel that a message names and its server never registered.
 
-    The first answer is registered, if the grant lets that server register channels.
+    The first answer is registered, if the grant lets that server register channels. Such a
+    channel is posted to but never opened, and is forgotten when the connection ends.
     """
 
 
@@ -151,12 +153,30 @@ def mcpl_route(segment: Segment, context: PluginContext) -> Routing | None:
 
 
 @hookspec
-def mcpl_carry(
-    server: ServerInfo, place: Place, text: str, context: PluginContext
-) -> Carrier | None:
-    """The send tool that reaches this place, if a publish would not.
+def mcpl_follow(server: ServerInfo, place: Place, context: PluginContext) -> Place | None:
+    """Where do words for this place go, now that its channel is gone? Its audience cannot change.
 
-    A place with an audience can be reached in no other way. If it raises, nothing is sent and
+    If it raises, or nobody answers, they become a draft.
+    """
+
+
+@hookspec
+def mcpl_limits(server: ServerInfo, call: ToolCall | None, context: PluginContext) -> Limits | None:
+    """How long may this be, and how soon? With no `call`, it is words that the host posts.
+
+    A send whose words are over the length is made once for each part, with its other arguments as
+    they are. Any call keeps to the pace. If it raises, nothing is sent.
+    """
+
+
+@hookspec
+def mcpl_carry(
+    server: ServerInfo, place: Place, text: str, reply_to: str | None, context: PluginContext
+) -> Carrier | PublishWith | None:
+    """How is this place reached, if a plain publish would not reach it?
+
+    `reply_to` is the id of the message being answered, if the place is that message's thread. A
+    place with an audience can be reached only by a `Carrier`. If it raises, nothing is sent and
     prose becomes a draft.
     """
 
@@ -199,6 +219,15 @@ def mcpl_watch_stream(
     """Every plugin sees each chunk and complete. It must not block.
 
     If it raises, it is not called again.
+    """
+
+
+@hookspec
+def mcpl_give_up(server: ServerInfo, code: int, message: str, context: PluginContext) -> str | None:
+    """A reason never to connect again, after this error answered `initialize`.
+
+    A server that has never said who it is has no family, and every plugin is asked about it.
+    If it raises, the host tries again as usual.
     """
 
 

@@ -37,5 +37,16 @@ class SendTool:
         """The first listed argument that is present and not null, if it is a non-blank string."""
         if not isinstance(arguments, Mapping):
             return None
-        value = next((arguments[key] for key in self.words if arguments.get(key) is not None), None)
+        value = arguments.get(self._argument_in(arguments))
         return value if isinstance(value, str) and value.strip() else None
+
+    def with_words(self, arguments: Mapping[str, object], words: str) -> dict[str, object]:
+        """The arguments of the same call with other words."""
+        return {**arguments, self._argument_in(arguments): words}
+
+    def holds_prose(self, arguments: object) -> bool:
+        """A call that carries only files does not: the prose is meant to go with them."""
+        return self.silences and self.words_of(arguments) is not None
+
+    def _argument_in(self, arguments: Mapping[str, object]) -> str:
+        return next((key for key in self.words if arguments.get(key) is not None), self.words[0])

@@ -71,6 +71,11 @@ def receipt(delivery: Delivery) -> str:
     """What the model reads of a post. Anything but a delivery is an error."""
     kept = f" They are kept as draft {delivery.draft_id}." if delivery.draft_id else ""
     match delivery.outcome:
+        case "failed" | "unconfirmed" if delivery.partial and delivery.draft_id:
+            fate = "were not posted" if delivery.outcome == "failed" else "may not have been"
+            raise ToolError(
+                f"Only the first words were posted. The rest {fate}: {delivery.reason}.{kept}"
+            )
         case "failed":
             raise ToolError(f"Nothing was posted: {delivery.reason}.")
         case "repeated":

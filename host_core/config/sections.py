@@ -64,6 +64,7 @@ class ServerSettings:
     env: Mapping[str, str] = field(factory=dict, repr=False)
     headers: Mapping[str, str] = field(factory=dict, repr=False)
     family: str | None = None
+    disable_quirks: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     allow_tools: Globs | None = None

@@ -21,6 +21,7 @@ class Post:
 
     `aim` is where it was meant to go and `landed` where it did or may have; for a send tool
     either can be unknown. `round` and `call` place it in its turn, and prose has call 0.
+    Of long words, a post sends only the first part. The rest is a post that `continues` it.
     """
 
     id: int | None = None
@@ -40,6 +41,7 @@ class Post:
     decided_by: str = "kernel"
     reason: str = ""
     message_id: str | None = None
+    continues: int | None = None
 
     @property
     def may_have_posted(self) -> bool:
@@ -70,7 +72,8 @@ def of_turn(db: Db, turn_id: int | None, answering: int | None) -> list[Post]:
 
 
 def of_round(db: Db, turn_id: int | None, number: int) -> list[Post]:
-    query = "SELECT * FROM posts WHERE turn_id = ? AND round = ? ORDER BY id"
+    """Each stretch of words once, in however many parts it went."""
+    query = "SELECT * FROM posts WHERE turn_id = ? AND round = ? AND continues IS NULL ORDER BY id"
     return [_post(row) for row in db.execute(query, (turn_id, number))]
 
 

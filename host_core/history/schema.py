@@ -108,6 +108,7 @@ MIGRATIONS = (
     CREATE INDEX unseen_messages ON messages (kind, id) WHERE position IS NULL;
     CREATE INDEX decisions_by_turn ON decisions (turn_id) WHERE turn_id IS NOT NULL;
     ALTER TABLE turns ADD briefing INTEGER;
+    ALTER TABLE posts ADD continues INTEGER;
     CREATE TABLE channel_names (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, label TEXT NOT NULL,
         aliases TEXT NOT NULL DEFAULT '{}',

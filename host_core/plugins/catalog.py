@@ -55,6 +55,10 @@ class Catalog:
     def family_names(self) -> set[str]:
         return {*self.families, *(r.tool.family for r in self.send_tools.rows if r.tool.family)}
 
+    def quirks_of(self, family: str | None) -> frozenset[str]:
+        found = self.families.get(family or "")
+        return frozenset(found[1].quirks if found else ())
+
     def recognise(self, server_name: str) -> str | None:
         return self._family_by_server_name.get(server_name)
 

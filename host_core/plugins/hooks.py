@@ -10,9 +10,19 @@ from host_core.plugins.manager import Implementation
 from host_core.values.content import Content, ToolCall, ToolResult
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.inbound import Author, Inbound, WakeAction
+from host_core.values.limits import Limits
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Manifest, ServerInfo
-from host_core.values.speech import Carrier, Hold, Private, Routing, Say, Segment, SendOutcome
+from host_core.values.speech import (
+    Carrier,
+    Hold,
+    Private,
+    PublishWith,
+    Routing,
+    Say,
+    Segment,
+    SendOutcome,
+)
 
 Check = Callable[[Any], bool]
 
@@ -90,14 +100,27 @@ class Hooks:
             return Routing((Hold(segment.text, routing.message),), segment.pin), plugin
         return routing, plugin
 
-    def carry(self, server: ServerInfo, place: Place, text: str) -> Carrier | Failure | None:
-        answers = self._ask("mcpl_carry", _is(Carrier), server=server, place=place, text=text)
-        return next((carrier for _, carrier in answers), None)
+    def follow(self, server: ServerInfo, place: Place) -> Place | None:
+        def valid(found: Place) -> bool:
+            return _is_on(server, found, Place) and found.audience == place.audience
+
+        found = self._first("mcpl_follow", valid, server=server, place=place)
+        return found if isinstance(found, Place) else None
+
+    def limits(self, server: ServerInfo, call: ToolCall | None) -> Limits | Failure:
+        found = self._first("mcpl_limits", _is(Limits), server=server, call=call)
+        return found if isinstance(found, Limits | Failure) else Limits()
+
+    def carry(
+        self, server: ServerInfo, place: Place, text: str, reply_to: str | None
+    ) -> Carrier | PublishWith | Failure | None:
+        asked = {"server": server, "place": place, "text": text, "reply_to": reply_to}
+        found = self._first("mcpl_carry", _is(Carrier | PublishWith), **asked)
+        return found if isinstance(found, Carrier | PublishWith | Failure) else None
 
     def aim(self, server: ServerInfo, call: ToolCall) -> Place | Destination | None:
-        answers = self._ask("mcpl_aim", lambda aim: _is_on(server, aim), server=server, call=call)
-        aim = next((aim for _, aim in answers), None)
-        return None if isinstance(aim, Failure) else aim
+        aim = self._first("mcpl_aim", lambda aim: _is_on(server, aim), server=server, call=call)
+        return aim if isinstance(aim, Place | Destination) else None
 
     def read_send(
         self, server: ServerInfo, call: ToolCall, result: ToolResult | None
@@ -128,6 +151,17 @@ class Hooks:
             answer = self._call(each, lambda _: True, {"server": server, "event": event})
             if isinstance(answer, Failure):
                 self._manager.detach(each)
+
+    def give_up(self, server: ServerInfo, code: int, message: str) -> str | None:
+        is_known = bool(server.name or server.family)
+        for each in self._concerned("mcpl_give_up", server, about_a_server=is_known):
+            asked = {"server": server, "code": code, "message": message}
+            if isinstance(reason := self._call(each, _is(str), asked), str):
+                return reason
+        return None
+
+    def _first(self, hook: str, valid: Check, **arguments: Any) -> Any:
+        return next((answer for _, answer in self._ask(hook, valid, **arguments)), None)
 
     def _ask(self, hook: str, valid: Check, **arguments: Any) -> Iterator[tuple[str, Any]]:
         """Each plugin's answer or `Failure`, lazily, so that the caller may stop at the first."""
@@ -164,7 +198,7 @@ class Hooks:
         return answer
 
 
-def _is(kind: type) -> Check:
+def _is(kind: Any) -> Check:
     return lambda answer: isinstance(answer, kind)
 
 

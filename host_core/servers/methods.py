@@ -118,7 +118,7 @@ class Methods:
         unknown = read.place.channel_id not in server.channels
         may_register = "channels.register" in server.grant
         if unknown and may_register and (found := self._hooks.find_channel(server.info, read)):
-            self._registry.add(server, found)
+            self._registry.add(server, found, inferred=True)
         is_registered = read.place.channel_id in server.channels
         return read if is_registered else evolve(read, place=None), read.place.channel_id
 

@@ -40,7 +40,9 @@ class Opening:
         return self._choices.get(destination, channel is not None and channel.initially_open)
 
     async def set_open(self, destination: Destination, is_open: bool) -> None:
-        if (channel := self._registry.get(destination)) is None:
+        channel = self._registry.get(destination)
+        # Asked for a channel that they do not know, some servers open another.
+        if channel is None or self._registry.is_inferred(destination):
             raise ToolError(f"{destination} is not registered")
         self._changing.append(destination)
         try:
@@ -62,7 +64,8 @@ class Opening:
     def _speech_opens(self, destination: Destination) -> bool:
         # Only the agent closes channels, so a stored choice is never overruled.
         undecided = destination not in self._choices and not self.is_open(destination)
-        return undecided and self._registry.granted(destination, LIFECYCLE)
+        is_known = not self._registry.is_inferred(destination)
+        return undecided and is_known and self._registry.granted(destination, LIFECYCLE)
 
     def _choose(self, destination: Destination, is_open: bool) -> None:
         self._choices[destination] = is_open
@@ -104,10 +107,18 @@ class Opening:
             params |= {"type": channel.type, "address": channel.address or {}}
         try:
             answered = partial(self._take_answer, channel.destination)
-            await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
+            answer = await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
         except (NotSent, NoAnswer, RpcError) as error:
             server.log.warning("cannot %s %s: %s", verb, channel.id, error)
             raise ToolError(f"cannot {verb} {channel.destination}: {error}") from error
+        opened = server.channels.get(
+            shapes.optional_id(shapes.member(answer, "channel", "id")) or ""
+        )
+        if is_open and opened and opened.id != channel.id:
+            server.log.warning("asked to open %s, it opened %s", channel.id, opened.id)
+            if not self.is_open(opened.destination):
+                await self._tell(opened, is_open=False)
+            raise ToolError(f"cannot open {channel.destination}: the server opened another")
 
     def _take_answer(self, destination: Destination, answer: object) -> None:
         """An answer about this channel can make it inbound-only, and can change nothing else."""

@@ -25,6 +25,10 @@ class Registry:
         registered = self.get(destination) is not None
         return registered and capability in self.servers[destination.server_id].grant
 
+    def is_inferred(self, destination: Destination) -> bool:
+        server = self.servers.get(destination.server_id)
+        return server is not None and destination.channel_id in server.inferred
+
     def why_unwritable(self, destination: Destination) -> str | None:
         server = self.servers.get(destination.server_id)
         if server is None or server.peer is None:
@@ -35,8 +39,11 @@ class Registry:
             return f"{destination} is inbound-only"
         return None
 
-    def add(self, server: Server, channel: Channel) -> None:
-        if channel.id not in server.channels:
+    def add(self, server: Server, channel: Channel, *, inferred: bool = False) -> None:
+        if inferred:
+            server.inferred.add(channel.id)
+        elif channel.id not in server.channels or channel.id in server.inferred:
+            server.inferred.discard(channel.id)
             self._fresh[server.id][channel.id] = None
         server.channels[channel.id] = channel
         self.changed.fire()
@@ -44,6 +51,7 @@ class Registry:
     def remove(self, server: Server, channel_ids: Iterable[str]) -> None:
         for channel_id in channel_ids:
             server.channels.pop(channel_id, None)
+            server.inferred.discard(channel_id)
             self._fresh[server.id].pop(channel_id, None)
         self.changed.fire()
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import anyio
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from host_core.config import Config
 from host_core.config.secrets import secrets_of
@@ -17,6 +17,7 @@ from host_core.history.store import Store
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers import local
+from host_core.servers.lookalikes import likely_row, remedy
 from host_core.servers.methods import Methods
 from host_core.servers.registry import Registry
 from host_core.servers.server import Server
@@ -25,7 +26,7 @@ from host_core.tasks import EventBus, backoff
 from host_core.values.events import ServerConnected, ServerLost
 from host_core.values.text import describe
 from host_core.wire.child import spawn
-from host_core.wire.errors import NoAnswer, NotSent
+from host_core.wire.errors import NoAnswer, NotSent, RpcError
 from host_core.wire.links import Link, dial
 
 STEADY_SECONDS = 10
@@ -60,6 +61,7 @@ class Roster:
     _hooks: Hooks
     _store: Store
     _events: EventBus
+    _pointed_out: set[tuple[str, str]] = field(factory=set, init=False)
 
     def recall(self, known: Mapping[str, KnownServer]) -> None:
         """Makes history read the same before a server connects, or after it is taken out."""
@@ -77,15 +79,34 @@ class Roster:
     def _learn(self, server: Server, known: KnownServer) -> None:
         known = evolve(known, family=server.settings.family or self._catalog.recognise(known.name))
         self._catalog.learn(server.id, known.family, known.send_tools)
+        server.quirks = self._catalog.quirks_of(known.family) - set(server.settings.disable_quirks)
+        self._point_out_lookalikes(server)
         if known != server.known:
             server.known = known
             self._store.submit(stored.remember, server.id, known)
+
+    def _point_out_lookalikes(self, server: Server) -> None:
+        rows = [
+            row
+            for tool in server.tools
+            if (server.id, tool.name) not in self._pointed_out and server.permits_tool(tool.name)
+            if not self._catalog.send_tools.find(tool.name, server.id) and (row := likely_row(tool))
+        ]
+        if rows:
+            self._pointed_out.update((server.id, row.name) for row in rows)
+            server.log.warning("%s", remedy(server.id, rows))
 
     async def _keep_connected(self, server: Server) -> None:
         pauses = backoff(server.settings.reconnect_seconds)
         while True:
             began = anyio.current_time()
-            reason = server.log.clean(await self._connect_once(server))
+            try:
+                reason = server.log.clean(await self._connect_once(server))
+            except RpcError as error:
+                reason = server.log.clean(f"it refused the connection: {error}")
+                if why := self._hooks.give_up(server.info, error.code, str(error)):
+                    server.log.error("%s; not trying again: %s", reason, why)
+                    return self._events.emit(ServerLost(server.id, reason))
             if anyio.current_time() - began > STEADY_SECONDS:
                 pauses = backoff(server.settings.reconnect_seconds)
             pause = next(pauses)
@@ -101,6 +122,8 @@ class Roster:
                     return await session.run(partial(self._announce, server))
                 finally:
                     self._registry.disconnect(server)  # At once: a child can take seconds to stop.
+        except RpcError:  # Only `initialize` lets one out.
+            raise
         except (NoAnswer, NotSent) as error:
             return f"the handshake failed: {error}"
         except Exception as error:

@@ -12,6 +12,7 @@ from attrs import define, field
 from host_core.config.sections import ServerSettings, any_glob
 from host_core.history.servers import KnownServer
 from host_core.servers.grant import Grant
+from host_core.servers.pacing import Pacer
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
 from host_core.values.text import printable, redacted
@@ -48,12 +49,17 @@ class Server:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     known: KnownServer = field(factory=KnownServer)
     version: str = ""
+    quirks: frozenset[str] = frozenset()
     tools: tuple[ToolDefinition, ...] = ()
     """Kept while the server is away, so that the model's prompt does not change."""
 
     peer: Peer | None = None
     grant: Grant = field(factory=Grant)
     channels: MutableMapping[str, Channel] = field(factory=dict)
+    inferred: set[str] = field(factory=set)
+    """The channels that a plugin described, and that the server has not registered."""
+
+    pacer: Pacer = field(factory=Pacer)
     ready: bool = False
     attempted: bool = False
     changed_at: float = field(factory=anyio.current_time)
@@ -69,6 +75,7 @@ class Server:
             name=self.known.name,
             version=self.version,
             family=self.known.family,
+            quirks=self.quirks,
             channels=MappingProxyType(self.channels),
         )
 

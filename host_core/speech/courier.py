@@ -1,9 +1,9 @@
 """Takes words to a place. Nothing else in the host sends `channels/publish`."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-from attrs import frozen
+from attrs import define, evolve, frozen
 
 from host_core.plugins.hooks import Failure, Hooks
 from host_core.servers.calls import call_tool
@@ -11,10 +11,11 @@ from host_core.servers.opening import Opening
 from host_core.servers.registry import Registry
 from host_core.servers.server import Server
 from host_core.speech.outcomes import classify
+from host_core.speech.splitting import first_part
 from host_core.values.content import ToolCall, ToolResult
 from host_core.values.errors import ToolError
 from host_core.values.places import Destination, Place
-from host_core.values.speech import Carrier, Delivery
+from host_core.values.speech import Carrier, Delivery, PublishWith
 from host_core.wire import shapes
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
 
@@ -35,6 +36,20 @@ class Receipt:
     published_to: Place | Destination | None = None
 
 
+@define
+class Errand:
+    """One attempt. The courier cuts `text` down to what one message holds, and leaves the `rest`.
+
+    `reply_to` is the platform's id of the message that the words answer, if that is in their place.
+    """
+
+    place: Place
+    text: str
+    reply_to: str | None
+    rest: str = ""
+    has_left: bool = False
+
+
 OnLate = Callable[[Receipt], object]
 
 
@@ -45,15 +60,28 @@ class Courier:
     _hooks: Hooks
     _conversation_id: str
 
-    async def deliver(self, place: Place, text: str, on_late: OnLate) -> Receipt:
+    def follow(self, place: Place) -> Place:
+        """Where a place is now, if its channel is gone and its server's plugin knows."""
+        server = self._registry.servers.get(place.server_id)
+        if server is None or place.channel_id in server.channels:
+            return place
+        return self._hooks.follow(server.info, place) or place
+
+    async def deliver(self, errand: Errand, on_late: OnLate) -> Receipt:
+        place = errand.place
         try:
             server = self._writable(place)
-            carrier = self._carrier(server, place, text)
+            if isinstance(limits := self._hooks.limits(server.info, None), Failure):
+                raise NotSent(limits.message)
+            errand.text, errand.rest = first_part(errand.text, limits)
+            way = self._way(server, errand)
             await self._opening.open_for_speech(place.destination)
-            self._writable(place)  # Anything may have changed while the channel opened.
-            if carrier:
-                return await self._carry(server, place, carrier, on_late)
-            return await self._publish(server, place, text, on_late)
+            async with server.pacer.turn(limits.pace, place.channel_id):
+                self._writable(place)  # Anything may have changed during those two waits.
+                errand.has_left = True
+                if isinstance(way, ToolCall):
+                    return await self._carry(server, place, way, on_late)
+                return await self._publish(server, errand, way, on_late)
         except (NotSent, ToolError) as error:
             return Receipt(Delivery("failed", place, str(error)))
         except NoAnswer as error:
@@ -66,8 +94,9 @@ class Courier:
             raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH}")
         return self._registry.servers[place.server_id]
 
-    def _carrier(self, server: Server, place: Place, text: str) -> ToolCall | None:
-        carrier = self._hooks.carry(server.info, place, text)
+    def _way(self, server: Server, errand: Errand) -> ToolCall | Mapping[str, Any]:
+        """The call that carries the words, or else what their publish needs besides."""
+        carrier = self._hooks.carry(server.info, errand.place, errand.text, errand.reply_to)
         if isinstance(carrier, Failure):
             raise NotSent(carrier.message)
         if isinstance(carrier, Carrier):
@@ -78,21 +107,26 @@ class Courier:
             if refusal := self._hooks.guard(server.info, call):
                 raise NotSent(refusal)
             return call
-        if place.audience is not None:
+        if errand.place.audience is not None:
             raise NotSent("the words are for one person, and a publish would show them to all")
-        return None
+        return carrier.params if isinstance(carrier, PublishWith) else {}
 
-    async def _publish(self, server: Server, place: Place, text: str, on_late: OnLate) -> Receipt:
+    async def _publish(
+        self, server: Server, errand: Errand, more: Mapping[str, Any], on_late: OnLate
+    ) -> Receipt:
+        place = errand.place
         targeted = server.channels[place.channel_id].targets_threads
         params = {
+            **{key: value for key, value in more.items() if key != "threadId"},
             "conversationId": self._conversation_id,
             "channelId": place.channel_id,
             **({"threadId": place.thread_id} if targeted else {}),
-            "content": shapes.text_blocks(text),
+            "content": shapes.text_blocks(errand.text),
         }
 
         def read(answer: object) -> Receipt:
             delivery = classify(answer, place, targeted=targeted, secrets=server.secrets)
+            delivery = evolve(delivery, placed_by_server=False) if more else delivery
             return Receipt(delivery, place if targeted else place.destination)
 
         try:

@@ -25,7 +25,8 @@ INTERRUPTED = "the host stopped waiting before the server answered"
 @frozen
 class Entry:
     post: Post
-    new_draft: Draft | None
+    new_drafts: tuple[Draft, ...]
+    rest: Post | None = None
 
 
 @frozen
@@ -48,17 +49,30 @@ class Journal:
             entry = await self._store.submit(write).then(self._announce).wait()
         return entry.post
 
-    def settle(self, post: Post, **changes: Any) -> Promise[Entry]:
+    def settle(self, post: Post, rest: Post | None = None, /, **changes: Any) -> Promise[Entry]:
+        """`rest` is what is left of its words, and is recorded with it."""
+
         def write(db: Db) -> Entry:
-            return record(db, evolve(posts.get(db, post.id), **changes))
+            entry = record(db, evolve(posts.get(db, post.id), **changes))
+            if rest is None:
+                return entry
+            following = record(db, rest)
+            return Entry(entry.post, entry.new_drafts + following.new_drafts, following.post)
 
         return self._store.submit(write).then(self._announce)
+
+    async def answered_in(self, place: Place, answering: int | None) -> str | None:
+        """The platform's id of that message, if this place is its thread."""
+        if not (place.thread_id and answering):
+            return None
+        message = await self._store.run(messages.get, answering)
+        return message.message_id if message.place == place else None
 
     def tell(self, notice: str) -> None:
         self._store.submit(messages.notice, notice)
 
     def _announce(self, entry: Entry) -> None:
-        if draft := entry.new_draft:
+        for draft in entry.new_drafts:
             log.info("draft %s is %s: %s", draft.id, draft.state, draft.reason)
             self._events.emit(Drafted(draft))
 
@@ -77,7 +91,7 @@ def record(db: Db, post: Post) -> Entry:
         draft_id = drafts.add(db, post.text, post.reason, place, bounced=post.state == "bounced")
         post = evolve(post, draft_id=draft_id)
     post = posts.save(db, post)
-    if post.turn_id is None and was == "sending" and post.may_have_posted:
+    if not (post.turn_id or post.continues) and was == "sending" and post.may_have_posted:
         # No reply holds these words, and history must.
         place = Place(post.landed) if isinstance(post.landed, Destination) else post.landed
         messages.append(db, "inner", [Text(post.text)], place=place)
@@ -86,7 +100,7 @@ def record(db: Db, post: Post) -> Entry:
     draft = _follow(db, post.draft_id, post.reason) if post.draft_id else None
     if draft and (is_new or was == "unconfirmed" or (post.kind == "prose" and _is_unsaid(post))):
         messages.notice(db, _notice(draft, post))
-    return Entry(post, draft if is_new else None)
+    return Entry(post, (draft,) if draft and is_new else ())
 
 
 def _is_unsaid(post: Post) -> bool:
@@ -95,9 +109,9 @@ def _is_unsaid(post: Post) -> bool:
 
 def _leaves_words_behind(post: Post) -> bool:
     # A tool's result tells the agent of a plain failure, and its call keeps the words.
-    if post.kind == "prose":
+    if post.kind == "prose" or post.continues:
         return _is_unsaid(post)
-    return post.kind == "publish" and post.state in ("held", "unconfirmed")
+    return post.state == "held" or (post.kind == "publish" and post.state == "unconfirmed")
 
 
 def _follow(db: Db, draft_id: str, reason: str) -> Draft | None:
@@ -124,7 +138,8 @@ def _settle_copies(db: Db, post: Post) -> None:
 
 
 def _notice(draft: Draft, post: Post) -> str:
-    words = f"Your words ({len(draft.text)} characters{f', for {post.aim}' if post.aim else ''})"
+    whose = "The last parts of your words" if post.continues else "Your words"
+    words = f"{whose} ({len(draft.text)} characters{f', for {post.aim}' if post.aim else ''})"
     if draft.state == "delivered":
         return f"{words} in draft {draft.id} were posted after all."
     if draft.state == "unconfirmed":

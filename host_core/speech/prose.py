@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
 from itertools import groupby
 
 from attrs import evolve, frozen
@@ -64,8 +63,8 @@ class Prose:
     @asynccontextmanager
     async def taking_up(self, blank: Post) -> AsyncIterator[None]:
         """While the round of `blank` is routed again, what it had recorded is not redone."""
-        recorded = await self._speech.store.run(posts.of_turn, blank.turn_id, None)
-        self._already_recorded = sum(p.kind == "prose" and p.round == blank.round for p in recorded)
+        recorded = await self._speech.store.run(posts.of_round, blank.turn_id, blank.round)
+        self._already_recorded = sum(each.kind == "prose" for each in recorded)
         yield
         self._already_recorded = 0
 
@@ -123,7 +122,7 @@ class Prose:
                 turn_place=self._place,
                 can_be_held=self._speech.mode.sends_silence,
                 if_failed="bounced" if step.addressed else "failed",
-                on_delivered=partial(stream.published, step.text),
+                on_delivered=stream.published,
             )
 
     def _writable(self, target: str) -> Place:

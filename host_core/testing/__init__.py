@@ -3,6 +3,7 @@
 The same things are pytest fixtures: `mcpl_rig`, `scripted_model` and `stand_in_server`.
 """
 
+from host_core.testing.conformance import check_plugin
 from host_core.testing.model import ScriptedModel, call, reply
 from host_core.testing.rig import Rig
 from host_core.testing.server import StandInServer, channel, manifest
@@ -15,6 +16,7 @@ __all__ = [
     "StandInServer",
     "call",
     "channel",
+    "check_plugin",
     "manifest",
     "reply",
 ]

@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 from host_core.history import messages
 from host_core.history.posts import Post
 from host_core.plugins.catalog import Catalog
+from host_core.plugins.hooks import Failure
 from host_core.servers.calls import call_tool, not_sent, unanswered
 from host_core.servers.channels import ChannelRegistry
 from host_core.speech.prose import Speech
@@ -42,7 +43,7 @@ class Dispatcher:
     def delays_prose(self, call: ToolCall) -> bool:
         mode = self._speech.mode
         if send := self._send_tool(call):
-            return send.silences and mode.sends_silence
+            return send.holds_prose(call.arguments) and mode.sends_silence
         plugin, tool = self._catalog.tools.get(call.name, ("", None))
         if tool is None or tool.delays_prose is None:
             return False
@@ -81,10 +82,13 @@ class Dispatcher:
             view = RoundView(self._channels, self._speech, state, step, inner)
             return await self._run(*self._catalog.tools[call.name], call, view)
         server = self._speech.registry.servers[call.server_id]
+        if isinstance(limits := self._speech.hooks.limits(server.info, call), Failure):
+            return not_sent(call, limits.message)
         if send := self._send_tool(call):
-            return await self._sends.call(server, call, send, step)
+            return await self._sends.call(server, call, send, limits, step)
         try:
-            return await call_tool(server, call)
+            async with server.pacer.turn(limits.pace, None):
+                return await call_tool(server, call)
         except NotSent as error:
             return not_sent(call, error)
         except NoAnswer as error:

@@ -9,22 +9,32 @@ from host_core.values.places import Channel
 
 @frozen
 class Family:
-    """A kind of server, recognised by any of `server_names` in its `serverInfo.name`."""
+    """A kind of server, recognised by any of `server_names` in its `serverInfo.name`.
+
+    `quirks` names each way in which the plugin reads it more loosely than the specification allows.
+    """
 
     name: str
     server_names: tuple[str, ...] = field(
         default=(), validator=validators.instance_of((tuple, list))
     )
+    quirks: tuple[str, ...] = field(
+        default=(), validator=validators.instance_of((tuple, list)), kw_only=True
+    )
 
 
 @frozen(kw_only=True)
 class ServerInfo:
-    """A server, with a read-only view of the channels that it registers."""
+    """A server, with a read-only view of the channels that it registers.
+
+    `quirks` are those of its family that the operator has not switched off.
+    """
 
     id: str
     name: str = ""
     version: str = ""
     family: str | None = None
+    quirks: frozenset[str] = frozenset()
     channels: Mapping[str, Channel] = field(factory=dict, repr=False)
 
     def find(self, channel_id: str) -> Channel | None:

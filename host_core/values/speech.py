@@ -101,6 +101,13 @@ class Carrier:
 
 
 @frozen
+class PublishWith:
+    """Further params, with which a publish lands in the very place that it is for."""
+
+    params: Mapping[str, Any]
+
+
+@frozen
 class SendOutcome:
     """Whether a send tool posted words, and where.
 
@@ -118,6 +125,7 @@ class Delivery:
     `failed` means that nothing was posted, `unconfirmed` that something may have been, and
     `repeated` that these words had gone there already, or may have, and were not sent again.
     A post `placed_by_server` is in that channel, in a thread of the server's choosing.
+    If it is `partial`, some of the words were posted, and any other outcome is that of the rest.
     """
 
     outcome: Literal["delivered", "failed", "unconfirmed", "repeated"]
