@@ -170,7 +170,9 @@ class Host(anyio.AsyncContextManagerMixin):
         config, catalog, hooks, events = self._config, self._catalog, self._hooks, self._events
         name, mode = config.agent.name, catalog.modes[config.speech.routing]
 
-        registry = Registry(configured(config, catalog))
+        registry = Registry(
+            configured(config, catalog), lambda new: store.submit(stored.note_name, new)
+        )
         opening = Opening(registry, store, await store.run(stored.choices))
         channels = ChannelRegistry(registry, opening, name)
 

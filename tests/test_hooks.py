@@ -16,8 +16,8 @@ from host_core import (
     SendOutcome,
     ToolCall,
 )
-from host_core.testing import StandInServer, call, channel, reply
-from support import SEND_ROW, plugin, results, routing, start_and_peek, working
+from host_core.testing import RpcError, StandInServer, call, channel, reply
+from support import SEND_ROW, after, plugin, raising, results, routing, start_and_peek, working
 
 
 @pytest.fixture(params=["raises", "answers nonsense"])
@@ -41,8 +41,27 @@ async def test_failed_routing_leaves_a_draft(rig, chat, broken):
     assert (chat.posts, await rig.drafts()) == ([], ["x"])
 
 
-async def test_failed_carrying_leaves_a_draft(rig, chat, broken):
-    await rig.start(chat, plugins=[broken("mcpl_carry")])
+async def test_a_call_whose_limits_failed_is_not_made(rig, chat, broken):
+    await rig.start(chat, plugins=[broken("mcpl_limits")])
+    await rig.turn(chat, "a", reply(call("chat--read")))
+    assert (chat.calls("read"), "faulty" in results(rig)[0]) == ([], True)
+
+
+async def test_failed_following_leaves_a_draft(rig, chat, broken):
+    await rig.start(chat, plugins=[broken("mcpl_follow")])
+    await rig.turn(chat, "a", after(lambda: chat.unregister("a"), "x"))
+    assert (chat.posts, await rig.drafts()) == ([], ["x"])
+
+
+async def test_after_a_failed_giving_up_the_host_tries_again(rig, chat, broken):
+    chat.on["initialize"] = raising(RpcError(-1, "no"))
+    await rig.start(chat, plugins=[broken("mcpl_give_up")])
+    await chat.until(lambda: len(chat.sent("initialize")) > 1)
+
+
+@pytest.mark.parametrize("hook", ["mcpl_carry", "mcpl_limits"])
+async def test_failed_carrying_or_limits_leave_a_draft(rig, chat, broken, hook):
+    await rig.start(chat, plugins=[broken(hook)])
     await rig.turn(chat, "a", "x")
     assert (chat.posts, await rig.drafts()) == ([], ["x"])
 

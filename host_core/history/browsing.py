@@ -4,12 +4,21 @@ from typing import Any
 
 from host_core.history import entries
 from host_core.history.filters import Filter, within
+from host_core.history.search import past
 from host_core.history.store import Db
 from host_core.values.history import HistoryCount, HistoryEntry, HistoryPage, HistoryScope
 
 
-def extract(db: Db, scope: HistoryScope, limit: int, offset: int, order: str) -> HistoryPage:
-    rows = _rows(db, within(scope), order, limit + 1, offset)
+def extract(
+    db: Db, scope: HistoryScope, limit: int, offset: int, cursor: int | None, order: str
+) -> HistoryPage:
+    rows = _rows(
+        db,
+        within(scope).where("id BETWEEN ? AND ?", *past(cursor, order)),
+        order,
+        limit + 1,
+        offset,
+    )
     return _page(db, rows[:limit], has_more=len(rows) > limit)
 
 

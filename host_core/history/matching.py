@@ -5,7 +5,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import cache
-from itertools import chain
+from itertools import chain, groupby
 
 from host_core.values.history import HistoryQuery
 
@@ -17,11 +17,14 @@ Span = tuple[int, int]
 # Folded text has no ASCII capital, so these can stand in it for other things.
 _WORD_EDGE, _STAND_IN = "W", "N"
 _NOT_FOR_SQLITE = re.compile("[\0\ufffe\uffff]")
+_MAY_BE_A_PILE_OF_MARKS = re.compile("(?<![^\0-\u02ff])[^\0-\u02ff]{500,}")
 _ASCII_WORDS = re.compile(r"(\w+)", re.ASCII)
 
 
 def normal(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
+    if unicodedata.is_normalized("NFKC", text):
+        return text
+    return unicodedata.normalize("NFKC", _MAY_BE_A_PILE_OF_MARKS.sub(_in_order, text))
 
 
 def fold(text: str) -> str:
@@ -62,6 +65,13 @@ def snippet(text: str, span: Span) -> str:
     start, end = span[0], min(span[1], span[0] + 4 * SNIPPET_MARGIN)
     start, end = max(start - SNIPPET_MARGIN, 0), end + SNIPPET_MARGIN
     return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
+
+
+def _in_order(found: re.Match[str]) -> str:
+    """`normalize` would sort the marks too, but in quadratic time, with every thread stopped."""
+    decomposed = "".join(unicodedata.normalize("NFKD", each) for each in found[0])
+    runs = groupby(decomposed, key=lambda each: unicodedata.combining(each) > 0)
+    return "".join(each for _, run in runs for each in sorted(run, key=unicodedata.combining))
 
 
 def _splits_a_word(text: str, *edges: int) -> bool:

@@ -66,12 +66,12 @@ class Reader:
             "pattern": query.text,
             "case_sensitive": query.case_sensitive,
             "count": limit + 1,
+            "seconds": REGEX_SECONDS,
         }
         command = [sys.executable, "-I", "-S", str(_REGEX_WORKER)]
         async with self._limiter:
-            with anyio.move_on_after(REGEX_SECONDS) as waiting:
-                done = await anyio.run_process(command, input=json.dumps(job).encode(), check=False)
-        if waiting.cancelled_caught or done.returncode == -signal.SIGVTALRM:
+            done = await anyio.run_process(command, input=json.dumps(job).encode(), check=False)
+        if -done.returncode in (signal.SIGALRM, signal.SIGVTALRM):
             raise ToolError(_TOO_SLOW)
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]

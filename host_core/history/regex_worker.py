@@ -21,6 +21,7 @@ MEMORY_BYTES = 1 << 30
 
 def main() -> object:
     job = json.load(sys.stdin)
+    signal.alarm(job["seconds"])  # By itself, so that it cannot outlive a host that was killed.
     with suppress(ValueError, OSError):  # Not every system has this limit.
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)

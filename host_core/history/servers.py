@@ -62,7 +62,7 @@ def note_name(db: Db, channel: Channel) -> None:
 
 
 def named_channels(db: Db) -> list[Channel]:
-    """Each channel in which something was heard, once for every label that it has had."""
+    """Each channel that was ever registered, once for every label that it has had."""
     return [
         Channel(
             server_id=server_id,

@@ -61,11 +61,17 @@ class Archive:
         return await self._reader.run(search.search, query, scope, limit, cursor, order)
 
     async def extract(
-        self, scope: HistoryScope, *, limit: int, offset: int = 0, newest_first: bool = False
+        self,
+        scope: HistoryScope,
+        *,
+        limit: int,
+        offset: int = 0,
+        cursor: int | None = None,
+        newest_first: bool = False,
     ) -> HistoryPage:
-        _check(limit=limit, offset=offset)
+        _check(limit=limit, offset=offset, cursor=cursor or 0)
         order = "DESC" if newest_first else "ASC"
-        return await self._reader.run(browsing.extract, scope, limit, offset, order)
+        return await self._reader.run(browsing.extract, scope, limit, offset, cursor, order)
 
     async def around(
         self, message_id: str, scope: HistoryScope | None = None, *, before: int, after: int
@@ -105,8 +111,8 @@ class LiveArchive(Archive):
 
 
 def _named(db: Db, name: str) -> Stored:
-    found = re.fullmatch(r"(?:msg:)?m([0-9]{1,18})", name.strip())
-    if not found or not 0 < int(found[1]) <= messages.last_id(db):
+    found = re.fullmatch(r"(?:msg:)?m([1-9][0-9]{0,17})", name.strip())
+    if not found or int(found[1]) > messages.last_id(db):
         raise ToolError(f"there is no message {name!r:.80}. The history tools give ids like m12")
     return messages.get(db, int(found[1]))
 

@@ -1,5 +1,6 @@
 """Splits a reply by where its words went, going by the record of its posts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TypeAlias
@@ -13,6 +14,8 @@ Where: TypeAlias = tuple[str | None, Place | None]
 """A server, and a place on it, as far as each is known."""
 
 NOWHERE: Where = None, None
+
+_LINE_END = re.compile(r"[ \t\r]*$", re.MULTILINE)
 
 _Piece: TypeAlias = tuple[Where | None, Block]
 """A block that is not speech has no `Where` of its own."""
@@ -71,7 +74,7 @@ def _prose(text: str, unfound: list[Post]) -> list[_Piece]:
     """Cuts the text behind the words of each post that it holds, and takes those off `unfound`."""
     ends: list[tuple[Where, int]] = []
     for post in list(unfound):
-        if (start := text.find(post.text, ends[-1][1] if ends else 0)) >= 0:
+        if (start := _start_of(post.text, text, ends[-1][1] if ends else 0)) >= 0:
             unfound.remove(post)
             if ends and ends[-1][0] == _where(post):
                 ends.pop()
@@ -79,3 +82,13 @@ def _prose(text: str, unfound: list[Post]) -> list[_Piece]:
     places = [where for where, _ in ends] or [NOWHERE]
     cuts = [0, *(end for _, end in ends[:-1]), len(text)]
     return [(where, Text(text[cuts[n] : cuts[n + 1]].strip())) for n, where in enumerate(places)]
+
+
+def _start_of(words: str, text: str, after: int) -> int:
+    """Short words can also be part of the target before them, which does not end its line."""
+    start = first = text.find(words, after)
+    while start >= 0:
+        if _LINE_END.match(text, start + len(words)) and not text[start - 1 : start].strip():
+            return start
+        start = text.find(words, start + 1)
+    return first

@@ -1,6 +1,6 @@
 """Which server registers which channel, right now."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from host_core.servers.server import Server
 from host_core.tasks import Signal
@@ -8,7 +8,10 @@ from host_core.values.places import Channel, Destination
 
 
 class Registry:
-    def __init__(self, servers: Mapping[str, Server]) -> None:
+    def __init__(
+        self, servers: Mapping[str, Server], remember: Callable[[Channel], object]
+    ) -> None:
+        self._remember = remember
         self.servers = servers
         self.changed = Signal()
         self._fresh: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
@@ -46,6 +49,7 @@ class Registry:
             server.inferred.discard(channel.id)
             self._fresh[server.id][channel.id] = None
         server.channels[channel.id] = channel
+        self._remember(channel)
         self.changed.fire()
 
     def remove(self, server: Server, channel_ids: Iterable[str]) -> None:

@@ -1,6 +1,6 @@
 """A round's state, and the view of it that a host tool is given."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from attrs import define, evolve, field, frozen
@@ -10,7 +10,7 @@ from host_core.history.turns import Turn, Wishes, wish
 from host_core.speech.prose import Speech
 from host_core.tools.toolbox import Toolbox
 from host_core.values import tokens
-from host_core.values.content import ToolResult
+from host_core.values.content import Content, Image, Text, ToolResult, body_of
 from host_core.values.errors import ToolError
 from host_core.values.places import Place
 from host_core.values.speech import Delivery
@@ -73,8 +73,13 @@ class RoundView:
         post = evolve(self._publication(draft.text), draft_id=draft.id)
         return await self._speech.poster.post(post, place, risk_repeat=risk_repeat)
 
-    def fits(self, text: str) -> bool:
-        return tokens.in_foreign_text(text, self._state.result_tokens) <= self._state.result_tokens
+    def fits(self, result: str | Sequence[Content]) -> bool:
+        blocks, room = (
+            [Text(result)] if isinstance(result, str) else result,
+            self._state.result_tokens,
+        )
+        in_images = sum(tokens.in_block(block) for block in blocks if isinstance(block, Image))
+        return tokens.in_foreign_text(body_of(blocks), room) + in_images <= room
 
     def keep_private(self) -> None:
         self._wish(is_private=True)

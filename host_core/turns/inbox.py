@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from attrs import frozen
 
 from host_core.config.sections import WakeRule, any_glob
-from host_core.history import messages, servers, waiting
+from host_core.history import messages, waiting
 from host_core.history.store import Db, Store
 from host_core.history.waiting import Conversation, Wake
 from host_core.plugins.hooks import Hooks
@@ -14,7 +14,6 @@ from host_core.servers.server import Server
 from host_core.tasks import EventBus, Promise
 from host_core.values.events import MessageReceived
 from host_core.values.inbound import Inbound, WakeAction
-from host_core.values.places import Channel
 
 
 @frozen
@@ -59,18 +58,16 @@ class Inbox:
         if decision.action == "drop":
             return None
         channel = server.channels.get(message.place.channel_id) if message.place else None
-        stored = self._store.submit(_receive, message, channel, decision)
+        stored = self._store.submit(_receive, message, channel.label if channel else "", decision)
         if decision.action != "never":
             self._on_wake()
         event = MessageReceived(message, decision.action)
         return stored.then(lambda is_new: self._events.emit(event) if is_new else None)
 
 
-def _receive(db: Db, message: Inbound, channel: Channel | None, decision: Decision) -> bool:
-    if (message_id := messages.hear(db, message, channel.label if channel else "")) is None:
+def _receive(db: Db, message: Inbound, label: str, decision: Decision) -> bool:
+    if (message_id := messages.hear(db, message, label)) is None:
         return False
-    if channel:
-        servers.note_name(db, channel)
     waiting.decide(db, message_id, decision.action, decision.decided_by)
     if decision.action != "never":
         # These happen in a channel, but nobody there asked anything (RFC-011).

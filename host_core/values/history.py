@@ -128,7 +128,13 @@ class History(Protocol):
         """Each entry's text is cut down to the hit and what surrounds it."""
 
     async def extract(
-        self, scope: HistoryScope, *, limit: int, offset: int = 0, newest_first: bool = False
+        self,
+        scope: HistoryScope,
+        *,
+        limit: int,
+        offset: int = 0,
+        cursor: int | None = None,
+        newest_first: bool = False,
     ) -> HistoryPage: ...
 
     async def around(

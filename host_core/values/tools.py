@@ -58,8 +58,8 @@ class Round(Protocol):
     async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
         """Publishes a draft. Words that may have been posted already need `risk_repeat`."""
 
-    def fits(self, text: str) -> bool:
-        """Whether the model would be shown a result this long whole, and not clipped."""
+    def fits(self, result: str | Sequence[Content]) -> bool:
+        """Whether the model would be shown this result whole, and not clipped."""
 
     def keep_private(self) -> None:
         """Keeps this round's prose private. It takes a tool whose `delays_prose` says yes."""

@@ -70,7 +70,7 @@ class Budget:
         return max(int((whole - reply) / self._correction) - taken, LEAST_ROOM), taken
 
     def learn(self, estimated: int, counted: int) -> None:
-        """Only ever upwards: the next message may be denser than all before it."""
+        """It never trusts in less than the estimate: the next message may be denser."""
         if counted:
             self._correction = min(max(counted / estimated, 1), LARGEST_CORRECTION)
 

@@ -18,7 +18,8 @@ def start_of(text: str, limit: int) -> str:
 
 
 def clipped(text: str, limit: int, message_id: int, *, is_whole_body: bool = True) -> str:
-    if not text or tokens.in_foreign_text(text, limit) <= limit:
+    limit = max(limit, NOTE_TOKENS)
+    if tokens.in_foreign_text(text, limit) <= limit:
         return text
     shown, name = start_of(text, limit - NOTE_TOKENS), message_name(message_id)
     offset = len(shown) if is_whole_body else 0
@@ -32,6 +33,8 @@ def fitted(blocks: Sequence[Block], limit: int, message_id: int) -> tuple[str, l
     """
     text, images = body_of(blocks), [block for block in blocks if isinstance(block, Image)]
     in_text = tokens.in_foreign_text(text, limit)
+    if in_text + sum(map(tokens.in_block, images)) <= limit:
+        return text, images
     left, kept = limit - in_text - NOTE_TOKENS if in_text <= limit else limit // 2, []
     for image in images:
         if (size := tokens.in_block(image)) <= left:

@@ -1,6 +1,7 @@
 """Picks what one request shows: the summaries, then what must stay, then the newest that fit."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from attrs import evolve, frozen
 
@@ -16,6 +17,8 @@ from host_core.window.showing import Shown, notice, show, show_summary, size_of
 NEARLY_FULL = 0.8
 TAIL = 0.4
 """Of the room that is free after a fold, the newest messages keep this much."""
+FEW_WAKERS = 8
+"""More than this are a busy room's talk, which must leave the turn half of its room to work in."""
 
 
 @frozen(kw_only=True)
@@ -60,47 +63,65 @@ def _afresh(db: Db, turn: Turn, shares: Shares, asked: dict[int, Shown], reach: 
     written = [show_summary(each, shares.summary) for each in summaries.current(db)]
     head, _ = _take(reversed(written), shares.summaries)
     room = shares.room - size_of(head)
-    # The model has yet to read the results of the latest round.
-    needed = {*asked, *(reply_id for reply_id, _ in turns.replies(db, turn.id)[-1:])}
-
-    def kept(ids: Iterable[int]) -> list[Shown]:
-        found = (messages.with_results(db, messages.get(db, each)) for each in ids)
-        return list(_shown(found, shares, asked))
+    needed = _needed(db, turn, shares, asked)
 
     stored = context.cut(db)
-    cut = max(stored.position, reach)
-    ids = needed | stored.kept if cut == stored.position else needed
-    older = [each for each in kept(ids) if each.position <= cut]
+    cut, kept = max(stored.position, reach), dict(needed)
+    if cut == stored.position:  # What the last cut kept stays until the next.
+        kept |= {each.id: each for each in _by_id(db, stored.kept, shares, asked)}
+    older = [each for each in kept.values() if each.position <= cut]
     newest = _shown(messages.exchanges(db, cut, newest_first=True), shares, asked)
     tail, left_over = _take(newest, room - size_of(older))
+    body = [*older, *tail]
     if left_over or size_of(older) > room:
-        older = kept(needed)
-        others = [each for each in (*reversed(tail), left_over) if each and each.id not in needed]
-        tail, dropped = _take(others, int((room - size_of(older)) * TAIL))
-        dropped = dropped or left_over
-        cut = max(cut, dropped.last_position if dropped else 0)
-    context.save(db, Cut(cut, frozenset(each.id for each in older if each.position <= cut)))
+        body, dropped = _cut(needed, tail, room)
+        cut = max([cut, *(each.last_position for each in (dropped, left_over) if each)])
+    context.save(db, Cut(cut, frozenset(each.id for each in body if each.position <= cut)))
 
     if reach < cut or len(head) < len(written):
         head.append(Shown(given=notice(NOT_SHOWN)))
-    body = sorted((*older, *tail), key=lambda each: each.position)
+    body.sort(key=lambda each: each.position)
     return Layout(shares=shares, head=tuple(head), body=tuple(body), cut=cut, reach=reach)
 
 
+def _cut(
+    needed: dict[int, Shown], tail: list[Shown], room: int
+) -> tuple[list[Shown], Shown | None]:
+    """What must stay and the newest of the rest, and the newest that goes."""
+    others = (each for each in reversed(tail) if each.id not in needed)
+    newest, dropped = _take(others, int((room - size_of(needed.values())) * TAIL))
+    return [*needed.values(), *newest], dropped
+
+
+def _needed(db: Db, turn: Turn, shares: Shares, asked: dict[int, Shown]) -> dict[int, Shown]:
+    """What was asked, the latest round, and the turn's earlier rounds while they are small."""
+    replies = (reply_id for reply_id, _ in reversed(turns.replies(db, turn.id)))
+    rounds = iter(_by_id(db, replies, shares, asked))
+    latest = list(islice(rounds, 1))
+    earlier, _ = _take(rounds, shares.message - size_of(latest))
+    return asked | {each.id: each for each in (*latest, *earlier)}
+
+
 def _asked(db: Db, turn: Turn, room: int) -> dict[int, Shown]:
-    """The turn's place, the message being answered, and its earlier wakers while they fit."""
+    """The turn's place, the message being answered, and its other wakers while they fit."""
     asked: dict[int, Shown] = {}
-    for each in dict.fromkeys((turn.briefing, turn.answering, *waiting.wakers(db, turn.id))):
+    wakers = waiting.wakers(db, turn.id)
+    for each in dict.fromkeys((turn.briefing, turn.answering, *wakers)):
         if each and (message := messages.get(db, each)).position:
-            # A follow-up's question may take as much as the follow-up. A batch may not.
-            limit = Shares(room).answered if len(asked) < 3 else room // 2
-            left = limit - size_of(asked.values())
             must_stay = each in (turn.briefing, turn.answering)
+            limit = Shares(room).answered if must_stay or len(wakers) <= FEW_WAKERS else room // 2
+            left = limit - size_of(asked.values())
             shown = show((message,), left if must_stay else room)
             if shown.size > left and not must_stay:
                 break
             asked[each] = shown
     return asked
+
+
+def _by_id(db: Db, ids: Iterable[int], shares: Shares, asked: dict[int, Shown]) -> Iterable[Shown]:
+    return _shown(
+        (messages.with_results(db, messages.get(db, each)) for each in ids), shares, asked
+    )
 
 
 def _shown(found: Iterable[Exchange], shares: Shares, asked: dict[int, Shown]) -> Iterable[Shown]:

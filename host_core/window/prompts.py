@@ -36,9 +36,16 @@ CLIPPED = (
     "and offset {offset}.]"
 )
 
-IMAGE_LEFT_OUT = '[An image is too large to show. history--read has it under id "{id}".]'
+IMAGE_LEFT_OUT = (
+    '[An image is too large to show. history--read has only its data, under id "{id}".]'
+)
 
 TOO_LARGE = 'A message is too large to show. history--read has it under id "{id}".'
+
+TOO_MANY_CALLS = (
+    "You made {calls} calls at once, too many to show, and {failed} failed. history--read has them "
+    "under id {id}, and their results from {first} to {last}."
+)
 
 
 def system_prompt(config: Config, mode: RoutingMode) -> str:

@@ -13,7 +13,7 @@ from host_core.values.framing import Tag, defused, framed
 from host_core.values.history import message_name
 from host_core.values.model import Message
 from host_core.window import clipping
-from host_core.window.prompts import NOT_SHOWN, TOO_LARGE
+from host_core.window.prompts import NOT_SHOWN, TOO_LARGE, TOO_MANY_CALLS
 
 AROUND_A_RESULT = tokens.PER_CALL + tokens.PER_BLOCK
 
@@ -57,7 +57,7 @@ def show(exchange: Exchange, limit: int) -> Shown:
     )
     if shown.size <= limit * (2 if results else 1):
         return shown
-    stub = notice(TOO_LARGE.format(id=message_name(first.id)))
+    stub = notice(_in_place_of(exchange))
     return Shown(
         id=shown.id,
         position=shown.position,
@@ -99,6 +99,21 @@ def as_record(shown: Shown) -> str:
         else:
             lines.append("[image]" if isinstance(block, Image) else body_of([block]))
     return "\n".join(lines)
+
+
+def _in_place_of(exchange: Exchange) -> str:
+    first, *results = exchange
+    if not results:
+        return TOO_LARGE.format(id=message_name(first.id))
+    blocks = (block for result in results for block in result.content)
+    ids = sorted(result.id for result in results)
+    return TOO_MANY_CALLS.format(
+        id=message_name(first.id),
+        calls=len(results),
+        failed=sum(isinstance(block, ToolResult) and block.is_error for block in blocks),
+        first=message_name(ids[0]),
+        last=message_name(ids[-1]),
+    )
 
 
 def _incoming(message: Stored, limit: int) -> tuple[Block, ...]:

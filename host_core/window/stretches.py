@@ -8,6 +8,7 @@ from host_core.history import messages, summaries
 from host_core.history.store import Db
 from host_core.history.summaries import Summary
 from host_core.values import tokens
+from host_core.values.model import Usage
 from host_core.window.budget import Shares
 from host_core.window.showing import Shown, as_record, show, show_summary, size_of
 
@@ -19,17 +20,30 @@ class Job:
     blank: Summary
     record: str
     replaces: Sequence[Summary] = ()
+    gap: Summary | None = None
+    """Stands, with no text, for what was passed over on the way to it."""
+
+    def save(self, db: Db, summary: Summary, usage: Usage) -> None:
+        if self.gap:
+            summaries.add(db, self.gap, Usage())
+        summaries.add(db, summary, usage, self.replaces)
 
 
 def stretch(position: int, db: Db, room: int, *, newest_first: bool) -> Job | None:
     """As much as fits of what has no summary yet, up to a position."""
-    found = messages.exchanges(db, summaries.reach(db), position, newest_first=newest_first)
-    if not (taken := _within((show(exchange, room // 3) for exchange in found), room)):
+    reach = summaries.reach(db)
+    found = messages.exchanges(db, reach, position, newest_first=newest_first)
+    if not (taken := _within((show(exchange, Shares(room).message) for exchange in found), room)):
         return None
     taken.sort(key=lambda each: each.position)
     times = [each.time for each in taken]
-    last = taken[-1].last_position
-    return Job(Summary(level=1, last_position=last, since=min(times), until=max(times)), _of(taken))
+    blank = Summary(
+        level=1, last_position=taken[-1].last_position, since=min(times), until=max(times)
+    )
+    gap, gap_end = None, taken[0].position - 1
+    if passed := next(messages.exchanges(db, reach, gap_end), None):
+        gap = Summary(level=1, last_position=gap_end, since=passed[0].time, until=blank.since)
+    return Job(blank, _of(taken), gap=gap)
 
 
 def merger(shares: Shares, db: Db, room: int) -> Job | None:

@@ -1,6 +1,7 @@
 """Has the model summarise, in the background, what leaves its context."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -32,19 +33,25 @@ Ask = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 class Summariser:
     def __init__(self, store: Store, ask: Ask, budget: Budget, system: str) -> None:
-        self.reach = 0
         self._store = store
         self._ask = ask
         self._budget = budget
         self._system = system
-        self._wanted: tuple[int, Shares] | None = None
+        self._wanted: tuple[int, Shares, float] | None = None
         self._working = False
         self._refusals = 0
         self._changed = Signal()
 
-    def want(self, position: int, shares: Shares) -> None:
-        self._wanted = position, Shares(shares.room)
+    def want(self, position: int, shares: Shares, *, unless_past: float = math.inf) -> None:
+        """If summaries reach past `unless_past`, the asker has yet to see the newest of them."""
+        self._wanted = position, Shares(shares.room), unless_past
         self._changed.fire()
+
+    async def takes_several(self, position: int, shares: Shares) -> bool:
+        """Whether it takes more than one summary to reach that far."""
+        plan = partial(stretch, position, newest_first=False)
+        job = await self._store.run(plan, self._room(shares))
+        return job is not None and job.blank.last_position < position
 
     @property
     def is_idle(self) -> bool:
@@ -75,16 +82,22 @@ class Summariser:
                 self._working = False
                 self._changed.fire()
 
-    async def _summarise(self, position: int, shares: Shares) -> None:
-        for left in reversed(range(MOST_STRETCHES)):
+    async def _summarise(self, position: int, shares: Shares, unless_past: float) -> None:
+        if await self._store.run(summaries.reach) > unless_past:
+            return
+        for number in range(1, MOST_STRETCHES + 1):
             if await self._store.run(summaries.reach) >= position:
                 return
+            is_last = number == MOST_STRETCHES
             await self._write(shares, partial(merger, shares))
-            await self._write(shares, partial(stretch, position, newest_first=not left))
+            await self._write(shares, partial(stretch, position, newest_first=is_last))
+
+    def _room(self, shares: Shares) -> int:
+        """No more than a round has, since it is from rounds that the budget learns true sizes."""
+        return min(self._budget.room(self._system)[0] - INSTRUCTION_TOKENS, shares.room)
 
     async def _write(self, shares: Shares, plan: Callable[[Db, int], Job | None]) -> None:
-        # No more than a round has, since it is from rounds that the budget learns true sizes.
-        room = min(self._budget.room(self._system)[0] - INSTRUCTION_TOKENS, shares.room)
+        room = self._room(shares)
         for attempts_left in reversed(range(MOST_ATTEMPTS)):
             if (job := await self._store.run(plan, room)) is None:
                 return
@@ -115,6 +128,5 @@ class Summariser:
 
     async def _save(self, job: Job, reply: ModelReply) -> None:
         self._refusals, summary = 0, evolve(job.blank, text=text_of(reply.content).strip())
-        await self._store.run(summaries.add, summary, reply.usage, job.replaces)
-        self.reach = max(self.reach, summary.last_position)
+        await self._store.run(job.save, summary, reply.usage)
         log.info("the context from %s to %s is folded", summary.since[:19], summary.until[:19])

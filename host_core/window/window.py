@@ -10,7 +10,7 @@ from host_core.history.store import Store
 from host_core.history.turns import Turn
 from host_core.values.errors import ModelError
 from host_core.values.model import ModelReply, ModelRequest, ToolSpec
-from host_core.window.budget import LEAST_ROOM, Budget
+from host_core.window.budget import LEAST_ROOM, Budget, Shares
 from host_core.window.layout import Layout, lay_out
 from host_core.window.showing import AROUND_A_RESULT, as_messages
 from host_core.window.summariser import Ask, Summariser
@@ -30,6 +30,9 @@ class Window:
         self._system = system
         self._summariser = summariser
         self._layout: Layout | None = None
+        self._next_shares: Shares | None = None
+        """None while the model is failing."""
+        self._cut_looked_at = 0
 
     @property
     def longest_backlog(self) -> int:
@@ -38,12 +41,14 @@ class Window:
 
     def result_tokens(self, calls: int) -> int:
         """What each result of the latest reply can take and still be shown whole."""
-        limit = self._layout.shares.message if self._layout else 0
+        # A little less than its share, which a follow-up or a new tool can yet make smaller.
+        limit = self._next_shares.message * 9 // 10 if self._next_shares else 0
         return max(limit // max(calls, 1) - AROUND_A_RESULT, 0)
 
     async def ask(self, turn: Turn, tools: Sequence[ToolSpec]) -> ModelReply:
         """Raises `NoRoom` if the system prompt and the tools leave none."""
         (room, taken), has_shrunk = self._budget.room(self._system, tools), False
+        self._next_shares = None
         while True:
             layout = await self._fit(turn, room)
             shown = as_messages((*layout.head, *layout.body))
@@ -61,25 +66,32 @@ class Window:
                 room, has_shrunk = max(min(layout.size, room) // 2, LEAST_ROOM), True
             else:
                 self._budget.learn(taken + layout.size, reply.usage.input_tokens)
+                next_room = min(room, self._budget.room(self._system, tools)[0])
+                self._next_shares = Shares(next_room, layout.shares.asked)
                 return reply
 
     def tidy(self) -> None:
         """Between turns, where a summary holds up no answer."""
         layout, summariser = self._layout, self._summariser
-        # A layout that is about to gain a summary would ask for a second one, of a sliver.
-        is_current = layout and summariser.is_idle and summariser.reach <= layout.reach
-        if layout and is_current and layout.fold_to > layout.reach:
-            summariser.want(layout.fold_to, layout.shares)
+        # In an outage, the failure would be taken for a refusal of that stretch.
+        if layout and self._next_shares and summariser.is_idle and layout.fold_to > layout.reach:
+            summariser.want(layout.fold_to, layout.shares, unless_past=layout.reach)
 
     async def _fit(self, turn: Turn, room: int) -> Layout:
-        before = self._layout
-        layout = self._layout = await self._store.run(lay_out, turn, room, before)
-        if before and layout.cut > (gone := max(before.cut, layout.reach)):
-            earlier_rounds = (await self._store.run(turns.replies, turn.id))[:-1]
-            # Only what this turn has found out is worth keeping its answer waiting for.
-            if any(gone < position <= layout.cut for _, position in earlier_rounds):
-                self._summariser.want(layout.cut, layout.shares)
+        layout = self._layout = await self._store.run(lay_out, turn, room, self._layout)
+        if await self._has_just_lost_its_own_work(turn, layout):
+            is_backlog = await self._summariser.takes_several(layout.cut, layout.shares)
+            self._summariser.want(layout.cut, layout.shares)
+            if not is_backlog:
                 with anyio.move_on_after(SUMMARY_WAIT_SECONDS):
                     await self._summariser.wait_idle()
                 layout = self._layout = await self._store.run(lay_out, turn, room, layout)
         return layout
+
+    async def _has_just_lost_its_own_work(self, turn: Turn, layout: Layout) -> bool:
+        """Only what a turn has found out itself is worth keeping its answer waiting for."""
+        if layout.cut in (layout.reach, self._cut_looked_at):
+            return False
+        self._cut_looked_at, shown = layout.cut, {each.id for each in layout.body}
+        replies = await self._store.run(turns.replies, turn.id)
+        return any(position > layout.reach and each not in shown for each, position in replies)

@@ -23,11 +23,17 @@ def lines(answer):
 async def test_a_range_is_oldest_first_and_comes_in_pages(talk, chat):
     first = await ask(talk, chat, "extract", channelId="b", limit=2)
     assert (lines(first), first["matchedCount"], first["hasMore"]) == ([1, 3], 3, True)
-    second = await ask(talk, chat, "extract", channelId="b", offset=first["nextOffset"])
+    second = await ask(talk, chat, "extract", channelId="b", offset=2)
     assert (lines(second), second["returned"], second["hasMore"]) == ([5], 1, False)
     assert lines(await ask(talk, chat, "extract", limit=9999)) == [1, 2, 3, 4, 5, 6]
     assert lines(await ask(talk, chat, "extract", channelId="a", order="newest")) == [6, 4, 2]
     assert (await ask(talk, chat, "extract", limit=0))["messages"] == []
+
+
+async def test_pages_from_the_newest_are_not_shifted_by_what_comes_meanwhile(talk, chat):
+    first = await ask(talk, chat, "extract", order="newest", limit=4)
+    second = await ask(talk, chat, "extract", order="newest", cursor=first["nextCursor"])
+    assert (lines(first), lines(second)) == ([6, 5], [4, 3, 2, 1])
 
 
 async def test_around_a_message_stays_in_its_channel_unless_asked(talk, chat):
@@ -76,7 +82,7 @@ async def test_an_answer_too_long_to_show_is_a_shorter_page_and_still_json(rig, 
         seen += [int(row.get("snippet", row.get("content")).split()[1]) for row in rows]
         if not page["hasMore"]:
             break
-        more |= {"cursor": page.get("nextCursor"), "offset": page.get("nextOffset")}
+        more["cursor"] = page["nextCursor"]
     assert seen == list(range(40))
 
 

@@ -43,6 +43,15 @@ async def test_one_reply_is_split_among_the_places_that_it_went_to(rig, chat, ot
     assert (pages, cursor) == (["3", "4", "2", "1"], None)
 
 
+async def test_words_that_are_also_in_their_target_are_cut_where_they_were_said(rig, chat):
+    await rig.start(chat, **routing("hybrid"))
+    await chat.register(channel("c", "#book-ok"))
+    await rig.turn(chat, "a", ">>>#book-ok ok\n>>>#b see you")
+    assert await by_place(rig, chat, "book-ok") == [("chat", "c", None, ">>>#book-ok ok")]
+    await chat.unregister("c")  # Nothing was ever heard there.
+    assert await found(rig, chat, "ok", channelId="#book-ok") == [">>>#book-ok ok"]
+
+
 async def test_words_that_were_not_posted_are_in_no_channel_until_they_are(rig, chat):
     await rig.start(chat)
     chat.on["channels/publish"] = lambda params: {"delivered": False}

@@ -112,6 +112,12 @@ async def test_a_snippet_is_the_hit_and_what_surrounds_it(rig, chat, filler, len
     assert await found(rig, chat, "needle") == [f"…{(filler * 80)[-80:]}NEEDLE{'b' * 80}…"]
 
 
+async def test_a_pile_of_marks_is_put_in_order_like_any_other(rig, chat):
+    await rig.start(chat)
+    await overhear(chat, "a", "a" + "\u0301" * 60_000 + "\u0316" * 60_000 + " tea")
+    assert len(await found(rig, chat, "\u0316\u0301\u0301")) == 1
+
+
 async def test_a_long_query_must_match_to_its_end(rig, chat):
     await rig.start(chat)
     long = " ".join(map(str, range(20_000)))

@@ -16,6 +16,7 @@ from host_core import (
     ModelError,
     ModelReply,
     Text,
+    Thinking,
     ToolCall,
     ToolResult,
     TurnEnded,
@@ -37,7 +38,9 @@ def size(request):
     """By a count of its own: a token for four bytes, which no real tokenizer is far under."""
     tools = [[tool.name, tool.description, tool.input_schema] for tool in request.tools]
     text = request.system + json.dumps(tools) + body_of(block for _, block in flat(request))
-    return len(text.encode()) // 4
+    thoughts = [block.data for _, block in flat(request) if isinstance(block, Thinking)]
+    images = sum(isinstance(block, Image) for _, block in flat(request))
+    return len((text + json.dumps(thoughts)).encode()) // 4 + 1000 * images
 
 
 def check_all(model, limit=9000):
@@ -157,6 +160,7 @@ async def test_a_backlog_costs_few_summaries_and_none_before_the_answer(rig, cha
     await rig.turn(chat, "a")
     check_all(rig.model)
     assert len(rig.model.summaries) <= 3
+    assert "Earlier messages are left out" in rig.model.seen() or backlog == 300
     assert "under the mat" in summary_text(rig, 0)
     assert "I remember." in rig.model.seen()
 
@@ -225,17 +229,145 @@ async def test_a_small_result_leaves_its_share_to_a_large_one(rig, chat):
     assert rig.model.results()[0].text == PARAGRAPH * 4
 
 
-async def test_an_image_too_large_is_left_out_but_kept(rig, chat):
-    def picture(size):
-        data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(size)).decode()
-        return {"type": "image", "mimeType": "image/png", "data": data}
+def picture(size):
+    data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(size)).decode()
+    return {"type": "image", "mimeType": "image/png", "data": data}
 
+
+async def test_an_image_too_large_is_left_out_but_kept(rig, chat):
     await rig.start(chat, model=SMALL)
     await rig.turn(chat, "a", content=[picture(3_000_000), picture(100)])
     shown = [block.data for _, block in flat(rig.model.requests[0]) if isinstance(block, Image)]
     assert shown == [picture(100)["data"]]
     message_id = re.search(r'too large to show.*"(m\d+)"', rig.model.seen())[1]
+    assert (await ask(rig, chat, "read", id=message_id))["imagesTooLargeToShow"] == 2
     assert (await ask(rig, chat, "read", id=message_id, format="raw"))["characters"] > 4_000_000
+
+
+async def test_an_image_that_fits_can_be_looked_at_again(rig, chat):
+    await rig.start(chat, model=SMALL)
+    await overhear(chat, "a", "", content=[picture(100)])
+    await ask(rig, chat, "read", id="m1")
+    assert rig.model.results()[-1].content[1].data == picture(100)["data"]
+
+
+async def test_images_and_thoughts_take_room_too(rig, chat):
+    await rig.start(chat, model=SMALL)
+    long = {"type": "text", "text": PARAGRAPH * 100}
+    thinking = ModelReply((Thinking("scripted", {"text": PARAGRAPH * 100}), call("chat--read")))
+    await rig.turn(chat, "a", thinking, content=[long, *[picture(10_000)] * 20])
+    check_all(rig.model)
+    assert any(isinstance(block, Image) for _, block in flat(rig.model.requests[0]))
+    assert [result.text for result in rig.model.results()] == ["contents"]
+
+
+async def test_a_round_with_more_calls_than_can_be_shown_is_accounted_for(rig, chat):
+    await rig.start(chat, model=SMALL)
+    await rig.turn(chat, "a", reply(call("nonesuch"), *(call("chat--read") for _ in range(80))))
+    pattern = r"81 calls at once, too many to show, and 1 failed.* to (m\d+)"
+    last = re.search(pattern, rig.model.seen())[1]
+    assert (await ask(rig, chat, "read", id=last))["text"] == "contents"
+
+
+async def test_a_page_is_not_clipped_when_the_room_shrinks_under_it(rig, chat):
+    await rig.start(chat, model=SMALL)
+    await overhear(chat, "b", PARAGRAPH * 100)
+    dense = ModelReply((call("history--read", id="m1"),), usage=Usage(input_tokens=7000))
+    await rig.turn(chat, "a", dense)
+    assert json.loads(rig.model.results()[-1].text)["nextOffset"] > 0
+
+
+async def test_an_outage_costs_nothing_of_the_context(rig, chat):
+    rig.model.summary = ModelError("no credit")
+    await rig.start(chat, model=SMALL)
+    await overhear(chat, "a", "the key is under the mat", *[PARAGRAPH] * 17)
+    for _ in range(4):
+        await rig.turn(chat, "a", ModelError("no credit"))
+    rig.model.summary = "I remember."
+    await rig.turn(chat, "a", "Back.")
+    assert len(rig.model.summaries) == 1
+    assert "under the mat" in summary_text(rig)
+
+
+async def test_a_merge_that_is_refused_keeps_the_older_summaries_words(rig, chat):
+    async def never_twice():
+        if "<own_summary from" in summary_text(rig):
+            raise ModelError("refused")
+        return f"Memory {len(rig.model.summaries)}. {PARAGRAPH}"
+
+    rig.model.summary = never_twice
+    await rig.start(chat, model=SMALL)
+    await talk(rig, chat, 70)
+    assert "<own_summary from" in "".join(
+        body_of(s.messages[0].content) for s in rig.model.summaries
+    )
+    assert "Memory 1." in rig.model.seen()
+
+
+@pytest.mark.parametrize("result", ["small", PARAGRAPH * 100], ids=["small", "large"])
+async def test_a_backlog_holds_up_no_round_of_a_long_turn(rig, chat, result):
+    chat.tools["read"], rig.model.summary = result, Gate().then("never")
+    await rig.start(chat, model=SMALL)
+
+    async def flood():
+        await overhear(chat, "b", *["chatter"] * 900)
+
+    reads = [call("chat--read", page=page) for page in range(6)]
+    rig.model.will(
+        *map(reply, reads[:3]), after(flood, reply(reads[3])), *map(reply, reads[4:]), "Done."
+    )
+    await flood()
+    await chat.hear("a", "read it")
+    await chat.until(lambda: chat.posts)
+    assert result != "small" or len(rig.model.results()) == 6
+
+
+async def test_a_turn_stopped_in_mid_summary_asks_for_it_again(rig, chat):
+    chat.tools["read"], rig.model.summary = PARAGRAPH * 100, (gate := Gate()).then("never")
+    await rig.start(chat, model=SMALL)
+    rig.model.will(*(reply(call("chat--read", page=page)) for page in range(6)))
+    await chat.hear("a", "read it")
+    await gate.reached.wait()
+    await rig.stop()
+    rig.model.summary, asked = "I remember.", len(rig.model.requests)
+    await rig.start(chat, model=SMALL)
+    await rig.settle()
+    assert "I remember." in rig.model.seen(asked)
+
+
+async def test_a_question_that_was_cut_comes_back_for_another_turn_on_it(rig, chat):
+    await rig.start(chat, model=SMALL, speech={"routing": "hybrid"})
+
+    async def flood():
+        await overhear(chat, "b", *["chatter"] * 900)
+        await chat.hear("b", "meanwhile")
+
+    rig.model.summary = Gate().then("never")
+    rig.model.will(after(flood, ">>>#a ! Wait."), "Busy.", "Done.")
+    await chat.hear("a", "the question")
+    await chat.until(lambda: len(chat.posts) == 3)
+    assert ["the question" in rig.model.seen(n) for n in range(3)] == [True, False, True]
+
+
+async def test_what_a_cut_kept_is_still_there_after_a_restart(rig, chat):
+    await rig.start(chat, model=SMALL)
+    chat.tools["read"] = PARAGRAPH * 100
+    await rig.turn(
+        chat, "a", *(reply(call("chat--read", n=n)) for n in range(5)), text="the question"
+    )
+    before = rewrites(rig.model)
+    await rig.stop()
+    await rig.start(chat, model=SMALL)
+    await rig.turn(chat, "b")
+    assert (rewrites(rig.model), before) == (1, 1)
+
+
+async def test_a_long_message_stays_whole_behind_its_follow_ups(rig, chat):
+    await rig.start(chat, model=SMALL)
+    batch = [chat.message("a", text) for text in (f"{PARAGRAPH * 14}end", "see above", "well?")]
+    await chat.request("channels/incoming", {"messages": batch})
+    await rig.settle()
+    assert "room. end" in rig.model.seen()
 
 
 async def test_a_summary_cannot_pass_for_the_host(rig, chat):

@@ -54,6 +54,7 @@ def mcpl_tools(context: PluginContext) -> list[Tool]:
             order=_ORDER,
             limit=_COUNT,
             offset=_COUNT,
+            cursor=_TEXT,
             aroundId=_TEXT,
             before=_COUNT,
             after=_COUNT,

@@ -31,28 +31,18 @@ async def search(history: History, arguments: Arguments, round: Round) -> str:
     if type(written) not in (str, int, float):
         raise ToolError("query is missing" if written is None else "query must be a string")
     flags = (optional(arguments, name, bool) for name in ("regex", "caseSensitive", "wholeWord"))
-    order, cursor = choice(arguments, "order", ORDERS), arguments.get("cursor")
-    if cursor is not None and not (str(cursor).isdecimal() and len(str(cursor)) < 19):
-        raise ToolError("cursor must be the nextCursor of an earlier search")
+    order = choice(arguments, "order", ORDERS)
     page = await history.search(
         HistoryQuery(str(written), *map(bool, flags)),
         await history.scope(arguments),
         limit=count(arguments, "limit", 20, 100),
-        cursor=None if cursor is None else int(cursor),
+        cursor=_cursor(arguments),
         oldest_first=order == "oldest",
     )
     matches = [entry.heading() | {"snippet": entry.text} for entry in page.entries]
 
     def answer(shown: int) -> Json:
-        has_more = shown < len(matches) or page.has_more
-        more = {"nextCursor": str(page.cursors[shown - 1])} if has_more and shown else {}
-        return {
-            "order": order,
-            "hasMore": has_more,
-            **more,
-            **_lag(page),
-            "matches": matches[:shown],
-        }
+        return {"order": order, **_more(page, shown), **_lag(page), "matches": matches[:shown]}
 
     return with_most(round, answer, len(matches))
 
@@ -66,6 +56,7 @@ async def extract(history: History, arguments: Arguments, round: Round) -> str:
         scope,
         limit=count(arguments, "limit", 50, 200),
         offset=offset,
+        cursor=_cursor(arguments),
         newest_first=choice(arguments, "order", ORDERS[::-1]) == "newest",
     )
     rows, total = await rows_of(history, page.entries, arguments, round), {}
@@ -73,15 +64,14 @@ async def extract(history: History, arguments: Arguments, round: Round) -> str:
         total = {"matchedCount": sum(each.entries for each in await history.count(scope))}
 
     def answer(shown: int) -> Json:
-        has_more = shown < len(page.entries) or page.has_more
-        more = {"hasMore": has_more} | ({"nextOffset": offset + shown} if has_more else {})
+        more = _more(page, shown)
         return {**total, "returned": shown, **more, **_lag(page), "messages": rows[:shown]}
 
     return with_most(round, answer, len(rows))
 
 
 async def _around(history: History, arguments: Arguments, round: Round) -> str:
-    ranged = "from", "to", "offset", "limit", "order", "author", "excludeAuthor"
+    ranged = "from", "to", "offset", "cursor", "limit", "order", "author", "excludeAuthor"
     _refuse(arguments, "cannot go with aroundId", *ranged)
     anchor_id = required(arguments, "aroundId", str).strip().removeprefix("msg:")
     if everywhere := optional(arguments, "allChannels", bool):
@@ -125,16 +115,20 @@ async def read(history: History, arguments: Arguments, round: Round) -> Sequence
     whole = dump(raw(blocks)) if is_raw else body_of(blocks)
     offset = count(arguments, "offset", 0, len(whole))
 
-    def answer(shown: int) -> Json:
-        more = {"nextOffset": offset + shown} if offset + shown < len(whole) else {}
-        about = {"id": message_id, "characters": len(whole), "offset": offset, **more}
+    inner = [part for b in blocks for part in (b.content if isinstance(b, ToolResult) else [b])]
+    images = [] if is_raw else [block for block in inner if isinstance(block, Image)]
+
+    def answer(shown: int, left_out: int = len(images)) -> Json:
+        about: Json = {"id": message_id, "characters": len(whole), "offset": offset}
+        if offset + shown < len(whole):
+            about["nextOffset"] = offset + shown
+        if left_out:
+            about["imagesTooLargeToShow"] = left_out
         return about | {"text": whole[offset : offset + shown]}
 
-    inner = [part for b in blocks for part in (b.content if isinstance(b, ToolResult) else [b])]
-    images = [block for block in inner if isinstance(block, Image)]
-    text = with_most(round, answer, min(len(whole) - offset, LONGEST_PAGE))
-    is_all = not is_raw and text == dump(answer(len(whole) - offset))
-    return Text(text), *(images if is_all else ())
+    available = min(len(whole) - offset, LONGEST_PAGE)
+    with_images: list[Content] = [Text(dump(answer(available, left_out=0))), *images]
+    return with_images if round.fits(with_images) else [Text(with_most(round, answer, available))]
 
 
 async def stats(history: History, arguments: Arguments, round: Round) -> str:
@@ -168,6 +162,20 @@ async def stats(history: History, arguments: Arguments, round: Round) -> str:
         }
 
     return with_most(round, answer, len(wanted))
+
+
+def _cursor(arguments: Arguments) -> int | None:
+    if (cursor := arguments.get("cursor")) is None:
+        return None
+    if not (str(cursor).isdecimal() and len(str(cursor)) < 19):
+        raise ToolError("cursor must be the nextCursor of an earlier answer")
+    return int(cursor)
+
+
+def _more(page: HistoryPage, shown: int) -> Json:
+    has_more = shown < len(page.entries) or page.has_more
+    cursor = {"nextCursor": str(page.cursors[shown - 1])} if has_more and shown else {}
+    return {"hasMore": has_more, **cursor}
 
 
 def _lag(page: HistoryPage) -> Json:

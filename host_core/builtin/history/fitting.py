@@ -1,7 +1,6 @@
 """Makes an answer short enough that it is never clipped, which would break its JSON."""
 
 import json
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,9 +48,14 @@ def with_most(round: Round, answer: Callable[[int], Json], available: int) -> st
 
 
 def _largest(round: Round, text: Callable[[int], str], available: int) -> int:
+    """To within a sixteenth, since each measure takes the event loop's time."""
     if round.fits(text(available)):
         return available
-    return max(bisect_left(range(available), True, key=lambda n: not round.fits(text(n))) - 1, 0)
+    fits, too_many = 0, available
+    while too_many - fits > max(fits // 16, 1):
+        middle = (fits + too_many) // 2
+        fits, too_many = (middle, too_many) if round.fits(text(middle)) else (fits, middle)
+    return fits
 
 
 def dump(value: object) -> str:

@@ -1,0 +1,147 @@
+"""What the kernel gives a family for a server that bends the specification."""
+
+import pytest
+from attrs import evolve
+
+from host_core import (
+    Channel,
+    ConfigError,
+    Destination,
+    Family,
+    Place,
+    PublishWith,
+    ServerConnected,
+    ServerLost,
+)
+from host_core.testing import RpcError, StandInServer, call, channel, reply
+from support import SEND_ROW, after, notices, place, plugin, reconnect, results
+
+
+def family(**hooks):
+    return plugin(
+        mcpl_families=lambda: [Family("mine", ("stand-in",), quirks=("one", "two"))], **hooks
+    )
+
+
+def infer(server, message):
+    return Channel(server_id=server.id, id=message.place.channel_id)
+
+
+async def test_the_operator_switches_a_quirk_off_for_one_server(rig, chat, other):
+    seen = {}
+    chat.settings["disable_quirks"] = ["one"]
+    watch = family(mcpl_read_manifest=lambda server: seen.update({server.id: server.quirks}))
+    await rig.start(chat, other, plugins=[watch])
+    assert seen == {"chat": {"two"}, "other": {"one", "two"}}
+
+
+async def test_a_misspelt_quirk_stops_start_up(rig, chat):
+    chat.settings["disable_quirks"] = ["tow"]
+    with pytest.raises(ConfigError, match=r"disable_quirks: there is no quirk 'tow'.*'two'"):
+        await rig.start(chat, plugins=[family()])
+
+
+async def test_an_inferred_channel_is_never_opened_until_its_server_registers_it(rig, chat):
+    await rig.start(chat, plugins=[family(mcpl_find_channel=infer)], send_tools=[SEND_ROW])
+    calls = call("channel_open", channelId="new"), call("chat--send", text="y", to="new")
+    await rig.turn(chat, "new", reply("x", calls[0]), reply(calls[1]))
+    assert (chat.posts, "not registered" in results(rig)[0]) == ([("new", "x")], True)
+    assert "new" not in [params["channelId"] for params in chat.sent("channels/open")]
+    await chat.register(channel("new"))
+    await chat.until(lambda: chat.sent("channels/open")[-1]["channelId"] == "new")
+
+
+async def test_an_open_that_opens_another_channel_fails_and_is_undone(rig):
+    chat = StandInServer("chat", [channel(name, initiallyOpen=False) for name in "ab"])
+    chat.on["channels/open"] = lambda _: {"channel": chat.channels[0]}
+    await rig.start(chat)
+    await rig.turn(chat, "a", reply(call("channel_open", channelId="b")))
+    assert "opened another" in results(rig)[0]
+    assert chat.sent("channels/close") == [{"channelId": "a"}]
+    assert not rig.host.channels.is_open(Destination("chat", "b"))
+
+
+async def test_a_publish_can_name_the_message_that_it_answers(rig, chat):
+    def carry(place, reply_to):
+        return PublishWith({"replyTo": reply_to, "channelId": "b"}) if place.thread_id else None
+
+    await rig.start(chat, plugins=[family(mcpl_carry=carry)])
+    elsewhere = call("channel_publish", content="y", threadId="u")
+    await rig.turn(chat, "old", reply("x", elsewhere), threadId="t", messageId="77")
+    sent = [
+        (p["channelId"], p["replyTo"], p["content"][0]["text"])
+        for p in chat.sent("channels/publish")
+    ]
+    assert sent == [("old", None, "y"), ("old", "77", "x")]
+    assert "may choose the thread" not in "".join(notices(rig))
+
+
+@pytest.mark.parametrize("is_public", [True, False])
+async def test_speech_follows_a_place_but_never_out_of_its_privacy(rig, chat, is_public):
+    def read_message(message):
+        return None if is_public else evolve(message, place=place("a", audience="ann"))
+
+    hooks = family(mcpl_follow=lambda: place("b"), mcpl_read_message=read_message)
+    await rig.start(chat, plugins=[hooks])
+    await rig.turn(chat, "a", after(lambda: chat.unregister("a"), "x"))
+    assert (chat.posts, await rig.drafts()) == (([("b", "x")], []) if is_public else ([], ["x"]))
+
+
+async def test_a_send_to_someone_whose_place_is_gone_becomes_a_draft(rig, chat):
+    gone = Place(Destination("chat", "gone"), audience="bo")
+    await rig.start(chat, plugins=[family(mcpl_aim=lambda: gone)], send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("chat--send", text="psst")))
+    [draft] = await rig.host.drafts()
+    assert (chat.calls("send"), draft.text, draft.place) == ([], "psst", gone)
+    assert draft.id in results(rig)[0]
+
+
+async def test_a_send_of_files_alone_holds_no_prose(rig, chat):
+    await rig.start(chat, send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply("Here it is.", call("chat--send", files=["a.pdf"], to="a")))
+    assert (chat.posts, len(chat.calls("send"))) == ([("a", "Here it is.")], 1)
+
+
+async def test_only_a_refusal_that_a_plugin_calls_final_is_not_retried(rig, chat, other, caplog):
+    def refuse(code):
+        def answer(params):
+            raise RpcError(code, "no")
+
+        return answer
+
+    chat.on["initialize"], other.on["initialize"] = refuse(-1), refuse(-2)
+    await rig.start(
+        chat, other, plugins=[family(mcpl_give_up=lambda code: "bad token" if code == -1 else None)]
+    )
+    await rig.until(lambda: sum(e.server_id == "other" for e in rig.events(ServerLost)) > 4)
+    assert len(chat.sent("initialize")) == 1
+    assert "not trying again: bad token" in caplog.text
+    del other.on["initialize"]
+    await rig.until(lambda: rig.events(ServerConnected))
+
+
+def takes(name, *arguments):
+    return {
+        "name": name,
+        "inputSchema": {"properties": {key: {"type": "string"} for key in arguments}},
+    }
+
+
+async def test_tools_that_look_like_sends_and_have_no_row_are_pointed_out_once(rig, chat, caplog):
+    tools = [
+        takes("postNote", "board", "body"),
+        takes("reply"),
+        takes("send", "text"),
+        takes("send_denied", "text"),
+        takes("send_sticker", "path"),
+        takes("send_reaction"),
+        takes("get_post", "text"),
+        takes("reminder_add", "message"),
+    ]
+    chat.on["tools/list"] = lambda _: {"tools": tools}
+    chat.settings["deny_tools"] = ["*denied"]
+    await rig.start(chat, send_tools=[SEND_ROW])
+    await reconnect(rig, chat)
+    [line] = (each for each in caplog.messages if "no row" in each)
+    assert line.startswith("chat: postNote, reply may send")
+    assert '[[send_tools]] server = "chat", name = "postNote", words = ["body"]' in line
