@@ -1,0 +1,89 @@
+"""Takes words to a topic, and reads where the agent's own sends went."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from host_core import (
+    Carrier,
+    Destination,
+    Place,
+    SendOutcome,
+    ServerInfo,
+    ToolCall,
+    ToolResult,
+    hookimpl,
+)
+from mcpl_host_zulip.channels import dm_with, find_dm, find_stream, stream_name
+from mcpl_host_zulip.family import SENDS
+
+# These come before anything is posted. Any other error can follow a long message's first parts.
+REFUSED = re.compile(
+    r"Feature set '.*' is not enabled"
+    r"|Error: (content is required|type and to are required|to must name|reply_to (must|sets) )"
+    r"|Error: ((Channel|Stream) '.*' does not exist|Missing topic)"
+)
+
+
+@hookimpl
+def mcpl_carry(place: Place, text: str) -> Carrier | None:
+    stream, topic = stream_name(place.channel_id), place.thread_id
+    if stream is None or topic is None:
+        return None
+    arguments = {"type": "stream", "to": stream, "topic": topic, "content": text}
+    return Carrier("send_message", arguments)
+
+
+@hookimpl
+def mcpl_aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
+    kind, to = call.arguments.get("type"), call.arguments.get("to")
+    if call.server_tool not in SENDS or not to:
+        return None
+    if call.server_tool == "send_dm" or kind in ("private", "direct"):
+        dm = find_dm(server, to if isinstance(to, list) else str(to).split(","))
+        return Place(dm) if dm else None
+    if not isinstance(to, str | int):
+        return None
+    return _in_topic(find_stream(server, str(to).strip()), call.arguments.get("topic"))
+
+
+@hookimpl
+def mcpl_read_send(
+    server: ServerInfo, call: ToolCall, result: ToolResult | None
+) -> SendOutcome | None:
+    if call.server_tool not in SENDS:
+        return None
+    if result and result.is_error and REFUSED.match(result.text):
+        return SendOutcome("no")
+    answer, aim = _answer_in(result), mcpl_aim(server, call)
+    if answer.get("result") != "success":
+        return SendOutcome("maybe", aim)
+    return SendOutcome("yes", _landing(server, call, answer) or aim)
+
+
+def _answer_in(result: ToolResult | None) -> Mapping[str, Any]:
+    try:
+        answer = json.loads(result.text) if result and not result.is_error else None
+    except ValueError:
+        return {}
+    return answer if isinstance(answer, dict) else {}
+
+
+def _landing(
+    server: ServerInfo, call: ToolCall, answer: Mapping[str, Any]
+) -> Place | Destination | None:
+    """Older servers say only whom a `send_dm` reached. Newer ones name the channel of any send."""
+    # It may only echo the arguments, so it counts if it is a channel that the host knows.
+    if channel := server.channels.get(str(answer.get("channelId"))):
+        if stream_name(channel.id) is None:
+            return Place(channel.destination)
+        return _in_topic(channel.destination, answer.get("topic") or call.arguments.get("topic"))
+    users = answer.get("to_user_ids")
+    if users and isinstance(users, list) and all(isinstance(user, int) for user in users):
+        return Place(dm_with(server, users))
+    return None
+
+
+def _in_topic(stream: Destination, topic: object) -> Place | Destination:
+    return Place(stream, topic.strip()) if isinstance(topic, str) and topic.strip() else stream
