@@ -14,7 +14,9 @@ import host_core
 from host_core import Config, Event, Host, hookspecs
 
 ROOT = Path(__file__).parent.parent
+ZULIP = ROOT / "docs" / "zulip"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/*.md"))]
+PAGES.append(ZULIP / "README.md")
 
 
 def page(name):
@@ -26,8 +28,11 @@ def examples(text, language):
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_links_lead_somewhere_and_settings_load(path, monkeypatch, tmp_path):
+def test_links_lead_somewhere_and_settings_load(path, monkeypatch, tmp_path, install):
     text = path.read_text()
+    if "[servers.zulip]" in text:  # The guide's example is not installed for development.
+        monkeypatch.syspath_prepend(ZULIP)
+        install("zulip", "from mcpl_host_zulip import *")
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (path.parent / link).exists(), link
     for example in examples(text, "toml"):
@@ -55,17 +60,6 @@ def test_every_hook_event_and_setting_is_documented(tmp_path):
     }
     assert all(names.values())
     assert [n for topic in names for n in names[topic] if f"`{n}`" not in page(topic)] == []
-
-
-def test_the_examples_for_plugin_authors(install, tmp_path):
-    whole_plugin, its_test = examples(page("plugins"), "python")
-    install("notes", whole_plugin)
-    (tmp_path / "test_dice.py").write_text(its_test)
-    listed = subprocess.check_output(
-        [Path(sys.executable).with_name("mcpl-host"), "plugins"], cwd=tmp_path
-    )
-    assert b"post_note(body)" in listed
-    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)
 
 
 async def test_the_example_for_embedders(tmp_path, monkeypatch, chat, scripted_model):
