@@ -1,0 +1,49 @@
+"""Slack's ids and names for a conversation, and the channels that they mean."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from host_core import Channel, Destination, ServerInfo
+
+CONVERSATION_ID = r"[CGD][A-Z0-9]+"
+
+_PREFIX = "slack:"
+
+
+def by_id(server: ServerInfo, conversation_id: object) -> Destination | None:
+    """The channel with this bare id, whether or not the server has registered it."""
+    if isinstance(conversation_id, str) and re.fullmatch(CONVERSATION_ID, conversation_id):
+        return Destination(server.id, _PREFIX + conversation_id)
+    return None
+
+
+def bare_id(channel_id: object) -> str | None:
+    """What the server's tools call the channel with this MCPL id."""
+    if not isinstance(channel_id, str):
+        return None
+    found = re.fullmatch(f"{_PREFIX}({CONVERSATION_ID})", channel_id)
+    return found[1] if found else None
+
+
+def by_user(server: ServerInfo, user_id: object) -> Destination | None:
+    if not isinstance(user_id, str):
+        return None
+    return _only(server, lambda channel: user_of(channel) == user_id)
+
+
+def by_name(server: ServerInfo, name: object) -> Destination | None:
+    if not isinstance(name, str):
+        return None
+    label = f"#{name.removeprefix('#')}"
+    return _only(server, lambda channel: channel.label.partition(" ")[0] == label)
+
+
+def user_of(channel: Channel) -> str | None:
+    """The other person in a direct message."""
+    user_id = channel.address.get("userId") if isinstance(channel.address, Mapping) else None
+    return user_id if isinstance(user_id, str) else None
+
+
+def _only(server: ServerInfo, matches: Callable[[Channel], bool]) -> Destination | None:
+    found = [channel for channel in server.channels.values() if matches(channel)]
+    return found[0].destination if len(found) == 1 else None

@@ -1,0 +1,44 @@
+"""What a send's answer proves."""
+
+import json
+from collections.abc import Mapping
+
+from host_core import Place, SendOutcome, ServerInfo, Text, ToolCall, ToolResult
+from mcpl_host_slack import conversations
+from mcpl_host_slack.aiming import aim
+from mcpl_host_slack.failures import surely_posted_nothing
+from mcpl_host_slack.replies import Replies
+
+
+def read(
+    server: ServerInfo, call: ToolCall, result: ToolResult | None, replies: Replies
+) -> SendOutcome:
+    where = aim(server, call, replies)
+    if result is None:
+        return SendOutcome("maybe", where)
+    if result.is_error:
+        return SendOutcome("no" if surely_posted_nothing(result.text) else "maybe", where)
+    if call.server_tool == "edit_message":
+        return SendOutcome("yes", where)
+
+    answer = _fields(result)
+    if call.server_tool == "send_dm" and (
+        dm := conversations.by_id(server, answer.get("channelId"))
+    ):
+        where = Place(dm)
+    # Older builds answer with an empty id when Slack named no message.
+    posted_id = answer.get("fileId" if call.server_tool == "upload_file" else "messageId")
+    if not (isinstance(posted_id, str) and posted_id):
+        return SendOutcome("maybe", where)
+    if call.server_tool == "reply_message" and isinstance(where, Place):
+        replies.add(where.destination, posted_id)
+    return SendOutcome("yes", where)
+
+
+def _fields(result: ToolResult) -> Mapping[str, object]:
+    first = next((block.text for block in result.content if isinstance(block, Text)), "")
+    try:
+        answer = json.loads(first)
+    except (ValueError, RecursionError):
+        return {}
+    return answer if isinstance(answer, dict) else {}
