@@ -1,24 +1,20 @@
 """Teaches mcpl-host the Telegram server."""
 
-from host_core import Family, hookimpl
-from send_tool_specs import SendTool
+from mcpl_host_telegram.channels import mcpl_find_channel, mcpl_read_channel, mcpl_read_manifest
+from mcpl_host_telegram.family import mcpl_families, mcpl_send_tools
+from mcpl_host_telegram.messages import mcpl_read_message
+from mcpl_host_telegram.posting import mcpl_carry, mcpl_limits
+from mcpl_host_telegram.sends import mcpl_aim, mcpl_read_send
 
-FAMILY = "telegram"
-
-
-@hookimpl
-def mcpl_families() -> list[Family]:
-    return [Family(FAMILY, server_names=("telegram",))]
-
-
-@hookimpl
-def mcpl_send_tools() -> list[SendTool]:
-    return [
-        SendTool("send_message", words=("message",), silences=True, family=FAMILY),
-        SendTool("reply_to_message", words=("text",), silences=True, family=FAMILY),
-        SendTool("send_file", words=("caption",), silences=False, family=FAMILY),
-        SendTool("send_album", words=("caption",), silences=False, family=FAMILY),
-        SendTool("send_scheduled_message", words=("message",), silences=False, family=FAMILY),
-        SendTool("create_poll", words=("question",), silences=False, family=FAMILY),
-        SendTool("edit_message", words=("new_text",), silences=False, family=FAMILY),
-    ]
+__all__ = [
+    "mcpl_aim",
+    "mcpl_carry",
+    "mcpl_families",
+    "mcpl_find_channel",
+    "mcpl_limits",
+    "mcpl_read_channel",
+    "mcpl_read_manifest",
+    "mcpl_read_message",
+    "mcpl_read_send",
+    "mcpl_send_tools",
+]
