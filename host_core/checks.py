@@ -16,6 +16,7 @@ log = logging.getLogger("mcpl_host.config")
 
 def check(config: Config, catalog: Catalog) -> None:
     source = config.source
+    source.data_dir()
     if (provider := config.model.provider) not in catalog.models:
         raise source.error(
             "model.provider",

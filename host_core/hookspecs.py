@@ -165,16 +165,18 @@ def mcpl_limits(server: ServerInfo, call: ToolCall | None, context: PluginContex
     """How long may this be, and how soon? With no `call`, it is words that the host posts.
 
     A send whose words are over the length is made once for each part, with its other arguments as
-    they are. Any call keeps to the pace. If it raises, nothing is sent.
+    they are. Any call with a pace keeps to it, and to its written order among the round's sends.
+    If it raises, nothing is sent.
     """
 
 
 @hookspec
 def mcpl_carry(
     server: ServerInfo, place: Place, text: str, reply_to: str | None, context: PluginContext
-) -> Carrier | PublishWith | None:
-    """How is this place reached, if a plain publish would not reach it?
+) -> Carrier | PublishWith | str | None:
+    """How is this place reached, if not by a plain publish? A string says why it cannot be.
 
+    It is also asked with no text, only to learn whether the server would pick the thread.
     `reply_to` is the id of the message being answered, if the place is that message's thread. A
     place with an audience can be reached only by a `Carrier`. If it raises, nothing is sent and
     prose becomes a draft.

@@ -132,3 +132,9 @@ def test_secrets_stay_out_of_the_repr(load):
 def test_a_rule_for_a_server_that_is_not_there_is_a_warning(load, caplog):
     Host(load(f'{SERVER}[[wake]]\nserver = "z"\naction = "drop"'), plugins=[ScriptedModel()])
     assert "wake[0].server: there is no server 'z'" in caplog.text
+
+
+def test_an_empty_path_is_not_taken_for_the_folder_of_the_file(tmp_path):
+    tables = {"model": {"provider": "p", "name": "m"}, "agent": {"data_dir": "${UNSET_DIR:-}"}}
+    with pytest.raises(ConfigError, match=r"agent\.data_dir: the path is empty"):
+        _ = Config.from_mapping(tables, tmp_path).data_dir

@@ -87,7 +87,8 @@ class Source:
     @cached_property
     def _converter(self) -> Converter:
         def path(value: object, _: object) -> Path:
-            written = converter.structure(value, str)
+            if not (written := converter.structure(value, str)):
+                raise ValueError("the path is empty. For the folder of this file, write '.'")
             return self.folder / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
 
         converter = strict_converter(forbid_extra_keys=True)

@@ -11,9 +11,10 @@ from host_core.config.reading import VARIABLE
 
 SHORTEST = 4
 
+# Only the last telling word counts: SESSION_NAME_HOME is no secret, and FILE_TOKEN_HOME is one.
 _SECRET_NAME = re.compile(
-    "(?!.*(name|file|path|dir|keywords?)$)"
-    ".*(token|key|secret|pass|auth|session|hash|cookie|credential)",
+    ".*(token|key|secret|pass|auth|session|hash|cookie|credential)"
+    "(?!.*(name|file|path|dir|(?<=key)words?)$|[_-]?(name|file|path|dir)[_-])",
     re.IGNORECASE,
 )
 _PLACEHOLDERS = ("true", "false", "none", "null")

@@ -87,6 +87,7 @@ def hear(db: Db, message: Inbound, label: str) -> int | None:
             return None
     details = {
         "label": label,
+        **({"handle": message.author.handle} if message.author and message.author.handle else {}),
         "message_id": message.message_id,
         "event_id": message.event_id,
         "feature_set": message.feature_set,
@@ -178,7 +179,9 @@ def _stored(row: sqlite3.Row) -> Stored:
         time=row["time"],
         server_id=row["server_id"],
         place=codec.place_in(row),
-        author=None if row["author_id"] is None else Author(row["author_id"], row["author_name"]),
+        author=None
+        if row["author_id"] is None
+        else Author(row["author_id"], row["author_name"], handle=details.get("handle", "")),
         content=codec.load_blocks(row["content"]),
         label=details.get("label", ""),
         message_id=details.get("message_id"),

@@ -113,10 +113,10 @@ class Hooks:
 
     def carry(
         self, server: ServerInfo, place: Place, text: str, reply_to: str | None
-    ) -> Carrier | PublishWith | Failure | None:
+    ) -> Carrier | PublishWith | str | Failure | None:
         asked = {"server": server, "place": place, "text": text, "reply_to": reply_to}
-        found = self._first("mcpl_carry", _is(Carrier | PublishWith), **asked)
-        return found if isinstance(found, Carrier | PublishWith | Failure) else None
+        found = self._first("mcpl_carry", _is(Carrier | PublishWith | str), **asked)
+        return found if isinstance(found, Carrier | PublishWith | str | Failure) else None
 
     def aim(self, server: ServerInfo, call: ToolCall) -> Place | Destination | None:
         aim = self._first("mcpl_aim", lambda aim: _is_on(server, aim), server=server, call=call)

@@ -27,6 +27,7 @@ from host_core.wire.peer import Peer
 
 MCP_VERSION = "2025-11-25"
 MAX_EARLY_FRAMES = 256
+LONGEST_HOLD_SECONDS = 1
 
 _CHANNELS = ("register", "lifecycle", "publish", "incoming", "streaming", "typing")
 _SUPPORTED = {
@@ -95,7 +96,14 @@ class Session:
             self._server.log.warning("the feature set %s is off: %s", name, why)
         with suppress(RpcError):
             receive = partial(self._take_receipt, grant)
-            await request("featureSets/update", grant.as_policy(), on_answer=receive)
+            async with background(partial(self._stop_holding, grant)):
+                await request("featureSets/update", grant.as_policy(), on_answer=receive)
+
+    async def _stop_holding(self, grant: Grant) -> None:
+        """An older server may not read its policy until its own request has been answered."""
+        await anyio.sleep(LONGEST_HOLD_SECONDS)
+        if self._early is not None:
+            self._take_receipt(grant, {})
 
     def _greeted(self, answer: object) -> None:
         with suppress(Invalid):

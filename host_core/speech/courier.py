@@ -1,7 +1,7 @@
 """Takes words to a place. Nothing else in the host sends `channels/publish`."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 from attrs import define, evolve, frozen
 
@@ -67,6 +67,14 @@ class Courier:
             return place
         return self._hooks.follow(server.info, place) or place
 
+    def landing(self, place: Place) -> Place | Destination:
+        """Only its channel, if the server will pick the thread."""
+        channel = self._registry.get(place.destination)
+        if channel is None or channel.targets_threads or place.audience is not None:
+            return place
+        server = self._registry.servers[place.server_id].info
+        return place if self._hooks.carry(server, place, "", None) else place.destination
+
     async def deliver(self, errand: Errand, on_late: OnLate) -> Receipt:
         place = errand.place
         try:
@@ -94,11 +102,13 @@ class Courier:
             raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH}")
         return self._registry.servers[place.server_id]
 
-    def _way(self, server: Server, errand: Errand) -> ToolCall | Mapping[str, Any]:
+    def _way(self, server: Server, errand: Errand) -> ToolCall | PublishWith | None:
         """The call that carries the words, or else what their publish needs besides."""
         carrier = self._hooks.carry(server.info, errand.place, errand.text, errand.reply_to)
         if isinstance(carrier, Failure):
             raise NotSent(carrier.message)
+        if isinstance(carrier, str):
+            raise NotSent(carrier)
         if isinstance(carrier, Carrier):
             tool = carrier.tool
             call = ToolCall("", tool, carrier.arguments, server_id=server.id, server_tool=tool)
@@ -109,15 +119,15 @@ class Courier:
             return call
         if errand.place.audience is not None:
             raise NotSent("the words are for one person, and a publish would show them to all")
-        return carrier.params if isinstance(carrier, PublishWith) else {}
+        return carrier
 
     async def _publish(
-        self, server: Server, errand: Errand, more: Mapping[str, Any], on_late: OnLate
+        self, server: Server, errand: Errand, more: PublishWith | None, on_late: OnLate
     ) -> Receipt:
         place = errand.place
         targeted = server.channels[place.channel_id].targets_threads
         params = {
-            **{key: value for key, value in more.items() if key != "threadId"},
+            **{k: v for k, v in (more.params.items() if more else ()) if k != "threadId"},
             "conversationId": self._conversation_id,
             "channelId": place.channel_id,
             **({"threadId": place.thread_id} if targeted else {}),

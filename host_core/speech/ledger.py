@@ -53,7 +53,18 @@ def overlap(one: Place | Destination, other: Place | Destination) -> bool:
 def reached(post: Post, place: Place) -> bool:
     """Whether it may have: a send that nobody can place is anywhere on its server."""
     on_server = post.may_have_posted and post.server_id == place.server_id
-    return on_server and (post.landed is None or overlap(post.landed, place))
+    return on_server and _may_be_at(post, post.landed, place)
+
+
+def _may_be_at(post: Post, where: Place | Destination | None, other: Place | Destination) -> bool:
+    """A server may pick the thread of what the host posts, but never its audience."""
+    if post.kind != "send" and isinstance(other, Place) and _audience(post.aim) != other.audience:
+        return False
+    return where is None or overlap(where, other)
+
+
+def _audience(where: Place | Destination | None) -> str | None:
+    return where.audience if isinstance(where, Place) else None
 
 
 def holding(posts: Sequence[Post], prose: Post, turn_place: Place | None) -> list[Post]:
@@ -78,17 +89,21 @@ def _is_copy(earlier: Post, post: Post) -> bool:
     # A file or an edit does more than say its words, so no other call repeats it, nor it them.
     if post.aim is None or (post.kind != "prose" and not (_is_speech(earlier) and post.silences)):
         return False
+    if not same_words(earlier.text, post.text):
+        return False
     where = earlier.landed or earlier.aim
-    return same_words(earlier.text, post.text) and (where is None or overlap(where, post.aim))
+    # Words whose thread the server will pick may land in the one where a send has put them.
+    if earlier.kind == "send" and post.landed and not _audience(where):
+        return _may_be_at(earlier, where, post.landed)
+    return _may_be_at(earlier, where, post.aim)
 
 
 def _surely_there(copy: Post, post: Post) -> bool:
     same_call = post.fingerprint is not None and copy.fingerprint == post.fingerprint
     where = copy.landed or copy.aim
     # Words known only to be in a channel are taken to be at its root.
-    same_place = where is not None and (
-        post.aim in (copy.aim, where, destination_of(where), Place(destination_of(where)))
-    )
+    root = Place(where) if isinstance(where, Destination) else None
+    same_place = where is not None and post.aim in (copy.aim, where, destination_of(where), root)
     return copy.state == "delivered" and (same_call or same_place)
 
 

@@ -25,7 +25,7 @@ LATE = "the part before them was confirmed too late"
 @frozen
 class Poster:
     _journal: Journal
-    _courier: Courier
+    courier: Courier
     _events: EventBus
 
     async def post(
@@ -42,15 +42,17 @@ class Poster:
         """Long words go in parts. As each is confirmed, the rest is recorded as a post of its own,
         so that whatever stops them, only what is left becomes a draft.
         """
-        place = self._courier.follow(place)
+        place = self.courier.follow(place)
         screen = partial(
             ledger.screen,
-            turn_place=turn_place and self._courier.follow(turn_place),
+            turn_place=turn_place and self.courier.follow(turn_place),
             can_be_held=can_be_held,
             risk_repeat=risk_repeat,
         )
         reply_to = await self._journal.answered_in(place, post.answering)
-        post = evolve(post, server_id=place.server_id, aim=place, landed=place)
+        post = evolve(
+            post, server_id=place.server_id, aim=place, landed=self.courier.landing(place)
+        )
         post = await self._journal.add(post, screen)
         if post.state != "sending":
             return Delivery("repeated", place, post.reason, draft_id=post.draft_id)
@@ -75,7 +77,7 @@ class Poster:
             return self._settle(post, errand, receipt.delivery, if_failed, rest_state)
 
         try:
-            receipt = await self._courier.deliver(errand, on_late=settle)
+            receipt = await self.courier.deliver(errand, on_late=settle)
         except anyio.get_cancelled_exc_class():
             if errand.has_left:
                 settle(Receipt(Delivery("unconfirmed", errand.place, INTERRUPTED)))

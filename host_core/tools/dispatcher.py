@@ -23,6 +23,7 @@ from host_core.tools.toolbox import Toolbox
 from host_core.values.content import Content, Text, ToolCall, ToolResult, failure
 from host_core.values.errors import ToolError
 from host_core.values.events import ToolCalled
+from host_core.values.limits import Limits
 from host_core.values.parsing import suggestion
 from host_core.values.tools import Tool
 from host_core.wire.errors import NoAnswer, NotSent
@@ -58,22 +59,31 @@ class Dispatcher:
     ) -> Callable[[], Awaitable[ToolResult]]:
         """Gives a call its number and its place in line now, and returns the work of making it."""
         tool = state.toolbox.host_tools.get(call.name)
+        server = self._speech.registry.servers.get(call.server_id or "")
+        limits = self._speech.hooks.limits(server.info, call) if server else Limits()
+        # A paced call acts on the platform too, and may well move the agent.
+        is_paced = isinstance(limits, Limits) and limits.pace is not None
         ticket: AbstractAsyncContextManager[None] = nullcontext()
-        if self._send_tool(call) or (tool and tool.sends):
+        if is_paced or self._send_tool(call) or (tool and tool.sends):
             # Its own calls must not queue behind it.
             ticket, order = order.ticket(call.server_id), SendOrder()
         step = state.next_step()
 
         async def make() -> ToolResult:
             async with ticket:
-                result = evolve(await self._make(call, state, step, order), name=call.name)
+                result = evolve(await self._make(call, limits, state, step, order), name=call.name)
             self._events.emit(ToolCalled(call, result))
             return result
 
         return make
 
     async def _make(
-        self, call: ToolCall, state: RoundState, step: Post, order: SendOrder
+        self,
+        call: ToolCall,
+        limits: Limits | Failure,
+        state: RoundState,
+        step: Post,
+        order: SendOrder,
     ) -> ToolResult:
         if refusal := self._refusal(call, state.toolbox):
             return not_sent(call, refusal)
@@ -82,7 +92,7 @@ class Dispatcher:
             view = RoundView(self._channels, self._speech, state, step, inner)
             return await self._run(*self._catalog.tools[call.name], call, view)
         server = self._speech.registry.servers[call.server_id]
-        if isinstance(limits := self._speech.hooks.limits(server.info, call), Failure):
+        if isinstance(limits, Failure):
             return not_sent(call, limits.message)
         if send := self._send_tool(call):
             return await self._sends.call(server, call, send, limits, step)

@@ -95,10 +95,8 @@ class Scheduler:
             return ""
         if channel.inbound_only:
             return "That channel is inbound-only, so nothing can be posted there."
-        if place.thread_id and not channel.targets_threads:
-            server = self._registry.servers[place.server_id].info
-            if self._parts.speech.hooks.carry(server, place, "", None) is None:
-                return "Its server may choose the thread in which a reply lands."
+        if place.thread_id and self._parts.speech.poster.courier.landing(place) != place:
+            return "Its server may choose the thread in which a reply lands."
         return ""
 
     def _patience(self, conversation: Conversation) -> float:

@@ -27,8 +27,11 @@ def close_tags(tags: Iterable[str]) -> frozenset[str]:
 
 @frozen
 class Author:
+    """`handle` is what mentions them on the platform, if that is neither of the other two."""
+
     id: str
     name: str = ""
+    handle: str = field(default="", kw_only=True)
 
 
 @frozen(kw_only=True)

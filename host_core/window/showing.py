@@ -134,6 +134,7 @@ def _about(message: Stored) -> dict[str, object]:
         "private_with": place and place.audience,
         "author": author and author.name,
         "author_id": author and author.id,
+        "handle": author and author.handle,
         "id": message.message_id,
         "time": f"{message.time[:19]}Z",
         "tags": " ".join(tag.removeprefix("chat:") for tag in message.tags),

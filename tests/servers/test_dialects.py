@@ -4,17 +4,21 @@ import pytest
 from attrs import evolve
 
 from host_core import (
+    Carrier,
     Channel,
     ConfigError,
     Destination,
     Family,
+    Limits,
+    Pace,
     Place,
     PublishWith,
     ServerConnected,
     ServerLost,
+    Tool,
 )
 from host_core.testing import RpcError, StandInServer, call, channel, reply
-from support import SEND_ROW, after, notices, place, plugin, reconnect, results
+from support import SEND_ROW, after, notices, place, plugin, reconnect, results, working
 
 
 def family(**hooks):
@@ -145,3 +149,67 @@ async def test_tools_that_look_like_sends_and_have_no_row_are_pointed_out_once(r
     [line] = (each for each in caplog.messages if "no row" in each)
     assert line.startswith("chat: postNote, reply may send")
     assert '[[send_tools]] server = "chat", name = "postNote", words = ["body"]' in line
+
+
+def whispering(**hooks):
+    def read_message(message):
+        is_private = "chat:dm" in message.tags
+        return evolve(message, place=evolve(message.place, audience="ann")) if is_private else None
+
+    def carry(place, text):
+        return Carrier("whisper", {"text": text}) if place.audience else None
+
+    return family(**{"mcpl_read_message": read_message, "mcpl_carry": carry} | hooks)
+
+
+async def test_a_public_post_neither_repeats_nor_holds_a_whisper(rig, chat):
+    chat.tools["whisper"] = "ok"
+
+    async def publish_aloud(arguments, round):
+        return (await round.publish(place("old"), "Hello")).outcome
+
+    aloud = Tool(name="aloud", description="", run=publish_aloud, delays_prose=lambda *_: True)
+    await rig.start(chat, plugins=[whispering(mcpl_tools=lambda: [aloud])])
+    await rig.turn(chat, "old", reply("Hello", call("aloud")), tags=["chat:dm"])
+    assert (chat.posts, chat.calls("whisper")) == ([("old", "Hello")], [{"text": "Hello"}])
+
+
+async def test_a_draft_for_one_person_stays_so_in_another_channel(rig, chat):
+    chat.tools["whisper"] = "ok"
+    await rig.start(chat, plugins=[whispering()])
+    await rig.turn(chat, "a", after(lambda: chat.unregister("a"), "psst"), tags=["chat:dm"])
+    resend = call("drafts", action="resend", draftIds=["d-0000001"], destination="b")
+    await rig.turn(chat, "b", reply(resend))
+    assert (chat.posts, chat.calls("whisper")) == ([], [{"text": "psst"}])
+
+
+async def test_a_plugin_can_say_why_a_place_is_out_of_reach(rig, chat):
+    await rig.start(chat, plugins=[family(mcpl_carry=lambda: "it is locked")])
+    await rig.turn(chat, "a", "x")
+    assert (chat.posts, [d.reason for d in await rig.host.drafts()]) == ([], ["it is locked"])
+
+
+async def test_words_that_the_server_would_place_may_repeat_a_send_in_any_thread(rig, chat):
+    await rig.start(chat, send_tools=[SEND_ROW])
+    chat.tools["send"] = {"channelId": "old"}
+    send = call("chat--send", text="Lunch at one", channelId="old", threadId="t")
+    await rig.turn(chat, "old", reply(send), working("Lunch at one"), "Something else")
+    assert (chat.posts, await rig.drafts()) == ([("old", "Something else")], ["Lunch at one"])
+
+
+async def test_a_paced_call_does_not_overtake_the_sends_before_it(rig, chat):
+    paced = family(mcpl_limits=lambda: Limits(pace=Pace(9, 1)))
+    await rig.start(chat, plugins=[paced], send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("chat--send", text="bye"), call("chat--read")))
+    assert [params["name"] for params in chat.sent("tools/call")] == ["send", "read"]
+
+
+async def test_an_old_server_may_wait_for_its_registration_before_it_reads_the_policy(rig, chat):
+    async def register_first(params):
+        await chat.request("channels/register", {"channels": chat.channels})
+        return {"accepted": True}
+
+    chat.manifest["version"], chat.on["featureSets/update"] = "0.4", register_first
+    await rig.start(chat)
+    await rig.turn(chat, "a", "x")
+    assert (chat.posts, rig.events(ServerLost)) == ([("a", "x")], [])

@@ -204,7 +204,7 @@ async def test_what_only_looks_like_a_secret_is_left_in_an_error(rig):
     error = "no channel general: set silent to true on main"
     server = StandInServer("s", [channel("c")], transport="stdio")
     server.tools["read"] = raising(RpcError(1, error))
-    server.settings["env"] = {"SESSION_NAME": "main", "AUTH": "true"}
+    server.settings["env"] = {"SESSION_NAME": "main", "SESSION_NAME_B": "general", "AUTH": "true"}
     await rig.start(server, model={"api_key": "general"})
     await rig.turn(server, "c", reply(call("s--read")))
     assert results(rig)[0].endswith(error)

@@ -74,11 +74,11 @@ class EidoversePlugin:
     @hookimpl
     def mcpl_carry(
         self, server: ServerInfo, place: Place, text: str, context: PluginContext
-    ) -> Carrier | None:
-        """With no carrier, words for one person become a draft."""
-        person = place.audience
-        if not person or self._whereabouts(server, context).is_elsewhere(person, place.destination):
+    ) -> Carrier | str | None:
+        if not (person := place.audience):
             return None
+        if self._whereabouts(server, context).is_elsewhere(person, place.destination):
+            return f"{person!r} was last seen in another world"
         return Carrier(calls.WHISPER.name, {"to": person, "text": text})
 
     @hookimpl

@@ -17,7 +17,8 @@ def without_speaker(message: Inbound) -> Inbound:
             if block.text.startswith(header := f"{context}{speaker}: "):
                 content[at] = Text(context + block.text.removeprefix(header))
             break
-    return evolve(message, content=tuple(content))
+    author = evolve(message.author, handle=f"@{username}" if username else "")
+    return evolve(message, author=author, content=tuple(content))
 
 
 def reply_line(message: Inbound) -> str:

@@ -20,7 +20,7 @@ def mcpl_limits(call: ToolCall | None) -> Limits | None:
 
 
 @hookimpl
-def mcpl_carry(server: ServerInfo, place: Place, reply_to: str | None) -> PublishWith | None:
+def mcpl_carry(server: ServerInfo, place: Place, reply_to: str | None) -> PublishWith | str | None:
     """A reply lands in the topic of the message that it answers, and a topic's id is that of the
     message that opened it.
     """
@@ -33,7 +33,7 @@ def mcpl_carry(server: ServerInfo, place: Place, reply_to: str | None) -> Publis
         # The server ignores anything but a number, and posts in General.
         if message_id and re.fullmatch("[1-9][0-9]*", message_id):
             return PublishWith({"replyToMessageId": message_id})
-    return None
+    return f"{place.thread_id!r} is no topic's id"
 
 
 def _can_be_split(call: ToolCall) -> bool:
