@@ -38,13 +38,13 @@ async def test_every_part_of_an_answer_goes_to_the_asking_topic(tg, build, topic
 
 @pytest.mark.parametrize(
     ("chat", "topic", "expected"),
-    [(CLUB, "900", {"replyToMessageId": "900"}), (CLUB, "news", {}), (ANN, "900", {})],
+    [(CLUB, "900", [{"replyToMessageId": "900"}]), (CLUB, "news", []), (ANN, "900", [{}])],
 )
 async def test_another_topic_is_reached_by_its_own_id(tg, chat, topic, expected):
     await tg.start()
     publish = call("channel_publish", content="FYI", channelId=f"telegram:{chat}", threadId=topic)
     await tg.turn(CLUB, reply(publish), threadId="500")
-    assert placing(tg) == [expected]
+    assert placing(tg) == expected
 
 
 @pytest.mark.parametrize(
