@@ -13,7 +13,6 @@ from typing import Concatenate, ParamSpec, TypeVar
 import anyio
 
 from host_core.history import search, store
-from host_core.history.filters import within
 from host_core.history.store import Db
 from host_core.values.errors import HostError, ToolError
 from host_core.values.history import HistoryPage, HistoryQuery, HistoryScope
@@ -58,7 +57,7 @@ class Reader:
     async def search_by_regex(
         self, query: HistoryQuery, scope: HistoryScope, limit: int, cursor: int | None, order: str
     ) -> HistoryPage:
-        sql, parameters = search.scan(within(scope), search.past(cursor, order), order)
+        sql, parameters = await self.run(search.for_regex, query.text, scope, cursor, order)
         job = {
             "uri": store.uri(self._folder, "ro"),
             "sql": sql,

@@ -1,13 +1,14 @@
 """Finds a substring: among the trigram index's candidates first, and past them by a scan."""
 
 import math
+import sqlite3
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
 from attrs import evolve
 
-from host_core.history import entries, matching
+from host_core.history import entries, matching, regex_trigrams
 from host_core.history.entries import PART_BITS
 from host_core.history.filters import Filter, within
 from host_core.history.matching import Span
@@ -21,6 +22,8 @@ MOST_ALTERNATIVES = 100
 LONGEST_NEEDLE = 200
 LAST_ID = (1 << 63) - 1
 
+Ids: TypeAlias = tuple[int, int]
+Sql: TypeAlias = tuple[str, tuple[object, ...]]
 Hit: TypeAlias = tuple[int, Span]
 """An entry's id, and where in its text."""
 
@@ -55,46 +58,59 @@ def page_of(db: Db, hits: list[Hit], limit: int) -> HistoryPage:
     return HistoryPage(tuple(found.values()), tuple(found), len(hits) > limit, entries.behind(db))
 
 
-def past(cursor: int | None, order: str) -> tuple[int, int]:
+def past(cursor: int | None, order: str) -> Ids:
     """The lowest and the highest id that are left."""
     if cursor is None:
         return 0, LAST_ID
     return (0, cursor - 1) if order == "DESC" else (cursor + 1, LAST_ID)
 
 
-def scan(wanted: Filter, ids: tuple[int, int], order: str) -> tuple[str, tuple[object, ...]]:
-    wanted = wanted.where("id BETWEEN ? AND ?", *ids)
-    return f"SELECT id, text FROM entries WHERE {wanted.sql} ORDER BY id {order}", wanted.parameters
+def for_regex(db: Db, pattern: str, scope: HistoryScope, cursor: int | None, order: str) -> Sql:
+    """Selects the texts to try it on."""
+    wanted, ids = within(scope), past(cursor, order)
+    if expression := regex_trigrams.required(pattern):
+        found = [row[0] for row in _messages(db, expression, ids, order).fetchmany(sum(BATCHES))]
+        if len(found) < sum(BATCHES):
+            return _among(found, wanted, ids, order)
+    return _scan(wanted, ids, order)
 
 
-def _candidates(
-    db: Db, needle: str, wanted: Filter, ids: tuple[int, int], order: str
-) -> Iterator[Any]:
+def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: str) -> Iterator[Any]:
     if (expression := _expression(db, needle)) == "":
         return
     if expression:
-        messages = db.execute(
-            "SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid BETWEEN ? AND ? "
-            f"ORDER BY rowid {order}",
-            (expression, ids[0] >> PART_BITS, ids[1] >> PART_BITS),
-        )
+        messages = _messages(db, expression, ids, order)
         for size in BATCHES:
             batch = [row[0] for row in messages.fetchmany(size)]
-            yield from _entries_of(db, batch, wanted.where("+id BETWEEN ? AND ?", *ids), order)
+            yield from db.execute(*_among(batch, wanted, ids, order))
             if len(batch) < size:
                 return
         first, last = entries.ids_of(batch[-1])
         ids = (0, first - 1) if order == "DESC" else (last + 1, LAST_ID)
-    yield from db.execute(*scan(wanted, ids, order))
+    yield from db.execute(*_scan(wanted, ids, order))
 
 
-def _entries_of(db: Db, message_ids: list[int], wanted: Filter, order: str) -> Iterator[Any]:
+def _messages(db: Db, expression: str, ids: Ids, order: str) -> sqlite3.Cursor:
+    return db.execute(
+        "SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid BETWEEN ? AND ? "
+        f"ORDER BY rowid {order}",
+        (expression, ids[0] >> PART_BITS, ids[1] >> PART_BITS),
+    )
+
+
+def _scan(wanted: Filter, ids: Ids, order: str) -> Sql:
+    wanted = wanted.where("id BETWEEN ? AND ?", *ids)
+    return f"SELECT id, text FROM entries WHERE {wanted.sql} ORDER BY id {order}", wanted.parameters
+
+
+def _among(message_ids: list[int], wanted: Filter, ids: Ids, order: str) -> Sql:
+    wanted = wanted.where("+id BETWEEN ? AND ?", *ids)  # The plus keeps it from being the range.
     query = (
         f"SELECT id, text FROM (SELECT value << {PART_BITS} AS first FROM json_each(?)) "
         f"CROSS JOIN entries NOT INDEXED WHERE id >= first AND id < first + {1 << PART_BITS} "
         f"AND {wanted.sql} ORDER BY id {order}"
     )
-    return db.execute(query, (str(message_ids), *wanted.parameters))
+    return query, (str(message_ids), *wanted.parameters)
 
 
 def _expression(db: Db, needle: str) -> str | None:

@@ -97,7 +97,8 @@ def queries():
     yield "a common word in an absent case", HistoryQuery("THE", case_sensitive=True), everything
     yield "a common word by an absent author", HistoryQuery("the"), HistoryScope(authors=("bo",))
     yield "a common word, too long ago", HistoryQuery("the"), long_ago
-    yield "a rare regex", HistoryQuery(r"zephyr\w+", regex=True), everything
+    yield "a rare regex", HistoryQuery(r"\bzephyr\w+|lantern", regex=True), everything
+    yield "an absent regex with no word in it", HistoryQuery(r"\d{4}", regex=True), everything
 
 
 async def searches(folder):

@@ -104,6 +104,27 @@ async def test_the_modes(rig, chat, query, options, expected):
     assert await found(rig, chat, query, **options) == expected
 
 
+async def test_the_index_hides_no_match_of_a_regex(history, chat):
+    texts = [
+        "cafe\u0301 talk",
+        "\u0130stanbul",
+        "\u017ftart",
+        "rockets",
+        "launch",
+        "a-b-c-d",
+        "none",
+    ]
+    await overhear(chat, "a", *texts)
+    for pattern in (
+        *("cafe", "ista", "START", "a-b-c", "rocket|launch", "rocket|n.ne", "(?:launch)*none"),
+        *("(rock)+ets", "(?!launch)rock", "(?x) lau nch", "r[o0]ckets?", "(?:rock|laun)(?:ets|ch)"),
+        *("abcd|efgh(" * depth + "abcd" + ")" * depth + "|none" for depth in (11, 60)),
+    ):
+        page = await history.search(HistoryQuery(pattern, regex=True), HistoryScope(), limit=9)
+        expected = [text for text in texts[::-1] if re.search(pattern, text, re.IGNORECASE)]
+        assert [entry.text for entry in page.entries] == expected != []
+
+
 @pytest.mark.parametrize("filler", ["a", "ß", "ﬁ", "ｶﾞ"])
 @pytest.mark.parametrize("length", [100, 20_000])
 async def test_a_snippet_is_the_hit_and_what_surrounds_it(rig, chat, filler, length):
