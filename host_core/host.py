@@ -183,7 +183,7 @@ class Host(anyio.AsyncContextManagerMixin):
         dispatcher = Dispatcher(catalog, speech, sends, channels, events)
 
         budget = Budget(config.model)
-        summariser = Summariser(store, asker.ask, budget, summary_prompt(config.agent))
+        summariser = Summariser(store, asker.ask_once, budget, summary_prompt(config.agent))
         parts = TurnParts(
             agent=config.agent,
             window=Window(store, asker.ask, budget, system_prompt(config, mode), summariser),

@@ -5,7 +5,7 @@ import pytest
 from host_core.testing import check_plugin
 
 GOOD = """
-from host_core import Family, hookimpl
+from host_core import Carrier, Family, hookimpl
 from send_tool_specs import SendTool
 
 @hookimpl
@@ -52,6 +52,18 @@ BODY = {"body": {"anyOf": [{"type": "null"}, {"type": "string"}]}}
             "@hookimpl\ndef mcpl_aims(): ...",
             listing(post_note=BODY),
             "did you mean 'mcpl_aim'",
+            None,
+        ),
+        (
+            "@hookimpl\ndef mcpl_carry(text): return Carrier('post_note', {'text': text})",
+            listing(post_note=BODY),
+            "is given 'text'",
+            None,
+        ),
+        (
+            "@hookimpl\ndef mcpl_carry(): return Carrier('post', {})",
+            {"result": listing(post_note=BODY)},
+            "carried by 'post'",
             None,
         ),
         ("def mcpl_aim(): ...", listing(post_note=BODY), "add @hookimpl", None),

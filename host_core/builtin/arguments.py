@@ -77,7 +77,7 @@ def receipt(delivery: Delivery) -> str:
                 f"Only the first words were posted. The rest {fate}: {delivery.reason}.{kept}"
             )
         case "failed":
-            raise ToolError(f"Nothing was posted: {delivery.reason}.")
+            raise ToolError(f"Nothing was posted: {delivery.reason}.{kept}")
         case "repeated":
             raise ToolError(f"Not sent again: {delivery.reason}.{kept}")
         case "unconfirmed":

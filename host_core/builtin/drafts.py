@@ -2,8 +2,6 @@
 
 import json
 
-from attrs import evolve
-
 from host_core import Draft, Place, Round, RoutingMode, Tool, ToolError, hookimpl
 from host_core.builtin.arguments import Arguments, only, optional, receipt, required, schema, string
 from host_core.builtin.channels import THREAD, in_thread
@@ -95,16 +93,13 @@ async def _resend(arguments: Arguments, round: Round) -> str:
 
 
 def _destination(draft: Draft, arguments: Arguments, round: Round) -> Place:
-    """Naming a draft's own channel keeps its thread. On its own server, it stays for one person."""
+    """Naming a draft's own channel keeps its thread."""
     if (target := optional(arguments, "destination", str)) is None:
         if draft.place is None:
             raise ToolError("it was going nowhere, so destination is needed")
         return draft.place
-    place, was = round.resolve(target), draft.place
-    if was and was.destination == place.destination:
-        return was
-    is_private = was and was.audience and was.server_id == place.server_id
-    return evolve(place, audience=was.audience) if was and is_private else place
+    place = round.resolve(target)
+    return draft.place if draft.place and draft.place.destination == place.destination else place
 
 
 async def _named(arguments: Arguments, round: Round) -> list[Draft]:

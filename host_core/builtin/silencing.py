@@ -1,6 +1,5 @@
 """The default reading of a send tool's arguments and answer."""
 
-import json
 from collections.abc import Mapping
 
 from host_core import (
@@ -8,7 +7,6 @@ from host_core import (
     Place,
     SendOutcome,
     ServerInfo,
-    Text,
     ToolCall,
     ToolResult,
     hookimpl,
@@ -25,18 +23,14 @@ def mcpl_read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None
     # An error can follow a post, or part of one.
     if result is None or result.is_error:
         return SendOutcome("maybe")
-    first = next((block.text for block in result.content if isinstance(block, Text)), "")
-    try:
-        answered = _where(server, json.loads(first))
-    except (ValueError, RecursionError):
-        answered = None
+    answered = _where(server, result.fields)
     aim = _where(server, call.arguments)
     names_the_thread = isinstance(aim, Place) and aim.destination == answered
     return SendOutcome("yes", aim if names_the_thread else answered)
 
 
-def _where(server: ServerInfo, fields: object) -> Place | Destination | None:
-    if not isinstance(fields, Mapping) or type(fields.get("channelId")) not in (str, int):
+def _where(server: ServerInfo, fields: Mapping[str, object]) -> Place | Destination | None:
+    if type(fields.get("channelId")) not in (str, int):
         return None
     if (channel := server.find(str(fields["channelId"]))) is None:
         return None

@@ -43,6 +43,12 @@ class Post:
     message_id: str | None = None
     continues: int | None = None
 
+    def rest(self, text: str, *, is_late: bool) -> "Post":
+        """What follows once its first part is confirmed. After a late answer, nobody sends it."""
+        rest = evolve(self, id=None, continues=self.id, draft_id=None, text=text, state="sending")
+        reason = "the part before them was confirmed too late"
+        return evolve(rest, state="held", reason=reason) if is_late else rest
+
     @property
     def may_have_posted(self) -> bool:
         return self.state in ("sending", "delivered", "unconfirmed")

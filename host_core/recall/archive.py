@@ -79,9 +79,10 @@ class Archive:
         _check(before=before, after=after)
 
         def read(db: Db) -> HistoryPage:
-            number = _named(db, message_id).id
-            within = scope or _its_channel(db, number)
-            return browsing.around(db, number, within, before, after)
+            if (message := _named(db, message_id)).kind == "summary":
+                raise ToolError("that is a summary. Read it whole, or extract from its timestamp")
+            within = scope or _its_channel(db, message.id)
+            return browsing.around(db, message.id, within, before, after)
 
         return await self._reader.run(read)
 
@@ -111,7 +112,7 @@ class LiveArchive(Archive):
 
 
 def _named(db: Db, name: str) -> Stored:
-    found = re.fullmatch(r"(?:msg:)?m([1-9][0-9]{0,17})", name.strip())
+    found = re.fullmatch(r"(?:msg:|sum:)?m([1-9][0-9]{0,17})", name.strip())
     if not found or int(found[1]) > messages.last_id(db):
         raise ToolError(f"there is no message {name!r:.80}. The history tools give ids like m12")
     return messages.get(db, int(found[1]))

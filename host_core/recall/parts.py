@@ -66,6 +66,8 @@ def _call(call: ToolCall, posts: list[Post], table: SendTable) -> list[_Piece]:
     words = table.words(call.server_tool or call.name, call.arguments, call.server_id)
     if own := next((post for post in posts if post.kind == "send" or post.text == words), None):
         return [(_where(own), call)]
+    if words and not posts:  # Most likely it was made before its tool had a row.
+        return [((call.server_id, None), call)]
     # It posted words that are not in its arguments, as the resend of a draft does.
     return [(None, call), *((_where(p), Text(p.text)) for p in posts if p.may_have_posted)]
 

@@ -44,9 +44,9 @@ class Registry:
 
     def add(self, server: Server, channel: Channel, *, inferred: bool = False) -> None:
         if inferred:
-            server.inferred.add(channel.id)
+            server.inferred[channel.id] = channel
         elif channel.id not in server.channels or channel.id in server.inferred:
-            server.inferred.discard(channel.id)
+            server.inferred.pop(channel.id, None)
             self._fresh[server.id][channel.id] = None
         server.channels[channel.id] = channel
         self._remember(channel)
@@ -55,12 +55,14 @@ class Registry:
     def remove(self, server: Server, channel_ids: Iterable[str]) -> None:
         for channel_id in channel_ids:
             server.channels.pop(channel_id, None)
-            server.inferred.discard(channel_id)
+            server.inferred.pop(channel_id, None)
             self._fresh[server.id].pop(channel_id, None)
         self.changed.fire()
 
     def disconnect(self, server: Server) -> None:
+        inferred = dict(server.inferred)
         self.remove(server, list(server.channels))
+        server.inferred = inferred
         server.disconnect()
 
     def refresh(self, destination: Destination) -> None:

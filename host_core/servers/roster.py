@@ -132,6 +132,8 @@ class Roster:
             self._registry.disconnect(server)
 
     def _announce(self, server: Server) -> None:
+        if "channels.register" in server.grant:
+            server.channels.update(server.inferred)
         server.set_ready(True)
         server.log.info(
             "connected to %s (family: %s, tools: %d)",

@@ -56,8 +56,8 @@ class Server:
     peer: Peer | None = None
     grant: Grant = field(factory=Grant)
     channels: MutableMapping[str, Channel] = field(factory=dict)
-    inferred: set[str] = field(factory=set)
-    """The channels that a plugin described, and that the server has not registered."""
+    inferred: dict[str, Channel] = field(factory=dict)
+    """Those that a plugin described and the server never registered. They outlast a connection."""
 
     pacer: Pacer = field(factory=Pacer)
     ready: bool = False

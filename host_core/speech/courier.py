@@ -97,7 +97,8 @@ class Courier:
 
     def _writable(self, place: Place) -> Server:
         if obstacle := self._registry.why_unwritable(place.destination):
-            raise NotSent(obstacle)
+            who = f"{place.audience!r} is out of reach, since " if place.audience else ""
+            raise NotSent(who + obstacle)
         if not self._registry.granted(place.destination, PUBLISH):
             raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH}")
         return self._registry.servers[place.server_id]

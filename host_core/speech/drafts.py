@@ -1,11 +1,19 @@
 """The agent's drafts, as its tools see them."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.history import drafts
 from host_core.history.store import Store
 from host_core.values.errors import ToolError
+from host_core.values.places import Place
 from host_core.values.speech import Draft
+
+
+def kept_private(draft: Draft, place: Place) -> Place:
+    """Words for one person stay so anywhere on their server, whichever channel is named."""
+    was = draft.place
+    is_private = was is not None and was.audience and was.server_id == place.server_id
+    return evolve(place, audience=was.audience) if was and is_private else place
 
 
 @frozen

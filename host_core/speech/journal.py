@@ -109,7 +109,8 @@ def _is_unsaid(post: Post) -> bool:
 
 def _leaves_words_behind(post: Post) -> bool:
     # A tool's result tells the agent of a plain failure, and its call keeps the words.
-    if post.kind == "prose" or post.continues:
+    is_for_one = post.kind == "publish" and isinstance(post.aim, Place) and post.aim.audience
+    if post.kind == "prose" or post.continues or is_for_one:
         return _is_unsaid(post)
     return post.state == "held" or (post.kind == "publish" and post.state == "unconfirmed")
 

@@ -27,7 +27,14 @@ def screen(
     """The post as it is to be recorded: still `sending`, or else `repeated` or `held`."""
     copies = [each for each in earlier if _is_copy(each, post)]
     if any(_surely_there(each, post) for each in copies):
-        return evolve(post, state="repeated", reason="these words were already posted there")
+        whose = {(each.turn_id, each.round, each.call) for each in copies}
+        rests = [e for e in earlier if e.continues and (e.turn_id, e.round, e.call) in whose]
+        reason = "these words were already posted there"
+        if rests and rests[-1].state != "delivered" and rests[-1].draft_id:
+            reason = (
+                f"their start was already posted there, and the rest is draft {rests[-1].draft_id}"
+            )
+        return evolve(post, state="repeated", reason=reason)
     if can_be_held and (sends := holding(earlier, post, turn_place)):
         reason = SILENCED["surely" if sends[-1].state == "delivered" else "maybe"]
         return evolve(post, state="held", reason=reason)
@@ -85,7 +92,8 @@ def _is_copy(earlier: Post, post: Post) -> bool:
     if post.answering is None or earlier.answering != post.answering:
         return False
     if post.fingerprint and earlier.fingerprint == post.fingerprint:
-        return True
+        # A call that names no place goes wherever the agent now is.
+        return not (earlier.aim and post.aim) or overlap(earlier.aim, post.aim)
     # A file or an edit does more than say its words, so no other call repeats it, nor it them.
     if post.aim is None or (post.kind != "prose" and not (_is_speech(earlier) and post.silences)):
         return False

@@ -19,7 +19,6 @@ from host_core.values.speech import Delivery
 OnDelivered: TypeAlias = Callable[[str, Receipt], None]
 
 STOPPED = "the host stopped before they were sent"
-LATE = "the part before them was confirmed too late"
 
 
 @frozen
@@ -71,10 +70,10 @@ class Poster:
     async def _send(
         self, post: Post, errand: Errand, if_failed: State, on_delivered: OnDelivered | None
     ) -> tuple[Delivery, Entry]:
-        def settle(receipt: Receipt, rest_state: State = "held") -> Promise[Entry]:
+        def settle(receipt: Receipt, is_late: bool = True) -> Promise[Entry]:
             if receipt.delivery.outcome == "delivered" and on_delivered:
                 on_delivered(errand.text, receipt)
-            return self._settle(post, errand, receipt.delivery, if_failed, rest_state)
+            return self._settle(post, errand, receipt.delivery, if_failed, is_late)
 
         try:
             receipt = await self.courier.deliver(errand, on_late=settle)
@@ -86,7 +85,7 @@ class Poster:
             raise
         # Nobody would settle the rest if this were cancelled.
         with anyio.CancelScope(shield=True):
-            entry = await settle(receipt, "sending").wait()
+            entry = await settle(receipt, is_late=False).wait()
         return receipt.delivery, entry
 
     def _settle(
@@ -95,20 +94,17 @@ class Poster:
         errand: Errand,
         delivery: Delivery,
         if_failed: State,
-        rest_state: State = "held",
+        is_late: bool = True,
     ) -> Promise[Entry]:
         def announce(entry: Entry) -> None:
             self._events.emit(Posted(errand.text, evolve(delivery, draft_id=entry.post.draft_id)))
 
         if delivery.partial and post.kind == "prose":
             self._journal.tell(f"The server posted only part of your words to {delivery.place}.")
-        rest = None
-        if errand.rest and delivery.outcome == "delivered":
-            rest = evolve(post, id=None, continues=post.id, draft_id=None, text=errand.rest)
-            rest = evolve(rest, state=rest_state, reason=LATE if rest_state == "held" else "")
+        goes_on = errand.rest and delivery.outcome == "delivered"
         return self._journal.settle(
             post,
-            rest,
+            post.rest(errand.rest, is_late=is_late) if goes_on else None,
             state=if_failed if delivery.outcome == "failed" else delivery.outcome,
             landed=delivery.place.destination if delivery.placed_by_server else delivery.place,
             reason=delivery.reason,

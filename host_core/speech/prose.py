@@ -13,7 +13,7 @@ from host_core.history.turns import Turn
 from host_core.plugins.hooks import Hooks
 from host_core.servers import targets
 from host_core.servers.registry import Registry
-from host_core.speech.drafts import DraftBox
+from host_core.speech.drafts import DraftBox, kept_private
 from host_core.speech.journal import Journal
 from host_core.speech.poster import Poster
 from host_core.speech.stream import Stream
@@ -44,6 +44,12 @@ class Speech:
 
     def resolve(self, target: str, turn_place: Place | None, server_id: str | None = None) -> Place:
         """Naming the turn's own channel means its place, so a reply never leaves its thread."""
+        if turn_place and server_id in (None, turn_place.server_id):
+            was, turn_place = turn_place, self.poster.courier.follow(turn_place)
+            person = (was.audience or "").casefold()
+            names_the_person = person and target.casefold() in (f"@{person}", f"<@{person}>")
+            if names_the_person or (turn_place != was and target == was.channel_id):
+                return turn_place
         channels = [each for each in self.registry.all() if server_id in (None, each.server_id)]
         home = turn_place.destination if turn_place else None
         if home and server_id not in (None, home.server_id):
@@ -87,8 +93,13 @@ class Prose:
         routing, plugin = speech.hooks.route(segment)
         self.pin = routing.pin
         self.wants_another_turn |= routing.again and blank.state != "private"
+        source = unsent
         for step in (each for each in routing.steps if each.text.strip()):
-            post = evolve(blank, text=step.text, decided_by=plugin)
+            post = evolve(blank, text=step.text, decided_by=plugin, aim=_if_private(self._place))
+            if source and step.draft_id == source.id:
+                post = evolve(post, aim=_if_private(source.place) or post.aim)
+                if isinstance(step, Say):
+                    step = evolve(step, place=kept_private(source, step.place))
             if self._already_recorded:
                 self._already_recorded -= 1
             elif unsent and step.draft_id == unsent.id and blank.state == "sending":
@@ -111,7 +122,7 @@ class Prose:
         if isinstance(step, Private):
             await journal.add(evolve(post, state="private", reason=""))
         elif post.state != "sending":
-            await journal.add(evolve(post, aim=step.place if isinstance(step, Say) else None))
+            await journal.add(evolve(post, aim=step.place if isinstance(step, Say) else post.aim))
         elif isinstance(step, Hold):
             state: posts.State = "bounced" if step.bounce else "held"
             await journal.add(evolve(post, state=state, reason=step.reason))
@@ -130,6 +141,11 @@ class Prose:
         if obstacle := self._speech.registry.why_unwritable(place.destination):
             raise UnknownTarget(obstacle)
         return place
+
+
+def _if_private(place: Place | None) -> Place | None:
+    """Words that find no place of their own are taken to be for the one person being answered."""
+    return place if place and place.audience else None
 
 
 def _routing_state(db: Db, turn_id: int | None, pin: Pin) -> tuple[Draft | None, bool]:

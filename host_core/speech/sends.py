@@ -22,7 +22,6 @@ from host_core.tasks import Promise
 from host_core.values.content import Text, ToolCall, ToolResult
 from host_core.values.limits import Limits
 from host_core.values.places import Place, destination_of
-from host_core.values.speech import SendOutcome
 from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
@@ -53,17 +52,19 @@ class Sends:
             kept = f"they are kept as draft {post.draft_id}" if post.draft_id else None
             return not_sent(call, f"{post.reason}, so {kept or 'they were not sent again'}")
 
-        if not first_part(post.text, limits)[1]:
-            return (await self._send(server, call, limits, post, is_first=True))[0]
         answers: list[ToolResult] = []
-        left, posted = post.text, True
-        while left and posted:
-            words, rest = first_part(left, limits)
-            part = evolve(call, arguments=tool.with_words(call.arguments, words))
-            answer, posted = await self._send(server, part, limits, post, is_first=not answers)
+        while True:
+            words, rest = first_part(post.text, limits)
+            arguments = (
+                tool.with_words(call.arguments, words) if rest or answers else call.arguments
+            )
+            answer, entry = await self._send(
+                server, evolve(call, arguments=arguments), limits, post, rest
+            )
             answers.append(answer)
-            left = rest if posted else left
-        return _joined(answers, left)
+            if entry.rest is None:
+                return _joined(answers, entry.post) if rest or len(answers) > 1 else answer
+            post = entry.rest
 
     def _unless_gone(self, post: Post) -> Post:
         """A server may well report a whisper to someone who is no longer there as sent."""
@@ -78,29 +79,27 @@ class Sends:
         return post
 
     async def _send(
-        self, server: Server, call: ToolCall, limits: Limits, post: Post, *, is_first: bool
-    ) -> tuple[ToolResult, bool]:
-        """The result, and whether it surely posted."""
-        settle, has_left = partial(self._settle, server, call, post, is_first), False
-        answer: ToolResult | None
+        self, server: Server, call: ToolCall, limits: Limits, post: Post, rest: str
+    ) -> tuple[ToolResult, Entry]:
+        settle, has_left = partial(self._settle, server, call, post, rest), False
         try:
             async with server.pacer.turn(limits.pace, post.aim.channel_id if post.aim else None):
                 self._refuse_inbound_only(post)
                 has_left = True
-                answer = result = await call_tool(server, call, on_late=settle)
+                result = await call_tool(server, call, on_late=settle)
+            settled = settle(result, is_late=False)
         except NotSent as error:
-            if is_first:
-                await self._journal.settle(post, state="failed", reason=str(error)).wait()
-            return not_sent(call, error), False
+            result = not_sent(call, error)
+            settled = self._journal.settle(post, state="failed", reason=str(error))
         except NoAnswer as error:
-            answer, result = None, unanswered(call, error)
+            result, settled = unanswered(call, error), settle(None)
         except anyio.get_cancelled_exc_class():
-            if has_left:
-                settle(None)
-            elif is_first:
-                self._journal.settle(post, state="failed", reason=STOPPED)
+            settle(None) if has_left else self._journal.settle(post, state="failed", reason=STOPPED)
             raise
-        return result, (await settle(answer).wait()).post.state == "delivered"
+        # Nobody would settle the rest if this were cancelled.
+        with anyio.CancelScope(shield=True):
+            entry = await settled.wait()
+        return result, entry
 
     def _refuse_inbound_only(self, post: Post) -> None:
         channel = self._registry.get(destination_of(post.aim)) if post.aim else None
@@ -108,24 +107,33 @@ class Sends:
             raise NotSent(f"{channel.destination} is inbound-only")
 
     def _settle(
-        self, server: Server, call: ToolCall, post: Post, is_first: bool, result: ToolResult | None
+        self,
+        server: Server,
+        call: ToolCall,
+        post: Post,
+        rest: str,
+        result: ToolResult | None,
+        is_late: bool = True,
     ) -> Promise[Entry]:
         outcome, plugin = self._hooks.read_send(server.info, call, result)
-        if outcome.posted == "no" and not is_first:  # The parts before it did post.
-            outcome = SendOutcome("maybe", outcome.where or post.aim)
-        where = outcome.where or post.aim
-        if outcome.posted == "yes" and where:
+        where, posted = outcome.where or post.aim, outcome.posted == "yes"
+        if posted and where:
             self._opening.open_after_send(destination_of(where))
-        state = OUTCOMES[outcome.posted]
-        return self._journal.settle(post, state=state, landed=outcome.where, decided_by=plugin)
-
-
-def _joined(answers: list[ToolResult], left: str) -> ToolResult:
-    note = f"The words were too long for one message, and went as {len(answers)}."
-    if left:
-        note = (
-            f"The words were too long for one message. {len(answers) - 1} parts were posted. The "
-            f"next, which starts {left[:80]!r}, got the last answer below. No more were sent."
+        return self._journal.settle(
+            post,
+            post.rest(rest, is_late=is_late) if rest and posted else None,
+            state=OUTCOMES[outcome.posted],
+            landed=outcome.where,
+            decided_by=plugin,
+            reason="" if posted else f"{call.name} did not confirm them",
         )
-    content = Text(note), *(block for answer in answers for block in answer.content)
-    return evolve(answers[-1], content=content)
+
+
+def _joined(answers: list[ToolResult], last: Post) -> ToolResult:
+    """The answers to the parts of long words."""
+    fate = f"went as {len(answers)}"
+    if last.state != "delivered":
+        fate = f"part {len(answers)} was not confirmed, so no more were sent"
+        fate += f". From there on they are kept as draft {last.draft_id}" if last.draft_id else ""
+    note = Text(f"The words were too long for one message, and {fate}.")
+    return evolve(answers[-1], content=(note, *(b for answer in answers for b in answer.content)))

@@ -8,18 +8,19 @@ from attrs import frozen
 
 from host_core.values.limits import Limits
 
-_FENCE = re.compile(r"(?m)^[ \t]*(`{3,}(?=[^`\n]*$)|~{3,})(.*)$")
+# Chat platforms take backticks anywhere in a line, as in a list's item or behind a last statement.
+_FENCE = re.compile(r"(`{3,}|(?<![^\n])~{3,})(?:([\w+#.-]{1,16})(?=[ \t\r]*\n))?")
 _BREAKS = re.compile(r"\n[ \t\r]*\n"), re.compile(r"\n"), re.compile(r"[^\S\xa0\u202f]")
 
 
 @frozen
 class _Code:
-    """A fenced block. `opening` and `closing` are the lines that fence it."""
+    """A fenced block. `opening` is its fence and its language."""
 
     start: int
     end: int
     opening: str
-    closing: str
+    fence: str
 
 
 def first_part(text: str, limits: Limits) -> tuple[str, str]:
@@ -31,30 +32,35 @@ def first_part(text: str, limits: Limits) -> tuple[str, str]:
         return text, ""
     if not text[:end].strip():
         return first_part(text.lstrip(), limits)
-    blocks = [code for code in _code_in(text, end) if len(code.opening) <= limits.length // 16 + 4]
+    blocks = list(_code_in(text, end))
     for pattern in _BREAKS:
         for found in reversed(list(pattern.finditer(text, 0, end + 2))):
             at = found.start()
             if at <= end and not any(c.start <= at < c.end for c in blocks) and text[:at].strip():
                 return text[:at].rstrip(), _from_its_first_words(text[at:])
-    if blocks:
-        return _through_code(text, blocks[0], limits, limits.length)
+    if blocks and blocks[-1].end > end:
+        if text[: blocks[-1].start].strip():
+            return text[: blocks[-1].start], text[blocks[-1].start :]
+        if parts := _through_code(text[blocks[-1].start :], blocks[-1], limits, limits.length):
+            return parts
     end = _last_grapheme_end(text, 0, end)
     return text[:end], text[end:]
 
 
-def _through_code(text: str, code: _Code, limits: Limits, length: int) -> tuple[str, str]:
-    closing, body = f"\n{code.closing}", code.start + len(code.opening) + 1
-    end = max(_fitting(text, limits, length - len(closing)), body + 1)
+def _through_code(text: str, code: _Code, limits: Limits, length: int) -> tuple[str, str] | None:
+    """`text` starts with the block. None if its fences would leave no room for code."""
+    closing, body = f"\n{code.fence}", len(code.opening) + 1
+    if (end := _fitting(text, limits, length - len(closing))) <= body:
+        return None
     at = text.rfind("\n", body + 1, end + 1)
     at = at if at > 0 else text.rfind(" ", body + 1, end + 1)
     part_end, rest_start = (at, at + 1) if at > 0 else (_last_grapheme_end(text, body, end),) * 2
-    return text[code.start : part_end] + closing, f"{code.opening}\n{text[rest_start:]}"
+    return text[:part_end] + closing, f"{code.opening}\n{text[rest_start:]}"
 
 
 def _fitting(text: str, limits: Limits, length: int) -> int:
     """How many of its first characters fit."""
-    ends = range(min(len(text), length) + 1)
+    ends = range(min(len(text), max(length, 0)) + 1)
     return bisect_right(ends, length, key=lambda end: limits.size_of(text[:end])) - 1
 
 
@@ -63,8 +69,11 @@ def _code_in(text: str, before: int) -> Iterator[_Code]:
     for opening in fences:
         if opening.start() >= before:
             return
-        closes = (f.end() for f in fences if f[1].startswith(opening[1]) and not f[2].strip())
-        yield _Code(opening.start(), next(closes, len(text)), opening[0], opening[1])
+        closing = next((each for each in fences if each[1].startswith(opening[1])), None)
+        starts_a_line = not text[: opening.start()].rpartition("\n")[2].strip()
+        if closing or starts_a_line:  # Or else the backticks were only being spoken of.
+            end = closing.end(1) if closing else len(text)
+            yield _Code(opening.start(), end, opening[0], opening[1])
 
 
 def _from_its_first_words(text: str) -> str:

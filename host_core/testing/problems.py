@@ -17,6 +17,7 @@ from host_core.values.inbound import Inbound
 from host_core.values.parsing import suggestion
 from host_core.values.places import Channel, Place
 from host_core.values.servers import Manifest, ServerInfo
+from host_core.values.speech import Carrier
 from host_core.wire import shapes
 from send_tool_specs import SendTool
 
@@ -43,7 +44,7 @@ def problems(
         except ConfigError as error:
             yield str(error)
             return
-        listed = tools["tools"] if isinstance(tools, Mapping) else tools
+        listed = tools.get("result", tools)["tools"] if isinstance(tools, Mapping) else tools
         definitions = [shapes.read(shapes.ToolDefinition, each) for each in listed]
         rows = [row.tool for row in catalog.send_tools.rows if row.source == name]
         if not catalog.manager.hooks_of(name):
@@ -61,7 +62,8 @@ def problems(
                 quirks=catalog.quirks_of(family),
                 channels={"c": Channel(server_id="server", id="c")},
             )
-            _give_bare_values(Hooks(catalog), server, rows)
+            _give_bare_values(hooks := Hooks(catalog), server, rows)
+            yield from dict.fromkeys(_of_carriers(hooks, server, definitions))
     failures = (event for event in events if isinstance(event, PluginFailed))
     yield from dict.fromkeys(f"{each.hook} fails on bare input: {each.error}" for each in failures)
 
@@ -84,6 +86,23 @@ def _of_rows(
         elif row.name not in not_listed:
             hint = suggestion(row.name, schemas, list_all=False)
             yield f"the server lists no tool {row.name!r}{hint}"
+
+
+def _of_carriers(
+    hooks: Hooks, server: ServerInfo, definitions: Sequence[shapes.ToolDefinition]
+) -> Iterator[str]:
+    schemas = {tool.name: tool.inputSchema for tool in definitions}
+    for thread_id, audience in (None, None), ("thread", None), (None, "someone"):
+        place = Place(server.channels["c"].destination, thread_id, audience)
+        if not isinstance(carrier := hooks.carry(server, place, "words", None), Carrier):
+            continue
+        if carrier.tool not in schemas:
+            yield f"words are carried by {carrier.tool!r}, which the server does not list"
+        elif declared := schemas[carrier.tool].get("properties"):
+            strays = (key for key in carrier.arguments if key not in declared)
+            yield from (
+                f"{carrier.tool} is given {key!r}, which it does not take" for key in strays
+            )
 
 
 def _give_bare_values(hooks: Hooks, server: ServerInfo, rows: Sequence[SendTool]) -> None:

@@ -64,14 +64,17 @@ class Dispatcher:
         # A paced call acts on the platform too, and may well move the agent.
         is_paced = isinstance(limits, Limits) and limits.pace is not None
         ticket: AbstractAsyncContextManager[None] = nullcontext()
-        if is_paced or self._send_tool(call) or (tool and tool.sends):
-            # Its own calls must not queue behind it.
-            ticket, order = order.ticket(call.server_id), SendOrder()
+        is_send = bool(self._send_tool(call) or (tool and tool.sends))
+        inner_order = order.so_far()
+        if is_paced or is_send:
+            ticket = order.ticket(call.server_id, after_prose=not is_send)
         step = state.next_step()
 
         async def make() -> ToolResult:
             async with ticket:
-                result = evolve(await self._make(call, limits, state, step, order), name=call.name)
+                result = evolve(
+                    await self._make(call, limits, state, step, inner_order), name=call.name
+                )
             self._events.emit(ToolCalled(call, result))
             return result
 

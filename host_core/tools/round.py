@@ -7,6 +7,7 @@ from attrs import define, evolve, field, frozen
 
 from host_core.history.posts import Post
 from host_core.history.turns import Turn, Wishes, wish
+from host_core.speech.drafts import kept_private
 from host_core.speech.prose import Speech
 from host_core.tools.toolbox import Toolbox
 from host_core.values import tokens
@@ -71,7 +72,9 @@ class RoundView:
     async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
         draft = await self._speech.drafts.to_resend(draft_id, risk_repeat=risk_repeat)
         post = evolve(self._publication(draft.text), draft_id=draft.id)
-        return await self._speech.poster.post(post, place, risk_repeat=risk_repeat)
+        return await self._speech.poster.post(
+            post, kept_private(draft, place), risk_repeat=risk_repeat
+        )
 
     def fits(self, result: str | Sequence[Content]) -> bool:
         blocks, room = (

@@ -26,7 +26,7 @@ class Asker:
     async def ask(self, request: ModelRequest) -> ModelReply:
         for pause in PAUSES_SECONDS:
             try:
-                return await self._ask_once(request)
+                return await self.ask_once(request)
             except ModelError as error:
                 if error.kind != "transient":
                     raise
@@ -34,9 +34,9 @@ class Asker:
                 wait = min(asked, LONGEST_PAUSE_SECONDS)
                 log.warning("the model failed (%s); trying again in %g s", error, wait)
                 await anyio.sleep(wait)
-        return await self._ask_once(request)
+        return await self.ask_once(request)
 
-    async def _ask_once(self, request: ModelRequest) -> ModelReply:
+    async def ask_once(self, request: ModelRequest) -> ModelReply:
         try:
             with anyio.move_on_after(self._timeout_seconds), foreign():
                 reply = await self._model.respond(request)

@@ -44,15 +44,18 @@ class RoundPlayer:
 
         if not awaited:
             await self._speak(reply, state, prose, stream)
-        order = SendOrder()
+        order, spoken = SendOrder(), anyio.Event()
         with ungrouped():
             async with anyio.create_task_group() as tasks:
                 for index, call in enumerate(calls):
                     tasks.start_soon(run, index, self._dispatcher.prepare(call, state, order))
+                    if index == max(awaited, default=None):
+                        order.prose = spoken
                 if awaited:
                     for answered in awaited.values():
                         await answered.wait()
                     await self._speak(reply, state, prose, stream)
+                    spoken.set()
 
     async def replay(
         self, reply: Sequence[Block], state: RoundState, prose: Prose, stream: Stream

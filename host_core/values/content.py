@@ -70,6 +70,16 @@ class ToolResult:
     def text(self) -> str:
         return text_of(self.content)
 
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """The JSON object that its first text is, or else an empty one."""
+        first = next((block.text for block in self.content if isinstance(block, Text)), "")
+        try:
+            found = json.loads(first)
+        except (ValueError, RecursionError):
+            return {}
+        return found if isinstance(found, dict) else {}
+
 
 Block: TypeAlias = Text | Image | Attachment | Thinking | ToolCall | ToolResult
 

@@ -23,7 +23,7 @@ FEW_WAKERS = 8
 
 @frozen(kw_only=True)
 class Layout:
-    """`head` stands for every position up to `cut`. Its summaries go as far as `reach`."""
+    """`head` stands for every position up to `cut`. The summaries go as far as `reach`."""
 
     shares: Shares
     head: tuple[Shown, ...]
@@ -46,17 +46,31 @@ class Layout:
 
 
 def lay_out(db: Db, turn: Turn, room: int, last: Layout | None) -> Layout:
-    """The last layout and what is new, for as long as that fits and no new summary is ready."""
+    """The last layout and what is new, for as long as that fits and no more is folded."""
     asked = _asked(db, turn, room)
     shares, reach = Shares(room, size_of(asked.values())), summaries.reach(db)
-    if last and last.body and last.reach == reach:
-        news = messages.exchanges(db, max(last.cut, last.body[-1].last_position), newest_first=True)
-        tail, left_over = _take(_shown(news, shares, asked), room - last.size)
-        grown = evolve(last, shares=shares, body=(*last.body, *tail))
+    if last and last.body and reach <= last.cut:
+        seen = max(last.cut, last.body[-1].last_position)
+        news = _shown(messages.exchanges(db, seen, newest_first=True), shares, asked)
+        tail, left_over = _take(news, room - last.size)
+        if reach > last.reach:
+            tail = _with_late_summaries(db, tail, last, shares, seen)
+        grown = evolve(last, shares=shares, reach=reach, body=(*last.body, *tail))
         has_question = turn.answering not in asked or turn.answering in (s.id for s in grown.body)
         if not left_over and grown.size <= room and has_question:
             return grown
     return _afresh(db, turn, shares, asked, reach)
+
+
+def _with_late_summaries(
+    db: Db, news: list[Shown], last: Layout, shares: Shares, seen: int
+) -> list[Shown]:
+    """Those of what was cut already join the end, so that one fold costs the cache one miss."""
+    reply = news[:1] if news and news[0].own else []
+    position = reply[0].last_position if reply else seen
+    late = (each for each in summaries.current(db) if each.last_position > last.reach and each.text)
+    shown = (evolve(show_summary(each, shares.summary), last_position=position) for each in late)
+    return [*reply, *shown, *news[len(reply) :]]
 
 
 def _afresh(db: Db, turn: Turn, shares: Shares, asked: dict[int, Shown], reach: int) -> Layout:

@@ -1,7 +1,7 @@
 """How stored messages read to the model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from attrs import evolve, field, frozen
 
@@ -33,6 +33,11 @@ class Shown:
     @size.default
     def _measure(self) -> int:
         return sum(map(tokens.in_block, self.own + self.given))
+
+    @property
+    def has_images(self) -> bool:
+        results = (block.content for block in self.given if isinstance(block, ToolResult))
+        return any(isinstance(block, Image) for block in chain(self.given, *results))
 
 
 def size_of(shown: Iterable[Shown]) -> int:

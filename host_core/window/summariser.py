@@ -32,6 +32,8 @@ Ask = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 
 class Summariser:
+    """It does not wait out a failing model, since a turn may be waiting for it."""
+
     def __init__(self, store: Store, ask: Ask, budget: Budget, system: str) -> None:
         self._store = store
         self._ask = ask

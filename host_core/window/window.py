@@ -65,7 +65,9 @@ class Window:
                 )
                 room, has_shrunk = max(min(layout.size, room) // 2, LEAST_ROOM), True
             else:
-                self._budget.learn(taken + layout.size, reply.usage.input_tokens)
+                # What an API charges for an image says nothing about its text.
+                if not any(each.has_images for each in layout.body):
+                    self._budget.learn(taken + layout.size, reply.usage.input_tokens)
                 next_room = min(room, self._budget.room(self._system, tools)[0])
                 self._next_shares = Shares(next_room, layout.shares.asked)
                 return reply
@@ -85,7 +87,7 @@ class Window:
             if not is_backlog:
                 with anyio.move_on_after(SUMMARY_WAIT_SECONDS):
                     await self._summariser.wait_idle()
-                layout = self._layout = await self._store.run(lay_out, turn, room, layout)
+                layout = self._layout = await self._store.run(lay_out, turn, room, None)
         return layout
 
     async def _has_just_lost_its_own_work(self, turn: Turn, layout: Layout) -> bool:

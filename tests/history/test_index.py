@@ -27,7 +27,7 @@ async def test_a_row_added_later_makes_earlier_sends_searchable_until_it_goes(ri
     for rows, expected in ([], []), ([SEND_ROW], ["[chat--send] bring a torch"]), ([], []):
         await rig.stop()
         await caught_up((await start_and_peek(rig, chat, send_tools=rows)).history)
-        assert await found(rig, chat, "torch") == expected
+        assert await found(rig, chat, "torch", serverId="chat") == expected
 
 
 async def test_a_row_that_a_server_comes_to_declare_counts_while_the_host_runs(rig, chat):

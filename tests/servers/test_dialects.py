@@ -13,6 +13,7 @@ from host_core import (
     Pace,
     Place,
     PublishWith,
+    SendOutcome,
     ServerConnected,
     ServerLost,
     Tool,
@@ -213,3 +214,69 @@ async def test_an_old_server_may_wait_for_its_registration_before_it_reads_the_p
     await rig.start(chat)
     await rig.turn(chat, "a", "x")
     assert (chat.posts, rig.events(ServerLost)) == ([("a", "x")], [])
+
+
+@pytest.mark.parametrize("first", [">>#nowhere psst", ">>a psst"], ids=["mistyped", "refused"])
+async def test_what_bounced_before_one_person_is_never_used_aloud(rig, chat, first):
+    chat.tools["whisper"] = "ok"
+    outcomes = iter(["no", "yes"] if first == ">>a psst" else ["yes"])
+    hooks = whispering(mcpl_read_send=lambda: SendOutcome(next(outcomes)))
+    await rig.start(chat, plugins=[hooks], speech={"routing": "explicit"})
+    await rig.turn(chat, "a", first, "", tags=["chat:dm"])
+    await rig.turn(chat, "b", ">>b Again: {{unsent}}")
+    assert (chat.posts, chat.calls("whisper")[-1]) == ([], {"text": "Again: psst"})
+
+
+async def test_the_one_person_being_answered_can_be_named(rig, chat):
+    chat.tools["whisper"] = "ok"
+    await rig.start(chat, plugins=[whispering()], speech={"routing": "explicit"})
+    await rig.turn(chat, "a", ">>@Ann psst", tags=["chat:dm"])
+    assert chat.calls("whisper") == [{"text": "psst"}]
+
+
+async def test_a_publish_for_one_person_who_is_out_of_reach_is_kept(rig, chat):
+    await rig.start(chat, plugins=[whispering()])
+    publish = reply(call("channel_publish", content="psst"))
+    await rig.turn(chat, "a", after(lambda: chat.unregister("a"), publish), tags=["chat:dm"])
+    assert await rig.drafts() == ["psst"]
+    assert "'ann' is out of reach" in results(rig)[0]
+
+
+@pytest.fixture
+def world():
+    async def travel(arguments):
+        await server.register(channel("b"))
+        await server.unregister("a")
+        return "ok"
+
+    server = StandInServer("chat", [channel("a")], tools={"send": "ok", "travel": travel})
+    return server
+
+
+def travelling():
+    def here(server):
+        return Place(list(server.channels.values())[-1].destination)
+
+    return family(mcpl_follow=here, mcpl_aim=here, mcpl_limits=lambda: Limits(pace=Pace(9, 1)))
+
+
+async def test_prose_is_dealt_with_before_a_move_that_is_written_after_its_send(rig, world):
+    await rig.start(world, plugins=[travelling()], send_tools=[SEND_ROW])
+    bye = call("chat--send", text="Bye")
+    await rig.turn(world, "a", reply("Bye", "all", bye, call("chat--travel")))
+    assert (world.posts, len(world.calls("send"))) == ([], 1)
+
+
+async def test_after_a_move_the_same_call_is_no_repeat_and_the_old_id_means_the_new(rig, world):
+    await rig.start(
+        world, plugins=[travelling()], send_tools=[SEND_ROW], speech={"routing": "explicit"}
+    )
+    calls = call("chat--send", text="Hi"), call("chat--travel"), call("chat--send", text="Hi")
+    await rig.turn(world, "a", *map(reply, calls), ">>a Here now.")
+    assert (world.posts, len(world.calls("send"))) == ([("b", "Here now.")], 2)
+
+
+async def test_an_inferred_channel_outlasts_a_connection(rig, chat):
+    await rig.start(chat, plugins=[family(mcpl_find_channel=infer)])
+    await rig.turn(chat, "new", after(lambda: reconnect(rig, chat), "x"))
+    assert chat.posts == [("new", "x")]

@@ -57,6 +57,10 @@ def failing_at(chat, number, answer):
                 "```py\n    second_thing()\n```\nDone.",
             ],
         ),
+        *(
+            (f"{code}\n\n{ONE} {TWO}", [code, ONE, TWO])
+            for code in ("1. ```sh\n   make\n   ```", "Try: ```py\nx = 1```", "Write ``` to start.")
+        ),
         ("ha " * 34, [" ".join(["ha"] * 17)] * 2),
     ],
 )
@@ -189,7 +193,21 @@ async def test_a_long_send_stops_at_a_failure_and_is_not_made_again(rig, chat):
     )
     await rig.turn(chat, "a", *(reply(call("chat--send", text=LONG)) for _ in range(2)))
     assert [each["text"] for each in chat.calls("send")] == [ONE, TWO]
-    assert "1 parts were posted. The next, which starts 'again" in results(rig)[0]
+    assert await rig.drafts() == [f"{TWO}\n\n{THREE}"]
+    assert "part 2 was not confirmed" in results(rig)[0]
+    assert all("draft d-0000001" in result for result in results(rig))
+
+
+async def test_a_stop_between_the_parts_of_a_send_holds_the_rest(rig, chat):
+    await rig.start(chat, plugins=[limited(pace=Pace(1, 1000))], send_tools=[SEND_ROW])
+    rig.model.will(reply(call("chat--send", text=LONG, to="a")))
+    await chat.hear("a", "hello")
+    await chat.until(lambda: chat.calls("send"))
+    await chat.hear("b", "The first answer is on disk once this is.", tags=["chat:ambient"])
+    await chat.catch_up()
+    await rig.stop()
+    await rig.start(chat)
+    assert (len(chat.calls("send")), await rig.drafts()) == (1, [f"{TWO}\n\n{THREE}"])
 
 
 async def test_posts_sends_and_other_calls_share_a_pace(rig, chat):

@@ -277,6 +277,54 @@ async def test_a_page_is_not_clipped_when_the_room_shrinks_under_it(rig, chat):
     assert json.loads(rig.model.results()[-1].text)["nextOffset"] > 0
 
 
+async def test_a_cut_and_its_late_summary_rewrite_the_prompt_once(rig, chat):
+    await rig.start(chat, model=SMALL)
+    await talk(rig, chat, 2)
+    await overhear(chat, "b", *[PARAGRAPH] * 22)
+    await talk(rig, chat, 3)
+    assert (rewrites(rig.model), len(rig.model.summaries)) == (1, 1)
+    assert "I remember." in rig.model.seen()
+    before, later = (request.messages for request in rig.model.requests[-3:-1])
+    assert later[: len(before)] == before
+    check_all(rig.model)
+
+
+async def test_a_summariser_that_is_down_keeps_no_turn_waiting_and_loses_no_stretch(rig, chat):
+    chat.tools["read"] = lambda arguments: f"page {arguments['page']}. {PARAGRAPH * 100}"
+    rig.model.summary = ModelError("overloaded", "transient", retry_after=100)
+    await rig.start(chat, model=SMALL)
+    await rig.turn(chat, "a", *(reply(call("chat--read", page=n)) for n in range(12)), "Done.")
+    assert chat.posts == [("a", "Done.")]
+    assert len(rig.model.summaries) > 3
+    assert "page 0." in summary_text(rig)
+
+
+async def test_what_an_image_is_charged_does_not_shrink_the_room_for_text(rig, chat):
+    await rig.start(chat, model=SMALL)
+    await talk(rig, chat, 8)
+    costly = ModelReply(usage=Usage(input_tokens=100_000))
+    await rig.turn(chat, "a", costly, content=[picture(100)])
+    await talk(rig, chat, 1, start=8)
+    assert "question 0." in rig.model.seen()
+
+
+async def test_a_busy_rooms_wakers_leave_the_turn_room_to_work_in(rig, chat):
+    chat.tools["read"] = PARAGRAPH * 3
+    await rig.start(chat, model=SMALL)
+    rig.model.will(reply(call("chat--read")))
+    batch = [chat.message("a", PARAGRAPH) for _ in range(40)]
+    await chat.request("channels/incoming", {"messages": batch})
+    await rig.settle()
+    assert rig.model.results()[0].text == PARAGRAPH * 3
+
+
+async def test_calls_that_leave_no_room_for_a_page_get_an_error_and_no_broken_json(rig, chat):
+    await rig.start(chat, model=SMALL)
+    await overhear(chat, "b", f"{'é' * 100} tea {'é' * 100}")
+    await rig.turn(chat, "a", reply(*(call("history--search", query="tea") for _ in range(10))))
+    assert all("fewer calls" in result.text for result in rig.model.results())
+
+
 async def test_an_outage_costs_nothing_of_the_context(rig, chat):
     rig.model.summary = ModelError("no credit")
     await rig.start(chat, model=SMALL)

@@ -1,6 +1,5 @@
 """Takes words to a topic, and reads where the agent's own sends went."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -56,18 +55,10 @@ def mcpl_read_send(
         return None
     if result and result.is_error and REFUSED.match(result.text):
         return SendOutcome("no")
-    answer, aim = _answer_in(result), mcpl_aim(server, call)
+    answer, aim = result.fields if result else {}, mcpl_aim(server, call)
     if answer.get("result") != "success":
         return SendOutcome("maybe", aim)
     return SendOutcome("yes", _landing(server, call, answer) or aim)
-
-
-def _answer_in(result: ToolResult | None) -> Mapping[str, Any]:
-    try:
-        answer = json.loads(result.text) if result and not result.is_error else None
-    except ValueError:
-        return {}
-    return answer if isinstance(answer, dict) else {}
 
 
 def _landing(

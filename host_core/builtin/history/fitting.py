@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from host_core import History, HistoryEntry, Round
+from host_core import History, HistoryEntry, Round, ToolError
 from host_core.builtin.arguments import Arguments, choice
 from host_core.builtin.history.raw import raw
 
@@ -42,9 +42,11 @@ def _row(entry: HistoryEntry, content: str | list[Json], round: Round) -> Json:
 
 
 def with_most(round: Round, answer: Callable[[int], Json], available: int) -> str:
-    """The answer with as many items as fit, and at least one."""
+    """The answer with as many items as fit."""
     shown = _largest(round, lambda shown: dump(answer(shown)), available)
-    return dump(answer(max(shown, min(available, 1))))
+    if available and not shown:
+        raise ToolError("there is no room for an answer. Make fewer calls at once")
+    return dump(answer(shown))
 
 
 def _largest(round: Round, text: Callable[[int], str], available: int) -> int:

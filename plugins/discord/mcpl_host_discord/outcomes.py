@@ -1,6 +1,5 @@
 """What a send's answer proves."""
 
-import json
 import re
 
 from host_core import SendOutcome, ServerInfo, ToolCall, ToolResult
@@ -40,15 +39,7 @@ def read(server: ServerInfo, call: ToolCall, result: ToolResult | None) -> SendO
     if result.is_error:
         refused = _REFUSED_BEFORE_POSTING.match(text) or text.endswith(_NO_DM_CHANNEL)
         return SendOutcome("no" if refused else "maybe", aim)
-    receipt = _fields(text)
+    receipt = result.fields
     named = text_at(receipt, "channelId") or text_at(receipt, "discordChannelId")
     posted = receipt.get("messageId") or text.startswith("Message edited")
     return SendOutcome("yes" if posted else "maybe", aims.by_id(server, named) or aim)
-
-
-def _fields(text: str) -> dict[str, object]:
-    try:
-        fields = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return fields if isinstance(fields, dict) else {}

@@ -1,7 +1,5 @@
 """How the server is recognised, by its name or by how it refuses a token."""
 
-import re
-
 from host_core import Family, ServerInfo
 
 FOLLOW_TRAVEL = "follow_travel"
@@ -10,13 +8,9 @@ RETAG_NOTICES = "retag_notices"
 FAMILY = Family("eidoverse", ("eidoverse-worlds",), quirks=(FOLLOW_TRAVEL, RETAG_NOTICES))
 
 _UNAUTHORIZED = -32001
-_ITS_WORDING = re.compile(
-    r"^unauthorized: (unrecognized token|no token provided|token refused)"
-    r"|needs an identity token \(aid1\)"
-)
 
 
 def refuses_token(server: ServerInfo, code: int, message: str) -> bool:
     """The refusal comes before the server's name, and others use the same code for a timeout."""
-    is_ours = server.family == FAMILY.name or _ITS_WORDING.search(message) is not None
+    is_ours = server.family == FAMILY.name or "token" in message.lower()
     return is_ours and code == _UNAUTHORIZED

@@ -67,7 +67,11 @@ class Indexer:
 
     async def _check_model(self) -> None:
         signature, stored = await self._model.signature(), self._index.progress.signature
-        if stored and not same_model(signature, stored):
+        was, now = (
+            each.partition(" at ")[0]
+            for each in (self._index.progress.source or "", self._settings.source)
+        )
+        if stored and (was != now or not same_model(signature, stored)):
             log.info("semantic search: the model has changed, so everything is embedded again")
             self.searchable = False
             await self._index.open(afresh=True)

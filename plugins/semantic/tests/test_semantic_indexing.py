@@ -42,17 +42,14 @@ async def test_another_model_under_the_same_name_embeds_everything_again(agent, 
     assert endpoint.embedded.count("kite seen") == 2
 
 
-async def test_a_new_name_is_looked_into_at_once_and_costs_nothing_if_the_model_is_the_same(
-    agent, endpoint
-):
+async def test_a_new_address_costs_nothing_and_a_new_name_is_another_model(agent, endpoint):
     await agent.start()
     await agent.hears("kite seen")
     await agent.finds("kite")
-    await agent.start(model="renamed")
+    await agent.start(base_url=f"{endpoint.url}/moved")
     assert await agent.finds("kite") == ["kite seen"]
     assert endpoint.embedded.count("kite seen") == 1
 
-    endpoint.salt = "another"
     endpoint.hold_at("kite seen")
     await agent.start(model="another")
     await endpoint.until_holding()

@@ -1,7 +1,7 @@
 """Where a send is aimed, by its arguments."""
 
 from host_core import Destination, Place, ServerInfo, ToolCall
-from mcpl_host_slack.conversations import by_id, by_name, by_user
+from mcpl_host_slack.conversations import bare_id, by_id, by_name, by_user
 from mcpl_host_slack.replies import Replies
 
 
@@ -25,4 +25,5 @@ def _conversation(server: ServerInfo, call: ToolCall) -> Destination | None:
         return by_user(server, call.arguments.get("userId"))
     # The server hands this to Slack as it is, and Slack also takes a user's id or a name.
     named = call.arguments.get("channelId")
+    named = bare_id(named) or named
     return by_id(server, named) or by_user(server, named) or by_name(server, named)

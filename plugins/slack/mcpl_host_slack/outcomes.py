@@ -1,9 +1,6 @@
 """What a send's answer proves."""
 
-import json
-from collections.abc import Mapping
-
-from host_core import Place, SendOutcome, ServerInfo, Text, ToolCall, ToolResult
+from host_core import Place, SendOutcome, ServerInfo, ToolCall, ToolResult
 from mcpl_host_slack import conversations
 from mcpl_host_slack.aiming import aim
 from mcpl_host_slack.failures import surely_posted_nothing
@@ -21,7 +18,7 @@ def read(
     if call.server_tool == "edit_message":
         return SendOutcome("yes", where)
 
-    answer = _fields(result)
+    answer = result.fields
     if call.server_tool == "send_dm" and (
         dm := conversations.by_id(server, answer.get("channelId"))
     ):
@@ -33,12 +30,3 @@ def read(
     if call.server_tool == "reply_message" and isinstance(where, Place):
         replies.add(where.destination, posted_id)
     return SendOutcome("yes", where)
-
-
-def _fields(result: ToolResult) -> Mapping[str, object]:
-    first = next((block.text for block in result.content if isinstance(block, Text)), "")
-    try:
-        answer = json.loads(first)
-    except (ValueError, RecursionError):
-        return {}
-    return answer if isinstance(answer, dict) else {}

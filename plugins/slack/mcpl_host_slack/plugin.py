@@ -52,7 +52,9 @@ class SlackPlugin:
 
     @hookimpl
     def mcpl_guard(self, call: ToolCall) -> str | None:
-        # The model is shown MCPL ids. With one, a send fails and a subscription only seems to work.
+        # The model is shown MCPL ids. With one a subscription only seems to work; a send fails.
+        if _is_known(call):
+            return None
         bare_id = conversations.bare_id(call.arguments.get("channelId"))
         return (
             f"channelId takes Slack's own id, so call again with {bare_id!r}" if bare_id else None

@@ -159,9 +159,14 @@ async def test_a_conversation_that_is_read_only_takes_no_send(mcpl_rig, slack):
     assert ["inbound-only" in text for text in results(mcpl_rig)] == [True, True]
 
 
-@pytest.mark.parametrize("tool", ["send_message", "subscribe_channel"])
-async def test_a_call_with_an_mcpl_id_is_told_the_bare_one(mcpl_rig, slack, tool):
+async def test_a_send_that_a_server_took_by_its_mcpl_id_is_placed(slack):
     await slack.start()
-    assert not await is_held(slack, ROOT, tool, channelId="slack:C1", content="x")
+    assert not await is_held(slack, ROOT, "send_message", channelId="slack:C2", content="x")
+    assert await is_held(slack, ROOT, "send_message", channelId="slack:C1", content="x")
+
+
+async def test_another_call_with_an_mcpl_id_is_told_the_bare_one(mcpl_rig, slack):
+    await slack.start()
+    assert not await is_held(slack, ROOT, "subscribe_channel", channelId="slack:C1")
     assert slack.sent("tools/call") == []
     assert "call again with 'C1'" in results(mcpl_rig)[0]

@@ -4,9 +4,9 @@ So only a known success is one, and only a refusal from before Telegram is asked
 failure. `An error occurred` is neither: it also stands for a timeout.
 """
 
-import json
 import re
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from attrs import frozen
 
@@ -67,18 +67,14 @@ def read_answer(result: ToolResult | None) -> Answer:
     if result is None or result.is_error:
         return Answer("maybe")
     if text.startswith("{"):
-        return _read_json(text)
+        return _read_json(result.fields)
     if found := _SENT_WITH_IDS.search(text):
         return Answer("yes", int(found[1]) if found[1] else None)
     return Answer("yes" if _SENT.match(text) else "maybe")
 
 
-def _read_json(text: str) -> Answer:
+def _read_json(fields: Mapping[str, Any]) -> Answer:
     """The form of rich messages, and of a nickname that the server does not know."""
-    try:
-        fields = json.loads(text)
-    except (ValueError, RecursionError):
-        return Answer("maybe")
     if fields.get("sent") is True:
         chat_id = fields.get("chat_id")
         return Answer("yes", chat_id if type(chat_id) is int else None)

@@ -20,7 +20,7 @@ def same_model(signature: bytes, other: bytes) -> bool:
     if len(signature) != len(other):
         return False
     cosine: float = sum(map(mul, array("f", signature), array("f", other)))
-    return cosine >= SAME_MODEL_COSINE
+    return signature == other or cosine >= SAME_MODEL_COSINE
 
 
 class Model:
@@ -30,7 +30,7 @@ class Model:
         self._width = 0
 
     async def signature(self) -> bytes:
-        """Its vector for a fixed sentence. A name would not do: what is behind one can change."""
+        """Its vector for a fixed sentence. A name is not enough: what is behind one can change."""
         self._embedder = self._embedder or await load(self._settings)
         (vector,) = await self._embedder.embed([PROBE])
         self._width = len(vector)
