@@ -12,11 +12,13 @@ from host_core.history import entries, matching, regex_trigrams
 from host_core.history.entries import PART_BITS
 from host_core.history.filters import Filter, within
 from host_core.history.matching import Span
+from host_core.history.messages import last_id
 from host_core.history.store import Db
 from host_core.values.history import HistoryPage, HistoryQuery, HistoryScope
 
 BATCHES = (32, 128, 512, 2048, 4096, 8192, 8192)
 """Of candidates. With more than all these, the trigrams are so common that a scan is as quick."""
+NEWEST_FEW = 128
 MOST_TRIGRAMS = 24
 MOST_ALTERNATIVES = 100
 LONGEST_NEEDLE = 200
@@ -76,6 +78,11 @@ def for_regex(db: Db, pattern: str, scope: HistoryScope, cursor: int | None, ord
 
 
 def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: str) -> Iterator[Any]:
+    if len(needle) < 3 and order == "DESC":
+        # If it is common, the newest few hold enough, and its many trigrams need not be listed.
+        older = entries.ids_of(last_id(db) - NEWEST_FEW)[1]
+        yield from db.execute(*_scan(wanted, (older + 1, ids[1]), order))
+        ids = ids[0], min(ids[1], older)
     if (expression := _expression(db, needle)) == "":
         return
     if expression:

@@ -120,7 +120,7 @@ async def searches(folder):
                 line = f"{name:36}{hits:3} hits {took:8.1f} ms"
                 if query == HistoryQuery(query.text) and scope == HistoryScope():
                     scanned = await median_ms(scan, 3)
-                    line += f"   scan {scanned:7.1f} ms   {scanned / took:6.1f} times as fast"
+                    line += f"   scan {scanned:7.2f} ms   {scanned / took:6.2f} times as fast"
                 print(line)
 
 

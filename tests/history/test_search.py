@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 import anyio
 import pytest
@@ -62,7 +63,7 @@ def texts_and_queries(draw):
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=40,
+    max_examples=30,
     suppress_health_check=list(HealthCheck),
 )
 @given(texts_and_queries())
@@ -71,9 +72,12 @@ async def test_the_index_agrees_with_a_scan(tmp_path_factory, drawn):
     async with Rig(tmp_path_factory.mktemp("index")) as rig:
         context = await start_and_peek(rig, chat := StandInServer("chat", [channel("a")]))
         await overhear(chat, "a", *texts)
-        for query in queries:
-            page = await context.history.search(query, HistoryScope(), limit=99)
-            assert [e.text for e in page.entries] == [t for t in texts[::-1] if scan(query, t)]
+        for query, oldest_first in product(queries, (False, True)):
+            page = await context.history.search(
+                query, HistoryScope(), limit=99, oldest_first=oldest_first
+            )
+            expected = [text for text in texts if scan(query, text)]
+            assert [e.text for e in page.entries] == (expected if oldest_first else expected[::-1])
 
 
 @pytest.mark.parametrize(
@@ -163,9 +167,9 @@ async def test_pages_neither_repeat_nor_skip(rig, chat, order, options):
 async def test_a_short_query_is_found_whatever_follows_it(rig, chat):
     await rig.start(chat)
     texts = [f"東京{chr(0x4E00 + number)}" for number in range(150)]
-    await overhear(chat, "a", *texts, "to 京都", "ends in 京都.")
+    await overhear(chat, "a", *texts, "to 京都", "ends in 京都.", *["later"] * 130, "京都!")
     assert await found(rig, chat, "東京", order="oldest", limit=100) == texts[:100]
-    assert await found(rig, chat, "京都") == ["ends in 京都.", "to 京都"]
+    assert await found(rig, chat, "京都") == ["京都!", "ends in 京都.", "to 京都"]
     assert await found(rig, chat, ".") == ["ends in 京都."]
 
 
