@@ -16,7 +16,7 @@ log = logging.getLogger("mcpl_host.config")
 
 def check(config: Config, catalog: Catalog) -> None:
     source = config.source
-    source.data_dir()
+    source.data_dir()  # Or else a wrong one would be found only as the store opens.
     if (provider := config.model.provider) not in catalog.models:
         raise source.error(
             "model.provider",
@@ -39,7 +39,7 @@ def check(config: Config, catalog: Catalog) -> None:
 
     try:
         prompt = system_prompt(config, catalog.modes[config.speech.routing])
-        Budget(config.model).room(prompt, Toolbox(catalog, ()).specs)
+        Budget(config.model).taken_by(prompt, Toolbox(catalog, ()).specs)
     except NoRoom as error:
         raise ConfigError(f"{source.name}: {error}") from None
 

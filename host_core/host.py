@@ -45,7 +45,7 @@ from host_core.turns.turn import TurnParts
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
 from host_core.values.inbound import Author
-from host_core.values.places import Destination, Place
+from host_core.values.places import Destination, Place, place_of
 from host_core.values.speech import Delivery, Draft
 from host_core.window.budget import Budget
 from host_core.window.prompts import summary_prompt, system_prompt
@@ -93,7 +93,7 @@ class Host(anyio.AsyncContextManagerMixin):
             raise ValueError("there are no words to post")
         speech = self._parts.speech
         to = speech.resolve(to, None) if isinstance(to, str) else to
-        place = to if isinstance(to, Place) else Place(to)
+        place = place_of(to)
         delivery = await speech.poster.post(Post(kind="publish", text=text), place)
         if delivery.outcome == "delivered":
             speech.journal.tell(f"This was posted in your name to {place}: {text!r}")

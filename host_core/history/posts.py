@@ -50,6 +50,11 @@ class Post:
         return evolve(rest, state="held", reason=reason) if is_late else rest
 
     @property
+    def where(self) -> Place | Destination | None:
+        """The best that is known of where it went."""
+        return self.landed or self.aim
+
+    @property
     def may_have_posted(self) -> bool:
         return self.state in ("sending", "delivered", "unconfirmed")
 

@@ -113,10 +113,13 @@ class Hooks:
 
     def carry(
         self, server: ServerInfo, place: Place, text: str, reply_to: str | None
-    ) -> Carrier | PublishWith | str | Failure | None:
+    ) -> Carrier | PublishWith | str | None:
+        """A string says why the place cannot be reached."""
         asked = {"server": server, "place": place, "text": text, "reply_to": reply_to}
-        found = self._first("mcpl_carry", _is(Carrier | PublishWith | str), **asked)
-        return found if isinstance(found, Carrier | PublishWith | str | Failure) else None
+        found: Carrier | PublishWith | str | Failure | None = self._first(
+            "mcpl_carry", _is(Carrier | PublishWith | str), **asked
+        )
+        return found.message if isinstance(found, Failure) else found
 
     def aim(self, server: ServerInfo, call: ToolCall) -> Place | Destination | None:
         aim = self._first("mcpl_aim", lambda aim: _is_on(server, aim), server=server, call=call)
@@ -190,12 +193,9 @@ class Hooks:
 
     def _call(self, implementation: Implementation, valid: Check, arguments: Any) -> Any:
         try:
-            answer = self._manager.call(implementation, arguments)
-            if answer is not None and not valid(answer):
-                raise TypeError(f"{answer!r:.200} is not an answer that this hook may give")
+            return self._manager.ask(implementation, valid, arguments)
         except Exception as error:
             return Failure(self._manager.report(implementation.plugin, implementation.hook, error))
-        return answer
 
 
 def _is(kind: Any) -> Check:

@@ -58,6 +58,18 @@ class Manager:
         given = {**arguments, "context": self._context_for(implementation.plugin)}
         return implementation.function(*(given[name] for name in implementation.argument_names))
 
+    def ask(
+        self,
+        implementation: Implementation,
+        valid: Callable[[Any], bool],
+        arguments: Mapping[str, object],
+    ) -> Any:
+        """Calls it, and raises if it has an opinion that is not `valid`."""
+        answer = self.call(implementation, arguments)
+        if answer is not None and not valid(answer):
+            raise TypeError(f"{answer!r:.200} is not an answer that this hook may give")
+        return answer
+
     def collect(self, hook: str, kind: Any) -> Iterator[tuple[str, Any]]:
         """Everything that the plugins bring, each with its plugin's name."""
         for implementation in self._by_hook[hook]:

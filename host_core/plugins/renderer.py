@@ -33,13 +33,12 @@ class Renderer:
         return mended(text.strip())
 
     def _form(self, block: Block, purpose: Purpose) -> str:
+        arguments = {"block": block, "purpose": purpose}
         for each in self._implementations:
             try:
-                answer = self._catalog.manager.call(each, {"block": block, "purpose": purpose})
-                if isinstance(answer, str):
-                    return answer
-                if answer is not None:
-                    raise TypeError(f"{answer!r:.200} is not an answer that this hook may give")
+                form: str | None = self._catalog.manager.ask(each, _is_text, arguments)
+                if form is not None:
+                    return form
             except Exception as error:
                 self._report(each, error)
         return ""
@@ -59,3 +58,7 @@ class Renderer:
             source = b"%d" % function.__code__.co_firstlineno
             source += Path(function.__code__.co_filename).read_bytes()
         return each.plugin, version, source, self._catalog.source.plugin_tables().get(each.plugin)
+
+
+def _is_text(answer: object) -> bool:
+    return isinstance(answer, str)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from host_core.history.posts import Post
 from host_core.values.content import Block, Text, Thinking, ToolCall, text_of
-from host_core.values.places import Destination, Place
+from host_core.values.places import Place, place_of
 from send_tool_specs import SendTable
 
 Where: TypeAlias = tuple[str | None, Place | None]
@@ -49,8 +49,7 @@ def by_place(
 def _where(post: Post) -> Where:
     if not post.may_have_posted:
         return NOWHERE
-    where = post.landed or post.aim
-    return post.server_id, Place(where) if isinstance(where, Destination) else where
+    return post.server_id, place_of(post.where) if post.where else None
 
 
 def _joined(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -60,10 +60,14 @@ class Registry:
         self.changed.fire()
 
     def disconnect(self, server: Server) -> None:
-        inferred = dict(server.inferred)
-        self.remove(server, list(server.channels))
-        server.inferred = inferred
+        server.channels.clear()
+        self._fresh[server.id].clear()
+        self.changed.fire()
         server.disconnect()
+
+    def restore_inferred(self, server: Server) -> None:
+        if "channels.register" in server.grant:
+            server.channels.update(server.inferred)
 
     def refresh(self, destination: Destination) -> None:
         if self.get(destination):

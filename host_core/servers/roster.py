@@ -132,8 +132,7 @@ class Roster:
             self._registry.disconnect(server)
 
     def _announce(self, server: Server) -> None:
-        if "channels.register" in server.grant:
-            server.channels.update(server.inferred)
+        self._registry.restore_inferred(server)
         server.set_ready(True)
         server.log.info(
             "connected to %s (family: %s, tools: %d)",

@@ -106,8 +106,6 @@ class Courier:
     def _way(self, server: Server, errand: Errand) -> ToolCall | PublishWith | None:
         """The call that carries the words, or else what their publish needs besides."""
         carrier = self._hooks.carry(server.info, errand.place, errand.text, errand.reply_to)
-        if isinstance(carrier, Failure):
-            raise NotSent(carrier.message)
         if isinstance(carrier, str):
             raise NotSent(carrier)
         if isinstance(carrier, Carrier):

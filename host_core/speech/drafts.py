@@ -12,8 +12,9 @@ from host_core.values.speech import Draft
 def kept_private(draft: Draft, place: Place) -> Place:
     """Words for one person stay so anywhere on their server, whichever channel is named."""
     was = draft.place
-    is_private = was is not None and was.audience and was.server_id == place.server_id
-    return evolve(place, audience=was.audience) if was and is_private else place
+    if was and was.audience and was.server_id == place.server_id:
+        return evolve(place, audience=was.audience)
+    return place
 
 
 @frozen

@@ -14,7 +14,7 @@ from host_core.speech import ledger
 from host_core.tasks import EventBus, Promise
 from host_core.values.content import Text
 from host_core.values.events import Drafted
-from host_core.values.places import Destination, Place
+from host_core.values.places import Place, audience_of, place_of
 from host_core.values.speech import Draft
 
 log = logging.getLogger("mcpl_host.speech")
@@ -93,7 +93,7 @@ def record(db: Db, post: Post) -> Entry:
     post = posts.save(db, post)
     if not (post.turn_id or post.continues) and was == "sending" and post.may_have_posted:
         # No reply holds these words, and history must.
-        place = Place(post.landed) if isinstance(post.landed, Destination) else post.landed
+        place = place_of(post.landed) if post.landed else None
         messages.append(db, "inner", [Text(post.text)], place=place)
     if post.state == "delivered":
         _settle_copies(db, post)
@@ -109,7 +109,7 @@ def _is_unsaid(post: Post) -> bool:
 
 def _leaves_words_behind(post: Post) -> bool:
     # A tool's result tells the agent of a plain failure, and its call keeps the words.
-    is_for_one = post.kind == "publish" and isinstance(post.aim, Place) and post.aim.audience
+    is_for_one = post.kind == "publish" and audience_of(post.aim)
     if post.kind == "prose" or post.continues or is_for_one:
         return _is_unsaid(post)
     return post.state == "held" or (post.kind == "publish" and post.state == "unconfirmed")
@@ -128,7 +128,7 @@ def _follow(db: Db, draft_id: str, reason: str) -> Draft | None:
 
 def _settle_copies(db: Db, post: Post) -> None:
     """The agent may write held words out again rather than resend their draft."""
-    where = post.landed or post.aim
+    where = post.where
     for each in posts.of_turn(db, post.turn_id, post.answering):
         draft = drafts.get(db, each.draft_id) if each.draft_id else None
         if not (draft and draft.state == "held" and ledger.same_words(draft.text, post.text)):

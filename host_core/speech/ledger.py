@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from host_core.history.posts import Post
-from host_core.values.places import Destination, Place, destination_of
+from host_core.values.places import Destination, Place, audience_of, destination_of, place_of
 
 SILENCED = {
     "surely": "a send tool already spoke there in this turn",
@@ -65,13 +65,9 @@ def reached(post: Post, place: Place) -> bool:
 
 def _may_be_at(post: Post, where: Place | Destination | None, other: Place | Destination) -> bool:
     """A server may pick the thread of what the host posts, but never its audience."""
-    if post.kind != "send" and isinstance(other, Place) and _audience(post.aim) != other.audience:
+    if post.kind != "send" and isinstance(other, Place) and audience_of(post.aim) != other.audience:
         return False
     return where is None or overlap(where, other)
-
-
-def _audience(where: Place | Destination | None) -> str | None:
-    return where.audience if isinstance(where, Place) else None
 
 
 def holding(posts: Sequence[Post], prose: Post, turn_place: Place | None) -> list[Post]:
@@ -99,19 +95,22 @@ def _is_copy(earlier: Post, post: Post) -> bool:
         return False
     if not same_words(earlier.text, post.text):
         return False
-    where = earlier.landed or earlier.aim
+    where = earlier.where
     # Words whose thread the server will pick may land in the one where a send has put them.
-    if earlier.kind == "send" and post.landed and not _audience(where):
+    if earlier.kind == "send" and post.landed and not audience_of(where):
         return _may_be_at(earlier, where, post.landed)
     return _may_be_at(earlier, where, post.aim)
 
 
 def _surely_there(copy: Post, post: Post) -> bool:
     same_call = post.fingerprint is not None and copy.fingerprint == post.fingerprint
-    where = copy.landed or copy.aim
     # Words known only to be in a channel are taken to be at its root.
-    root = Place(where) if isinstance(where, Destination) else None
-    same_place = where is not None and post.aim in (copy.aim, where, destination_of(where), root)
+    where = copy.where
+    same_place = where is not None and post.aim in (
+        copy.aim,
+        destination_of(where),
+        place_of(where),
+    )
     return copy.state == "delivered" and (same_call or same_place)
 
 

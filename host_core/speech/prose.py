@@ -44,16 +44,15 @@ class Speech:
 
     def resolve(self, target: str, turn_place: Place | None, server_id: str | None = None) -> Place:
         """Naming the turn's own channel means its place, so a reply never leaves its thread."""
+        home = None
         if turn_place and server_id in (None, turn_place.server_id):
             was, turn_place = turn_place, self.poster.courier.follow(turn_place)
             person = (was.audience or "").casefold()
             names_the_person = person and target.casefold() in (f"@{person}", f"<@{person}>")
             if names_the_person or (turn_place != was and target == was.channel_id):
                 return turn_place
+            home = turn_place.destination
         channels = [each for each in self.registry.all() if server_id in (None, each.server_id)]
-        home = turn_place.destination if turn_place else None
-        if home and server_id not in (None, home.server_id):
-            home = None
         found = targets.resolve(target, channels, home).destination
         return turn_place if turn_place and found == home else Place(found)
 

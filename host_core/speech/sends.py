@@ -21,7 +21,7 @@ from host_core.speech.splitting import first_part
 from host_core.tasks import Promise
 from host_core.values.content import Text, ToolCall, ToolResult
 from host_core.values.limits import Limits
-from host_core.values.places import Place, destination_of
+from host_core.values.places import audience_of, destination_of
 from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
@@ -69,12 +69,7 @@ class Sends:
     def _unless_gone(self, post: Post) -> Post:
         """A server may well report a whisper to someone who is no longer there as sent."""
         aim = post.aim
-        if (
-            isinstance(aim, Place)
-            and aim.audience
-            and post.text
-            and not self._registry.get(aim.destination)
-        ):
+        if aim and audience_of(aim) and post.text and not self._registry.get(destination_of(aim)):
             return evolve(post, state="held", reason=f"{aim} is out of reach")
         return post
 

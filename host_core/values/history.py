@@ -24,7 +24,7 @@ def message_name(number: int) -> str:
 class HistoryEntry:
     """A stored message as text. A reply that went to several places is one entry for each.
 
-    `id` is the message's, and `time` is in UTC. Words that were not posted have no `server_id`.
+    `id` is the message's, and `time` is in UTC. Words that were not posted have no `place`.
     Only a summary has a `level`, and its `time` is when its stretch began.
     """
 

@@ -43,6 +43,15 @@ def destination_of(where: Place | Destination) -> Destination:
     return where.destination if isinstance(where, Place) else where
 
 
+def place_of(where: Place | Destination) -> Place:
+    """A channel stands for its root."""
+    return where if isinstance(where, Place) else Place(where)
+
+
+def audience_of(where: Place | Destination | None) -> str | None:
+    return where.audience if isinstance(where, Place) else None
+
+
 @frozen(kw_only=True)
 class Channel:
     """A channel as its server describes it."""

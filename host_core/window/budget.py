@@ -55,8 +55,8 @@ class Budget:
         self.model = model
         self._correction = 1.0
 
-    def room(self, system: str, tools: Iterable[ToolSpec] = ()) -> tuple[int, int]:
-        """The estimated tokens that are left for messages, and those that these two take."""
+    def taken_by(self, system: str, tools: Iterable[ToolSpec] = ()) -> int:
+        """Raises `NoRoom` if they leave too little for messages."""
         tools, whole, reply = tuple(tools), self.model.context_tokens, self.model.max_output_tokens
         in_system, in_tools = _in_lasting_text(system), sum(map(_in_tool, tools))
         taken = in_system + in_tools + RESERVE
@@ -67,7 +67,12 @@ class Budget:
                 f"model.max_output_tokens ({reply}) and {LEAST_ROOM + RESERVE} for messages. "
                 "Raise it, shorten the prompt, or offer fewer tools"
             )
-        return max(int((whole - reply) / self._correction) - taken, LEAST_ROOM), taken
+        return taken
+
+    def room(self, taken: int) -> int:
+        """The estimated tokens that are left for messages."""
+        for_the_prompt = self.model.context_tokens - self.model.max_output_tokens
+        return max(int(for_the_prompt / self._correction) - taken, LEAST_ROOM)
 
     def learn(self, estimated: int, counted: int) -> None:
         """It never trusts in less than the estimate: the next message may be denser."""

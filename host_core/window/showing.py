@@ -1,6 +1,7 @@
 """How stored messages read to the model."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, groupby
 
 from attrs import evolve, field, frozen
@@ -34,7 +35,7 @@ class Shown:
     def _measure(self) -> int:
         return sum(map(tokens.in_block, self.own + self.given))
 
-    @property
+    @cached_property
     def has_images(self) -> bool:
         results = (block.content for block in self.given if isinstance(block, ToolResult))
         return any(isinstance(block, Image) for block in chain(self.given, *results))
@@ -62,14 +63,7 @@ def show(exchange: Exchange, limit: int) -> Shown:
     )
     if shown.size <= limit * (2 if results else 1):
         return shown
-    stub = notice(_in_place_of(exchange))
-    return Shown(
-        id=shown.id,
-        position=shown.position,
-        last_position=shown.last_position,
-        time=shown.time,
-        given=stub,
-    )
+    return evolve(shown, own=(), given=notice(_in_place_of(exchange)))
 
 
 def show_summary(summary: Summary, limit: int) -> Shown:

@@ -96,7 +96,8 @@ class Summariser:
 
     def _room(self, shares: Shares) -> int:
         """No more than a round has, since it is from rounds that the budget learns true sizes."""
-        return min(self._budget.room(self._system)[0] - INSTRUCTION_TOKENS, shares.room)
+        own = self._budget.room(self._budget.taken_by(self._system))
+        return min(own - INSTRUCTION_TOKENS, shares.room)
 
     async def _write(self, shares: Shares, plan: Callable[[Db, int], Job | None]) -> None:
         room = self._room(shares)

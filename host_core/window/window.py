@@ -47,7 +47,8 @@ class Window:
 
     async def ask(self, turn: Turn, tools: Sequence[ToolSpec]) -> ModelReply:
         """Raises `NoRoom` if the system prompt and the tools leave none."""
-        (room, taken), has_shrunk = self._budget.room(self._system, tools), False
+        taken = self._budget.taken_by(self._system, tools)
+        room, has_shrunk = self._budget.room(taken), False
         self._next_shares = None
         while True:
             layout = await self._fit(turn, room)
@@ -68,7 +69,7 @@ class Window:
                 # What an API charges for an image says nothing about its text.
                 if not any(each.has_images for each in layout.body):
                     self._budget.learn(taken + layout.size, reply.usage.input_tokens)
-                next_room = min(room, self._budget.room(self._system, tools)[0])
+                next_room = min(room, self._budget.room(taken))
                 self._next_shares = Shares(next_room, layout.shares.asked)
                 return reply
 

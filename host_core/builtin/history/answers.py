@@ -133,8 +133,9 @@ async def read(history: History, arguments: Arguments, round: Round) -> Sequence
 
 async def stats(history: History, arguments: Arguments, round: Round) -> str:
     scope = await history.scope(arguments)
-    all_time = await history.count(evolve(scope, since=None, until=None))
-    in_range = await history.count(HistoryScope(since=scope.since, until=scope.until))
+    all_time = in_range = await history.count(evolve(scope, since=None, until=None))
+    if scope != HistoryScope():
+        in_range = await history.count(HistoryScope(since=scope.since, until=scope.until))
     wanted = {(each.server_id, each.channel_id) for each in all_time if each.channel_id}
 
     def listed(counts: Sequence[HistoryCount]) -> list[HistoryCount]:
