@@ -35,6 +35,7 @@ class SendTable:
     _plugin_rows: Mapping[tuple[str | None, str], Row] = field(factory=dict)
     _overrides: tuple[tuple[str, Row], ...] = ()
     _servers: Mapping[str, _Server] = field(factory=dict)
+    _offered: Mapping[str, tuple[str, str]] = field(factory=dict)
 
     @classmethod
     def of(cls, rows: Iterable[Row], overrides: Iterable[tuple[str, Row]] = ()) -> Self:
@@ -73,12 +74,16 @@ class SendTable:
         rows = {tool.name: Row(tool, f"server {server_id}") for tool in declared}
         return evolve(self, servers={**self._servers, server_id: _Server(family, rows)})
 
+    def with_names(self, offered: Mapping[str, tuple[str, str]]) -> Self:
+        """This table, knowing the server and the tool that each offered name stands for."""
+        return evolve(self, offered=offered)
+
     def find(self, name: str | None, server_id: str | None = None) -> Row | None:
-        """The row that decides for a tool. Without `server_id`, the name's prefix is used."""
+        """The row that decides for a tool. Without `server_id`, it is named as the model would."""
         if not name:
             return None
         if server_id is None:
-            server_id = name.rpartition("--")[0]
+            server_id, name = self._offered.get(name) or (name.rpartition("--")[0], name)
         return self._find(name, server_id) or self._find(bare_name(name), server_id)
 
     def words(

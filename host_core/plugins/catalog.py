@@ -8,6 +8,7 @@ from host_core.config.reading import Source
 from host_core.config.sections import SendToolRule
 from host_core.plugins import discovery
 from host_core.plugins.manager import Manager, stops_start_up
+from host_core.plugins.naming import offered_name
 from host_core.tasks import Signal
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
@@ -31,6 +32,8 @@ class Catalog:
         self.history: History | None = None
         self.send_tools = SendTable()
         self.rows_changed = Signal()
+        self.owners: Mapping[str, tuple[str, str]] = {}
+        """The server and the tool that each offered name stands for."""
         plugins = discovery.load(source, picks)
         self._contexts = {plugin.name: _Context(plugin.name, self) for plugin in plugins}
         self.manager = Manager(plugins, self._contexts.__getitem__, emit)
@@ -65,6 +68,14 @@ class Catalog:
     def learn(self, server_id: str, family: str | None, declared: Iterable[SendTool]) -> None:
         self.send_tools = self.send_tools.with_server(server_id, family, declared)
         self.rows_changed.fire()
+
+    def name_tools(self, server_id: str, tools: Iterable[str]) -> None:
+        others = {name: owner for name, owner in self.owners.items() if owner[0] != server_id}
+        self.owners = others | {self.offered_name(server_id, t): (server_id, t) for t in tools}
+        self.send_tools = self.send_tools.with_names(self.owners)
+
+    def offered_name(self, server_id: str, tool: str) -> str:
+        return offered_name(server_id, tool, taken=f"{server_id}--{tool}" in self.tools)
 
     def _read_settings(self) -> None:
         tables = self.source.plugin_tables()

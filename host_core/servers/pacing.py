@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 from attrs import define
 
 from host_core.tasks import Signal
@@ -24,7 +25,11 @@ class Pacer:
 
     @asynccontextmanager
     async def turn(self, pace: Pace | None, channel_id: str | None) -> AsyncIterator[None]:
-        """A request counts from its answer, since nobody knows how late the platform saw it."""
+        """A request counts from its answer, since nobody knows how late the platform saw it.
+
+        A cancelled task never gets its turn, even if it has nothing to wait for.
+        """
+        await checkpoint_if_cancelled()
         if pace is None:
             yield
             return

@@ -79,6 +79,7 @@ class Roster:
     def _learn(self, server: Server, known: KnownServer) -> None:
         known = evolve(known, family=server.settings.family or self._catalog.recognise(known.name))
         self._catalog.learn(server.id, known.family, known.send_tools)
+        self._catalog.name_tools(server.id, (tool.name for tool in server.tools))
         server.quirks = self._catalog.quirks_of(known.family) - set(server.settings.disable_quirks)
         self._point_out_lookalikes(server)
         if known != server.known:

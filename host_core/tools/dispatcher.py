@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 from attrs import evolve, frozen
 
 from host_core.history import messages
@@ -45,26 +46,18 @@ class Dispatcher:
         mode = self._speech.mode
         if send := self._send_tool(call):
             return send.holds_prose(call.arguments) and mode.sends_silence
-        plugin, tool = self._catalog.tools.get(call.name, ("", None))
-        if tool is None or tool.delays_prose is None:
-            return False
-        try:
-            return tool.delays_prose(call.arguments, mode)
-        except Exception as error:
-            self._catalog.manager.report(plugin, f"the tool {tool.name}", error)
-            return True
+        return self._tool_says(call, "delays_prose", mode)
 
     def prepare(
         self, call: ToolCall, state: RoundState, order: SendOrder
     ) -> Callable[[], Awaitable[ToolResult]]:
         """Gives a call its number and its place in line now, and returns the work of making it."""
-        tool = state.toolbox.host_tools.get(call.name)
         server = self._speech.registry.servers.get(call.server_id or "")
         limits = self._speech.hooks.limits(server.info, call) if server else Limits()
         # A paced call acts on the platform too, and may well move the agent.
         is_paced = isinstance(limits, Limits) and limits.pace is not None
         ticket: AbstractAsyncContextManager[None] = nullcontext()
-        is_send = bool(self._send_tool(call) or (tool and tool.sends))
+        is_send = bool(self._send_tool(call)) or self._tool_says(call, "sends")
         inner_order = order.so_far()
         if is_paced or is_send:
             ticket = order.ticket(call.server_id, after_prose=not is_send)
@@ -79,6 +72,16 @@ class Dispatcher:
             return result
 
         return make
+
+    def _tool_says(self, call: ToolCall, question: str, *more: object) -> bool:
+        """Yes if it fails, which is the safe answer."""
+        plugin, tool = self._catalog.tools.get(call.name, ("", None))
+        answer = getattr(tool, question, False)
+        try:
+            return bool(answer(call.arguments, *more) if callable(answer) else answer)
+        except Exception as error:
+            self._catalog.manager.report(plugin, f"the tool {call.name}", error)
+            return True
 
     async def _make(
         self,
@@ -136,6 +139,7 @@ class Dispatcher:
     async def _inner_call(
         self, state: RoundState, order: SendOrder, name: str, arguments: Mapping[str, Any]
     ) -> ToolResult:
+        await checkpoint_if_cancelled()
         call = state.toolbox.identify(ToolCall("", name, dict(arguments)))
         call = evolve(call, id=f"inner-{state.turn.id}-{state.number}-{state.calls + 1}")
         make, store = self.prepare(call, state, order), self._speech.store

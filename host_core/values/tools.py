@@ -73,8 +73,8 @@ class Tool:
     """A tool that runs in the host.
 
     `run` returns the result or raises `ToolError`. `delays_prose` says, from a call's arguments,
-    whether the round's prose must wait for it. A tool that `sends` keeps its written order among
-    the round's sends.
+    whether the round's prose must wait for it. A call that `sends`, which may depend on its
+    arguments, keeps its written order among the round's sends.
     """
 
     name: str = field(validator=validators.matches_re(r"[a-zA-Z0-9_-]{1,64}"))
@@ -82,5 +82,5 @@ class Tool:
     run: Callable[[Mapping[str, Any], Round], Awaitable[str | Sequence[Content]]]
     input_schema: Mapping[str, Any] = field(factory=lambda: {"type": "object", "properties": {}})
     delays_prose: Callable[[Mapping[str, Any], RoutingMode], bool] | None = None
-    sends: bool = False
+    sends: bool | Callable[[Mapping[str, Any]], bool] = False
     timeout_seconds: float = 300

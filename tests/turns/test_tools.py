@@ -6,7 +6,7 @@ import pytest
 
 from host_core import Tool, ToolCall, ToolError
 from host_core.testing import RpcError, StandInServer, call, channel, reply
-from support import SEND_ROW, Gate, plugin, raising, results
+from support import SEND_ROW, Gate, plugin, raising, results, start_and_peek
 
 
 def offered(rig):
@@ -137,3 +137,39 @@ async def test_a_pattern_that_matches_no_tool_is_a_warning(rig, chat, caplog):
     chat.settings["deny_tools"] = ["raed"]
     await rig.start(chat)
     assert "'raed' in `deny_tools` matches none of its tools; did you mean 'read'?" in caplog.text
+
+
+async def test_the_table_knows_a_send_by_the_name_that_the_model_is_offered(rig):
+    server = StandInServer("my.chat", [channel("c")], tools={"send": "sent"})
+    context = await start_and_peek(rig, server, send_tools=[SEND_ROW])
+    await rig.turn(server, "c")
+    (name,) = offered(rig)
+    assert (name.endswith("--send"), context.send_tools.words(name, {"text": "x"})) == (False, "x")
+
+
+@pytest.mark.parametrize(("says", "order"), [(True, ["inner", "direct"]), (False, ["direct"])])
+async def test_a_tool_can_say_from_its_arguments_that_it_keeps_its_place(rig, chat, says, order):
+    async def run(arguments, round):
+        await round.call("chat--read", {})
+        if not says:
+            return await chat.until(lambda: chat.calls("send")) or ""
+        return (await round.call("chat--send", {"text": "inner"})).text
+
+    await rig.start(chat, plugins=[tool(run, sends=lambda a: a["says"])], send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("mine", says=says), call("chat--send", text="direct")))
+    assert [each["text"] for each in chat.calls("send")] == order
+
+
+@pytest.mark.parametrize("name", ["chat--send", "channel_publish"])
+async def test_a_send_that_is_cancelled_while_it_is_recorded_never_leaves(rig, chat, name):
+    async def run(arguments, round):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(round.call, name, {"text": "x"})
+            await anyio.lowlevel.checkpoint()
+            await anyio.lowlevel.checkpoint()
+            tasks.cancel_scope.cancel()
+        return "stopped"
+
+    await rig.start(chat, plugins=[tool(run)], send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("mine")))
+    assert (results(rig), chat.calls("send"), chat.posts) == (["stopped"], [], [])
