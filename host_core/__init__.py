@@ -21,6 +21,7 @@ from host_core.values.errors import ConfigError, HostError, ModelError, ToolErro
 from host_core.values.events import (
     Drafted,
     Event,
+    ManifestChanged,
     MessageReceived,
     PluginFailed,
     Posted,
@@ -122,6 +123,7 @@ __all__ = [
     "Limits",
     "LocalChannel",
     "Manifest",
+    "ManifestChanged",
     "Message",
     "MessageReceived",
     "Model",

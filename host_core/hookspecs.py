@@ -121,7 +121,7 @@ def mcpl_find_channel(
     """A descriptor for the channel that a message names and its server never registered.
 
     The first answer is registered, if the grant lets that server register channels. Such a
-    channel is posted to but never opened, and is forgotten when the host stops.
+    channel is posted to but never opened, and is remembered across restarts.
     """
 
 

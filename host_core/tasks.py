@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 EVENT_BACKLOG = 10_000
 LONGEST_BACKOFF_SECONDS = 60
+JITTER = 0.25
 
 
 @asynccontextmanager
@@ -63,10 +64,10 @@ def foreign() -> Iterator[None]:
 
 
 def backoff(first: float) -> Iterator[float]:
-    """Pauses that double, with a little jitter."""
+    """Pauses that double, up to a minute, with jitter."""
     while True:
-        yield first * random.uniform(0.9, 1.1)
-        first = min(first * 2, LONGEST_BACKOFF_SECONDS)
+        yield first * random.uniform(1, 1 + JITTER)
+        first = max(first, min(first * 2, LONGEST_BACKOFF_SECONDS / (1 + JITTER)))
 
 
 class Promise(Generic[T]):

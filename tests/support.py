@@ -4,12 +4,25 @@ import json
 from types import SimpleNamespace
 
 import anyio
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
 
-from host_core import Destination, Place, ServerConnected, hookimpl
-from host_core.testing import StandInServer, call, channel, reply
+from host_core import Destination, Place, ServerConnected, ServerLost, hookimpl
+from host_core.testing import RpcError, StandInServer, call, channel, reply
 
 A, B = Destination("chat", "a"), Destination("chat", "b")
 SEND_ROW = {"name": "send", "words": ["text"], "silences": True}
+
+QUICK = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+_ODD_TEXT = st.text(st.sampled_from(list('a é"\\\n\0\x1b[{$\ud83d\ude00\U0001f600')), max_size=6)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | _ODD_TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_ODD_TEXT, inner, max_size=3),
+    max_leaves=5,
+)
 
 
 def working(text=""):
@@ -61,6 +74,27 @@ async def reconnect(rig, server):
     server.disconnect()
     await rig.until(lambda: len(rig.events(ServerConnected)) > before)
     await server.catch_up()
+
+
+async def take_down(rig, server):
+    """It turns the host away until `bring_back`."""
+    before = len(rig.events(ServerLost))
+    server.on["initialize"] = raising(RpcError(-32000, "down"))
+    server.disconnect()
+    await rig.until(lambda: len(rig.events(ServerLost)) > before)
+
+
+async def bring_back(rig, server):
+    before = len(rig.events(ServerConnected))
+    del server.on["initialize"]
+    await rig.until(lambda: len(rig.events(ServerConnected)) > before)
+    await rig.settle()
+
+
+async def refusal(request):
+    with pytest.raises(RpcError) as caught:
+        await request
+    return caught.value.code
 
 
 async def start_and_peek(rig, *servers, plugins=(), **tables):

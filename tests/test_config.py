@@ -1,7 +1,12 @@
+import tomllib
+
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from host_core import Config, ConfigError, Host
 from host_core.testing import ScriptedModel
+from support import JSON, QUICK
 
 MODEL = '[model]\nprovider = "scripted"\nname = "m"\n'
 WHOLE = f'''\
@@ -138,3 +143,37 @@ def test_an_empty_path_is_not_taken_for_the_folder_of_the_file(tmp_path):
     tables = {"model": {"provider": "p", "name": "m"}, "agent": {"data_dir": "${UNSET_DIR:-}"}}
     with pytest.raises(ConfigError, match=r"agent\.data_dir: the path is empty"):
         _ = Config.from_mapping(tables, tmp_path).data_dir
+
+
+KEYS = [
+    *(
+        ("agent", key)
+        for key in ("name", "data_dir", "home", "max_tokens_per_day", "max_bot_turns")
+    ),
+    *(("model", key) for key in ("provider", "options", "context_tokens", "timeout_seconds")),
+    *(("servers", "tg", key) for key in ("url", "env", "narrow", "tool_classes", "allow_tools")),
+    *((table,) for table in ("agent", "plugins", "speech", "servers", "wake", "send_tools")),
+]
+
+
+@settings(QUICK, max_examples=200)
+@given(st.sampled_from(KEYS), JSON)
+def test_any_value_is_accepted_or_named_in_an_error(path, value):
+    table = tables = tomllib.loads(WHOLE)
+    for key in path[:-1]:
+        table = table[key]
+    table[path[-1]] = value
+    try:
+        assert Config.from_mapping(tables).data_dir.is_absolute()
+    except ConfigError as error:
+        assert str(error).startswith(f"settings: {path[0]}")
+
+
+@settings(QUICK, suppress_health_check=list(HealthCheck))
+@given(st.integers(0, len(WHOLE)), st.integers(0, 3), st.binary(max_size=3))
+def test_a_damaged_file_is_read_or_named_in_an_error(load, at, lost, junk):
+    whole = WHOLE.encode()
+    try:
+        assert load(whole[:at] + junk + whole[at + lost :]).model.provider is not None
+    except ConfigError as error:
+        assert "mcpl-host.toml: " in str(error)

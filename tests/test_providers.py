@@ -204,7 +204,8 @@ async def test_missing_and_repeated_ids_are_replaced():
     ("status", "about", "kind"),
     [
         *((status, None, "transient") for status in (408, 409, 429, 500, 529)),
-        *((status, None, "fatal") for status in (400, 401, 402, 404)),
+        *((status, None, "fatal") for status in (401, 402, 404)),
+        *((status, None, "refused") for status in (400, 403, 422)),
         (413, None, "context"),
         (500, "length", "context"),
         (429, "length", "transient"),

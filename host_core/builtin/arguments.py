@@ -68,7 +68,7 @@ def only(arguments: Arguments, *names: str) -> None:
 
 
 def receipt(delivery: Delivery) -> str:
-    """What the model reads of a post. Anything but a delivery is an error."""
+    """What the model reads of a post. It is an error unless the words are posted, or will be."""
     kept = f" They are kept as draft {delivery.draft_id}." if delivery.draft_id else ""
     match delivery.outcome:
         case "failed" | "unconfirmed" if delivery.partial and delivery.draft_id:
@@ -76,6 +76,8 @@ def receipt(delivery: Delivery) -> str:
             raise ToolError(
                 f"Only the first words were posted. The rest {fate}: {delivery.reason}.{kept}"
             )
+        case "queued":
+            return f"Queued for {delivery.place}, since {delivery.reason}. Do not send it again."
         case "failed":
             raise ToolError(f"Nothing was posted: {delivery.reason}.{kept}")
         case "repeated":

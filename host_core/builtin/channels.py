@@ -5,10 +5,21 @@ import json
 from attrs import evolve
 
 from host_core import Place, Round, Tool, ToolError, hookimpl
-from host_core.builtin.arguments import Arguments, only, optional, receipt, required, schema, string
+from host_core.builtin.arguments import (
+    Arguments,
+    count,
+    only,
+    optional,
+    receipt,
+    required,
+    schema,
+    string,
+)
 from send_tool_specs import SendTool
 
 PUBLISH = SendTool("channel_publish", words=("content", "text"), silences=True)
+BACKSCROLL = 20
+MOST_BACKSCROLL = 500
 
 _CHANNEL = {
     "channelId": string("A channel's id or label."),
@@ -27,12 +38,14 @@ def mcpl_send_tools() -> list[SendTool]:
 
 @hookimpl
 def mcpl_tools() -> list[Tool]:
+    backscroll = {"type": "integer", "description": f"Past messages to see; {BACKSCROLL} if unset."}
+    acknowledging = {"messageId": {"type": "string"}, "value": string("An emoji."), **_CHANNEL}
     return [
         Tool(name="channel_list", description="Lists the channels of every server.", run=_list),
         Tool(
             name="channel_open",
             description="Opens a channel, so that you hear what is said there.",
-            input_schema=schema("channelId", **_CHANNEL),
+            input_schema=schema("channelId", **_CHANNEL, backscroll=backscroll),
             run=_open,
         ),
         Tool(
@@ -40,6 +53,12 @@ def mcpl_tools() -> list[Tool]:
             description="Closes a channel. It stays closed until you open it.",
             input_schema=schema("channelId", **_CHANNEL),
             run=_close,
+        ),
+        Tool(
+            name="channel_acknowledge",
+            description="Marks a message as seen, for all in its channel.",
+            input_schema=schema("messageId", **acknowledging),
+            run=_acknowledge,
         ),
         Tool(
             name=PUBLISH.name,
@@ -76,7 +95,8 @@ async def _list(arguments: Arguments, round: Round) -> str:
 
 async def _open(arguments: Arguments, round: Round) -> str:
     destination = _named(arguments, round).destination
-    await round.channels.open(destination)
+    history = count(arguments, "backscroll", BACKSCROLL, MOST_BACKSCROLL)
+    await round.channels.open(destination, history=history)
     return f"Opened {destination}."
 
 
@@ -86,15 +106,29 @@ async def _close(arguments: Arguments, round: Round) -> str:
     return f"Closed {destination}."
 
 
+async def _acknowledge(arguments: Arguments, round: Round) -> str:
+    only(arguments, "messageId", "value", *_CHANNEL)
+    if (place := _here_or_named(arguments, round)).audience:
+        raise ToolError("that would show a private exchange to the whole channel")
+    message_id, value = required(arguments, "messageId", str), optional(arguments, "value", str)
+    await round.channels.acknowledge(place.destination, message_id, value)
+    return "Acknowledged."
+
+
 async def _publish(arguments: Arguments, round: Round) -> str:
     only(arguments, *PUBLISH.words, *_CHANNEL, *THREAD)
     if (words := PUBLISH.words_of(arguments)) is None:
         raise ToolError("content must be a string that is not blank")
+    place = in_thread(_here_or_named(arguments, round), arguments)
+    return receipt(await round.publish(place, words))
+
+
+def _here_or_named(arguments: Arguments, round: Round) -> Place:
     place = round.place
     elsewhere = place and optional(arguments, "serverId", str) not in (None, place.server_id)
     if place is None or elsewhere or arguments.get("channelId") is not None:
-        place = _named(arguments, round)
-    return receipt(await round.publish(in_thread(place, arguments), words))
+        return _named(arguments, round)
+    return place
 
 
 def _named(arguments: Arguments, round: Round) -> Place:

@@ -79,8 +79,8 @@ async def _resend(arguments: Arguments, round: Round) -> str:
     confirmed = optional(arguments, "confirmDuplicate", bool) or False
     lines = []
     for draft in await _named(arguments, round):
-        if draft.state == "delivered":
-            lines.append(f"{draft.id}: Already posted, so not sent again.")
+        if fate := {"delivered": "posted", "queued": "in the outbox"}.get(draft.state):
+            lines.append(f"{draft.id}: Already {fate}, so not sent again.")
             continue
         try:
             place = in_thread(_destination(draft, arguments, round), arguments)

@@ -1,13 +1,15 @@
 """The tables of the configuration file, and what makes each valid."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from typing import Any, Literal, NewType
 from urllib.parse import urlsplit
 
 from attrs import field, frozen, validators
 
 from host_core.values import capabilities
+from host_core.values.addresses import mcpl_address
 from host_core.values.inbound import WakeAction
 from host_core.values.model import ModelSettings
 from host_core.values.parsing import suggestion
@@ -17,7 +19,11 @@ from send_tool_specs import SendTool
 Globs = NewType("Globs", tuple[str, ...])
 """Written as one pattern or as a list of them."""
 
+CLASS = "class:"
+"""Before a class's name, in place of a glob on tools' names."""
+
 _positive: Any = validators.gt(0)
+_counting: Any = validators.ge(0)
 _filled: Any = validators.min_len(1)
 
 
@@ -43,6 +49,10 @@ class AgentSettings:
     data_dir: str = "data"
     home: Home | None = None
     max_rounds: int = field(default=50, validator=_positive)
+    max_turn_seconds: float = field(default=1800, validator=_positive)
+    max_tokens_per_day: int | None = field(default=None, validator=validators.optional(_positive))
+    max_bot_turns: int = field(default=6, validator=_counting)
+    max_own_turns: int = field(default=6, validator=_counting)
 
 
 @frozen(kw_only=True)
@@ -55,6 +65,30 @@ class PluginChoice:
 class SpeechSettings:
     routing: str = "locus"
     narration: Literal["all", "final"] = "all"
+    outbox_seconds: float = field(default=6 * 3600, validator=_positive)
+
+
+@frozen(kw_only=True)
+class Narrowing:
+    """A denial that holds in some channels only."""
+
+    deny: tuple[str, ...] = field(validator=_filled)
+    channels: Globs = Globs(("*",))
+    except_channels: Globs = Globs(())
+
+    def __attrs_post_init__(self) -> None:
+        by_channel = [path for path in capabilities.PATHS if path.startswith("channels.")]
+        _check_paths("deny", self.deny, capabilities.covers, by_channel)
+
+    def denies(self, capability: str, channel_id: str | None) -> bool:
+        """A channel that is not known may be any."""
+        return any(capabilities.covers(pattern, capability) for pattern in self.deny) and (
+            channel_id is None
+            or (
+                any_glob(self.channels, channel_id)
+                and not any_glob(self.except_channels, channel_id)
+            )
+        )
 
 
 @frozen(kw_only=True)
@@ -67,8 +101,12 @@ class ServerSettings:
     disable_quirks: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    narrow: tuple[Narrowing, ...] = ()
     allow_tools: Globs | None = None
     deny_tools: Globs = Globs(())
+    tool_classes: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    max_channels: int = field(default=20_000, validator=_positive)
+    max_waiting: int = field(default=10_000, validator=_positive)
     request_seconds: float = field(default=30, validator=_positive)
     tool_seconds: float = field(default=120, validator=_positive)
     reconnect_seconds: float = field(default=0.5, validator=_positive)
@@ -80,26 +118,48 @@ class ServerSettings:
             _check_url(self.url)
         if self.env and not self.command:
             raise ValueError("`env` needs a `command`")
-        if self.headers and urlsplit(self.url or "").scheme not in ("ws", "wss"):
-            raise ValueError("`headers` need a ws:// or wss:// `url`")
+        if self.headers and urlsplit(self.url or "").scheme in ("", "tcp"):
+            raise ValueError("`headers` need a `url` for a WebSocket or for HTTP")
         # A mistyped denial would deny nothing, silently.
-        for key, names in ("allow", capabilities.matches), ("deny", capabilities.covers):
-            for pattern in getattr(self, key):
-                if not any(names(pattern, path) for path in capabilities.PATHS):
-                    hint = suggestion(pattern, capabilities.PATHS)
-                    raise ValueError(f"{pattern!r} in `{key}` names no capability{hint}")
+        _check_paths("allow", self.allow, capabilities.matches, capabilities.PATHS)
+        _check_paths("deny", self.deny, capabilities.covers, capabilities.PATHS)
+        patterns = *(self.allow_tools or ()), *self.deny_tools
+        named = [each.removeprefix(CLASS) for each in patterns if each.startswith(CLASS)]
+        for name in (*named, *(each for given in self.tool_classes.values() for each in given)):
+            if name not in capabilities.TOOL_CLASSES:
+                hint = suggestion(name, capabilities.TOOL_CLASSES)
+                raise ValueError(f"there is no tool class {name!r}{hint}")
+
+
+def _check_paths(
+    key: str, patterns: Iterable[str], names: Callable[[str, str], bool], paths: Collection[str]
+) -> None:
+    for pattern in patterns:
+        if not any(names(pattern, path) for path in paths):
+            hint = suggestion(pattern, paths)
+            raise ValueError(f"{pattern!r} in `{key}` names no capability{hint}")
 
 
 def _check_url(text: str) -> None:
     try:
-        url = urlsplit(text)
+        address = mcpl_address(text)
+    except ValueError as error:
+        raise ValueError(f"`url` {error}") from None
+    try:
+        url = urlsplit(address.transport if address else text)
         port = url.port
     except ValueError:
         raise ValueError("`url` has an invalid host or port") from None
-    if url.scheme not in ("tcp", "ws", "wss"):
-        raise ValueError("`url` must start with tcp://, ws:// or wss://")
+    if url.scheme not in ("tcp", "ws", "wss", "http", "https"):
+        raise ValueError(
+            "`url` must start with mcpl://, wss://, ws://, https://, http:// or tcp://"
+        )
     if not url.hostname or (url.scheme == "tcp" and not port):
         raise ValueError("`url` needs a host, and for tcp:// a port")
+    if url.scheme.startswith("http") and not find_spec("mcp"):
+        raise ValueError(
+            "an HTTP `url` needs the extra `http`. In the clone: pip install '.[http]'"
+        )
 
 
 @frozen(kw_only=True)

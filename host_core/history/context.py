@@ -28,6 +28,16 @@ def save(db: Db, new: Cut) -> None:
         db.execute("UPDATE context SET cut = ?, kept = ?", (new.position, str(sorted(new.kept))))
 
 
+def refusals(db: Db) -> tuple[int, frozenset[int]]:
+    """How many requests running were refused, and the ids of the messages that are withheld."""
+    count, withheld = db.execute("SELECT refusals, withheld FROM context").fetchone()
+    return count, frozenset(json.loads(withheld))
+
+
+def save_refusals(db: Db, count: int, withheld: Collection[int]) -> None:
+    db.execute("UPDATE context SET refusals = ?, withheld = ?", (count, str(sorted(withheld))))
+
+
 def pass_over(db: Db, most: int) -> int:
     """Gives up on showing all but the newest of a backlog, and says on how many messages."""
     unseen = "FROM messages INDEXED BY unseen_messages WHERE position IS NULL AND kind = 'heard' "

@@ -1,6 +1,5 @@
 """The log of everything heard, said and done, and its order in the model's context."""
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -79,12 +78,7 @@ def notice(db: Db, text: str) -> int:
     return append(db, "notice", [Text(text)])
 
 
-def hear(db: Db, message: Inbound, label: str) -> int | None:
-    """None if the message was delivered before."""
-    if (receipt := _receipt(message)) is not None:
-        cursor = db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?)", receipt)
-        if not cursor.rowcount:
-            return None
+def hear(db: Db, message: Inbound, label: str) -> int:
     details = {
         "label": label,
         **({"handle": message.author.handle} if message.author and message.author.handle else {}),
@@ -104,19 +98,6 @@ def hear(db: Db, message: Inbound, label: str) -> int | None:
         author=message.author,
         details=details,
     )
-
-
-def _receipt(message: Inbound) -> tuple[str, str, str, str] | None:
-    variant = ""
-    if message.is_amendment:  # It may well carry the id of what it amends.
-        author_id = message.author and message.author.id
-        facts = codec.dump([sorted(message.tags), author_id, message.timestamp, message.text])
-        variant = hashlib.sha256(facts.encode()).hexdigest()[:32]
-    if message.event_id:
-        return message.server_id, "", message.event_id, variant
-    if message.place and message.message_id:
-        return message.server_id, message.place.channel_id, message.message_id, variant
-    return None
 
 
 def next_position(db: Db) -> int:

@@ -11,7 +11,15 @@ from host_core.values.places import Destination, Place
 from host_core.values.text import mended
 
 State: TypeAlias = Literal[
-    "sending", "delivered", "unconfirmed", "failed", "repeated", "held", "bounced", "private"
+    "queued",
+    "sending",
+    "delivered",
+    "unconfirmed",
+    "failed",
+    "repeated",
+    "held",
+    "bounced",
+    "private",
 ]
 
 
@@ -22,6 +30,7 @@ class Post:
     `aim` is where it was meant to go and `landed` where it did or may have; for a send tool
     either can be unknown. `round` and `call` place it in its turn, and prose has call 0.
     Of long words, a post sends only the first part. The rest is a post that `continues` it.
+    `queued_at` is when its words first went into the outbox, if they ever did.
     """
 
     id: int | None = None
@@ -42,12 +51,25 @@ class Post:
     reason: str = ""
     message_id: str | None = None
     continues: int | None = None
+    queued_at: float | None = None
 
     def rest(self, text: str, *, is_late: bool) -> "Post":
         """What follows once its first part is confirmed. After a late answer, nobody sends it."""
-        rest = evolve(self, id=None, continues=self.id, draft_id=None, text=text, state="sending")
+        rest = evolve(
+            self, id=None, continues=self.order, draft_id=None, text=text, state="sending"
+        )
         reason = "the part before them was confirmed too late"
         return evolve(rest, state="held", reason=reason) if is_late else rest
+
+    @property
+    def order(self) -> int:
+        """The same for each part of long words."""
+        return self.continues or self.id or 0
+
+    @property
+    def is_said(self) -> bool:
+        """It was posted, or will be with nothing more for the agent to do."""
+        return self.state in ("delivered", "queued")
 
     @property
     def where(self) -> Place | Destination | None:
@@ -56,7 +78,7 @@ class Post:
 
     @property
     def may_have_posted(self) -> bool:
-        return self.state in ("sending", "delivered", "unconfirmed")
+        return self.is_said or self.state in ("sending", "unconfirmed")
 
 
 _COLUMNS = tuple(fields_dict(Post))
@@ -95,6 +117,10 @@ def of_draft(db: Db, draft_id: str) -> list[Post]:
 
 def in_flight(db: Db) -> list[Post]:
     return [_post(row) for row in db.execute("SELECT * FROM posts WHERE state = 'sending'")]
+
+
+def queued(db: Db) -> list[Post]:
+    return [_post(row) for row in db.execute("SELECT * FROM posts WHERE state = 'queued'")]
 
 
 def _post(row: sqlite3.Row) -> Post:

@@ -169,6 +169,32 @@ MIGRATIONS = (
         ON CONFLICT DO NOTHING;
     END;
     """,
+    """
+    ALTER TABLE posts ADD queued_at REAL;
+    CREATE INDEX outbox ON posts (id) WHERE state = 'queued';
+    ALTER TABLE receipts ADD message_id INTEGER;
+    ALTER TABLE waiting ADD sender TEXT;
+    -- Turns running that no person asked for. A server's wakes with no channel count under ''.
+    CREATE TABLE streaks (
+        channel_id TEXT NOT NULL, server_id TEXT NOT NULL, kind TEXT NOT NULL,
+        turns INTEGER NOT NULL, is_stopped INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (channel_id, server_id, kind)
+    ) WITHOUT ROWID;
+    CREATE TABLE spending (
+        day TEXT NOT NULL, purpose TEXT NOT NULL,
+        input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
+        cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+        PRIMARY KEY (day, purpose)
+    ) WITHOUT ROWID;
+    CREATE TABLE channels (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL,
+        descriptor TEXT NOT NULL, is_inferred INTEGER NOT NULL,
+        PRIMARY KEY (server_id, channel_id)
+    ) WITHOUT ROWID;
+    -- How many requests running the model's API has refused, and the ids that it is not sent.
+    ALTER TABLE context ADD refusals INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE context ADD withheld TEXT NOT NULL DEFAULT '[]';
+    """,
 )
 
 

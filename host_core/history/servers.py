@@ -2,7 +2,7 @@
 
 import json
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from host_core.history import codec
 from host_core.history.store import Db
@@ -49,7 +49,25 @@ def choose(db: Db, destination: Destination, is_open: bool) -> None:
     )
 
 
-def note_name(db: Db, channel: Channel) -> None:
+def last_channels(db: Db) -> list[tuple[Channel, bool]]:
+    """Those that servers had when last seen, and whether each was only inferred."""
+    rows = db.execute("SELECT descriptor, is_inferred FROM channels")
+    return [(Channel(**json.loads(descriptor)), bool(inferred)) for descriptor, inferred in rows]
+
+
+def keep_channel(db: Db, channel: Channel, *, inferred: bool) -> None:
+    descriptor = codec.dump(asdict(channel))
+    query = "INSERT OR REPLACE INTO channels VALUES (?, ?, ?, ?)"
+    db.execute(query, (channel.server_id, channel.id, descriptor, inferred))
+    _note_name(db, channel)
+
+
+def forget_channel(db: Db, destination: Destination) -> None:
+    query = "DELETE FROM channels WHERE server_id = ? AND channel_id = ?"
+    db.execute(query, (destination.server_id, destination.channel_id))
+
+
+def _note_name(db: Db, channel: Channel) -> None:
     """Keeps what a channel can be called by, for when its server no longer registers it."""
     metadata = {key: channel.metadata[key] for key in _NAMING if key in channel.metadata}
     aliases = codec.dump({"platform_id": channel.platform_id, "metadata": metadata})

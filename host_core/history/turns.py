@@ -150,6 +150,12 @@ def replies(db: Db, turn_id: int) -> list[tuple[int, int]]:
     return sorted((row[0], row[1]) for row in db.execute(query, (turn_id,)))
 
 
+def last_reply_position(db: Db) -> int:
+    """Of any turn. All before it was in a request that the model answered."""
+    query = "SELECT message_id FROM rounds ORDER BY turn_id DESC, number DESC LIMIT 1"
+    return next((messages.get(db, row[0]).position or 0 for row in db.execute(query)), 0)
+
+
 def last_settled_id(db: Db) -> int:
     """The last message before the round that is being played, if one is."""
     playing = (replies(db, turn.id) for turn in unfinished(db))

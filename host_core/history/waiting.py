@@ -6,7 +6,7 @@ from attrs import frozen
 
 from host_core.history import codec
 from host_core.history.store import Db
-from host_core.values.inbound import WakeAction
+from host_core.values.inbound import Sender, WakeAction
 from host_core.values.places import Place
 
 Kind: TypeAlias = Literal["message", "timer", "again"]
@@ -33,10 +33,30 @@ class Conversation:
 class Wake:
     kind: Kind
     message_id: int | None
+    sender: Sender | None = None
 
 
 def decide(db: Db, message_id: int, action: WakeAction, decided_by: str) -> None:
-    db.execute("INSERT INTO decisions VALUES (?, ?, ?, NULL)", (message_id, action, decided_by))
+    query = "INSERT OR REPLACE INTO decisions VALUES (?, ?, ?, NULL)"
+    db.execute(query, (message_id, action, decided_by))
+
+
+def decider(db: Db, message_id: int) -> str | None:
+    query = "SELECT decided_by FROM decisions WHERE message_id = ?"
+    return next((row[0] for row in db.execute(query, (message_id,))), None)
+
+
+def count(db: Db, server_id: str) -> int:
+    query = "SELECT count(*) FROM waiting WHERE server_id = ?"
+    return int(db.execute(query, (server_id,)).fetchone()[0])
+
+
+def dismiss_bots(db: Db, where: Conversation, decided_by: str) -> int:
+    """In every thread of its channel. Says how many wakes there were."""
+    bots = "FROM waiting WHERE server_id = ? AND channel_id IS ? AND sender = 'bot'"
+    for row in db.execute(f"SELECT message_id {bots}", where.columns[:2]).fetchall():
+        decide(db, row[0], "never", decided_by)
+    return db.execute(f"DELETE {bots}", where.columns[:2]).rowcount
 
 
 def add(db: Db, conversation: Conversation, wake: Wake, now: float, delay: float = 0) -> None:
@@ -46,9 +66,10 @@ def add(db: Db, conversation: Conversation, wake: Wake, now: float, delay: float
             f"WHERE kind = 'message' AND due > ? AND {_HERE}",
             (now + delay, delay * LONGEST_DEBOUNCE, now, *conversation.columns),
         )
+    due = now + delay if delay else 0
     db.execute(
-        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (wake.kind, wake.message_id, *conversation.columns, now, now + delay if delay else 0),
+        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (wake.kind, wake.message_id, *conversation.columns, now, due, wake.sender),
     )
 
 
@@ -65,7 +86,7 @@ def conversations(db: Db) -> list[tuple[Conversation, float]]:
 def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
     """Hands a conversation's wakes to a turn, oldest first. Any wake cancels the timers."""
     rows = db.execute(f"SELECT * FROM waiting WHERE {_HERE} ORDER BY id", conversation.columns)
-    wakes = [Wake(row["kind"], row["message_id"]) for row in rows]
+    wakes = [Wake(row["kind"], row["message_id"], row["sender"]) for row in rows]
     db.execute(f"DELETE FROM waiting WHERE kind = 'timer' OR ({_HERE})", conversation.columns)
     db.executemany(
         "UPDATE decisions SET turn_id = ? WHERE message_id = ?",

@@ -25,7 +25,8 @@ def failure_of(
 
     `quota` is fatal, and `length` means that the prompt was too long. After `images` or `thinking`,
     or status 413, `ResilientModel` asks again without those blocks. Otherwise 408, 409, 429 and 5xx
-    are transient, with the delay that `headers` ask for, and the rest are fatal.
+    are transient, with the delay that `headers` ask for. 400, 403, 422 and 451 are refusals, and
+    the rest are fatal.
     """
     message = f"The model's API answered {status}: {explanation}"
     if about == "quota":
@@ -34,7 +35,7 @@ def failure_of(
         return ModelError(message, "context")
     if status == 413:
         return Rejection(ModelError(message, "context"), Image)
-    failure = ModelError(message)
+    failure = ModelError(message, "refused" if status in (400, 403, 422, 451) else "fatal")
     if status in (408, 409, 429) or status >= 500:
         failure = ModelError(message, "transient", _retry_after(headers))
     # For a model that cannot see, some servers say 404 and some say 500.

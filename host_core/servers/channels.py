@@ -5,11 +5,13 @@ from contextlib import suppress
 from host_core.servers import targets
 from host_core.servers.opening import Opening
 from host_core.servers.registry import Registry
+from host_core.values.errors import ToolError
 from host_core.values.places import Channel, Destination, Place, destination_of
 from host_core.wire import shapes
-from host_core.wire.errors import NotSent
+from host_core.wire.errors import NoAnswer, NotSent, RpcError
 
 STREAMING = "channels.streaming"
+ACKNOWLEDGE = "channels.acknowledge"
 
 
 class ChannelRegistry:
@@ -34,13 +36,31 @@ class ChannelRegistry:
     def is_open(self, destination: Destination) -> bool:
         return self._opening.is_open(destination)
 
-    async def open(self, destination: Destination) -> None:
-        """Raises `ToolError` if the server will not."""
-        await self._opening.set_open(destination, True)
+    async def open(self, destination: Destination, *, history: int = 0) -> None:
+        """Raises `ToolError` if the server will not. `history` asks for its latest messages."""
+        await self._opening.set_open(destination, True, history)
 
     async def close(self, destination: Destination) -> None:
         """Raises `ToolError` if the server will not. Speech does not open the channel again."""
         await self._opening.set_open(destination, False)
+
+    async def acknowledge(
+        self, destination: Destination, message_id: str, value: str | None = None
+    ) -> None:
+        """Shows that a message was seen, perhaps by an emoji. Raises `ToolError` if it is not."""
+        if not self._registry.granted(destination, ACKNOWLEDGE):
+            raise ToolError(f"{destination} takes no acknowledgements")
+        intent = "seen" if self.is_open(destination) else "seen-not-opening"
+        params = {"channelId": destination.channel_id, "messageId": message_id, "intent": intent}
+        server = self._registry.servers[destination.server_id]
+        try:
+            params |= {"value": value} if value else {}
+            answer = await server.request(ACKNOWLEDGE, "channels/acknowledge", params)
+        except (NotSent, NoAnswer, RpcError) as error:
+            raise ToolError(f"the acknowledgement was not confirmed: {error}") from None
+        if shapes.member(answer, "acknowledged") is not True:
+            reason = server.log.clean(str(shapes.member(answer, "reason") or "no reason"))
+            raise ToolError(f"the server did not acknowledge it: {reason[:300]!r}")
 
     @property
     def streams(self) -> tuple[tuple[str, Destination], ...]:

@@ -1,17 +1,19 @@
 """What a server may do (SPEC 5.4 and 6.4)."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from host_core.values.capabilities import PATHS, covers, matches
+from host_core.values.events import Impact
 from host_core.values.servers import Manifest
 from host_core.wire.errors import RpcError
 
 FEATURE_SET_DISABLED = -32001
 CAPABILITY_DENIED = -32002
 UNKNOWN_FEATURE_SET = -32003
+CHANNEL_NOT_PERMITTED = -32017
 
 _WITHHELD = ("contextHooks", "inferenceRequest")
 
@@ -26,10 +28,14 @@ class Grant:
     capabilities: frozenset[str] = frozenset()
     denied: frozenset[str] = frozenset()
     enabled: Mapping[str, bool] = field(factory=dict)
-    pushing: frozenset[str] = frozenset()
+    uses: Mapping[str, Collection[str]] = field(factory=dict)
 
     def __contains__(self, path: str) -> bool:
         return path in self.capabilities
+
+    def __and__(self, other: "Grant") -> "Grant":
+        enabled = {name: on and self.enabled.get(name, False) for name, on in other.enabled.items()}
+        return evolve(other, capabilities=self.capabilities & other.capabilities, enabled=enabled)
 
     def as_policy(self) -> dict[str, list[str]]:
         return {
@@ -43,15 +49,15 @@ class Grant:
         if path not in self:
             raise RpcError(CAPABILITY_DENIED, f"Capability denied: {path}", {"capability": path})
 
-    def require_pushing(self, feature_set: str) -> None:
+    def require_use(self, feature_set: str, path: str) -> None:
         data = {"featureSet": feature_set}
         if feature_set not in self.enabled:
             raise RpcError(UNKNOWN_FEATURE_SET, f"Unknown feature set: {feature_set}", data)
         if not self.enabled[feature_set]:
             raise RpcError(FEATURE_SET_DISABLED, f"Feature set not enabled: {feature_set}", data)
-        if feature_set not in self.pushing:
-            problem = f"Feature set {feature_set} does not list pushEvents in `uses`"
-            raise RpcError(CAPABILITY_DENIED, problem, data | {"capability": "pushEvents"})
+        if path not in self.uses[feature_set]:
+            problem = f"Feature set {feature_set} does not list {path} in `uses`"
+            raise RpcError(CAPABILITY_DENIED, problem, data | {"capability": path})
 
 
 def negotiate(manifest: Manifest, allow: Iterable[str], deny: Iterable[str]) -> Grant:
@@ -64,12 +70,22 @@ def negotiate(manifest: Manifest, allow: Iterable[str], deny: Iterable[str]) -> 
 
     offered = manifest.capabilities & PATHS
     granted = frozenset(filter(permitted, offered))
-    sets = manifest.feature_sets
-    return Grant(
-        capabilities=granted,
-        denied=offered - granted,
-        enabled={name: bool(uses) and granted.issuperset(uses) for name, uses in sets.items()},
-        pushing=frozenset(
-            name for name, uses in sets.items() if "pushEvents" in uses or predates_policy(manifest)
-        ),
-    )
+    denied, sets = offered - granted, manifest.feature_sets
+    if predates_policy(manifest):
+        enabled = {name: denied.isdisjoint(uses) for name, uses in sets.items()}
+        return Grant(granted, denied, enabled, dict.fromkeys(sets, granted))
+    enabled = {name: bool(uses) and granted.issuperset(uses) for name, uses in sets.items()}
+    return Grant(granted, denied, enabled, sets)
+
+
+def impacts(before: Grant, after: Grant) -> tuple[Impact, ...]:
+    """What a change of manifest has come to (SPEC 17.6)."""
+    was_on, is_on = ({n for n, on in each.enabled.items() if on} for each in (before, after))
+    found: list[tuple[Set[str], str, str]] = [
+        (before.capabilities - after.capabilities, "capability-revoked", "applied"),
+        (after.capabilities - before.capabilities, "capability-expansion-pending", "applied"),
+        (after.denied - before.denied, "capability-expansion-pending", "decision-needed"),
+        (was_on - is_on, "feature-degraded", "applied"),
+        (is_on - was_on, "feature-restored", "applied"),
+    ]
+    return tuple((kind, name, fate) for names, kind, fate in found for name in sorted(names))

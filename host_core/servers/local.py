@@ -3,7 +3,6 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
 from uuid import uuid4
 
 import anyio
@@ -15,9 +14,9 @@ from host_core.tasks import background, foreign
 from host_core.values.content import text_of
 from host_core.values.servers import LocalChannel
 from host_core.wire import shapes
-from host_core.wire.errors import unknown_method
-from host_core.wire.links import Link, LinkClosed
-from host_core.wire.peer import Peer
+from host_core.wire.errors import LinkClosed, unknown_method
+from host_core.wire.links import Link
+from host_core.wire.peer import Call, Peer
 
 Report = Callable[[Exception], object]
 
@@ -89,9 +88,9 @@ class _LocalServer:
         }
         return {"messages": [message]}
 
-    def _handle(self, method: str, params: Any) -> object:
-        name = self._channel.name
-        match method:
+    def _handle(self, call: Call) -> object:
+        name, params = self._channel.name, call.params
+        match call.method:
             case "initialize":
                 capabilities = {"experimental": {"mcpl": _MANIFEST}}
                 return {"capabilities": capabilities, "serverInfo": {"name": name}}
@@ -106,7 +105,7 @@ class _LocalServer:
                 return self._post(text_of(shapes.content(params["content"])))
             case "channels/publish":
                 return {"delivered": False, "reason": "this channel has no threads"}
-        raise unknown_method(method)
+        raise unknown_method(call.method)
 
     async def _post(self, text: str) -> object:
         try:

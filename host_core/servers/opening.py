@@ -9,6 +9,7 @@ from attrs import evolve
 
 from host_core.history import servers as stored
 from host_core.history.store import Store
+from host_core.servers.intake import Intake
 from host_core.servers.registry import Registry
 from host_core.servers.server import Server
 from host_core.tasks import backoff
@@ -23,9 +24,10 @@ MAX_RETRIES = 8
 
 class Opening:
     def __init__(
-        self, registry: Registry, store: Store, choices: Mapping[Destination, bool]
+        self, registry: Registry, intake: Intake, store: Store, choices: Mapping[Destination, bool]
     ) -> None:
         self._registry = registry
+        self._intake = intake
         self._store = store
         self._choices = dict(choices)
         self._changing: list[Destination] = []
@@ -39,14 +41,16 @@ class Opening:
         channel = self._registry.get(destination)
         return self._choices.get(destination, channel is not None and channel.initially_open)
 
-    async def set_open(self, destination: Destination, is_open: bool) -> None:
+    async def set_open(self, destination: Destination, is_open: bool, history: int = 0) -> None:
         channel = self._registry.get(destination)
         # Asked for a channel that they do not know, some servers open another.
         if channel is None or self._registry.is_inferred(destination):
             raise ToolError(f"{destination} is not registered")
+        if self._registry.servers[channel.server_id].permissions.narrows(LIFECYCLE, channel.id):
+            raise ToolError(f"the operator has denied {LIFECYCLE} in {destination}")
         self._changing.append(destination)
         try:
-            await self._tell(channel, is_open)
+            await self._tell(channel, is_open, min(history, channel.longest_history))
         finally:
             self._changing.remove(destination)
         self._choose(destination, is_open)
@@ -90,7 +94,7 @@ class Opening:
             self._choose(channel.destination, True)  # The hint counts only until it is stored.
         is_open = self.is_open(channel.destination)
         try:
-            if LIFECYCLE in server.grant and (is_open or channel.initially_open):
+            if server.may(LIFECYCLE, channel.id) and (is_open or channel.initially_open):
                 await self._tell(channel, is_open)
         except ToolError as error:
             return not may_pass(error.__cause__)
@@ -100,11 +104,13 @@ class Opening:
         await anyio.sleep(seconds)
         self._registry.refresh(destination)
 
-    async def _tell(self, channel: Channel, is_open: bool) -> None:
+    async def _tell(self, channel: Channel, is_open: bool, history: int = 0) -> None:
         server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
         params: dict[str, object] = {"channelId": channel.id}
         if is_open:  # Given no selector that they know, some servers open another channel.
             params |= {"type": channel.type, "address": channel.address or {}}
+        if history > 0:
+            params["history"] = {"limit": history}
         try:
             answered = partial(self._take_answer, channel.destination)
             answer = await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
@@ -121,9 +127,13 @@ class Opening:
             raise ToolError(f"cannot open {channel.destination}: the server opened another")
 
     def _take_answer(self, destination: Destination, answer: object) -> None:
-        """An answer about this channel can make it inbound-only, and can change nothing else."""
-        said = [shapes.member(answer, "channel", key) for key in ("id", "direction")]
-        channel = self._registry.get(destination)
-        if channel and said == [destination.channel_id, "inbound"]:
-            server = self._registry.servers[destination.server_id]
+        """An answer about this channel can make it inbound-only, or bring its history."""
+        about, direction = (shapes.member(answer, "channel", key) for key in ("id", "direction"))
+        channel, server = (
+            self._registry.get(destination),
+            self._registry.servers[destination.server_id],
+        )
+        if channel and (about, direction) == (channel.id, "inbound"):
             self._registry.add(server, evolve(channel, direction="inbound"))
+        if channel and about in (channel.id, None):
+            self._intake.history(server, channel.id, shapes.member(answer, "history"))

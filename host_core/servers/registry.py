@@ -1,17 +1,17 @@
 """Which server registers which channel, right now."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
+from host_core.servers.memory import ChannelMemory
 from host_core.servers.server import Server
 from host_core.tasks import Signal
+from host_core.values.capabilities import PUBLISH
 from host_core.values.places import Channel, Destination
 
 
 class Registry:
-    def __init__(
-        self, servers: Mapping[str, Server], remember: Callable[[Channel], object]
-    ) -> None:
-        self._remember = remember
+    def __init__(self, servers: Mapping[str, Server], memory: ChannelMemory) -> None:
+        self._memory = memory
         self.servers = servers
         self.changed = Signal()
         self._fresh: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
@@ -19,14 +19,38 @@ class Registry:
     def all(self) -> list[Channel]:
         return [channel for server in self.servers.values() for channel in server.channels.values()]
 
+    def addressable(self) -> list[Channel]:
+        """Those too that a server had before it went away."""
+        away = (server for server in self.servers.values() if _is_away(server))
+        missing = (
+            channel
+            for server in away
+            for channel in (server.inferred | server.remembered).values()
+            if channel.id not in server.channels
+        )
+        return [*self.all(), *missing]
+
+    def is_awaited(self, destination: Destination) -> bool:
+        """Whether words for it may yet be posted, once its server is back."""
+        server = self.servers.get(destination.server_id)
+        if server is None or not _is_away(server):
+            return False
+        if server.is_connected and destination.channel_id in server.channels:
+            return False
+        last_seen = server.remembered.get(destination.channel_id)
+        is_denied = server.permissions.denies(PUBLISH, destination.channel_id)
+        return not (is_denied or (last_seen and last_seen.inbound_only))
+
     def get(self, destination: Destination) -> Channel | None:
         server = self.servers.get(destination.server_id)
         return server.channels.get(destination.channel_id) if server else None
 
     def granted(self, destination: Destination, capability: str) -> bool:
-        """Whether its server registers this channel, and holds this capability."""
+        """Whether its server registers this channel, and holds this capability there."""
         registered = self.get(destination) is not None
-        return registered and capability in self.servers[destination.server_id].grant
+        return registered and self.servers[destination.server_id].may(
+            capability, destination.channel_id
+        )
 
     def is_inferred(self, destination: Destination) -> bool:
         server = self.servers.get(destination.server_id)
@@ -34,7 +58,7 @@ class Registry:
 
     def why_unwritable(self, destination: Destination) -> str | None:
         server = self.servers.get(destination.server_id)
-        if server is None or server.peer is None:
+        if server is None or not server.is_connected:
             return f"server {destination.server_id!r} is not connected"
         if (channel := self.get(destination)) is None:
             return f"{destination} is not registered"
@@ -44,30 +68,36 @@ class Registry:
 
     def add(self, server: Server, channel: Channel, *, inferred: bool = False) -> None:
         if inferred:
+            server.remembered.pop(channel.id, None)
             server.inferred[channel.id] = channel
-        elif channel.id not in server.channels or channel.id in server.inferred:
-            server.inferred.pop(channel.id, None)
-            self._fresh[server.id][channel.id] = None
+            self._memory.keep_inferred(channel)
+        else:
+            if server.inferred.pop(channel.id, None) or channel.id not in server.channels:
+                self._fresh[server.id][channel.id] = None
+            server.has_registered = True
+            self._memory.keep(server, channel)
         server.channels[channel.id] = channel
-        self._remember(channel)
         self.changed.fire()
 
-    def remove(self, server: Server, channel_ids: Iterable[str]) -> None:
+    def remove(self, server: Server, channel_ids: Collection[str]) -> None:
         for channel_id in channel_ids:
             server.channels.pop(channel_id, None)
-            server.inferred.pop(channel_id, None)
             self._fresh[server.id].pop(channel_id, None)
+        self._memory.forget(server, channel_ids)
         self.changed.fire()
 
     def disconnect(self, server: Server) -> None:
+        if server.has_registered:
+            self._memory.forget(server, server.remembered.keys() - server.channels.keys())
         server.channels.clear()
         self._fresh[server.id].clear()
         self.changed.fire()
         server.disconnect()
 
     def restore_inferred(self, server: Server) -> None:
-        if "channels.register" in server.grant:
-            server.channels.update(server.inferred)
+        for channel in server.inferred.values():
+            if server.may("channels.register", channel.id):
+                server.channels[channel.id] = channel
 
     def refresh(self, destination: Destination) -> None:
         if self.get(destination):
@@ -80,3 +110,10 @@ class Registry:
         await self.changed.until(lambda: fresh)
         del fresh[channel_id := next(iter(fresh))]
         return server.channels[channel_id]
+
+
+def _is_away(server: Server) -> bool:
+    """Some register their channels only once they have logged in to their platform."""
+    owes_channels = "channels.register" in server.grant and bool(server.remembered)
+    is_back = server.is_connected and server.ready and (server.has_registered or not owes_channels)
+    return not (is_back or server.is_abandoned)

@@ -11,6 +11,7 @@ from attrs import evolve, field, frozen
 from host_core.config import Config
 from host_core.config.secrets import secrets_of
 from host_core.config.sections import ServerSettings
+from host_core.history import messages
 from host_core.history import servers as stored
 from host_core.history.servers import KnownServer
 from host_core.history.store import Store
@@ -23,7 +24,8 @@ from host_core.servers.registry import Registry
 from host_core.servers.server import Server
 from host_core.servers.session import Session
 from host_core.tasks import EventBus, backoff
-from host_core.values.events import ServerConnected, ServerLost
+from host_core.values.addresses import mcpl_address
+from host_core.values.events import ManifestChanged, ServerConnected, ServerLost
 from host_core.values.text import describe
 from host_core.wire.child import spawn
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
@@ -49,7 +51,12 @@ def configured(config: Config, catalog: Catalog) -> dict[str, Server]:
 def _connect(folder: Path, server: Server) -> AbstractAsyncContextManager[Link]:
     settings = server.settings
     if settings.url:
-        return dial(settings.url, settings.headers, settings.request_seconds)
+        address = mcpl_address(settings.url)
+        if address and not server.attempted:
+            forms = settings.url, address.canonical, address.transport
+            server.log.info("%s is %s, and is dialled as %s", *(f.split("?")[0] for f in forms))
+        url = address.transport if address else settings.url
+        return dial(url, settings.headers, settings.request_seconds)
     return spawn(settings.command, settings.env, folder, server.log.info)
 
 
@@ -80,6 +87,8 @@ class Roster:
         known = evolve(known, family=server.settings.family or self._catalog.recognise(known.name))
         self._catalog.learn(server.id, known.family, known.send_tools)
         self._catalog.name_tools(server.id, (tool.name for tool in server.tools))
+        find = partial(self._catalog.send_tools.find, server_id=server.id)
+        server.permissions.sends = {tool.name for tool in server.tools if find(tool.name)}
         server.quirks = self._catalog.quirks_of(known.family) - set(server.settings.disable_quirks)
         self._point_out_lookalikes(server)
         if known != server.known:
@@ -90,8 +99,9 @@ class Roster:
         rows = [
             row
             for tool in server.tools
-            if (server.id, tool.name) not in self._pointed_out and server.permits_tool(tool.name)
-            if not self._catalog.send_tools.find(tool.name, server.id) and (row := likely_row(tool))
+            if (server.id, tool.name) not in self._pointed_out
+            and server.permissions.permits_tool(tool.name)
+            if tool.name not in server.permissions.sends and (row := likely_row(tool))
         ]
         if rows:
             self._pointed_out.update((server.id, row.name) for row in rows)
@@ -107,6 +117,7 @@ class Roster:
                 reason = server.log.clean(f"it refused the connection: {error}")
                 if why := self._hooks.give_up(server.info, error.code, str(error)):
                     server.log.error("%s; not trying again: %s", reason, why)
+                    server.is_abandoned = True
                     return self._events.emit(ServerLost(server.id, reason))
             if anyio.current_time() - began > STEADY_SECONDS:
                 pauses = backoff(server.settings.reconnect_seconds)
@@ -120,7 +131,7 @@ class Roster:
             async with server.connect(server) as link:
                 session = Session(server, link, self._methods, self._hooks, self._learn)
                 try:
-                    return await session.run(partial(self._announce, server))
+                    return await session.run(partial(self._announce, server), self._tell_of)
                 finally:
                     self._registry.disconnect(server)  # At once: a child can take seconds to stop.
         except RpcError:  # Only `initialize` lets one out.
@@ -143,3 +154,14 @@ class Roster:
         )
         self._registry.changed.fire()
         self._events.emit(ServerConnected(server.id))
+
+    def _tell_of(self, change: ManifestChanged) -> None:
+        """The agent is told only of capabilities, whose names no server has written."""
+        server = self._registry.servers[change.server_id]
+        told = [f"{name}: {kind} ({fate})" for kind, name, fate in change.impacts]
+        server.log.info("its manifest has changed: %s", "; ".join(told) or "the grant has not")
+        if lost := [name for kind, name, _ in change.impacts if kind == "capability-revoked"]:
+            notice = f"Server {server.id!r} no longer offers {', '.join(lost)}."
+            self._store.submit(messages.notice, notice)
+        self._registry.changed.fire()
+        self._events.emit(change)

@@ -1,6 +1,5 @@
 """A configured server: what is known of it, and its connection if it has one."""
 
-import logging
 from collections.abc import Callable, MutableMapping
 from contextlib import AbstractAsyncContextManager
 from types import MappingProxyType
@@ -9,36 +8,18 @@ from typing import Any
 import anyio
 from attrs import define, field
 
-from host_core.config.sections import ServerSettings, any_glob
+from host_core.config.sections import ServerSettings
 from host_core.history.servers import KnownServer
 from host_core.servers.grant import Grant
+from host_core.servers.log import ServerLog
 from host_core.servers.pacing import Pacer
+from host_core.servers.permissions import Permissions
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
-from host_core.values.text import printable, redacted
 from host_core.wire.errors import NotSent
 from host_core.wire.links import Link
 from host_core.wire.peer import OnAnswer, Peer
 from host_core.wire.shapes import ToolDefinition
-
-_LONGEST_LOG_LINE = 2000
-
-
-class ServerLog(logging.LoggerAdapter[logging.Logger]):
-    """Names the server on each line, and keeps its secrets and control sequences out."""
-
-    def __init__(self, server_id: str, secrets: frozenset[str]) -> None:
-        super().__init__(logging.getLogger("mcpl_host.servers"))
-        self._server_id = server_id
-        self._secrets = secrets
-
-    def clean(self, text: str) -> str:
-        return printable(redacted(text, self._secrets)[:_LONGEST_LOG_LINE]).replace("\n", "\\n")
-
-    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
-        if self.isEnabledFor(level):
-            line = self.clean(str(msg) % args if args else str(msg))
-            self.logger.log(level, "%s: %s", self._server_id, line, **kwargs)
 
 
 @define(eq=False)
@@ -58,15 +39,21 @@ class Server:
     channels: MutableMapping[str, Channel] = field(factory=dict)
     inferred: dict[str, Channel] = field(factory=dict)
     """Those that a plugin described and the server never registered. They outlast a connection."""
+    remembered: dict[str, Channel] = field(factory=dict)
+    """Those that it had when last seen, by which words are addressed while it is away."""
+    has_registered: bool = False
 
     pacer: Pacer = field(factory=Pacer)
     ready: bool = False
     attempted: bool = False
+    is_abandoned: bool = False
     changed_at: float = field(factory=anyio.current_time)
     log: ServerLog = field(init=False)
+    permissions: Permissions = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         self.log = ServerLog(self.id, self.secrets)
+        self.permissions = Permissions(self.id, self.settings)
 
     @property
     def info(self) -> ServerInfo:
@@ -79,14 +66,17 @@ class Server:
             channels=MappingProxyType(self.channels),
         )
 
-    def permits_tool(self, name: str) -> bool:
-        allow, deny = self.settings.allow_tools, self.settings.deny_tools
-        allowed = allow is None or any(self.names_tool(pattern, name) for pattern in allow)
-        return allowed and not any(self.names_tool(pattern, name) for pattern in deny)
+    @property
+    def is_connected(self) -> bool:
+        return self.peer is not None and not self.peer.lost
 
-    def names_tool(self, pattern: str, name: str) -> bool:
-        """The operator may write a tool as its server names it, or as the model sees it."""
-        return any_glob((pattern, pattern.removeprefix(f"{self.id}--")), name)
+    @property
+    def is_overdue(self) -> bool:
+        """It has let a request time out, and answered none since."""
+        return self.peer is not None and self.peer.is_overdue
+
+    def may(self, capability: str, channel_id: str) -> bool:
+        return capability in self.grant and not self.permissions.narrows(capability, channel_id)
 
     def set_ready(self, ready: bool) -> None:
         if ready != self.ready:
@@ -95,7 +85,7 @@ class Server:
 
     def disconnect(self) -> None:
         """A grant ends with its connection."""
-        self.peer, self.grant = None, Grant()
+        self.peer, self.grant, self.has_registered = None, Grant(), False
         self.set_ready(False)
 
     def notify(self, capability: str, method: str, params: object) -> None:

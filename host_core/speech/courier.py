@@ -1,8 +1,11 @@
 """Takes words to a place. Nothing else in the host sends `channels/publish`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
+import anyio
 from attrs import define, evolve, frozen
 
 from host_core.plugins.hooks import Failure, Hooks
@@ -12,6 +15,7 @@ from host_core.servers.registry import Registry
 from host_core.servers.server import Server
 from host_core.speech.outcomes import classify
 from host_core.speech.splitting import first_part
+from host_core.values.capabilities import PUBLISH
 from host_core.values.content import ToolCall, ToolResult
 from host_core.values.errors import ToolError
 from host_core.values.places import Destination, Place
@@ -19,7 +23,7 @@ from host_core.values.speech import Carrier, Delivery, PublishWith
 from host_core.wire import shapes
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
 
-PUBLISH = "channels.publish"
+PATIENCE_SECONDS = 5
 
 OUTCOMES: dict[str, Literal["delivered", "failed", "unconfirmed"]] = {
     "yes": "delivered",
@@ -46,8 +50,17 @@ class Errand:
     place: Place
     text: str
     reply_to: str | None
+    patience: anyio.CancelScope
     rest: str = ""
     has_left: bool = False
+
+    @contextmanager
+    def waiting_for_the_server(self) -> Iterator[None]:
+        self.patience.deadline = anyio.current_time() + PATIENCE_SECONDS
+        try:
+            yield
+        finally:
+            self.patience.deadline = math.inf
 
 
 OnLate = Callable[[Receipt], object]
@@ -83,15 +96,18 @@ class Courier:
                 raise NotSent(limits.message)
             errand.text, errand.rest = first_part(errand.text, limits)
             way = self._way(server, errand)
-            await self._opening.open_for_speech(place.destination)
+            with errand.waiting_for_the_server():
+                await self._opening.open_for_speech(place.destination)
             async with server.pacer.turn(limits.pace, place.channel_id):
                 self._writable(place)  # Anything may have changed during those two waits.
                 errand.has_left = True
-                if isinstance(way, ToolCall):
-                    return await self._carry(server, place, way, on_late)
-                return await self._publish(server, errand, way, on_late)
+                with errand.waiting_for_the_server():
+                    if isinstance(way, ToolCall):
+                        return await self._carry(server, place, way, on_late)
+                    return await self._publish(server, errand, way, on_late)
         except (NotSent, ToolError) as error:
-            return Receipt(Delivery("failed", place, str(error)))
+            may_wait = self._registry.is_awaited(place.destination)
+            return Receipt(Delivery("queued" if may_wait else "failed", place, str(error)))
         except NoAnswer as error:
             return Receipt(Delivery("unconfirmed", place, str(error)))
 
@@ -100,7 +116,7 @@ class Courier:
             who = f"{place.audience!r} is out of reach, since " if place.audience else ""
             raise NotSent(who + obstacle)
         if not self._registry.granted(place.destination, PUBLISH):
-            raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH}")
+            raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH} there")
         return self._registry.servers[place.server_id]
 
     def _way(self, server: Server, errand: Errand) -> ToolCall | PublishWith | None:
@@ -111,7 +127,7 @@ class Courier:
         if isinstance(carrier, Carrier):
             tool = carrier.tool
             call = ToolCall("", tool, carrier.arguments, server_id=server.id, server_tool=tool)
-            if not server.permits_tool(tool):
+            if not server.permissions.permits_tool(tool):
                 raise NotSent(f"it is reached through {tool}, which the operator has denied")
             if refusal := self._hooks.guard(server.info, call):
                 raise NotSent(refusal)

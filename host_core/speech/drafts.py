@@ -30,12 +30,14 @@ class DraftBox:
         return draft
 
     async def dismiss(self, draft_id: str) -> None:
-        if (await self.get(draft_id)).state != "delivered":
+        if (state := (await self.get(draft_id)).state) == "queued":
+            raise ToolError(f"draft {draft_id} is in the outbox, and can no longer be dismissed")
+        if state != "delivered":
             await self._store.run(drafts.update, draft_id, "dismissed")
 
     async def to_resend(self, draft_id: str, *, risk_repeat: bool) -> Draft:
         draft = await self.get(draft_id)
-        if draft.state in ("delivered", "dismissed"):
+        if draft.state in ("delivered", "dismissed", "queued"):
             raise ToolError(f"draft {draft_id} was already {draft.state}")
         if draft.state == "unconfirmed" and not risk_repeat:
             raise ToolError(f"draft {draft_id} may already have been posted")

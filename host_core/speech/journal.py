@@ -1,6 +1,7 @@
 """Records each post with the draft and the notice that it calls for, in one transaction."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,9 @@ from host_core.values.speech import Draft
 log = logging.getLogger("mcpl_host.speech")
 
 INTERRUPTED = "the host stopped waiting before the server answered"
+STOPPED = "the host stopped before they were sent"
+
+_LATER = "They will be posted for you, so do not write them again."
 
 
 @frozen
@@ -84,6 +88,12 @@ def recover(db: Db) -> None:
 
 
 def record(db: Db, post: Post) -> Entry:
+    if post.state == "queued" and not post.queued_at:
+        post = evolve(post, queued_at=time.time())
+        if post.kind == "prose":
+            messages.notice(
+                db, f"{_words(post, post.text)} wait in the outbox: {post.reason}. {_LATER}"
+            )
     is_new = post.draft_id is None and _leaves_words_behind(post)
     was = posts.get(db, post.id).state if post.id else None
     if is_new:
@@ -91,14 +101,16 @@ def record(db: Db, post: Post) -> Entry:
         draft_id = drafts.add(db, post.text, post.reason, place, bounced=post.state == "bounced")
         post = evolve(post, draft_id=draft_id)
     post = posts.save(db, post)
-    if not (post.turn_id or post.continues) and was == "sending" and post.may_have_posted:
+    has_left = post.state in ("delivered", "unconfirmed")
+    if not (post.turn_id or post.continues) and was == "sending" and has_left:
         # No reply holds these words, and history must.
         place = place_of(post.landed) if post.landed else None
         messages.append(db, "inner", [Text(post.text)], place=place)
     if post.state == "delivered":
         _settle_copies(db, post)
     draft = _follow(db, post.draft_id, post.reason) if post.draft_id else None
-    if draft and (is_new or was == "unconfirmed" or (post.kind == "prose" and _is_unsaid(post))):
+    has_no_result = post.kind == "prose" or post.queued_at  # Or else a tool's result tells of it.
+    if draft and (is_new or was == "unconfirmed" or (has_no_result and _is_unsaid(post))):
         messages.notice(db, _notice(draft, post))
     return Entry(post, (draft,) if draft and is_new else ())
 
@@ -120,7 +132,9 @@ def _follow(db: Db, draft_id: str, reason: str) -> Draft | None:
     draft, attempts = drafts.get(db, draft_id), posts.of_draft(db, draft_id)
     if any(each.state == "delivered" for each in attempts):
         drafts.update(db, draft_id, "delivered")
-    elif draft and draft.state in ("held", "unconfirmed"):
+    elif any(each.state == "queued" for each in attempts):
+        drafts.update(db, draft_id, "queued", reason)
+    elif draft and draft.state in ("held", "unconfirmed", "queued"):
         risky = any(each.may_have_posted for each in attempts)
         drafts.update(db, draft_id, "unconfirmed" if risky else "held", reason)
     return drafts.get(db, draft_id)
@@ -138,9 +152,13 @@ def _settle_copies(db: Db, post: Post) -> None:
             drafts.update(db, draft.id, "delivered")
 
 
-def _notice(draft: Draft, post: Post) -> str:
+def _words(post: Post, text: str) -> str:
     whose = "The last parts of your words" if post.continues else "Your words"
-    words = f"{whose} ({len(draft.text)} characters{f', for {post.aim}' if post.aim else ''})"
+    return f"{whose} ({len(text)} characters{f', for {post.aim}' if post.aim else ''})"
+
+
+def _notice(draft: Draft, post: Post) -> str:
+    words = _words(post, draft.text)
     if draft.state == "delivered":
         return f"{words} in draft {draft.id} were posted after all."
     if draft.state == "unconfirmed":

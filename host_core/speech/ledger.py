@@ -24,19 +24,21 @@ def screen(
     can_be_held: bool = False,
     risk_repeat: bool = False,
 ) -> Post:
-    """The post as it is to be recorded: still `sending`, or else `repeated` or `held`."""
+    """The post as it is to be recorded: as it is, or else `repeated` or `held`."""
     copies = [each for each in earlier if _is_copy(each, post)]
     if any(_surely_there(each, post) for each in copies):
         whose = {(each.turn_id, each.round, each.call) for each in copies}
         rests = [e for e in earlier if e.continues and (e.turn_id, e.round, e.call) in whose]
         reason = "these words were already posted there"
-        if rests and rests[-1].state != "delivered" and rests[-1].draft_id:
+        if any(each.state == "queued" for each in copies):
+            reason = "these words are already in the outbox"
+        elif rests and not rests[-1].is_said and rests[-1].draft_id:
             reason = (
                 f"their start was already posted there, and the rest is draft {rests[-1].draft_id}"
             )
         return evolve(post, state="repeated", reason=reason)
     if can_be_held and (sends := holding(earlier, post, turn_place)):
-        reason = SILENCED["surely" if sends[-1].state == "delivered" else "maybe"]
+        reason = SILENCED["surely" if sends[-1].is_said else "maybe"]
         return evolve(post, state="held", reason=reason)
     if copies and not risk_repeat:
         kept = post.kind == "send" or any(each.draft_id for each in copies)
@@ -111,7 +113,7 @@ def _surely_there(copy: Post, post: Post) -> bool:
         destination_of(where),
         place_of(where),
     )
-    return copy.state == "delivered" and (same_call or same_place)
+    return copy.is_said and (same_call or same_place)
 
 
 def _is_speech(post: Post) -> bool:

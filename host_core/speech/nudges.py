@@ -42,7 +42,7 @@ class Nudges:
         if not last or not (unmended or pin == "lost"):
             return False
         previous, self._woken_for = self._woken_for, last[-1]
-        delivered_in = {each.round for each in prose if each.state == "delivered"}
+        delivered_in = {each.round for each in prose if each.is_said}
         clean_rounds = delivered_in - {each.round for each in bounced}
         is_running = (
             previous is not None
@@ -89,7 +89,7 @@ def _was_swallowed(
     if prose.reason not in ledger.SILENCED.values():
         return False
     sends = ledger.holding(said, prose, turn_place)
-    if not sends or sends[-1].state != "delivered":
+    if not sends or not sends[-1].is_said:
         return True
     send = ([each for each in sends if each.landed] or sends)[-1]
     return last_call > (send.round, send.call)
@@ -98,5 +98,5 @@ def _was_swallowed(
 def _was_only_narrated(prose: Post, said: Sequence[Post], turn_place: Place | None) -> bool:
     if prose.reason != NARRATION or turn_place is None:
         return False
-    since = (each for each in said if each.round >= prose.round and each.state == "delivered")
+    since = (each for each in said if each.round >= prose.round and each.is_said)
     return not any(ledger.reached(each, turn_place) for each in since)

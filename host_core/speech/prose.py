@@ -52,7 +52,7 @@ class Speech:
             if names_the_person or (turn_place != was and target == was.channel_id):
                 return turn_place
             home = turn_place.destination
-        channels = [each for each in self.registry.all() if server_id in (None, each.server_id)]
+        channels = [c for c in self.registry.addressable() if server_id in (None, c.server_id)]
         found = targets.resolve(target, channels, home).destination
         return turn_place if turn_place and found == home else Place(found)
 
@@ -137,7 +137,8 @@ class Prose:
 
     def _writable(self, target: str) -> Place:
         place = self._speech.resolve(target, self._place)
-        if obstacle := self._speech.registry.why_unwritable(place.destination):
+        registry, to = self._speech.registry, place.destination
+        if (obstacle := registry.why_unwritable(to)) and not registry.is_awaited(to):
             raise UnknownTarget(obstacle)
         return place
 

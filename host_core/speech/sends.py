@@ -15,10 +15,10 @@ from host_core.servers.registry import Registry
 from host_core.servers.server import Server
 from host_core.speech import ledger
 from host_core.speech.courier import OUTCOMES
-from host_core.speech.journal import Entry, Journal
-from host_core.speech.poster import STOPPED
+from host_core.speech.journal import STOPPED, Entry, Journal
 from host_core.speech.splitting import first_part
 from host_core.tasks import Promise
+from host_core.values.capabilities import PUBLISH
 from host_core.values.content import Text, ToolCall, ToolResult
 from host_core.values.limits import Limits
 from host_core.values.places import audience_of, destination_of
@@ -79,7 +79,7 @@ class Sends:
         settle, has_left = partial(self._settle, server, call, post, rest), False
         try:
             async with server.pacer.turn(limits.pace, post.aim.channel_id if post.aim else None):
-                self._refuse_inbound_only(post)
+                self._check_aim(server, post)
                 has_left = True
                 result = await call_tool(server, call, on_late=settle)
             settled = settle(result, is_late=False)
@@ -96,7 +96,10 @@ class Sends:
             entry = await settled.wait()
         return result, entry
 
-    def _refuse_inbound_only(self, post: Post) -> None:
+    def _check_aim(self, server: Server, post: Post) -> None:
+        if server.permissions.denies(PUBLISH, post.aim.channel_id if post.aim else None):
+            where = destination_of(post.aim) if post.aim else "some channels, and it may be for one"
+            raise NotSent(f"the operator has denied {PUBLISH} in {where}")
         channel = self._registry.get(destination_of(post.aim)) if post.aim else None
         if channel and channel.inbound_only:
             raise NotSent(f"{channel.destination} is inbound-only")

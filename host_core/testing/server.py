@@ -15,7 +15,7 @@ from host_core.tasks import Signal, background
 from host_core.testing.listening import Transport, listening
 from host_core.wire.errors import NoAnswer, NotSent, unknown_method
 from host_core.wire.links import Link
-from host_core.wire.peer import Peer
+from host_core.wire.peer import Call, Peer
 from host_core.wire.shapes import text_blocks
 
 Json = dict[str, Any]
@@ -186,6 +186,10 @@ class StandInServer(anyio.AsyncContextManagerMixin):
                         (c for c in self.channels if c["id"] == params["channelId"]), None
                     )
                 }
+            case "channels/acknowledge":
+                return {"acknowledged": True}
+            case "mcpl/manifest":
+                return self.manifest
             case "channels/close":
                 return {"closed": True}
             case "channels/publish":
@@ -211,7 +215,8 @@ class StandInServer(anyio.AsyncContextManagerMixin):
         async with background(register):
             await peer.run()
 
-    def _handle(self, method: str, params: Json) -> object:
+    def _handle(self, call: Call) -> object:
+        method, params = call.method, call.params
         self.received.append((method, params))
         self._changed.fire()
         return self.on[method](params) if method in self.on else self.answer(method, params)

@@ -112,7 +112,7 @@ class Dispatcher:
 
     def _refusal(self, call: ToolCall, toolbox: Toolbox) -> str | None:
         server = self._speech.registry.servers.get(call.server_id or "")
-        if server and not server.permits_tool(call.server_tool or ""):
+        if server and not server.permissions.permits_tool(call.server_tool or ""):
             return "the operator has denied this tool"
         if server is None and call.name not in toolbox.host_tools:
             hint = suggestion(call.name, toolbox.names, list_all=False)

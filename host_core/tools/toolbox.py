@@ -8,6 +8,7 @@ from host_core.plugins.catalog import Catalog
 from host_core.servers.server import Server
 from host_core.values.content import ToolCall
 from host_core.values.model import ToolSpec
+from host_core.values.parsing import MAX_NESTING, is_too_deep
 
 
 class Toolbox:
@@ -21,7 +22,7 @@ class Toolbox:
             ToolSpec(catalog.offered_name(server.id, tool.name), tool.description, tool.inputSchema)
             for server in servers
             for tool in server.tools
-            if server.permits_tool(tool.name)
+            if server.permissions.permits_tool(tool.name)
         )
 
     @property
@@ -29,5 +30,7 @@ class Toolbox:
         return [spec.name for spec in self.specs]
 
     def identify(self, call: ToolCall) -> ToolCall:
+        if is_too_deep(call.arguments):
+            call = evolve(call, arguments={}, unparsed=f"[nested more than {MAX_NESTING} deep]")
         server_id, server_tool = self._owners.get(call.name, (None, None))
         return evolve(call, server_id=server_id, server_tool=server_tool)

@@ -9,6 +9,7 @@ from host_core.history.store import Db
 from host_core.history.turns import Turn
 from host_core.history.waiting import Conversation, Wake
 from host_core.servers.calls import unanswered
+from host_core.turns.loops import Loops
 from host_core.values.content import calls_in
 from host_core.values.places import Place
 from host_core.values.speech import Pin
@@ -17,7 +18,9 @@ from host_core.window.prompts import BACKLOG
 MAX_RESUMPTIONS = 3
 
 
-def begin(db: Db, conversation: Conversation, place: Place | None, remark: str) -> Turn:
+def begin(
+    db: Db, loops: Loops, conversation: Conversation, place: Place | None, remark: str
+) -> Turn:
     """`remark` is more that the agent should know about the place."""
     previous = turns.latest(db)
     briefing = previous.briefing if previous and previous.place == place else None
@@ -25,18 +28,18 @@ def begin(db: Db, conversation: Conversation, place: Place | None, remark: str) 
         where = f"This turn answers {place}." if place else "This turn has no channel."
         briefing = messages.notice(db, f"{where} {remark}".strip())
     turn_id = turns.begin(db, conversation, place, briefing)
-    _take_wakes(db, turn_id, conversation)
+    _take_wakes(db, loops, turn_id, conversation)
     turn = turns.get(db, turn_id)
     assert turn
     return turn
 
 
-def ready_round(db: Db, turn: Turn, pin: Pin, longest_backlog: int) -> Turn:
+def ready_round(db: Db, loops: Loops, turn: Turn, pin: Pin, longest_backlog: int) -> Turn:
     """Lets a follow-up join if nobody has waited longer, and puts what is new in the context."""
     now = time.time()
     first = next((each for each, due in waiting.conversations(db) if due <= now), None)
     if first == turn.conversation:
-        turn = evolve(turn, answering=_take_wakes(db, turn.id, first))
+        turn = evolve(turn, answering=_take_wakes(db, loops, turn.id, first))
         if pin not in (None, turn.place):
             where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
             messages.notice(db, f"Until you name another target, your text still goes {where}.")
@@ -47,8 +50,12 @@ def ready_round(db: Db, turn: Turn, pin: Pin, longest_backlog: int) -> Turn:
     return turn
 
 
-def end(db: Db, turn: Turn, error: str | None, again: bool, wake_in: float | None) -> None:
+def end(
+    db: Db, loops: Loops, turn: Turn, error: str | None, again: bool, wake_in: float | None
+) -> None:
     turns.end(db, turn.id, error)
+    if (again or wake_in is not None) and not loops.admits_own(db, turn.conversation):
+        return
     if again:
         waiting.add(db, turn.conversation, Wake("again", turn.answering), time.time())
     if wake_in is not None:
@@ -56,25 +63,33 @@ def end(db: Db, turn: Turn, error: str | None, again: bool, wake_in: float | Non
 
 
 def resume(db: Db, turn: Turn) -> bool:
-    """Gives a result to each call that was cut short, and says whether the turn may go on."""
-    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
-        answered = {message.position for message in messages.with_results(db, last.reply)}
-        for slot, call in enumerate(calls_in(last.reply.content), position + 1):
-            if slot not in answered:
-                result = unanswered(call, "the host stopped before the call returned")
-                messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+    """Says whether the turn may go on."""
+    close_calls(db, turn, "the host stopped before the call returned")
     turns.count_resumption(db, turn.id)
     return turn.resumptions < MAX_RESUMPTIONS
 
 
-def _take_wakes(db: Db, turn_id: int, conversation: Conversation) -> int:
+def close_calls(db: Db, turn: Turn, reason: str) -> None:
+    """Gives a result to each call that was cut short."""
+    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
+        answered = {message.position for message in messages.with_results(db, last.reply)}
+        for slot, call in enumerate(calls_in(last.reply.content), position + 1):
+            if slot not in answered:
+                result = unanswered(call, reason)
+                messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+
+
+def _take_wakes(db: Db, loops: Loops, turn_id: int, conversation: Conversation) -> int:
     """Returns the id of the message that the turn now answers."""
     wakes = waiting.take(db, conversation, turn_id)
+    loops.count(db, conversation, wakes)
     answering = max(wake.message_id or 0 for wake in wakes)
     kinds = {wake.kind for wake in wakes}
     if "again" in kinds:
         messages.notice(db, "You asked for another turn. Here it is.")
     elif kinds == {"timer"}:
         answering = messages.notice(db, "The timer that you set has run out.")
+    elif (asked := messages.get(db, answering)).position:
+        messages.notice(db, f"Message {asked.message_id!r}, seen as history, now wakes you.")
     turns.answer(db, turn_id, answering)
     return answering

@@ -7,6 +7,7 @@ import anyio
 from attrs import frozen
 
 from host_core.tasks import foreign
+from host_core.turns.meter import Meter
 from host_core.values.content import Text, Thinking, ToolCall
 from host_core.values.errors import ModelError
 from host_core.values.model import Model, ModelReply, ModelRequest
@@ -22,13 +23,14 @@ class Asker:
     _model: Model
     _timeout_seconds: float
     _report: Callable[[Exception], str]
+    _meter: Meter
 
     async def ask(self, request: ModelRequest) -> ModelReply:
         for pause in PAUSES_SECONDS:
             try:
                 return await self.ask_once(request)
             except ModelError as error:
-                if error.kind != "transient":
+                if error.kind != "transient" or self._meter.is_spent:
                     raise
                 asked = pause if error.retry_after is None else error.retry_after
                 wait = min(asked, LONGEST_PAUSE_SECONDS)
@@ -37,11 +39,14 @@ class Asker:
         return await self.ask_once(request)
 
     async def ask_once(self, request: ModelRequest) -> ModelReply:
+        if self._meter.is_spent:
+            raise ModelError(self._meter.problem, "transient")
         try:
             with anyio.move_on_after(self._timeout_seconds), foreign():
                 reply = await self._model.respond(request)
                 if not all(isinstance(b, Text | Thinking | ToolCall) for b in reply.content):
                     raise TypeError("a reply holds only Text, Thinking and ToolCall blocks")
+                self._meter.add(request, reply)
                 return reply
         except ModelError:
             raise

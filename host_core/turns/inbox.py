@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from attrs import frozen
 
 from host_core.config.sections import WakeRule, any_glob
-from host_core.history import messages, waiting
+from host_core.history import messages, receipts, streaks, waiting
 from host_core.history.store import Db, Store
 from host_core.history.waiting import Conversation, Wake
 from host_core.plugins.hooks import Hooks
+from host_core.servers.intake import Lane, Outcome
 from host_core.servers.server import Server
 from host_core.tasks import EventBus, Promise
+from host_core.turns.loops import BY_THE_BOT_BUDGET, Loops
 from host_core.values.events import MessageReceived
-from host_core.values.inbound import Inbound, WakeAction
+from host_core.values.inbound import Inbound, WakeAction, sender_of
 
 
 @frozen
@@ -21,6 +23,9 @@ class Decision:
     action: WakeAction
     decided_by: str
     debounce_seconds: float = WakeRule(action="debounce").debounce_seconds
+
+
+AS_HISTORY = Decision("never", "history on open")
 
 
 def by_rules(
@@ -43,36 +48,63 @@ def by_rules(
 class Inbox:
     _rules: Sequence[WakeRule]
     _hooks: Hooks
+    _loops: Loops
     _store: Store
     _events: EventBus
     _on_wake: Callable[[], None]
 
     def accept(
-        self, server: Server, message: Inbound, channel_id: str | None
-    ) -> Promise[bool] | None:
+        self, server: Server, message: Inbound, channel_id: str | None, lane: Lane
+    ) -> Promise[Outcome]:
         decision = by_rules(self._rules, message, channel_id) or Decision(
             *self._hooks.wake(server.info, message)
         )
+        if lane == "history" and decision.action != "drop":
+            decision = AS_HISTORY
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
         if decision.action == "drop":
-            return None
+            (dropped := Promise[Outcome]()).keep("drop")
+            return dropped
         channel = server.channels.get(message.place.channel_id) if message.place else None
-        stored = self._store.submit(_receive, message, channel.label if channel else "", decision)
+        label = channel.label if channel else ""
+        stored = self._store.submit(self._receive, server, message, label, decision, lane)
         if decision.action != "never":
             self._on_wake()
-        event = MessageReceived(message, decision.action)
-        return stored.then(lambda is_new: self._events.emit(event) if is_new else None)
 
+        def announce(outcome: Outcome) -> None:
+            if outcome != "repeat" and outcome != "overloaded":
+                self._events.emit(MessageReceived(message, outcome))
 
-def _receive(db: Db, message: Inbound, label: str, decision: Decision) -> bool:
-    if (message_id := messages.hear(db, message, label)) is None:
-        return False
-    waiting.decide(db, message_id, decision.action, decision.decided_by)
-    if decision.action != "never":
+        return stored.then(announce)
+
+    def _receive(
+        self, db: Db, server: Server, message: Inbound, label: str, decision: Decision, lane: Lane
+    ) -> Outcome:
+        # What has come only as history has still to be delivered.
+        known = receipts.find(db, message)
+        is_due = known and lane != "history" and waiting.decider(db, known) == AS_HISTORY.decided_by
+        if known is not None and not is_due:
+            return "repeat"
         # These happen in a channel, but nobody there asked anything (RFC-011).
         gives_no_route = message.is_amendment or "chat:system" in message.tags
-        conversation = Conversation(message.server_id, None if gives_no_route else message.place)
-        delay = decision.debounce_seconds if decision.action == "debounce" else 0
-        waiting.add(db, conversation, Wake("message", message_id), time.time(), delay)
-    return True
+        where = Conversation(message.server_id, None if gives_no_route else message.place)
+        sender, wakes = sender_of(message), decision.action != "never"
+        if wakes and sender == "bot" and not self._loops.admits_bot(db, where):
+            decision = Decision("never", BY_THE_BOT_BUDGET)
+        elif wakes and waiting.count(db, server.id) >= server.settings.max_waiting:
+            if lane == "request":
+                return "overloaded"
+            # A notification cannot be refused, and would be lost.
+            server.log.warning("a message wakes nobody, since max_waiting are waiting")
+            decision = Decision("never", "max_waiting")
+
+        message_id = known or messages.hear(db, message, label)
+        receipts.add(db, message, message_id)
+        waiting.decide(db, message_id, decision.action, decision.decided_by)
+        if sender == "person" and lane != "history":
+            streaks.end_all(db, where)
+        if decision.action != "never":
+            delay = decision.debounce_seconds if decision.action == "debounce" else 0
+            waiting.add(db, where, Wake("message", message_id, sender), time.time(), delay)
+        return decision.action

@@ -85,7 +85,7 @@ class Presence:
         tell(phase="completed", usage=usage)
 
     def _type(self, place: Place, op: str) -> None:
-        if self._registry.get(place.destination):
+        if self._registry.granted(place.destination, "channels.typing"):
             params = {"channelId": place.channel_id, "op": op}
             _notify(
                 self._registry.servers[place.server_id],

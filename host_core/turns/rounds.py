@@ -58,12 +58,18 @@ class RoundPlayer:
                     spoken.set()
 
     async def replay(
-        self, reply: Sequence[Block], state: RoundState, prose: Prose, stream: Stream
+        self,
+        reply: Sequence[Block],
+        state: RoundState,
+        prose: Prose,
+        stream: Stream,
+        hold: str = "",
     ) -> None:
-        """Deals with the prose of a round that was cut short."""
-        undecided = any(map(self._dispatcher.delays_prose, calls_in(reply)))
+        """Deals with the prose of a round that was cut short. `hold` is a reason to post none."""
+        if not hold and any(map(self._dispatcher.delays_prose, calls_in(reply))):
+            hold = "the host stopped in mid-round"
         async with prose.taking_up(state.prose_step):
-            await self._speak(reply, state, prose, stream, undecided=undecided)
+            await self._speak(reply, state, prose, stream, hold)
 
     async def _speak(
         self,
@@ -71,16 +77,15 @@ class RoundPlayer:
         state: RoundState,
         prose: Prose,
         stream: Stream,
-        *,
-        undecided: bool = False,
+        hold: str = "",
     ) -> None:
         blank = state.prose_step
         if state.wishes.is_private:
             blank = evolve(blank, state="private", reason="the agent kept it private")
         elif calls_in(reply) and not self._narrates:
             blank = evolve(blank, state="private", reason=NARRATION)
-        elif undecided:
-            blank = evolve(blank, state="held", reason="the host stopped in mid-round")
+        elif hold:
+            blank = evolve(blank, state="held", reason=hold)
         for text in segments(reply):
             await prose.route(text, blank, stream)
         self._store.submit(

@@ -7,9 +7,10 @@ import time
 import anyio
 
 from host_core.history import turns, waiting
+from host_core.history.store import StoreError
 from host_core.history.waiting import Conversation
 from host_core.servers.registry import Registry
-from host_core.tasks import Signal
+from host_core.tasks import Signal, backoff
 from host_core.turns import agenda
 from host_core.turns.turn import TurnParts, TurnRun
 from host_core.values.places import Place
@@ -18,8 +19,8 @@ log = logging.getLogger("mcpl_host.turns")
 
 SETTLING_SECONDS = 3
 """For servers to connect at start-up, and for one that has connected to register a channel."""
-RECONNECTING_SECONDS = 30
-"""For a conversation's server to come back, so that the answer need not become a draft."""
+STARTING_SECONDS = 30
+"""For a conversation's own server to connect at start-up, so that the turn has its tools."""
 
 
 class Scheduler:
@@ -50,13 +51,15 @@ class Scheduler:
         self._idle_changed.fire()
 
     async def _keep_stepping(self) -> None:
+        pauses = backoff(1)
         while True:
             try:
                 await self._step()
-            except Exception:
+                pauses = backoff(1)
+            except Exception as error:
                 # The turn is still unfinished in the store, so the next step resumes it.
-                log.exception("a turn failed")
-                await anyio.sleep(1)
+                log.error("a turn failed: %s", error, exc_info=not isinstance(error, StoreError))
+                await anyio.sleep(next(pauses))
 
     async def _step(self) -> None:
         """Runs a turn, or else waits for a reason to look again."""
@@ -64,14 +67,17 @@ class Scheduler:
         unfinished, queued = store.submit(turns.unfinished), store.submit(waiting.conversations)
         interrupted, conversations = await unfinished.wait(), await queued.wait()
         now = time.time()
-        if interrupted:
-            delay = self._patience(interrupted[0].conversation)
+        if delay := self._parts.meter.seconds_to_wait:
+            delay = min(delay, 60)  # The clock may be put right meanwhile.
+            self._set_idle()
+        elif interrupted:
+            delay = self._patience(interrupted[0].conversation, SETTLING_SECONDS)
             if delay <= 0:
                 return await TurnRun(self._parts, interrupted[0]).run(resumed=True)
         else:
             delay = math.inf
             for conversation, due in conversations:
-                delay = min(delay, max(due - now, self._patience(conversation)))
+                delay = min(delay, max(due - now, self._patience(conversation, STARTING_SECONDS)))
                 if delay <= 0:
                     return await self._begin(conversation)
             if wakes == self._wakes and all(due > now for _, due in conversations):
@@ -82,7 +88,9 @@ class Scheduler:
 
     async def _begin(self, conversation: Conversation) -> None:
         self._idle, place = False, self._place(conversation)
-        turn = await self._parts.store.run(agenda.begin, conversation, place, self._remark(place))
+        turn = await self._parts.store.run(
+            agenda.begin, self._parts.loops, conversation, place, self._remark(place)
+        )
         await TurnRun(self._parts, turn).run(resumed=False)
 
     def _place(self, conversation: Conversation) -> Place | None:
@@ -99,15 +107,15 @@ class Scheduler:
             return "Its server may choose the thread in which a reply lands."
         return ""
 
-    def _patience(self, conversation: Conversation) -> float:
+    def _patience(self, conversation: Conversation, for_its_server: float) -> float:
         """For how many more seconds a turn is worth putting off."""
         servers, place = self._registry.servers, self._place(conversation)
         until = [-math.inf]
         if not all(server.attempted for server in servers.values()):
             until.append(self._started_at + SETTLING_SECONDS)
         if place and (server := servers.get(place.server_id)):
-            if not server.ready:
-                until.append(server.changed_at + RECONNECTING_SECONDS)
-            elif place.channel_id not in server.channels:
+            if not server.attempted:
+                until.append(self._started_at + for_its_server)
+            elif server.ready and place.channel_id not in server.channels:
                 until.append(server.changed_at + SETTLING_SECONDS)
         return max(until) - anyio.current_time()

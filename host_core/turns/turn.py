@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import anyio
 from attrs import evolve, frozen
 
 from host_core.config.sections import AgentSettings
@@ -17,6 +18,8 @@ from host_core.tasks import EventBus
 from host_core.tools.dispatcher import Dispatcher
 from host_core.tools.round import RoundState
 from host_core.turns import agenda
+from host_core.turns.loops import Loops
+from host_core.turns.meter import Meter
 from host_core.turns.presence import Presence, Tally
 from host_core.turns.rounds import RoundPlayer
 from host_core.values.content import ToolCall, calls_in
@@ -38,6 +41,8 @@ class TurnParts:
     """What every turn works with."""
 
     agent: AgentSettings
+    loops: Loops
+    meter: Meter
     window: Window
     dispatcher: Dispatcher
     player: RoundPlayer
@@ -64,23 +69,38 @@ class TurnRun:
         parts.events.emit(TurnStarted(self._turn.id, self._turn.place))
         log.info("turn %d answers %s", self._turn.id, self._turn.place or "no channel")
         try:
-            async with parts.presence.typing(
-                self._turn.place if parts.speech.mode.speaks else None
-            ):
-                await self._infer(resumed)
-                while await self._nudges.wakes_for_bounce(
-                    self._turn, self._rounds, self._prose.pin
-                ):
-                    self._prose.pin = None
-                    await self._infer(resumed=False)
+            with anyio.move_on_after(parts.agent.max_turn_seconds) as clock:
+                await self._answer(resumed)
+            if clock.cancelled_caught:
+                await self._run_out_of_time()
         except (ModelError, NoRoom, TurnStopped) as stop:
             error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
             log.error("turn %d ended early: %s", self._turn.id, error)
             parts.store.submit(messages.notice, f"Your last turn ended early: {error[:300]!r}.")
         again = self._prose.wants_another_turn and error is None
-        await parts.store.run(agenda.end, self._turn, error, again, self._wake_in_seconds)
+        await parts.store.run(
+            agenda.end, parts.loops, self._turn, error, again, self._wake_in_seconds
+        )
         parts.window.tidy()
         parts.events.emit(TurnEnded(self._turn.id, error))
+
+    async def _answer(self, resumed: bool) -> None:
+        parts = self._parts
+        async with parts.presence.typing(self._turn.place if parts.speech.mode.speaks else None):
+            await self._infer(resumed)
+            while await self._nudges.wakes_for_bounce(self._turn, self._rounds, self._prose.pin):
+                self._prose.pin = None
+                await self._infer(resumed=False)
+
+    async def _run_out_of_time(self) -> None:
+        """Closes the round as a restart would, but posts no more of it."""
+        parts, reason = self._parts, "the turn ran out of time"
+        await parts.store.run(agenda.close_calls, self._turn, reason)
+        stored = await parts.store.run(turns.get, self._turn.id)
+        self._prose = Prose(parts.speech, stored or self._turn)
+        await self._finish_round(parts.new_stream(), hold=reason)
+        most = parts.agent.max_turn_seconds
+        raise TurnStopped(f"it reached agent.max_turn_seconds, which is {most:g}")
 
     async def _infer(self, resumed: bool) -> None:
         with self._inference() as (stream, tally):
@@ -98,31 +118,42 @@ class TurnRun:
                 stream.finish()
 
     async def _take_up(self, stream: Stream) -> bool:
-        """Finishes the round that was cut short, and says whether another follows."""
-        parts = self._parts
-        may_go_on = await parts.store.run(agenda.resume, self._turn)
-        goes_on = True
-        if last := await parts.store.run(turns.last_round, self._turn.id):
-            self._rounds = last.number
-            self._last_call = await parts.store.run(turns.last_call, self._turn.id)
-            turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
-            toolbox = parts.dispatcher.toolbox()
-            state = RoundState(turn, last.number, toolbox, len(calls_in(reply)), last.wishes)
-            if not last.routed:
-                await parts.player.replay(reply, state, self._prose, stream)
-            goes_on = last.answering != self._turn.answering or await self._is_followed(state)
+        """Says whether another round follows the one that was cut short."""
+        may_go_on, goes_on = await self._parts.store.run(agenda.resume, self._turn), True
+        if state := await self._finish_round(stream):
+            has_news = state.turn.answering != self._turn.answering
+            goes_on = has_news or await self._is_followed(state)
         if not may_go_on:
             raise TurnStopped(f"it was interrupted {agenda.MAX_RESUMPTIONS + 1} times")
         return goes_on
+
+    async def _finish_round(self, stream: Stream, hold: str = "") -> RoundState | None:
+        parts = self._parts
+        if (last := await parts.store.run(turns.last_round, self._turn.id)) is None:
+            return None
+        self._rounds = last.number
+        self._last_call = await parts.store.run(turns.last_call, self._turn.id)
+        turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
+        toolbox = parts.dispatcher.toolbox()
+        state = RoundState(turn, last.number, toolbox, len(calls_in(reply)), last.wishes)
+        if not last.routed:
+            await parts.player.replay(reply, state, self._prose, stream, hold)
+        return state
 
     async def _round(self, stream: Stream, tally: Tally) -> bool:
         """Says whether another follows."""
         parts = self._parts
         if self._rounds >= parts.agent.max_rounds:
             raise TurnStopped(f"it reached agent.max_rounds, which is {parts.agent.max_rounds}")
+        if parts.meter.is_spent:
+            raise TurnStopped(parts.meter.problem)
         self._rounds += 1
         turn = self._turn = await parts.store.run(
-            agenda.ready_round, self._turn, self._prose.pin, parts.window.longest_backlog
+            agenda.ready_round,
+            parts.loops,
+            self._turn,
+            self._prose.pin,
+            parts.window.longest_backlog,
         )
         state = RoundState(turn, self._rounds, toolbox := parts.dispatcher.toolbox())
         reply = await parts.window.ask(turn, toolbox.specs)

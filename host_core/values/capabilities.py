@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+PUBLISH = "channels.publish"
+
 PATHS = frozenset(
     {
         "tools",
@@ -24,6 +26,12 @@ PATHS = frozenset(
         "channels.typing",
     }
 )
+
+
+TOOL_CLASSES = frozenset(
+    {"comms", "memory", "notes", "files", "shell", "web", "computer", "media", "body", "control"}
+)
+"""RFC-008's."""
 
 
 def advertised(manifest: Mapping[str, Any]) -> frozenset[str]:

@@ -29,6 +29,12 @@ class Attachment:
     summary: str
     raw: Mapping[str, Any] = field(factory=dict, repr=False)
 
+    @property
+    def is_withheld(self) -> bool:
+        """Its server asks that no model see its payload or its address (RFC-005)."""
+        parts = self.raw, self.raw.get("resource")
+        return any(isinstance(part, Mapping) and "disposition" in part for part in parts)
+
 
 @frozen
 class Thinking:

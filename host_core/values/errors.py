@@ -23,13 +23,14 @@ class ModelError(Exception):
     """A request to the model failed.
 
     The kernel retries a `transient` failure, after `retry_after` seconds if that is given.
-    `context` means that the request was too long, and `fatal` that trying again cannot help.
+    `context` means that the request was too long, `refused` that something in it may be to blame,
+    and `fatal` that nothing in it is.
     """
 
     def __init__(
         self,
         message: str,
-        kind: Literal["transient", "context", "fatal"] = "fatal",
+        kind: Literal["transient", "context", "refused", "fatal"] = "fatal",
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)

@@ -1,6 +1,6 @@
 """What `Host.events()` yields."""
 
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from attrs import frozen
 
@@ -8,6 +8,8 @@ from host_core.values.content import ToolCall, ToolResult
 from host_core.values.inbound import Inbound, WakeAction
 from host_core.values.places import Place
 from host_core.values.speech import Delivery, Draft
+
+Impact: TypeAlias = tuple[str, str, str]
 
 
 class Event:
@@ -30,6 +32,15 @@ class ServerLost(Event):
     name: ClassVar[str] = "server:lost"
     server_id: str
     reason: str
+
+
+@frozen
+class ManifestChanged(Event):
+    """Each impact is its kind, its capability or feature set, and its disposition (SPEC 17.6)."""
+
+    name: ClassVar[str] = "server:manifest_changed"
+    server_id: str
+    impacts: tuple[Impact, ...]
 
 
 @frozen
@@ -62,7 +73,7 @@ class ToolCalled(Event):
 
 @frozen
 class Posted(Event):
-    """The host tried to post words. It fires again if a late answer settles the outcome."""
+    """The host tried to post words. It fires again when queued or unconfirmed words are settled."""
 
     name: ClassVar[str] = "speech:posted"
     text: str

@@ -9,6 +9,7 @@ from host_core.values.content import Content, text_of
 from host_core.values.places import Place
 
 WakeAction: TypeAlias = Literal["now", "debounce", "never", "drop"]
+Sender: TypeAlias = Literal["person", "bot"]
 
 _IMPLIED = {
     "chat:mention": ("chat:addressed",),
@@ -23,6 +24,14 @@ def close_tags(tags: Iterable[str]) -> frozenset[str]:
     if "chat:addressed" in closed:
         closed.discard("chat:ambient")
     return frozenset(closed)
+
+
+def sender_of(message: "Inbound") -> Sender | None:
+    """A platform's notice is nobody's, and a person who only reacts or edits has not spoken."""
+    if not message.tags.isdisjoint(("chat:from-bot", "chat:from-agent", "chat:from-self")):
+        return "bot"
+    has_spoken = message.author and not message.is_amendment and "chat:system" not in message.tags
+    return "person" if has_spoken else None
 
 
 @frozen

@@ -46,12 +46,16 @@ class ToolSpec:
 
 @frozen(kw_only=True)
 class ModelRequest:
-    """A `summary` has no tools, is posted nowhere, and may be asked for while a round is."""
+    """Only a `round` has tools or is posted. The others may be asked for while a round is.
+
+    A `server` may ask for fewer `max_output_tokens` than the settings allow.
+    """
 
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
-    purpose: Literal["round", "summary"] = "round"
+    purpose: Literal["round", "summary", "server"] = "round"
+    max_output_tokens: int | None = None
 
 
 @frozen(kw_only=True)

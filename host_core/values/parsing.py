@@ -14,6 +14,9 @@ from cattrs.gen import make_dict_structure_fn
 
 T = TypeVar("T")
 
+MAX_NESTING = 100
+"""Well short of where anything that walks a value would run out of stack."""
+
 _origin: Callable[[Any], Any] = get_origin
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
 _COLLECTIONS: dict[Any, type] = {
@@ -36,6 +39,14 @@ def suggestion(wrong: str, valid: Iterable[str], *, list_all: bool = True) -> st
     if nearest := get_close_matches(wrong, choices, n=1):
         return f"; did you mean {nearest[0]!r}?"
     return f"; the choices are {', '.join(choices)}" if choices and list_all else ""
+
+
+def is_too_deep(value: object) -> bool:
+    level: list[Iterable[object]] = [[value]]
+    for _ in range(MAX_NESTING + 1):
+        nested = (each for values in level for each in values if isinstance(each, (dict, list)))
+        level = [each.values() if isinstance(each, dict) else each for each in nested]
+    return bool(level)
 
 
 def strict_converter(*, forbid_extra_keys: bool) -> Converter:

@@ -54,7 +54,7 @@ def audience_of(where: Place | Destination | None) -> str | None:
 
 @frozen(kw_only=True)
 class Channel:
-    """A channel as its server describes it."""
+    """A channel as its server describes it. Opening it can bring `longest_history` messages."""
 
     server_id: str
     id: str
@@ -65,6 +65,7 @@ class Channel:
     metadata: Mapping[str, Any] = field(factory=dict)
     initially_open: bool = False
     publish_target: str | None = None
+    longest_history: int = 0
 
     @property
     def destination(self) -> Destination:

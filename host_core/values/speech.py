@@ -17,7 +17,7 @@ class Draft:
 
     id: str
     text: str
-    state: Literal["held", "unconfirmed", "delivered", "dismissed"]
+    state: Literal["held", "unconfirmed", "queued", "delivered", "dismissed"]
     reason: str
     place: Place | None
     created: str
@@ -124,11 +124,12 @@ class Delivery:
 
     `failed` means that nothing was posted, `unconfirmed` that something may have been, and
     `repeated` that these words had gone there already, or may have, and were not sent again.
+    `queued` words are the host's to send, once their server can take them.
     A post `placed_by_server` is in that channel, in a thread of the server's choosing.
     If it is `partial`, some of the words were posted, and any other outcome is that of the rest.
     """
 
-    outcome: Literal["delivered", "failed", "unconfirmed", "repeated"]
+    outcome: Literal["delivered", "queued", "failed", "unconfirmed", "repeated"]
     place: Place
     reason: str = ""
     message_id: str | None = None

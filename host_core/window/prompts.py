@@ -29,6 +29,8 @@ Reply with the summary alone."""
 
 NOT_SHOWN = "Earlier messages are left out here. history--search and history--extract find them."
 
+WITHHELD = "Messages are left out here, because the model's API refused a request that held them."
+
 BACKLOG = "{count} older messages that you have not read are left out. history--extract has them."
 
 CLIPPED = (

@@ -71,7 +71,7 @@ def show_summary(summary: Summary, limit: int) -> Shown:
         return Shown(given=notice(NOT_SHOWN))
     span = {"from": f"{summary.since[:16]}Z", "to": f"{summary.until[:16]}Z"}
     text = clipping.clipped(summary.text, limit, summary.id)
-    return Shown(given=(Text(framed("own_summary", text, span)),))
+    return Shown(id=summary.id, given=(Text(framed("own_summary", text, span)),))
 
 
 def as_messages(shown: Iterable[Shown]) -> tuple[Message, ...]:

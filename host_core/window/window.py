@@ -1,7 +1,8 @@
 """Asks the model for a round, with as much of the log as fits."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import anyio
 
@@ -12,8 +13,9 @@ from host_core.values.errors import ModelError
 from host_core.values.model import ModelReply, ModelRequest, ToolSpec
 from host_core.window.budget import LEAST_ROOM, Budget, Shares
 from host_core.window.layout import Layout, lay_out
-from host_core.window.showing import AROUND_A_RESULT, as_messages
+from host_core.window.showing import AROUND_A_RESULT, Shown, as_messages
 from host_core.window.summariser import Ask, Summariser
+from host_core.window.withholding import Withholding
 
 log = logging.getLogger("mcpl_host.context")
 
@@ -22,10 +24,17 @@ SUMMARY_WAIT_SECONDS = 60
 
 class Window:
     def __init__(
-        self, store: Store, ask: Ask, budget: Budget, system: str, summariser: Summariser
+        self,
+        store: Store,
+        ask: Ask,
+        ask_once: Ask,
+        budget: Budget,
+        system: str,
+        summariser: Summariser,
     ) -> None:
         self._store = store
-        self._ask = ask
+        self._asks = ask, ask_once
+        self._withholding = Withholding(store)
         self._budget = budget
         self._system = system
         self._summariser = summariser
@@ -50,12 +59,11 @@ class Window:
         taken = self._budget.taken_by(self._system, tools)
         room, has_shrunk = self._budget.room(taken), False
         self._next_shares = None
+        attempts = [partial(self._attempt, ask, tuple(tools)) for ask in self._asks]
         while True:
             layout = await self._fit(turn, room)
-            shown = as_messages((*layout.head, *layout.body))
-            request = ModelRequest(system=self._system, messages=shown, tools=tuple(tools))
             try:
-                reply = await self._ask(request)
+                reply = await self._withholding.ask(turn, layout, *attempts)
             except ModelError as error:
                 if error.kind != "context" or (has_shrunk and room == LEAST_ROOM):
                     raise
@@ -79,6 +87,13 @@ class Window:
         # In an outage, the failure would be taken for a refusal of that stretch.
         if layout and self._next_shares and summariser.is_idle and layout.fold_to > layout.reach:
             summariser.want(layout.fold_to, layout.shares, unless_past=layout.reach)
+
+    async def _attempt(
+        self, ask: Ask, tools: tuple[ToolSpec, ...], shown: Iterable[Shown]
+    ) -> ModelReply:
+        return await ask(
+            ModelRequest(system=self._system, messages=as_messages(shown), tools=tools)
+        )
 
     async def _fit(self, turn: Turn, room: int) -> Layout:
         layout = self._layout = await self._store.run(lay_out, turn, room, self._layout)

@@ -13,7 +13,8 @@ from anyio.abc import Process
 from anyio.streams.stapled import StapledByteStream
 
 from host_core.tasks import background
-from host_core.wire.links import LineLink, Link, LinkClosed
+from host_core.wire.errors import LinkClosed
+from host_core.wire.links import LineLink, Link
 
 GRACE_SECONDS = 2
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")

@@ -1,9 +1,12 @@
 """The ways in which a request can fail."""
 
+PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+UNAVAILABLE = -32030
+TOO_LARGE = -32031
 
 
 class RpcError(Exception):
@@ -11,6 +14,10 @@ class RpcError(Exception):
         super().__init__(message)
         self.code = code
         self.data = data
+
+
+class LinkClosed(Exception):
+    """The other end is gone."""
 
 
 class NotSent(Exception):

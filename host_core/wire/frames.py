@@ -1,14 +1,47 @@
 """Turns JSON-RPC frames into bytes and back."""
 
 import json
+import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
+from host_core.values.parsing import MAX_NESTING, is_too_deep
 from host_core.values.text import mended, redacted
-from host_core.wire.errors import INTERNAL_ERROR, NotSent, RpcError
+from host_core.wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    PARSE_ERROR,
+    TOO_LARGE,
+    NotSent,
+    RpcError,
+)
+
+MAX_FRAME_BYTES = 32 << 20
+END_BYTES = 512
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_PLAIN_MEMBER = r'\s*"(?:jsonrpc|id|method)"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*'
+_HEAD = re.compile(rf'\s*\{{((?:{_PLAIN_MEMBER},)*\s*"(?:params|result|error)")')
+_TAIL = re.compile(rf"((?:,{_PLAIN_MEMBER})+)\}}\s*$")
+
+
+class Unreadable(RpcError):
+    """`outline` is what the frame's two ends give away, so that nobody waits for it in vain."""
+
+    def __init__(self, code: int, problem: str, head: bytes, tail: bytes = b"") -> None:
+        super().__init__(code, problem)
+        self.start = as_text(head[:END_BYTES])
+        self.outline: dict[str, Any] = {}
+        if before := _HEAD.match(self.start):
+            after = _TAIL.search(as_text(tail[-END_BYTES:]))
+            with suppress(ValueError):
+                self.outline = json.loads(f"{{{before[1]}: null{after[1] if after else ''}}}")
+
+
+def too_large(head: bytes, tail: bytes) -> Unreadable:
+    return Unreadable(TOO_LARGE, f"is larger than {MAX_FRAME_BYTES >> 20} MiB", head, tail)
 
 
 def encode(frame: dict[str, Any]) -> bytes:
@@ -19,13 +52,18 @@ def encode(frame: dict[str, Any]) -> bytes:
 
 
 def decode(line: bytes) -> Any:
-    """None if the line is not JSON."""
+    """Raises `Unreadable`. Whatever it returns can be stored, and written as JSON again."""
     try:
-        frame = json.loads(as_text(line), parse_constant=lambda _: None)
-        if _SURROGATE_ESCAPE.search(line):
-            frame = json.loads(mended(json.dumps(frame, ensure_ascii=False)))
-    except (ValueError, RecursionError):
-        return None
+        frame = json.loads(as_text(line), parse_constant=_finite, parse_float=_finite)
+        if line.count(b"[") + line.count(b"{") > MAX_NESTING and is_too_deep(frame):
+            raise RecursionError
+    except RecursionError:
+        problem = f"is nested more than {MAX_NESTING} deep"
+        raise Unreadable(INVALID_PARAMS, problem, line, line) from None
+    except ValueError:
+        raise Unreadable(PARSE_ERROR, "is not JSON", line) from None
+    if _SURROGATE_ESCAPE.search(line):
+        frame = json.loads(mended(json.dumps(frame, ensure_ascii=False)))
     return frame
 
 
@@ -37,3 +75,7 @@ def error_from(error: object, secrets: Collection[str]) -> RpcError:
     fields = error if isinstance(error, dict) else {"message": error}
     code, message = fields.get("code"), redacted(str(fields.get("message")), secrets)
     return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message)
+
+
+def _finite(written: str) -> float | None:
+    return number if math.isfinite(number := float(written)) else None

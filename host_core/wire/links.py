@@ -2,6 +2,7 @@
 
 import logging
 import socket as sockets
+from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Protocol
@@ -9,27 +10,25 @@ from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import ByteStream, SocketAttribute, SocketStream
-from anyio.streams.buffered import BufferedByteReceiveStream
+
+from host_core.wire.errors import LinkClosed
+from host_core.wire.frames import MAX_FRAME_BYTES, Unreadable
+from host_core.wire.lines import Lines
 
 if TYPE_CHECKING:
     from websockets.asyncio.connection import Connection
 
-MAX_FRAME_BYTES = 32 << 20
-
-
-class LinkClosed(Exception):
-    """The other end is gone."""
-
 
 class Link(Protocol):
-    async def receive(self) -> bytes: ...
+    async def receive(self) -> bytes:
+        """Raises `LinkClosed`, or `Unreadable` for a frame that it has had to skip."""
 
     async def send(self, frames: Sequence[bytes]) -> None: ...
 
     async def send_eof(self) -> None: ...
 
 
-_BROKEN = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+_BROKEN = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
 class LineLink:
@@ -37,15 +36,18 @@ class LineLink:
 
     def __init__(self, stream: ByteStream) -> None:
         self._stream = stream
-        self._lines = BufferedByteReceiveStream(stream)
+        self._lines = Lines()
+        self._unread: deque[bytes | Unreadable] = deque()
 
     async def receive(self) -> bytes:
         try:
-            return await self._lines.receive_until(b"\n", MAX_FRAME_BYTES)
-        except anyio.DelimiterNotFound:
-            raise LinkClosed("it sent a frame larger than 32 MiB") from None
+            while not self._unread:
+                self._unread += self._lines.feed(await self._stream.receive())
         except _BROKEN:
             raise LinkClosed("the connection closed") from None
+        if isinstance(line := self._unread.popleft(), Unreadable):
+            raise line
+        return line
 
     async def send(self, frames: Sequence[bytes]) -> None:
         try:
@@ -99,6 +101,11 @@ async def dial(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIte
             yield LineLink(stream)
         finally:
             await anyio.aclose_forcefully(stream)
+    elif address.scheme in ("http", "https"):
+        from host_core.wire.http import over_http
+
+        async with over_http(url, headers, timeout) as link:
+            yield link
     else:
         socket = await _open_websocket(url, headers, timeout)
         try:

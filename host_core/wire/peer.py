@@ -13,6 +13,7 @@ from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
+from attrs import frozen
 
 from host_core.tasks import Promise, Signal
 from host_core.values.parsing import Invalid
@@ -21,19 +22,30 @@ from host_core.wire.errors import (
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
+    LinkClosed,
     NoAnswer,
     NotSent,
     RpcError,
 )
-from host_core.wire.frames import as_text, decode, encode, error_from
-from host_core.wire.links import Link, LinkClosed
+from host_core.wire.frames import Unreadable, as_text, decode, encode, error_from
+from host_core.wire.links import Link
 
 MAX_UNSENT_BYTES = 64 << 20
 MAX_UNFINISHED_HANDLERS = 1024
+MAX_UNFINISHED_BYTES = 64 << 20
 MAX_AWAITED_LATE = 256
 
 
-Handler = Callable[[str, Any], object | Awaitable[object]]
+@frozen
+class Call:
+    """What the other end asks. A notification has no `id`."""
+
+    method: str
+    params: Any
+    id: object = None
+
+
+Handler = Callable[[Call], object | Awaitable[object]]
 OnAnswer = Callable[[Any], object]
 """Given the result, or an `RpcError`."""
 
@@ -49,6 +61,8 @@ class Peer:
         """`secrets` are taken out of the other end's errors, which are quoted far and wide."""
         self._secrets = secrets
         self.lost: str | None = None
+        self.is_overdue = False
+        """A request has timed out, and none has been answered since."""
         self._link = link
         self._handle = handle
         self._log = log
@@ -56,7 +70,7 @@ class Peer:
         self._awaited: dict[int, tuple[Promise[Any], OnAnswer | None]] = {}
         self._late: dict[int, OnAnswer] = {}
         self._unsent: list[bytes] = []
-        self._unsent_bytes = self._unfinished = 0
+        self._unsent_bytes = self._unfinished = self._unfinished_bytes = 0
         self._finishing = False
         self._changed = Signal()
         self._scope = anyio.CancelScope()
@@ -82,6 +96,18 @@ class Peer:
     async def wait_lost(self) -> str:
         await self._changed.until(lambda: self.lost)
         return self.lost or ""
+
+    async def wait_answering(self) -> None:
+        await self._changed.until(lambda: self.lost or not self.is_overdue)
+
+    async def drop_if_hung(self, seconds: float) -> None:
+        """Waits for a request to time out, and then checks whether any would be answered."""
+        await self._changed.until(lambda: self.is_overdue)
+        with suppress(RpcError, NoAnswer, NotSent):
+            await self.request("ping", {}, seconds)
+        # Some take one request at a time, and may be busy with one that still has time.
+        if self.is_overdue and not self._awaited:
+            self.drop("it stopped answering")
 
     async def finish(self) -> None:
         """Sends what is queued, hangs up, and hears the other end out."""
@@ -114,6 +140,8 @@ class Peer:
         if promise.done:
             return promise.result()
         self._give_up(number, method, on_late)
+        self.is_overdue = True
+        self._changed.fire()
         raise NoAnswer(f"no answer within {timeout:g} s")
 
     def enqueue(self, frame: bytes) -> None:
@@ -154,15 +182,33 @@ class Peer:
     async def _read(self, tasks: TaskGroup) -> None:
         try:
             while True:
-                await self._changed.until(lambda: self._unfinished < MAX_UNFINISHED_HANDLERS)
-                self._take(await self._link.receive(), tasks)
+                await self._changed.until(self._has_room)
+                try:
+                    if (line := await self._link.receive()).strip():
+                        self._take(line, tasks)
+                except Unreadable as error:
+                    self._skip(error)
         except LinkClosed as error:
             self.drop(str(error))
+
+    def _has_room(self) -> bool:
+        few = self._unfinished < MAX_UNFINISHED_HANDLERS
+        return few and self._unfinished_bytes < MAX_UNFINISHED_BYTES
+
+    def _skip(self, error: Unreadable) -> None:
+        match frame := error.outline:
+            case {"params": _}:
+                self._answer(frame, RpcError(error.code, f"The frame {error}"))
+            case {"id": int(number)} if number in self._awaited:
+                self._log.warning("skipped an answer that %s", error)
+                self._awaited.pop(number)[0].fail(NoAnswer(f"its answer {error}"))
+            case _:
+                self._log.info("skipped a line that %s: %s", error, error.start)
 
     def _take(self, line: bytes, tasks: TaskGroup) -> None:
         match frame := decode(line):
             case {"method": _}:
-                self._take_call(frame, tasks)
+                self._take_call(frame, len(line), tasks)
             case {"id": _} if "result" in frame or "error" in frame:
                 self._take_answer(frame)
             case {"id": int(number)} if number in self._awaited or number in self._late:
@@ -172,13 +218,16 @@ class Peer:
             case [{"jsonrpc": _}, *_]:
                 for each in (each for each in frame if isinstance(each, dict)):
                     self._answer(each, RpcError(INVALID_REQUEST, "Batches are not supported"))
-            case _ if line.strip():
+            case _:
                 self._log.info("skipped a line that is no JSON-RPC: %s", as_text(line))
 
     def _take_answer(self, frame: dict[str, Any]) -> None:
         number, error = frame.get("id"), frame.get("error")
         if type(number) is not int:
             return
+        if self.is_overdue:
+            self.is_overdue = False
+            self._changed.fire()
         answer = frame.get("result") if error is None else error_from(error, self._secrets)
         promise, callback = self._awaited.pop(number, (None, self._late.pop(number, None)))
         try:
@@ -189,25 +238,30 @@ class Peer:
         if promise:
             promise.fail(answer) if isinstance(answer, RpcError) else promise.keep(answer)
 
-    def _take_call(self, frame: dict[str, Any], tasks: TaskGroup) -> None:
+    def _take_call(self, frame: dict[str, Any], size: int, tasks: TaskGroup) -> None:
         try:
             if not isinstance(frame["method"], str):
                 raise RpcError(INVALID_REQUEST, "`method` must be a string")
-            answer = self._handle(frame["method"], frame.get("params") or {})
+            params = {} if frame.get("params") in (None, []) else frame["params"]
+            answer = self._handle(Call(frame["method"], params, frame.get("id")))
         except Exception as error:
             answer = error
         if inspect.isawaitable(answer):
             self._unfinished += 1
-            tasks.start_soon(self._answer_later, frame, answer)
+            self._unfinished_bytes += size
+            tasks.start_soon(self._answer_later, frame, size, answer)
         else:
             self._answer(frame, answer)
 
-    async def _answer_later(self, frame: dict[str, Any], rest: Awaitable[object]) -> None:
+    async def _answer_later(
+        self, frame: dict[str, Any], size: int, rest: Awaitable[object]
+    ) -> None:
         try:
             answer = await rest
         except Exception as error:
             answer = error
         self._unfinished -= 1
+        self._unfinished_bytes -= size
         self._changed.fire()
         self._answer(frame, answer)
 

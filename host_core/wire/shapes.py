@@ -17,6 +17,8 @@ from send_tool_specs import SendTool
 T = TypeVar("T")
 Json = Mapping[str, Any]
 
+MAX_HISTORY = 500
+
 Id = NewType("Id", str)
 """Platforms' ids are often numbers."""
 
@@ -56,8 +58,14 @@ class Handshake:
 
     def manifest(self) -> Manifest | None:
         """None for a plain MCP server."""
-        if not isinstance(mcpl := member(self.capabilities, "experimental", "mcpl"), Mapping):
-            return None
+        return self.reading(mcpl) if isinstance(mcpl := self.mcpl, Mapping) else None
+
+    @property
+    def mcpl(self) -> object:
+        return member(self.capabilities, "experimental", "mcpl")
+
+    def reading(self, mcpl: Json) -> Manifest:
+        """Of this manifest or a later one. Tools are MCP's own, so they stay as they are."""
         sets = mcpl.get("featureSets")
         if isinstance(sets, list):
             sets = {str(member(each, "name")): each for each in sets}
@@ -95,6 +103,11 @@ def declared_send(name: str, definition: object) -> SendTool | None:
     if not row.words:
         raise Invalid("words: it is empty")
     return SendTool(name, row.words, row.silences)
+
+
+def declared_classes(definition: object) -> list[object]:
+    classes = member(definition, "_meta", "mcpl/class")
+    return classes if isinstance(classes, list) else []
 
 
 @frozen(kw_only=True)
@@ -138,7 +151,14 @@ class Descriptor:
             metadata=self.metadata,
             initially_open=self.initiallyOpen,
             publish_target=target if isinstance(target, str) else None,
+            longest_history=self._longest_history(),
         )
+
+    def _longest_history(self) -> int:
+        if not isinstance(history := member(self.capabilities, "history"), Mapping):
+            return 0
+        most = history.get("maxMessages")
+        return max(min(most, MAX_HISTORY), 0) if type(most) is int else MAX_HISTORY
 
 
 def descriptor(channel: Channel) -> dict[str, Any]:
@@ -212,6 +232,20 @@ class Push:
 
 
 @frozen(kw_only=True)
+class InferenceMessage:
+    role: Literal["system", "user", "assistant"]
+    content: Any
+
+
+@frozen(kw_only=True)
+class InferenceRequest:
+    featureSet: str
+    messages: tuple[InferenceMessage, ...]
+    stream: bool = False
+    preferences: Json = field(factory=dict)
+
+
+@frozen(kw_only=True)
 class CallResult:
     content: Any = field(factory=list)
     structuredContent: Any = None
@@ -241,15 +275,18 @@ def tool_result(call_id: str, answer: object) -> ToolResult:
 def _block(block: object) -> Content:
     raw = _table(block)
     fields = {**raw, **_table(raw.get("resource"))}
-    # A disposition asks that neither the payload nor its address reach a model (RFC-005).
-    withheld = "disposition" in fields
+    withheld = Attachment("", raw).is_withheld
     match fields:
         case {"type": "text" | "resource", "text": str(text)} if not withheld:
             return Text(text)
         case {"type": "image", "data": str(data)} if not withheld:
             return Image(str(fields.get("mimeType", "")), data)
     shown = ("type", "name", "mimeType") + (() if withheld else ("uri",))
-    facts = [f"{fields[key]!s:.300}" for key in shown if key in fields]
+    facts = [f"{fields[key]:.300}" for key in shown if isinstance(fields.get(key), str)]
+    if withheld and isinstance(uri := fields.get("uri"), str) and uri:
+        facts = [fact for fact in facts if uri[:300] not in fact]  # It may be named by its address.
+    if type(size := fields.get("sizeBytes")) is int and 0 <= size < 1 << 53:
+        facts.append(f"({size} bytes, as claimed)")
     return Attachment(" ".join(facts) or "unreadable content", raw or {"value": block})
 
 

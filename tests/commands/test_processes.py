@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from host_core.testing import StandInServer, channel
-from support import Gate
+from support import Gate, refusal
 
 GENTLE = """
 import json, os, sys
@@ -86,3 +87,20 @@ async def test_a_post_in_flight_at_a_kill_is_never_sent_again(mcpl_host):
     [draft] = json.loads(mcpl_host("drafts", "--json").stdout)
     assert server.posts == [("c", "echo first"), ("c", "echo second")]
     assert (draft["text"], draft["state"]) == ("echo first", "unconfirmed")
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it limits another process's files")
+async def test_a_full_disk_refuses_messages_until_there_is_room_again(mcpl_host):
+    async with StandInServer("s", [channel("c")]) as server:
+        mcpl_host.configure(s=server.settings)
+        async with mcpl_host.running() as (process, read_until):
+            await read_until("connected to")
+            room = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, room[1]))
+            assert await refusal(server.hear("c", "knock", messageId="1")) == -32030
+            assert await refusal(server.push("knock")) == -32030
+            await read_until("cannot write to the store")
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, room)
+            assert (await server.hear("c", "knock", messageId="1"))["accepted"]
+            await server.until(lambda: server.completes)
+    assert server.posts == [("c", "echo knock")]

@@ -76,7 +76,7 @@ async def test_catching_up_is_told_of_and_resumes_after_a_restart(rig, chat):
 
 
 @pytest.mark.parametrize("kept", KEPT_STORES, ids=lambda p: p.stem)
-async def test_a_store_of_an_older_format_opens_whole(rig, chat, kept):
+async def test_a_store_of_each_format_opens_whole(rig, chat, kept):
     (rig.folder / "data").mkdir()
     with closing(sqlite3.connect(rig.folder / "data" / "history.sqlite3")) as db:
         db.executescript(kept.read_text())
@@ -90,3 +90,12 @@ async def test_a_store_of_an_older_format_opens_whole(rig, chat, kept):
     assert await found(rig, chat, "torch", channelId="b") == ["[channel_publish] Bring a torch"]
     for words in "When is the launch?", "contents", "Friday.", "unread chatter":
         assert words in rig.model.seen(0)
+    await rig.turn(chat, "a", "a repeat has no turn", messageId="m1")
+    assert chat.posts == []
+
+
+async def test_a_store_of_every_format_is_kept(rig):
+    await rig.start()
+    with closing(sqlite3.connect(rig.folder / "data" / "history.sqlite3")) as db:
+        (latest,) = db.execute("PRAGMA user_version").fetchone()
+    assert {kept.stem for kept in KEPT_STORES} == {f"format-{n + 1}" for n in range(latest)}

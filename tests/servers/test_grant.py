@@ -2,7 +2,7 @@ import pytest
 
 from host_core import MessageReceived, ServerLost
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
-from support import Gate, place, raising, results
+from support import Gate, place, raising, refusal, results
 
 EVERYTHING = manifest(
     modelInfo=True, inferenceRequest={"streaming": True}, contextHooks={"beforeInference": True}
@@ -11,12 +11,6 @@ EVERYTHING = manifest(
 
 def granted(server):
     return set(server.sent("featureSets/update")[-1]["effectiveCapabilities"])
-
-
-async def refusal(request):
-    with pytest.raises(RpcError) as caught:
-        await request
-    return caught.value.code
 
 
 async def test_the_handshake_settles_the_grant_before_anything_else(rig, chat):
@@ -181,3 +175,28 @@ async def test_one_bad_removal_costs_only_itself(rig, chat):
     await rig.start(chat)
     await chat.request("channels/changed", {"removed": [None, "a", "old"], "added": [channel("c")]})
     assert [each.id for each in rig.host.channels.all()] == ["b", "c"]
+
+
+@pytest.mark.parametrize("uses", [[], ["tools"], ["contextHooks.beforeInference"]])
+@pytest.mark.parametrize("deny", [[], ["pushEvents"]])
+async def test_an_older_servers_early_pushes_are_judged_by_the_hosts_grant(rig, uses, deny):
+    def push_then_reject(params):
+        for number in range(300):
+            event = {"featureSet": "beat", "eventId": number + 1, "tags": ["chat:ambient"]}
+            server.notify("push/event", event | {"payload": {"content": "x"}})
+        raise RpcError(-32601, "Method not found")
+
+    server = StandInServer("s", settings={"deny": deny})
+    server.manifest = manifest(version="0.4", featureSets=[{"name": "beat", "uses": uses}])
+    server.on["featureSets/update"] = push_then_reject
+    await rig.start(server)
+    await server.register(channel("c"))
+    await rig.turn(server, "c")
+    assert len(rig.events(MessageReceived)) == (1 if deny else 301)
+
+
+async def test_an_older_server_need_never_answer_the_policy(rig, chat):
+    chat.manifest["version"], chat.on["featureSets/update"] = "0.4", Gate()
+    await rig.start(chat)
+    await rig.turn(chat, "a", "x")
+    assert (chat.posts, rig.events(ServerLost)) == ([("a", "x")], [])

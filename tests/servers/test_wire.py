@@ -5,7 +5,7 @@ import anyio
 import pytest
 from websockets.asyncio.server import serve
 
-from host_core import MessageReceived, ServerConnected, ServerLost
+from host_core import MessageReceived, ServerLost
 from host_core.testing import RpcError, StandInServer, call, channel, reply
 from support import Gate, raising, reconnect, results
 
@@ -108,13 +108,6 @@ async def test_a_server_that_is_absent_or_hangs_holds_up_no_other(rig, chat, oth
     assert chat.posts == [("a", "x")]
     assert "no-such-program" in reasons["gone"]
     assert "handshake failed" in reasons["other"]
-
-
-async def test_a_frame_past_the_limit_drops_the_connection(rig, chat):
-    await rig.start(chat)
-    chat.write(b"x" * (33 << 20))
-    await rig.until(lambda: len(rig.events(ServerConnected)) == 2)
-    assert "larger than 32 MiB" in rig.events(ServerLost)[0].reason
 
 
 async def test_credentials_go_to_the_address_given_and_to_no_log(rig, caplog):

@@ -38,7 +38,8 @@ class World:
         self.away, self.asking = {}, None
 
     async def start(self):
-        await self.rig.start(self.waker, *self.servers.values(), plugins=[plugin(mcpl_route=route)])
+        tables = {"plugins": [plugin(mcpl_route=route)], "speech": {"outbox_seconds": 1e-9}}
+        await self.rig.start(self.waker, *self.servers.values(), **tables)
 
     async def play(self, line):
         if self.asking is None:

@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from host_core import HostError, MessageReceived, TurnEnded
+from host_core import Channel, HostError, MessageReceived, TurnEnded
 from host_core.testing import Rig, call, reply
-from support import SEND_ROW, Gate, results, routing, working
+from support import SEND_ROW, Gate, plugin, results, routing, working
 
 
 def store(rig):
@@ -169,3 +169,25 @@ async def test_a_store_of_a_newer_format_is_refused_untouched(rig):
     with pytest.raises(HostError, match=r"format 99.*Upgrade"):
         await rig.start()
     assert path.read_bytes() == before
+
+
+async def test_one_message_is_a_repeat_by_either_id_in_either_lane(rig, chat):
+    origin = {"mcplChannelId": "a", "messageId": "1"}
+    await rig.start(chat)
+    await chat.push("first", eventId="e", origin=origin)
+    await chat.push("first", eventId="again", origin=origin)
+    await chat.hear("a", "in the other lane", messageId="1")
+    await chat.hear("a", "under its event", messageId="2", eventId="e")
+    await chat.push("an edit with no tag", eventId="edit", origin=origin)
+    await chat.push("first", eventId="e", origin=origin)
+    await rig.settle()
+    assert [e.message.text for e in rig.events(MessageReceived)] == ["first", "an edit with no tag"]
+
+
+async def test_a_channel_that_only_a_message_named_is_answered_after_a_restart(rig, chat):
+    dm = plugin(mcpl_find_channel=lambda message: Channel(server_id="chat", id="dm"))
+    await rig.start(chat, plugins=[dm])
+    rig.model.will(gate := Gate())
+    await chat.push("hi", origin={"mcplChannelId": "dm"})
+    await interrupt(rig, chat, gate, "hello", plugins=[dm])
+    assert chat.posts == [("dm", "hello")]

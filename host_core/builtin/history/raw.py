@@ -16,6 +16,8 @@ def _raw(block: Block) -> dict[str, Any]:
             return {"type": "text", "text": text}
         case Image(mime_type, data):
             return {"type": "image", "mimeType": mime_type, "data": data}
+        case Attachment(summary, is_withheld=True):
+            return {"type": "attachment", "summary": summary}
         case Attachment(summary, as_it_came):
             return {"type": "attachment", "summary": summary, "raw": as_it_came}
         case ToolCall(call_id, name, arguments, unparsed=unparsed):

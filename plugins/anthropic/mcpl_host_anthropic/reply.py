@@ -35,7 +35,7 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
     if stop_reason == "model_context_window_exceeded":
         raise ModelError("The model's context filled up before its reply ended.", "context")
     if stop_reason in ("refusal", "schema_enforcement_failed"):
-        raise ModelError(f"The model's API stopped the reply: {stop_reason}.")
+        raise ModelError(f"The model's API stopped the reply: {stop_reason}.", "refused")
     content = tuple(_parts(blocks.values()))
     return ModelReply(content, usage=_usage(counts), truncated=stop_reason == "max_tokens")
 

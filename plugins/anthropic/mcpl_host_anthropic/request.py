@@ -35,7 +35,7 @@ def write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, A
     """`request.messages` already keep to `RULES`."""
     body: dict[str, Any] = {
         "model": settings.name,
-        "max_tokens": settings.max_output_tokens,
+        "max_tokens": _max_tokens(request, settings),
         "stream": True,
         "messages": [_message(message) for message in request.messages],
     }
@@ -101,3 +101,9 @@ def _block(block: Block) -> dict[str, Any]:
                 "is_error": is_error,
             }
     raise TypeError(f"{type(block).__name__} cannot be sent to a model")
+
+
+def _max_tokens(request: ModelRequest, settings: ModelSettings) -> int:
+    # It has to be more than any budget for thinking.
+    asked = None if "thinking" in settings.options else request.max_output_tokens
+    return asked or settings.max_output_tokens

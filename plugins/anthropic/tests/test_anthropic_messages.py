@@ -144,7 +144,7 @@ async def test_a_call_cut_off_before_its_arguments_is_dropped(api):
     [
         ("overloaded_error", "transient"),
         ("api_error", "transient"),
-        ("invalid_request_error", "fatal"),
+        ("invalid_request_error", "refused"),
     ],
 )
 async def test_an_error_in_the_stream_is_classified(api, error_type, kind):
@@ -154,7 +154,7 @@ async def test_an_error_in_the_stream_is_classified(api, error_type, kind):
 
 
 @pytest.mark.parametrize(
-    ("reason", "kind"), [("refusal", "fatal"), ("model_context_window_exceeded", "context")]
+    ("reason", "kind"), [("refusal", "refused"), ("model_context_window_exceeded", "context")]
 )
 async def test_a_reply_that_the_api_stopped_is_not_returned(api, reason, kind):
     api.will_stream(*text(0, "Hello"), *stop(reason))

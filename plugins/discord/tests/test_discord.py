@@ -56,7 +56,7 @@ async def test_with_voice_it_is_heard_and_its_channels_open(discord, mcpl_rig, u
 async def test_the_operator_outranks_the_repaired_manifest(discord, off):
     discord.manifest["channels"] = VOICE
     await discord.start(**off)
-    assert policy(discord)["disabled"] == ["discord.messaging"]
+    assert policy(discord)["disabled"] == (["discord.messaging"] if "deny" in off else [])
     with pytest.raises(RpcError, match="Capability denied"):
         await discord.hear(discord.general, "hello")
 

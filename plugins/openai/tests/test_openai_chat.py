@@ -164,7 +164,7 @@ async def test_a_stream_without_a_finish_reason_is_transient(api, end):
     ("last", "kind"),
     [
         (finish("error"), "transient"),
-        (finish("content_filter"), "fatal"),
+        (finish("content_filter"), "refused"),
         ({"error": "the runner stopped"}, "transient"),
         ({"error": {"code": 502, "message": "Upstream failed"}}, "transient"),
         ({"error": {"code": 402, "message": "No credits"}}, "fatal"),

@@ -109,10 +109,10 @@ async def test_the_output_limit_truncates(api):
     ("last", "kind"),
     [
         ({"type": "response.in_progress"}, "transient"),
-        (end("incomplete", incomplete_details={"reason": "content_filter"}), "fatal"),
+        (end("incomplete", incomplete_details={"reason": "content_filter"}), "refused"),
         (end("failed", error={"code": "server_error"}), "transient"),
         (end("failed", error={"code": "rate_limit_exceeded"}), "transient"),
-        (end("failed", error={"code": "invalid_prompt"}), "fatal"),
+        (end("failed", error={"code": "invalid_prompt"}), "refused"),
         ({"type": "error", "code": "insufficient_quota"}, "fatal"),
         ({"type": "error", "error": {"code": "context_length_exceeded"}}, "context"),
     ],

@@ -35,7 +35,7 @@ async def read_reply(chunks: AsyncIterable[dict[str, Any]]) -> ModelReply:
     if finish_reason in _UNFINISHED:
         raise ModelError("The model's reply was cut short.", "transient")
     if finish_reason == "content_filter":
-        raise ModelError("The model's API stopped the reply: content_filter.")
+        raise ModelError("The model's API stopped the reply: content_filter.", "refused")
     content: list[Text | Thinking | ToolCall] = [*reasoning.blocks(), Text(text), *calls.blocks()]
     usage = usage_of(counts, "prompt_tokens", "completion_tokens")
     return ModelReply(tuple(content), usage=usage, truncated=finish_reason == "length")

@@ -47,7 +47,7 @@ def write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, A
     }
     if "max_completion_tokens" not in settings.options:
         # The older name, because a server that does not know the newer one silently ignores it.
-        body["max_tokens"] = settings.max_output_tokens
+        body["max_tokens"] = request.max_output_tokens or settings.max_output_tokens
     if request.tools:
         body["tools"] = [{"type": "function", "function": function_of(t)} for t in request.tools]
     return with_options(body, settings.options)

@@ -26,7 +26,7 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
     reason = (response.get("incomplete_details") or {}).get("reason")
     truncated = reason == "max_output_tokens"
     if response.get("status") == "incomplete" and not truncated:
-        raise ModelError(f"The model's API stopped the reply: {reason}.")
+        raise ModelError(f"The model's API stopped the reply: {reason}.", "refused")
     parts = [part for item in items or response.get("output") or [] for part in _parts(item)]
     usage = usage_of(response.get("usage") or {}, "input_tokens", "output_tokens")
     return ModelReply(tuple(parts), usage=usage, truncated=truncated)

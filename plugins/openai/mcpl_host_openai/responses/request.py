@@ -43,7 +43,7 @@ def write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, A
     """`request.messages` already keep to `RULES`."""
     body: dict[str, Any] = {
         "model": settings.name,
-        "max_output_tokens": settings.max_output_tokens,
+        "max_output_tokens": _max_output_tokens(request, settings),
         "stream": True,
         "store": False,
         "include": ["reasoning.encrypted_content"],
@@ -101,3 +101,8 @@ def _content(blocks: Sequence[Block]) -> str | list[dict[str, Any]]:
         else {"type": "input_text", "text": text_of([block])}
         for block in blocks
     ]
+
+
+def _max_output_tokens(request: ModelRequest, settings: ModelSettings) -> int:
+    asked = request.max_output_tokens
+    return max(asked, 16) if asked else settings.max_output_tokens  # The API takes no fewer.

@@ -1,0 +1,130 @@
+"""Agrees one connection's grant with its server: at first, and whenever its manifest changes."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+
+import anyio
+
+from host_core.plugins.hooks import Hooks
+from host_core.servers.grant import Grant, impacts, negotiate, predates_policy
+from host_core.servers.server import Server
+from host_core.tasks import Signal
+from host_core.values.events import ManifestChanged
+from host_core.values.parsing import Invalid
+from host_core.values.servers import Manifest
+from host_core.wire import shapes
+from host_core.wire.digest import digest
+from host_core.wire.errors import NoAnswer, NotSent, RpcError
+from host_core.wire.peer import Peer
+
+LONGEST_HOLD_SECONDS = 1
+"""An older server may never answer, or not until its own early request has been answered."""
+BETWEEN_FETCHES_SECONDS = 1
+
+
+class Policy:
+    """`on_settled` is called once frames can be judged, before the very next one is read."""
+
+    def __init__(
+        self, server: Server, peer: Peer, hooks: Hooks, on_settled: Callable[[], None]
+    ) -> None:
+        self.manifest: Manifest | None = None
+        self._server = server
+        self._peer = peer
+        self._hooks = hooks
+        self._on_settled = on_settled
+        self._handshake = shapes.Handshake()
+        self._as_written: object = None
+        self._is_stale = False
+        self._changed = Signal()
+
+    def greet(self, handshake: shapes.Handshake) -> None:
+        self._handshake, self._as_written = handshake, handshake.mcpl
+        if (manifest := handshake.manifest()) is not None:
+            self.manifest = self._hooks.read_manifest(self._server.info, manifest)
+            self._check_revision()
+        if not (self.manifest and predates_policy(self.manifest)):
+            self._on_settled()
+
+    async def agree(self) -> None:
+        """What is taken away goes at once. What is added waits for the receipt (SPEC 6.7)."""
+        server, manifest = self._server, self.manifest
+        if manifest is None:
+            server.grant = self._tools_only()
+            return
+        grant = negotiate(manifest, server.settings.allow, server.settings.deny)
+        server.grant &= grant
+        for name in grant.as_policy()["disabled"]:
+            missing = set(manifest.feature_sets[name]) - grant.capabilities
+            why = f"it uses {', '.join(sorted(missing))}" if missing else "it lists no `uses`"
+            server.log.warning("the feature set %s is off: %s", name, why)
+        is_older, receive = predates_policy(manifest), partial(self._take_receipt, manifest, grant)
+        seconds = LONGEST_HOLD_SECONDS if is_older else server.settings.request_seconds
+        ask = partial(self._peer.request, "featureSets/update", grant.as_policy(), seconds)
+        try:
+            with suppress(RpcError):
+                await ask(on_answer=receive, on_late=receive)
+        except NoAnswer:
+            if self._peer.lost or not is_older:
+                raise
+            receive({})
+
+    def mark_stale(self) -> None:
+        self._is_stale = True
+        self._changed.fire()
+
+    async def follow(self, announce: Callable[[ManifestChanged], None]) -> None:
+        server = self._server
+        while True:
+            await self._changed.until(lambda: self._is_stale and self.manifest)
+            self._is_stale, before, was = False, server.grant, self._as_written
+            try:
+                await self._fetch()
+            except (RpcError, NoAnswer, NotSent, Invalid) as error:
+                server.log.warning("cannot take up its changed manifest: %s", error)
+            if self._as_written != was:
+                announce(ManifestChanged(server.id, impacts(before, server.grant)))
+            await anyio.sleep(BETWEEN_FETCHES_SECONDS)
+
+    async def _fetch(self) -> None:
+        server = self._server
+        written = await self._peer.request("mcpl/manifest", {}, server.settings.request_seconds)
+        if not isinstance(written, Mapping):
+            raise Invalid("it is not an object")
+        if written != self._as_written:
+            self._as_written = written
+            self._check_revision()
+            self.manifest = self._hooks.read_manifest(server.info, self._handshake.reading(written))
+            await self.agree()
+
+    def _check_revision(self) -> None:
+        """A wrong one is only a defect. It is the content that counts."""
+        if (revision := shapes.member(self._as_written, "revision")) is None:
+            return
+        try:
+            if revision != (expected := digest(self._as_written)):
+                self._server.log.warning("its manifest's revision should be %s", expected)
+        except Invalid as error:
+            self._server.log.warning("its manifest can have no revision: %s", error)
+
+    def _take_receipt(self, manifest: Manifest, grant: Grant, answer: object) -> None:
+        """Runs in the reader, so that the very next frame is judged by the grant."""
+        if manifest is not self.manifest:
+            return
+        if isinstance(answer, RpcError):
+            refusal = None if predates_policy(manifest) else str(answer)
+        elif shapes.member(answer, "accepted") is False:
+            refusal = str(shapes.member(answer, "reason") or "it gave no reason")
+        else:
+            refusal = None
+        self._server.grant = grant if refusal is None else self._tools_only()
+        if refusal is not None and shapes.member(answer, "fallback") == "close":
+            self._peer.drop(f"it refused the grant: {refusal}")
+        elif refusal is not None:
+            self._server.log.warning("refused the grant, so only its tools are used: %s", refusal)
+        self._on_settled()
+
+    def _tools_only(self) -> Grant:
+        tools = Manifest(capabilities=self._handshake.tools())
+        return negotiate(tools, (), self._server.settings.deny)

@@ -1,0 +1,140 @@
+"""Carries frames over MCP's Streamable HTTP, through the official SDK (the extra `http`)."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
+
+from host_core.tasks import background
+from host_core.values.text import describe
+from host_core.wire.errors import LinkClosed
+from host_core.wire.frames import MAX_FRAME_BYTES
+
+QUIET_SECONDS = 300
+"""The server's own stream is opened again after this long, in case its machine is gone."""
+
+# It quotes what it cannot parse, and addresses with their tokens. Failures are reported here.
+logging.getLogger("mcp.client.streamable_http").disabled = True
+
+
+@asynccontextmanager
+async def over_http(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIterator["_Link"]:
+    link = _Link()
+    client = _Client(headers, timeout, link.close)
+    async with client, background(lambda: link.run(url, client)):
+        yield link
+
+
+class _Link:
+    def __init__(self) -> None:
+        self._incoming, self._unread = anyio.create_memory_object_stream[bytes]()
+        self._outgoing, self._unsent = anyio.create_memory_object_stream[bytes]()
+        self._reason: str | None = None
+
+    async def receive(self) -> bytes:
+        with suppress(anyio.EndOfStream, anyio.ClosedResourceError):
+            return await self._unread.receive()
+        raise LinkClosed(self._reason)
+
+    async def send(self, frames: Sequence[bytes]) -> None:
+        try:
+            for frame in frames:
+                await self._outgoing.send(frame)
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError):
+            raise LinkClosed(self._reason) from None
+
+    async def send_eof(self) -> None:
+        self._outgoing.close()
+
+    def close(self, reason: str) -> None:
+        self._reason = self._reason or reason
+        self._incoming.close()
+
+    async def run(self, url: str, client: httpx2.AsyncClient) -> None:
+        """In a task of its own, since a failed request makes the SDK cancel whoever entered it."""
+        sdk = streamable_http_client(url, http_client=client, max_sse_event_size=MAX_FRAME_BYTES)
+        with self._incoming, self._unread, self._outgoing, self._unsent:
+            try:
+                async with sdk as (read, write), anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._pass_on, read, client)
+                    async for frame in self._unsent:
+                        with suppress(ValueError):  # An answer under an id that MCP forbids.
+                            message = jsonrpc_message_adapter.validate_json(frame)
+                            await write.send(SessionMessage(message))
+                    tasks.cancel_scope.cancel()
+            except Exception as error:
+                self.close(describe(error))
+            finally:
+                self.close("the connection closed")
+
+    async def _pass_on(self, read: AsyncIterator[Any], client: httpx2.AsyncClient) -> None:
+        async for item in read:
+            if isinstance(item, Exception):  # A malformed frame costs only itself.
+                continue
+            match message := item.message:
+                case JSONRPCError() if getattr(item.metadata, "error_type", None):
+                    return self.close(message.error.message)  # The SDK's own, for a lost session.
+                case JSONRPCResponse(result={"protocolVersion": str(version)}):
+                    client.headers.setdefault("mcp-protocol-version", version)
+            frame = message.model_dump_json(by_alias=True, exclude_unset=True)
+            await self._incoming.send(frame.encode())
+        return self.close("the connection closed")
+
+
+class _Client(httpx2.AsyncClient):
+    """Reports what the SDK passes over in silence, which would leave the host deaf for good."""
+
+    def __init__(
+        self, headers: Mapping[str, str], timeout: float, lose: Callable[[str], None]
+    ) -> None:
+        unzipped = {"accept-encoding": "identity"}  # So that a body's size can be limited.
+        super().__init__(headers={**headers, **unzipped}, timeout=timeout)
+        self._lose = lose
+        self._accepted: set[str] = set()
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        method, is_listening = request.method, request.method == "GET"
+        if method != "DELETE":
+            quiet = {"read": QUIET_SECONDS if is_listening else None}
+            request.extensions["timeout"] = self.timeout.as_dict() | quiet
+        try:
+            response = await super().send(request, **options)
+        except httpx2.RequestError as error:
+            self._lose(describe(error))
+            raise
+        # A server need not offer a stream, and may refuse any one request after the first.
+        had_accepted = method in self._accepted
+        is_vital = had_accepted if is_listening else not had_accepted
+        if response.is_success:
+            self._accepted.add(method)
+        elif response.is_error and (is_vital or (response.status_code == 401 and had_accepted)):
+            self._lose(f"it answered {response.status_code} {response.reason_phrase}")
+        response.stream = _Body(response, self._lose)
+        return response
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: httpx2.Response, lose: Callable[[str], None]) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream = response.stream
+        self._is_one_frame = "event-stream" not in response.headers.get("content-type", "")
+        self._lose = lose
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        # The SDK opens a stream again if it ends, but only once if it fails.
+        with suppress(httpx2.TransportError):
+            async for chunk in self._stream:
+                if self._is_one_frame and (size := size + len(chunk)) > MAX_FRAME_BYTES:
+                    self._lose(f"it sent a frame larger than {MAX_FRAME_BYTES >> 20} MiB")
+                    return
+                yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,67 @@
+"""No stored message can make every later request fail."""
+
+import pytest
+
+from host_core import ModelError, ToolCall, TurnEnded
+from host_core.testing import call, reply
+from support import overhear, results
+
+
+def refuse(rig, word, kind="refused"):
+    """Has the model refuse any request that holds this word, and otherwise say "fine"."""
+
+    async def line():
+        rig.model.will(line)
+        return ModelError("no", kind) if word in rig.model.seen() else "fine"
+
+    rig.model.will(line)
+
+
+@pytest.mark.parametrize("source", ["asked", "overheard", "result"])
+async def test_it_costs_one_turn_and_leaves_the_older_context(rig, chat, source):
+    chat.tools["read"] = "poison"
+    await rig.start(chat)
+    await rig.turn(chat, "a", text="long ago")
+    rig.model.will(*[reply(call("chat--read"))] * (source == "result"))
+    refuse(rig, "poison")
+    await overhear(chat, "b", *["poison"] * (source == "overheard"))
+    await rig.turn(chat, "a", text="poison" if source == "asked" else "hello")
+    for _ in range(2):
+        await rig.stop()
+        await rig.start(chat)
+        before = len(rig.model.requests)
+        await rig.turn(chat, "a", text="and now?")
+    assert [bool(each.error) for each in rig.events(TurnEnded)] == [False, True, False, False]
+    assert len(rig.model.requests) == before + 1
+    assert "long ago" in rig.model.seen() and "API refused" in rig.model.seen()
+
+
+async def test_what_was_accepted_once_and_is_refused_now_is_left_out_in_the_end(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a", text="poison")
+    refuse(rig, "poison")
+    for _ in range(4):
+        await rig.turn(chat, "a")
+    assert chat.posts == [("a", "fine")] * 2
+
+
+@pytest.mark.parametrize(("kind", "requests"), [("fatal", 4), ("refused", 7)])
+async def test_a_failure_that_no_message_causes_withholds_none(rig, chat, kind, requests):
+    await rig.start(chat)
+    refuse(rig, "", kind)
+    for number in range(4):
+        await rig.turn(chat, "a", text=f"question {number}")
+    assert len(rig.model.requests) == requests
+    rig.model.script.clear()
+    await rig.turn(chat, "a")
+    assert rig.model.seen().count("question") == 4
+
+
+async def test_arguments_nested_too_deep_are_refused_and_do_no_later_harm(rig, chat):
+    deep = []
+    for _ in range(900):
+        deep = [deep]
+    await rig.start(chat)
+    await rig.turn(chat, "a", reply(ToolCall("1", "chat--read", {"x": deep})), "one")
+    await rig.turn(chat, "a", "two")
+    assert ("not made" in results(rig)[0], len(chat.posts)) == (True, 2)
