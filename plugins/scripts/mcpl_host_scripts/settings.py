@@ -1,0 +1,41 @@
+"""The table `[plugins.scripts]`."""
+
+from typing import Any
+
+from attrs import Attribute, field, frozen
+
+
+def _limit(default: float, least: float, most: float) -> Any:
+    def check(settings: object, attribute: "Attribute[float]", value: float) -> None:
+        if not least <= value <= most:
+            raise ValueError(f"{attribute.name} must be from {least:,} to {most:,}, not {value}")
+
+    return field(default=default, validator=check)
+
+
+@frozen(kw_only=True)
+class Settings:
+    timeout_seconds: float = _limit(120, 0.01, 86_400)
+    compute_seconds: float = _limit(10, 0.01, 86_400)
+    max_memory_mb: int = _limit(128, 8, 65_536)
+    max_output_chars: int = _limit(50_000, 1, 10_000_000)
+    max_calls: int = _limit(200, 1, 100_000)
+    max_code_chars: int = _limit(50_000, 1, 1_000_000)
+    max_argument_chars: int = _limit(1_000_000, 2, 10_000_000)
+    max_running: int = _limit(16, 1, 256)
+
+    def passed(self, name: str) -> str:
+        """Says that a script passed one of these limits."""
+        return f"it passed {_WORDING[name].format(getattr(self, name))} (plugins.scripts.{name})"
+
+
+_WORDING = {
+    "timeout_seconds": "the time limit of {:g} s",
+    "compute_seconds": "the time limit of {:g} s of computing",
+    "max_memory_mb": "the memory limit of {:,} MB",
+    "max_output_chars": "the output limit of {:,} characters",
+    "max_calls": "the limit of {:,} tool calls",
+    "max_code_chars": "the limit of {:,} characters of code",
+    "max_argument_chars": "the limit of {:,} characters of arguments",
+    "max_running": "the limit of {:,} scripts running at once",
+}
