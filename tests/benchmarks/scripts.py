@@ -1,0 +1,100 @@
+"""Times a warm script's start, and what a script adds to each call, inside a running host."""
+
+import statistics
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+import anyio
+
+from host_core import Tool, hookimpl
+from host_core.testing import Rig, StandInServer, call, channel, reply
+
+CALLS = 100
+
+
+class Stopwatch:
+    """Its tool makes calls as the model's are made, through the dispatcher, and times them."""
+
+    def __init__(self, runs):
+        self.runs, self.figures, self.numbers = runs, {}, count()
+
+    @hookimpl
+    def mcpl_tools(self):
+        async def nothing(arguments, round):
+            return "done"
+
+        return [
+            Tool(name="nothing", description="Does nothing.", run=nothing),
+            Tool(name="measure", description="Measures.", run=self.measure),
+        ]
+
+    async def measure(self, arguments, round):
+        async def stored(work):
+            """Calls are stored in the background, which a loop that never waits would leave out."""
+            await work
+            await round.drafts.unsettled(1)
+
+        async def direct(name, times=1):
+            for _ in range(times):
+                assert not (await round.call(name, {})).is_error
+
+        async def script(code=""):
+            number = next(self.numbers)
+            result = await round.call("code_execution", {"code": f"{code}\n{number}"})
+            assert result.text == str(number), result.text
+
+        loop = f"for _ in range({CALLS}):\n    await tools[%r]({{}})"
+        self.figures["cold"] = await took_ms(script)
+        works = {
+            "tool": lambda: direct("nothing"),
+            "script": script,
+            "direct nothing": lambda: stored(direct("nothing", CALLS)),
+            "scripted nothing": lambda: stored(script(loop % "nothing")),
+            "direct chat--read": lambda: stored(direct("chat--read", CALLS)),
+            "scripted chat--read": lambda: stored(script(loop % "chat--read")),
+        }
+        times = {name: [] for name in works}
+        for _ in range(self.runs):
+            for name, work in works.items():
+                times[name].append(await took_ms(work))
+                await round.drafts.unsettled(1)
+        self.figures |= {name: statistics.median(each) for name, each in times.items()}
+        return "done"
+
+
+async def took_ms(work):
+    began = time.perf_counter()
+    await work()
+    return 1000 * (time.perf_counter() - began)
+
+
+async def measure(folder, runs):
+    chat, stopwatch = StandInServer("chat", [channel("a")], tools={"read": "text"}), Stopwatch(runs)
+    async with Rig(folder) as rig:
+        await rig.start(chat, plugins=["scripts", stopwatch])
+        rig.model.will(reply(call("measure")))
+        await chat.hear("a", "go")
+        await rig.host.wait_idle()
+    return stopwatch.figures
+
+
+def main(runs=21):
+    with tempfile.TemporaryDirectory() as folder:
+        ms = anyio.run(measure, Path(folder), runs)
+    print(f"The first script takes {ms['cold']:.0f} ms")
+    print(
+        f"A warm script takes {ms['script']:.2f} ms; a tool that does nothing, {ms['tool']:.2f} ms"
+    )
+    for name in "nothing", "chat--read":
+        direct = ms[f"direct {name}"] / CALLS
+        scripted = (ms[f"scripted {name}"] - ms["script"]) / CALLS
+        print(
+            f"A call of {name:11}{scripted:5.2f} ms from a script, {direct:.2f} ms directly: "
+            f"{scripted - direct:.2f} ms added"
+        )
+
+
+if __name__ == "__main__":
+    main()
