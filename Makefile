@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
@@ -12,6 +12,10 @@ test: .venv/.dev
 
 benchmark: .venv/.dev
 	for each in tests/benchmarks/*.py; do $(BIN)/python $$each || exit; done
+
+# For example: make crash OPTIONS='--kills 20 --seed 7'
+crash soak: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m endurance.$@ $(OPTIONS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

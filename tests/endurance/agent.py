@@ -1,0 +1,68 @@
+"""The plugin inside the host: a model that plays the scripts, a length limit, and a task count."""
+
+import asyncio
+import random
+import signal
+from contextlib import nullcontext
+
+import anyio
+
+from endurance.scripts import LONGEST_POST, question_in, rounds_for
+from host_core import Limits, ModelProvider, ModelReply, Text, Thinking, hookimpl
+from send_tool_specs import SendTool
+
+NAME = "endurance"
+
+
+class Player:
+    """Answers the newest question. It remembers nothing: its own last round says where it was."""
+
+    def __init__(self, latency):
+        self._latency = latency
+
+    async def respond(self, request):
+        await anyio.sleep(random.uniform(0, self._latency))
+        if request.purpose == "summary":
+            return ModelReply((Text("People asked, and I answered."),))
+        question, unanswered, last = None, [], None
+        for block in (block for message in request.messages for block in message.content):
+            if isinstance(block, Thinking):
+                unanswered, last = [], block.data
+            elif isinstance(block, Text) and (asked := question_in(block.text)):
+                unanswered.append(question := asked)
+        number = 0 if unanswered else last["round"] + 1
+        rounds = rounds_for(question)
+        if number >= len(rounds):  # The host has reminded it of held words, which may stay held.
+            return ModelReply()
+        # History keeps this, so the audit can tell what was put to the model.
+        answers = [each.number for each in unanswered if each.room == question.room]
+        mark = {"question": question.number, "round": number, "answers": answers}
+        return ModelReply((Thinking(NAME, mark), *rounds[number]))
+
+
+async def count_tasks_on_request():
+    with anyio.open_signal_receiver(signal.SIGUSR1) as requests:
+        async for _ in requests:
+            # anyio retires its idle worker threads only when it is given work.
+            await anyio.to_thread.run_sync(int)
+            print(len(asyncio.all_tasks()), end="", flush=True)  # One write, so one read.
+
+
+@hookimpl
+def mcpl_models():
+    return [ModelProvider(NAME, lambda settings: nullcontext(Player(**settings.options)))]
+
+
+@hookimpl
+def mcpl_send_tools():
+    return [SendTool("send", words=("text",), silences=True)]
+
+
+@hookimpl
+def mcpl_limits(call):
+    return Limits(length=LONGEST_POST) if call is None or call.server_tool == "send" else None
+
+
+@hookimpl
+def mcpl_services():
+    return [count_tasks_on_request]

@@ -1,0 +1,91 @@
+"""Holds what the servers saw against what the host's commands say."""
+
+import json
+from collections import Counter
+
+from endurance.audit_turns import audit_turns
+from endurance.chat import text_of
+from endurance.scripts import Room, room_meant_by, words_in
+
+
+async def audit(report, host, chat, kill_times=()):
+    history, drafts = await host.ask("history", "export"), await host.ask("drafts")
+    servers = chat.servers.values()
+    acknowledged = [
+        (Room(server.id, message["channelId"], message.get("threadId", "")), text_of(message))
+        for server in servers
+        for message in server.acknowledged.values()
+    ]
+    arrivals = [arrival for server in servers for arrival in server.arrivals]
+    _audit_messages(report, history, acknowledged)
+    audit_turns(report, history, [text for _, text in acknowledged], kill_times)
+    _audit_wire(report, arrivals)
+    _audit_words(report, history, drafts, {w for _, text in arrivals for w in words_in(text)})
+    report.figures["summaries"] = sum(record["kind"] == "summary" for record in history)
+    report.forbid("unexpected exits", host.bad_exits)
+    log = host.log.read_text().splitlines()
+    report.forbid("tracebacks in the log", (line for line in log if "Traceback" in line))
+
+
+def _blocks(history, kind):
+    return [block for record in history if record["kind"] == kind for block in record["blocks"]]
+
+
+def _repeated(items):
+    return [item for item, count in Counter(items).items() if count > 1]
+
+
+def _audit_messages(report, history, acknowledged):
+    stored = [
+        (Room(r["serverId"], r["channelId"], r.get("threadId", "")), r["blocks"][0]["text"])
+        for r in history
+        if r["kind"] == "heard"
+    ]
+    report.figures["messages acknowledged"] = len(acknowledged)
+    report.forbid("messages lost", set(acknowledged) - set(stored))
+    report.forbid("messages stored twice", _repeated(stored))
+
+
+def _audit_wire(report, arrivals):
+    lookups = sum(room.channel == "lookup" for room, _ in arrivals)
+    report.figures |= {"posts": len(arrivals) - lookups, "plain tool calls": lookups}
+    # Word by word, since a repeat may be split at other points than the original.
+    seen, repeats, strays = set(), [], []
+    for room, text in arrivals:
+        words = words_in(text)
+        if not seen.isdisjoint(words) or _repeated(words):
+            repeats.append(text)
+        if {room_meant_by(word) for word in words} != {room}:
+            strays.append(f"{text} in {room}")
+        seen.update(words)
+    report.forbid("posts or calls repeated", repeats)
+    report.forbid("posts or calls in the wrong room", strays)
+
+
+def _audit_words(report, history, drafts, arrived):
+    """What became of each word that history says the model wrote."""
+    said = _blocks(history, "said")
+    written = words_in(json.dumps(said))
+    calls = {b["id"]: words_in(json.dumps(b)) for b in said if b["type"] == "tool_call"}
+    results = _blocks(history, "result")
+    errors = {r["call_id"]: text_of(r) for r in results if r.get("is_error")}
+    unknown = [id for id, text in errors.items() if text.startswith("Outcome unknown")]
+    not_made = [id for id, text in errors.items() if text.startswith("The call was not made")]
+    held = [draft for draft in drafts if draft["state"] == "held"]
+    report.figures |= {
+        "held drafts": len(held),
+        "unconfirmed drafts": len(drafts) - len(held),
+        "calls with an unknown outcome": len(unknown),
+        "calls that failed, and said so": len(errors) - len(unknown),
+    }
+    drafted = [word for draft in drafts for word in words_in(draft["text"])]
+    # The words of a failed call are no draft: its result tells the agent.
+    in_failed_calls = (word for id in errors for word in calls[id])
+    report.forbid("words lost", set(written).difference(arrived, drafted, in_failed_calls))
+    report.forbid("words stored or drafted twice", _repeated(written) + _repeated(drafted))
+    report.forbid("words sent but not stored", arrived.difference(written))
+    # The agent would take these for unsaid, and say them again.
+    denied = [*(words_in(draft["text"]) for draft in held), *(calls[id] for id in not_made)]
+    report.forbid("words sent but reported unsent", arrived & {w for ws in denied for w in ws})
+    answers = Counter(result["call_id"] for result in results)
+    report.forbid("calls without exactly one result", (id for id in calls if answers[id] != 1))

@@ -1,0 +1,83 @@
+"""Checks that each question had its turn, and that each turn was played to its end."""
+
+from datetime import datetime
+
+from endurance.scripts import question_in, rounds_for
+from host_core import Destination, Place
+
+KILLS_THAT_END_A_TURN = 4
+"""A turn is resumed three times at most."""
+
+
+def audit_turns(report, history, acknowledged, kill_times):
+    turns = _Turns(kill_times)
+    for record in history:
+        turns.read(record)
+    turns.break_off("history ends")
+    questions = list(filter(None, map(question_in, acknowledged)))
+    unanswered = [each for each in questions if each.number not in turns.answered]
+    report.figures |= {
+        "waking messages": len(questions),
+        "rounds": turns.rounds,
+        "turns given up after three resumptions": turns.given_up,
+        "waking messages unanswered in those turns": sum(q in turns.excused for q in unanswered),
+    }
+    report.forbid(
+        "waking messages with no turn", (str(q) for q in unanswered if q not in turns.excused)
+    )
+    report.forbid("turns broken off", turns.broken_off)
+
+
+class _Turns:
+    """Follows the turns through history, by the host's notices and the model's own marks."""
+
+    def __init__(self, kill_times):
+        self.answered, self.excused, self.broken_off = set(), set(), []
+        self.rounds = self.given_up = 0
+        self._kill_times = kill_times
+        self._questions, self._heard_at = {}, {}
+        self._briefing = ""
+        self._unfinished, self._next_round = None, 0
+
+    def read(self, record):
+        first = next(iter(record["blocks"]), {})
+        text, time = first.get("text", ""), datetime.fromisoformat(record["timestamp"])
+        if record["kind"] == "heard" and (question := question_in(text)):
+            self._questions[question.number], self._heard_at[question] = question, time
+        elif record["kind"] == "said" and first:
+            self._play(first["data"])
+        elif record["kind"] == "notice" and text.startswith("This turn answers"):
+            self.break_off("another turn begins")
+            self._briefing = text
+        elif record["kind"] == "notice" and f"interrupted {KILLS_THAT_END_A_TURN} times" in text:
+            self._give_up(time)
+
+    def break_off(self, why):
+        if self._unfinished:
+            self.broken_off.append(f"{self._unfinished}: {why} before round {self._next_round}")
+        self._unfinished = None
+
+    def _play(self, mark):
+        """A follow-up in the same room may take a turn over, so a new question is no fault."""
+        question = self._questions[mark["question"]]
+        self.rounds += 1
+        if self._is_briefed_for(question):
+            self.answered.update(mark["answers"])
+        self._next_round = mark["round"] + 1
+        self._unfinished = question if self._next_round < len(rounds_for(question)) else None
+
+    def _give_up(self, time):
+        """That excuses a question only if the host really was killed so often since it came."""
+        self.given_up += 1
+        for question, heard_at in self._heard_at.items():
+            kills = sum(heard_at <= kill <= time for kill in self._kill_times)
+            is_open = question == self._unfinished or question.number not in self.answered
+            if is_open and kills >= KILLS_THAT_END_A_TURN and self._is_briefed_for(question):
+                self.excused.add(question)
+        if self._unfinished in self.excused:
+            self._unfinished = None
+
+    def _is_briefed_for(self, question):
+        server, channel, thread = question.room
+        place = Place(Destination(server, channel), thread or None)
+        return self._briefing.startswith(f"This turn answers {place}.")

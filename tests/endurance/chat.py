@@ -1,0 +1,142 @@
+"""Chat servers that answer slowly, go down, and deliver a message until it is acknowledged."""
+
+import itertools
+from collections import Counter
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import anyio
+
+from endurance.scripts import Question, Room, question_in, rounds_for
+from host_core.tasks import Signal
+from host_core.testing import RpcError, StandInServer, channel
+from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
+
+THREADS = {"a": ("", "t1", "t2"), "b": ("", "t1"), "old": ("",)}
+"""Every server has the same ids, so that a host that mixes servers up is found out."""
+
+
+def text_of(message):
+    return message["content"][0]["text"]
+
+
+class ChatServer(StandInServer):
+    def __init__(self, id, transport, chance, latency, reconnect_seconds):
+        super().__init__(
+            id,
+            [channel(name, threads=len(threads) > 1) for name, threads in THREADS.items()],
+            tools={"lookup": "found", "send": lambda sent: {"channelId": sent["channelId"]}},
+            transport=transport,
+            settings={"reconnect_seconds": reconnect_seconds},
+        )
+        self.rooms = [Room(id, name, thread) for name in THREADS for thread in THREADS[name]]
+        self.is_down = self.drops_next_request = False
+        self.connections = 0
+        self.inferences = Counter()
+        self.acknowledged = {}
+        self.arrivals = []
+        """The room and the text of each post and each tool call."""
+        self.progress = Signal()
+        self._chance, self._latency = chance, latency
+
+    def go_down(self):
+        self.is_down = True
+        with suppress(NotSent):
+            self.disconnect()
+
+    async def deliver(self, messages):
+        """Whatever is not acknowledged is sent again on the next connection."""
+        while messages:
+            tried_on = self.connections
+            with suppress(NotSent, NoAnswer, RpcError):
+                answer = await self.request("channels/incoming", {"messages": messages})
+                accepted = {each["messageId"] for each in answer["results"] if each["accepted"]}
+                for message in messages:
+                    if message["messageId"] in accepted:
+                        self.acknowledged[message["messageId"]] = message
+                messages = [each for each in messages if each["messageId"] not in accepted]
+            if messages:
+                await self.connected_after(tried_on)
+
+    async def connected_after(self, connections):
+        await self.progress.until(lambda: self.connections > connections)
+
+    async def receive(self, room, text):
+        await self.progress.until(lambda: (room, text) in self.arrivals)
+
+    def answer(self, method, params):
+        self.progress.fire()
+        if self.is_down and method == "initialize":
+            raise RpcError(INTERNAL_ERROR, "down for now")
+        match method:
+            case "tools/list":  # The last step of a handshake.
+                self.connections += 1
+            case "inference/lifecycle":
+                self.inferences[params["phase"]] += 1
+            case "channels/publish":
+                return self._take(method, params, params, text_of(params))
+            case "tools/call":
+                arguments = params["arguments"]
+                address = {"channelId": params["name"]} | arguments
+                return self._take(method, params, address, arguments["text"])
+        return super().answer(method, params)
+
+    def _take(self, method, params, address, text):
+        room = Room(self.id, address["channelId"], address.get("threadId") or "")
+        self.arrivals.append((room, text))
+        if self.drops_next_request:
+            self.drops_next_request = False
+            return self.disconnect()
+        return self._slowly(method, params)
+
+    async def _slowly(self, method, params):
+        await anyio.sleep(self._chance.uniform(0, self._latency))
+        answer = super().answer(method, params)
+        return await answer if method == "tools/call" else answer
+
+
+class Chat:
+    """The servers, and the people who write in them."""
+
+    def __init__(self, servers, chance):
+        self.servers = {server.id: server for server in servers}
+        self.rooms = [room for server in servers for room in server.rooms]
+        self._chance = chance
+        self._numbers = itertools.count(1)
+        self._rooms_in_play = set()
+
+    def chatter(self, room):
+        """A message that wakes nobody."""
+        return self._message(room, f"chatter {next(self._numbers)}", tags=["chat:ambient"])
+
+    def question(self, room, script):
+        # Half of the sends go to the asker's own room, where they hold the turn's prose.
+        elsewhere = self._chance.choice([room, self._chance.choice(self.rooms)])
+        self._rooms_in_play |= {room, elsewhere}
+        return self._message(room, str(Question(next(self._numbers), script, room, elsewhere)))
+
+    async def come_to_rest(self):
+        """A room is answered in order, so nothing is owed once each has had a last answer."""
+        answers = []
+        for room in sorted(self._rooms_in_play):
+            message = self.question(room, "prose")
+            await self.servers[room.server].deliver([message])
+            [[answer]] = rounds_for(question_in(text_of(message)))
+            answers.append((room, answer.text))
+        for room, text in answers:
+            await self.servers[room.server].receive(room, text)
+
+    def _message(self, room, text, **more):
+        return self.servers[room.server].message(room.channel, text, **room.address, **more)
+
+
+@asynccontextmanager
+async def open_chat(transports, chance, *, latency, reconnect_seconds):
+    """`transports` maps each server's id to its transport."""
+    servers = [
+        ChatServer(id, transport, chance, latency, reconnect_seconds)
+        for id, transport in transports.items()
+    ]
+    async with AsyncExitStack() as stack:
+        for server in servers:
+            await stack.enter_async_context(server)
+        yield Chat(servers, chance)

@@ -1,0 +1,100 @@
+"""The questions that are put to the agent, and the rounds with which it answers them.
+
+Every word names its question, its number and the room it is meant for, and depends on nothing
+else. A round that was lost before it was stored is asked for again and reads the same, but none of
+it has left the host. So a word that reaches a server twice was repeated by the host, even if it
+got there by running a whole turn again.
+"""
+
+import itertools
+import re
+from typing import NamedTuple
+
+from host_core import Text, ToolCall
+
+LONGEST_POST = 200
+SCRIPTS = ("prose", "long", "lookup", "segments", "send", "long_send", "publish", "search")
+
+_QUESTION = re.compile(r"^question (\d+) (\w+) (\S+) (\S+)$", re.MULTILINE)
+_WORD = re.compile(r"\bq\d+w\d+@[\w/]+")
+
+
+class Room(NamedTuple):
+    server: str
+    channel: str
+    thread: str = ""
+
+    def __str__(self):
+        return "/".join(self)
+
+    @property
+    def address(self):
+        return {"channelId": self.channel} | ({"threadId": self.thread} if self.thread else {})
+
+
+class Question(NamedTuple):
+    """`elsewhere` is where its script sends, publishes or looks things up."""
+
+    number: int
+    script: str
+    room: Room
+    elsewhere: Room
+
+    def __str__(self):
+        return " ".join(map(str, ("question", *self)))
+
+
+def question_in(text):
+    if not (found := _QUESTION.search(text)):
+        return None
+    number, script, *rooms = found.groups()
+    return Question(int(number), script, *(Room(*room.split("/")) for room in rooms))
+
+
+def words_in(text):
+    return _WORD.findall(text)
+
+
+def room_meant_by(word):
+    return Room(*word.partition("@")[2].split("/"))
+
+
+def rounds_for(question):
+    """Each round's blocks."""
+    numbers, there = itertools.count(), question.elsewhere
+
+    def words(room, count=2):
+        return " ".join(f"q{question.number}w{next(numbers)}@{room}" for _ in range(count))
+
+    def prose(count=2):
+        return Text(words(question.room, count))
+
+    def call(name, **arguments):
+        return ToolCall(f"call_{question.number}_{next(numbers)}", name, arguments)
+
+    def lookup():
+        return call(f"{there.server}--lookup", text=words(Room(there.server, "lookup"), 1))
+
+    def send(count):
+        return call(f"{there.server}--send", text=words(there, count), **there.address)
+
+    several_posts = LONGEST_POST // 6
+    match question.script:
+        case "prose":
+            return [[prose()]]
+        case "long":
+            return [[prose(several_posts)]]
+        case "lookup":
+            return [[prose(), lookup()], [lookup(), lookup()], [prose()]]
+        case "segments":
+            return [[prose(), lookup(), prose()], [prose()]]
+        case "send":
+            return [[prose(), send(2)], [prose()]]
+        case "long_send":
+            return [[send(several_posts), lookup()], [prose()]]
+        case "publish":
+            where = {"serverId": there.server, "atRoot": not there.thread, **there.address}
+            publish = call("channel_publish", content=words(there, several_posts), **where)
+            return [[prose(), publish], [prose()]]
+        case "search":
+            return [[call("history--search", query="chatter", limit=3)], [prose()]]

@@ -1,0 +1,122 @@
+"""Works a real host for a long time, and checks that it ends no bigger than it was once warm."""
+
+import itertools
+import math
+import random
+from signal import SIGTERM
+
+import anyio
+import click
+
+from endurance import vitals
+from endurance.audit import audit
+from endurance.chat import open_chat
+from endurance.process import HostProcess
+from endurance.report import Report, run_and_print
+from endurance.scripts import SCRIPTS
+
+FLAKY = {"socket": "tcp", "child": "stdio", "web": "ws"}
+STEADY = {"steady": "tcp"}
+"""It never hangs up, so it hears of the end of every turn."""
+MOST_GROWTH = 0.1
+SETTLING_SECONDS = 15
+"""Longer than an idle worker thread is kept."""
+
+
+async def soak(folder, *, seed, messages, turns, reconnects, most_growth=MOST_GROWTH):
+    report, chance = Report(), random.Random(seed)
+    # The pause doubles each time that a young connection is lost, so it has to start tiny.
+    first_pause = 0.05 / 2 ** (reconnects / len(FLAKY))
+    async with open_chat(FLAKY | STEADY, chance, latency=0, reconnect_seconds=first_pause) as chat:
+        host = HostProcess(folder, chat, model_latency=0)
+        load = Load(chat, chance, report, messages, turns, reconnects)
+        async with host.running(until_signal=SIGTERM) as process:
+            with report.in_time("the host did not connect"):
+                for server in chat.servers.values():
+                    await server.connected_after(0)
+            await load.play_until(max(turns // 10, len(SCRIPTS)))
+            warm, memory = await vitals.counts(process, folder), [vitals.resident_mib(process)]
+            for tenth in range(2, 11):
+                await load.play_until(turns * tenth // 10)
+                memory.append(vitals.resident_mib(process))
+            with report.in_time("the host did not come to rest"):
+                await chat.come_to_rest()
+            last = await settled_counts(process, folder, warm)
+        report.forbid("processes left after the stop", vitals.descendants(process, folder))
+
+    growth = memory[-1] / memory[0] - 1
+    report.figures |= {
+        "turns": chat.servers["steady"].inferences["completed"],
+        "reconnects": sum(server.connections - 1 for server in chat.servers.values()),
+        "resident MiB, at each tenth": " ".join(f"{each:.1f}" for each in memory),
+        "growth since warm-up": f"{growth:+.1%}",
+        **{f"{name}, warm and at the end": f"{warm[name]}, {last[name]}" for name in warm},
+    }
+    if growth > most_growth:
+        report.failures["memory"] = [f"it grew by more than {most_growth:.0%}"]
+    report.forbid("kinds of thing left over", left_over(warm, last))
+    await audit(report, host, chat)
+    return report
+
+
+def left_over(warm, last):
+    return [name for name in warm if last[name] > warm[name]]
+
+
+async def settled_counts(process, folder, warm):
+    """Nothing outside the host is told when a summary is done or a thread retires, so this asks."""
+    deadline = anyio.current_time() + SETTLING_SECONDS
+    while left_over(warm, last := await vitals.counts(process, folder)):
+        if anyio.current_time() > deadline:
+            break
+        await anyio.sleep(0.1)
+    return last
+
+
+class Load:
+    """Spreads the messages and the reconnects evenly over the turns."""
+
+    def __init__(self, chat, chance, report, messages, turns, reconnects):
+        self._chat, self._chance, self._report = chat, chance, report
+        self._messages, self._turns, self._reconnects = messages, turns, reconnects
+        self._played, self._flaky = 0, itertools.cycle(FLAKY)
+
+    async def play_until(self, turn):
+        while self._played < turn and not self._report.failures:
+            with self._report.in_time(f"turn {self._played + 1} did not end"):
+                await self._play_one()
+            self._played += 1
+
+    async def _play_one(self):
+        chat, played = self._chat, self._played
+        busy, asked = self._chance.choices(chat.rooms, k=2)
+        chatter = [chat.chatter(busy) for _ in range(self._share(self._messages) - 1)]
+        await chat.servers[busy.server].deliver(chatter)
+        if hangs_up := self._share(self._reconnects):
+            asked = asked._replace(server=next(self._flaky))
+        server = chat.servers[asked.server]
+        # In mid-turn, so that the host is left with a request that nobody will answer.
+        server.drops_next_request, connections = bool(hangs_up), server.connections
+        await server.deliver([chat.question(asked, SCRIPTS[played % len(SCRIPTS)])])
+        if hangs_up:
+            await server.connected_after(connections)
+        steady = chat.servers["steady"]
+        await steady.progress.until(lambda: steady.inferences["completed"] > played)
+
+    def _share(self, total):
+        """Rounded up, so that reconnects come early in a stretch, and not just before a count."""
+        before, after = (math.ceil(total * (self._played + n) / self._turns) for n in (0, 1))
+        return after - before
+
+
+@click.command(help=__doc__)
+@click.option("--messages", default=100_000, show_default=True)
+@click.option("--turns", default=2000, show_default=True)
+@click.option("--reconnects", default=100, show_default=True, help="At most one in a turn.")
+@click.option("--seed", default=0, show_default=True)
+def main(**options):
+    run_and_print(soak, **options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+import math
+
+import pytest
+
+from endurance.crash import crash
+from endurance.soak import soak
+from endurance.vitals import PROC
+
+
+async def test_a_few_kills_lose_nothing_and_repeat_nothing(tmp_path):
+    report = await crash(tmp_path, seed=1, kills=3)
+    assert report.failures == {}
+
+
+@pytest.mark.skipif(not PROC.exists(), reason="it reads Linux's /proc")
+async def test_a_short_soak_leaves_nothing_over(tmp_path):
+    report = await soak(tmp_path, seed=1, messages=400, turns=9, reconnects=3, most_growth=math.inf)
+    assert report.failures == {}
+    assert report.figures["messages acknowledged"] >= 400
+    assert report.figures["reconnects"] == 3
+    assert report.figures["summaries"]
