@@ -33,7 +33,8 @@ def test_links_lead_somewhere_and_settings_load(path, monkeypatch, tmp_path, ins
     if "[servers.zulip]" in text:  # The guide's example is not installed for development.
         monkeypatch.syspath_prepend(ZULIP)
         install("zulip", "from mcpl_host_zulip import *")
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+    prose = re.sub("```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", prose):
         assert (path.parent / link).exists(), link
     for example in examples(text, "toml"):
         for variable in re.findall(r"\$\{(\w+)", example):

@@ -21,6 +21,7 @@ Db: TypeAlias = sqlite3.Connection
 Job: TypeAlias = tuple[Callable[[Db], Any], Promise[Any]]
 
 FILE_NAME = "history.sqlite3"
+LINGER_SECONDS = 0.05
 
 log = logging.getLogger("mcpl_host.store")
 
@@ -34,7 +35,7 @@ class Store:
         self._db = db
         self._jobs: list[Job] = []
         self._queued = Signal()
-        self._closed = False
+        self._is_urgent = self._closed = False
         self._closing_work: list[Callable[[Db], object]] = []
 
     def before_each_commit(self, work: Callable[[Db], object]) -> None:
@@ -45,6 +46,13 @@ class Store:
         self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Promise[T]:
         """Queues work now, behind all earlier work. It is done whether or not anyone waits."""
+        self._is_urgent = True
+        return self.defer(work, *args, **kwargs)
+
+    def defer(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Promise[T]:
+        """The same for work that can wait a moment, to share a commit with whatever comes next."""
         promise = Promise[T]()
         if self._closed:
             promise.fail(StoreError("the store is closed"))
@@ -63,13 +71,16 @@ class Store:
         try:
             while True:
                 await self._queued.until(lambda: self._jobs)
+                if not self._is_urgent:
+                    with anyio.move_on_after(LINGER_SECONDS):
+                        await self._queued.until(lambda: self._is_urgent)
                 await self._flush()
         finally:
             self._closed = True
             await self._flush()
 
     async def _flush(self) -> None:
-        jobs, self._jobs = self._jobs, []
+        jobs, self._jobs, self._is_urgent = self._jobs, [], False
         with anyio.CancelScope(shield=True):
             outcomes = await anyio.to_thread.run_sync(self._commit, jobs)
         for (_, promise), outcome in zip(jobs, outcomes, strict=True):

@@ -31,7 +31,7 @@ async def call_tool(
 
 
 def not_sent(call: ToolCall, reason: object) -> ToolResult:
-    return failure(call, f"The call was not made: {reason}.")
+    return failure(call, f"The call was not made: {reason}" + "." * (str(reason)[-1:] != "?"))
 
 
 def unanswered(call: ToolCall, reason: object) -> ToolResult:

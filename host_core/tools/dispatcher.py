@@ -142,18 +142,15 @@ class Dispatcher:
         await checkpoint_if_cancelled()
         call = state.toolbox.identify(ToolCall("", name, dict(arguments)))
         call = evolve(call, id=f"inner-{state.turn.id}-{state.number}-{state.calls + 1}")
-        make, store = self.prepare(call, state, order), self._speech.store
-        store.submit(
-            messages.append,
-            "inner",
-            [call],
-            turn_id=state.turn.id,
-            round=state.number,
-            call=state.calls,
+        make, store, turn_id = self.prepare(call, state, order), self._speech.store, state.turn.id
+        store.defer(
+            messages.append, "inner", [call], turn_id=turn_id, round=state.number, call=state.calls
         )
-        result = await make()
-        store.submit(messages.append, "inner", [result], turn_id=state.turn.id)
-        return result
+        result = unanswered(call, "it was cancelled")
+        try:
+            return (result := await make())
+        finally:
+            store.defer(messages.append, "inner", [result], turn_id=turn_id)
 
     def _send_tool(self, call: ToolCall) -> SendTool | None:
         row = self._catalog.send_tools.find(call.server_tool, call.server_id)

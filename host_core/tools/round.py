@@ -14,7 +14,7 @@ from host_core.values import tokens
 from host_core.values.content import Content, Image, Text, ToolResult, body_of
 from host_core.values.errors import ToolError
 from host_core.values.places import Place
-from host_core.values.speech import Delivery
+from host_core.values.speech import Delivery, RoutingMode
 from host_core.values.tools import Channels, Drafts
 
 
@@ -53,6 +53,10 @@ class RoundView:
     @property
     def place(self) -> Place | None:
         return self._state.turn.place
+
+    @property
+    def mode(self) -> RoutingMode:
+        return self._speech.mode
 
     @property
     def drafts(self) -> Drafts:

@@ -45,6 +45,9 @@ class Round(Protocol):
         """Where the turn speaks."""
 
     @property
+    def mode(self) -> RoutingMode: ...
+
+    @property
     def channels(self) -> Channels: ...
 
     @property

@@ -7,26 +7,19 @@ from host_core import PluginContext, RoutingMode
 from mcpl_host_scripts.reading import read
 
 TOOL = "code_execution"
-REMEMBERED_SCRIPTS = 256
+REMEMBERED_SCRIPTS = 16
 
 
 class Holds:
     def __init__(self, context: PluginContext) -> None:
         self._context = context
         self._read = lru_cache(REMEMBERED_SCRIPTS)(read)
-        self._not_waited_for: dict[str, RoutingMode] = {}
 
     def delays_prose(self, code: str, mode: RoutingMode) -> bool:
         reading = self._read(code)
-        self._not_waited_for.pop(code, None)
-        if mode.speaks and reading.picks_at_run_time:
-            return True
-        if any(self._can_stop_prose(name, mode) for name in reading.names):
-            return True
-        self._not_waited_for[code] = mode
-        if len(self._not_waited_for) > REMEMBERED_SCRIPTS:
-            del self._not_waited_for[next(iter(self._not_waited_for))]
-        return False
+        return (mode.speaks and reading.picks_at_run_time) or any(
+            self._can_stop_prose(name, mode) for name in reading.names
+        )
 
     def sends(self, code: str) -> bool:
         reading, table = self._read(code), self._context.send_tools
@@ -34,13 +27,13 @@ class Holds:
             name in (TOOL, "drafts") or table.find(name) for name in reading.names
         )
 
-    def too_late_for(self, code: str) -> Callable[[str], bool]:
+    def too_late_for(self, code: str, mode: RoutingMode) -> Callable[[str], bool]:
         """Says of a tool that the prose should have waited for it, and did not.
 
         A tool can become a send while a script runs, and a reading can miss a road to `tools`.
         """
-        mode = self._not_waited_for.get(code)
-        return lambda name: mode is not None and self._can_stop_prose(name, mode)
+        has_waited = self.delays_prose(code, mode)
+        return lambda name: not has_waited and self._can_stop_prose(name, mode)
 
     def _can_stop_prose(self, name: str, mode: RoutingMode) -> bool:
         if not mode.speaks:

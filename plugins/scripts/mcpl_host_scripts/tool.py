@@ -44,7 +44,7 @@ def script_tool(context: PluginContext, runner: Runner) -> Tool:
         if reason := refusal(arguments):
             raise ToolError(f"The script was not run: {reason}.")
         code = arguments["code"]
-        report = await runner.run(code, round, holds.too_late_for(code))
+        report = await runner.run(code, round, holds.too_late_for(code, round.mode))
         if report.failure:
             raise ToolError(report.text)
         return report.text
