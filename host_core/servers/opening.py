@@ -115,6 +115,8 @@ class Opening:
             answered = partial(self._take_answer, channel.destination)
             answer = await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
         except (NotSent, NoAnswer, RpcError) as error:
+            if history > 0 and isinstance(error, RpcError):  # It may not be allowed to read back.
+                return await self._tell(channel, is_open)
             server.log.warning("cannot %s %s: %s", verb, channel.id, error)
             raise ToolError(f"cannot {verb} {channel.destination}: {error}") from error
         opened = server.channels.get(
@@ -125,6 +127,7 @@ class Opening:
             if not self.is_open(opened.destination):
                 await self._tell(opened, is_open=False)
             raise ToolError(f"cannot open {channel.destination}: the server opened another")
+        return None
 
     def _take_answer(self, destination: Destination, answer: object) -> None:
         """An answer about this channel can make it inbound-only, or bring its history."""

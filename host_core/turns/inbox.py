@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.config.sections import WakeRule, any_glob
 from host_core.history import messages, receipts, streaks, waiting
@@ -60,7 +60,7 @@ class Inbox:
             *self._hooks.wake(server.info, message)
         )
         if lane == "history" and decision.action != "drop":
-            decision = AS_HISTORY
+            decision, message = AS_HISTORY, evolve(message, tags={*message.tags, "backscroll"})
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
         if decision.action == "drop":

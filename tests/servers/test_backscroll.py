@@ -3,7 +3,7 @@
 import pytest
 
 from host_core import TurnStarted
-from host_core.testing import StandInServer, call, channel, reply
+from host_core.testing import RpcError, StandInServer, call, channel, reply
 from support import ask, found, results
 
 
@@ -36,7 +36,16 @@ async def test_history_is_asked_for_where_it_is_offered(rig, chat, arguments, as
     await rig.start(chat)
     await rig.turn(chat, "a", reply(call("channel_open", **arguments)))
     assert chat.sent("channels/open")[-1].get("history") == asked
-    assert ("old 0" in rig.model.seen()) == bool(asked)
+    assert [rig.model.seen().count(each) for each in ("old 0", 'tags="backscroll')] == (
+        [1, 3] if asked else [0, 0]
+    )
+
+
+async def test_a_channel_whose_history_cannot_be_read_is_opened_without(rig, chat):
+    chat.on["channels/open"] = lambda p: RpcError(-32603, "no access") if "history" in p else {}
+    await rig.start(chat)
+    await rig.turn(chat, "a", reply(call("channel_open", channelId="past")))
+    assert results(rig) == ["Opened channel 'past' on server 'chat'."]
 
 
 async def test_history_is_kept_once_keeps_to_the_rules_and_wakes_nobody(rig, chat):
