@@ -27,6 +27,9 @@ class Holds:
             name in (TOOL, "drafts") or table.find(name) for name in reading.names
         )
 
+    def written_in(self, code: str) -> frozenset[str]:
+        return self._read(code).written
+
     def too_late_for(self, code: str, mode: RoutingMode) -> Callable[[str], bool]:
         """Says of a tool that the prose should have waited for it, and did not.
 

@@ -14,9 +14,13 @@ _ROADS_TO_TOOLS = prelude.NAMES | {"tools", "eval", "exec", "globals", "locals",
 
 @frozen
 class Reading:
-    """`names` are the string literals that could each be a tool's whole name."""
+    """`names` are the string literals that could each be a tool's whole name.
+
+    `written` are those that stand as `tools["name"]`.
+    """
 
     names: frozenset[str] = frozenset()
+    written: frozenset[str] = frozenset()
     picks_at_run_time: bool = False
 
 
@@ -28,11 +32,12 @@ def read(code: str) -> Reading:
         # Monty reads a newer Python than the host may, so this could still run.
         return Reading(picks_at_run_time=True)
 
-    names, picks = set(), False
+    names, written, picks = set(), set(), False
     nodes: list[ast.AST] = [tree]
     while nodes:
         match node := nodes.pop():
-            case ast.Subscript(ast.Name("tools"), ast.Constant(str()) as key, ast.Load()):
+            case ast.Subscript(ast.Name("tools"), ast.Constant(str(text)) as key, ast.Load()):
+                written.add(text)
                 nodes.append(key)
             case ast.Name(name):
                 picks |= name in _ROADS_TO_TOOLS
@@ -42,4 +47,4 @@ def read(code: str) -> Reading:
                 nodes += (part for part in parts if not isinstance(part, ast.Constant))
             case _:
                 nodes += ast.iter_child_nodes(node)
-    return Reading(frozenset(names), picks)
+    return Reading(frozenset(names), frozenset(written & names), picks)

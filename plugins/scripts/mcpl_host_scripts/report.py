@@ -22,6 +22,8 @@ class Report:
     calls: list[Call] = field(factory=list)
     failure: str | None = None
     unawaited: str = ""
+    written: frozenset[str] = frozenset()
+    """The tools in its code. A helper that nobody awaits leaves no other trace of its calls."""
 
     @property
     def text(self) -> str:
@@ -29,6 +31,9 @@ class Report:
         notes = [self.failure] if self.failure else []
         if self.unawaited:
             notes.append(f"Never awaited, so not made: calls of {self.unawaited}.")
+        if not notes and (unreached := self.written - {call.name for call in self.calls}):
+            names = shortened(", ".join(sorted(unreached)), 500)
+            notes.append(f"In the code, but never called: {names}.")
         if self.failure or any(call.outcome != ANSWERED for call in self.calls):
             notes += (
                 ["Tool calls:", *_listed(self.calls)] if self.calls else ["No tool was called."]

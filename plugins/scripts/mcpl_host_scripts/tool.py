@@ -16,9 +16,11 @@ DESCRIPTION = (
     "gives the result's text (json.loads it if it is JSON) or raises RuntimeError. asyncio.gather "
     "overlaps calls; any unfinished at the end are cancelled. Imports: asyncio base64 bisect "
     "collections copy csv dataclasses datetime decimal functools hashlib itertools json math "
-    "random re statistics time typing unicodedata. Missing: yield, del, method decorators, "
-    "subclassing built-ins (Exception too), asyncio.wait_for, Task.cancel, "
-    "gather(return_exceptions=). Limits: {0.timeout_seconds:g} s, {0.max_calls} calls, "
+    "random re statistics time typing unicodedata, some only in part: asyncio has run, gather, "
+    "sleep, wait and create_task. Missing: yield, del, async with, async for, super, exit, method "
+    "decorators, subclassing built-ins (Exception too), asyncio.wait_for, Task.cancel, "
+    "gather(return_exceptions=). Generator expressions are not lazy. "
+    "Limits: {0.timeout_seconds:g} s, {0.max_calls} calls, "
     "{0.max_output_chars} characters of output."
 )
 SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
@@ -45,6 +47,7 @@ def script_tool(context: PluginContext, runner: Runner) -> Tool:
             raise ToolError(f"The script was not run: {reason}.")
         code = arguments["code"]
         report = await runner.run(code, round, holds.too_late_for(code, round.mode))
+        report.written = holds.written_in(code)
         if report.failure:
             raise ToolError(report.text)
         return report.text

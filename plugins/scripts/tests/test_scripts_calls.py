@@ -60,6 +60,23 @@ unused = tools["chat--say"]({"text": "Forgotten."})
     assert (result.is_error, agent.said) == (False, [])
 
 
+async def test_a_send_in_a_helper_that_never_ran_does_not_look_like_success(agent):
+    await agent.start()
+    code = """
+import asyncio
+async def send():
+    await tools["chat--say"]({"text": "Forgotten."})
+await tools["chat--read"]({})
+%s
+print("sent")
+"""
+    for line in ("send()", "asyncio.create_task(send())"):
+        result = await agent.run(code % line)
+        assert result.text == "In the code, but never called: chat--say.\nOutput:\nsent"
+    assert agent.said == []
+    assert (await agent.run(code % "await send()")).text == "sent"
+
+
 async def test_a_script_sees_no_more_of_a_result_than_the_model_would(agent):
     blocks = [
         {"type": "text", "text": "Two files."},

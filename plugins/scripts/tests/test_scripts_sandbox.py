@@ -66,8 +66,10 @@ async def test_every_module_that_the_description_lists_imports(agent):
     await agent.start()
     await agent.run("1")
     (tool,) = (t for t in agent.rig.model.requests[0].tools if t.name == "code_execution")
-    modules = re.search(r"Imports: (.*?)\.", tool.description)[1].split()
+    modules = re.search(r"Imports: (.*?),", tool.description)[1].split()
     assert (await agent.run(f"import {', '.join(modules)}\n'all'")).text == "all"
+    names = re.search(r"asyncio has (.*?)\.", tool.description)[1].replace(" and", ",")
+    assert (await agent.run(f"from asyncio import {names}\n'all'")).text == "all"
 
 
 @on_linux
