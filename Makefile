@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 
-.PHONY: demo test lint benchmark crash soak
+# Or else every process that a test starts would compile the host again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test installs lint benchmark crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not installs'
+
+installs: .venv/.dev
+	$(BIN)/pytest -q -m installs tests/test_guide.py
 
 benchmark: .venv/.dev
 	for each in tests/benchmarks/*.py; do $(BIN)/python $$each || exit; done

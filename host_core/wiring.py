@@ -98,7 +98,7 @@ async def wire(
     escort = Escort(sender, outbox, registry)
     poster = Poster(record, courier, outbox, escort, events)
     speech = Speech(mode, poster, record, DraftBox(store), registry, hooks, store)
-    sends = Sends(record, registry, opening, hooks)
+    sends = Sends(record, registry, opening, outbox, hooks)
     dispatcher = Dispatcher(catalog, speech, sends, channels, events)
 
     budget, prompt = Budget(config.model), system_prompt(config, mode)

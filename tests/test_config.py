@@ -156,7 +156,7 @@ KEYS = [
 ]
 
 
-@settings(QUICK, max_examples=200)
+@QUICK
 @given(st.sampled_from(KEYS), JSON)
 def test_any_value_is_accepted_or_named_in_an_error(path, value):
     table = tables = tomllib.loads(WHOLE)

@@ -215,6 +215,7 @@ def test_zulip_imports_only_public_names():
     }
 
 
+@pytest.mark.installs
 @pytest.mark.timeout(300)
 def test_zulip_installs_into_a_clean_environment_and_passes_its_tests(tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)

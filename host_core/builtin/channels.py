@@ -38,7 +38,7 @@ def mcpl_send_tools() -> list[SendTool]:
 
 @hookimpl
 def mcpl_tools() -> list[Tool]:
-    backscroll = {"type": "integer", "description": f"Past messages to see; {BACKSCROLL} if unset."}
+    backscroll = {"type": "integer", "description": "How many past messages to see."}
     acknowledging = {"messageId": {"type": "string"}, "value": string("An emoji."), **_CHANNEL}
     return [
         Tool(name="channel_list", description="Lists the channels of every server.", run=_list),
@@ -95,7 +95,10 @@ async def _list(arguments: Arguments, round: Round) -> str:
 
 async def _open(arguments: Arguments, round: Round) -> str:
     destination = _named(arguments, round).destination
-    history = count(arguments, "backscroll", BACKSCROLL, MOST_BACKSCROLL)
+    is_offered = any(
+        c.longest_history for c in round.channels.all() if c.destination == destination
+    )
+    history = count(arguments, "backscroll", BACKSCROLL if is_offered else 0, MOST_BACKSCROLL)
     await round.channels.open(destination, history=history)
     return f"Opened {destination}."
 

@@ -6,12 +6,11 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from attrs import frozen
-from cattrs import Converter
 
 from host_core.config.sections import Globs, PluginChoice
 from host_core.values.errors import ConfigError
@@ -31,6 +30,19 @@ def _globs(value: object, _: object) -> tuple[str, ...]:
     if not all(type(item) in (str, int) for item in items):
         raise ValueError("expected a string or a list of strings")
     return tuple(map(str, items))
+
+
+def _path(value: object, _: object) -> Path:
+    if not (written := _converter.structure(value, str)):
+        raise ValueError("the path is empty. For the folder of this file, write '.'")
+    return _folder.get() / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
+
+
+_folder = ContextVar[Path]("folder")
+"""That of the file being read. A converter for each file would generate its code all over again."""
+_converter = strict_converter(forbid_extra_keys=True)
+_converter.register_structure_hook(Globs, _globs)
+_converter.register_structure_hook(Path, _path)
 
 
 @frozen
@@ -60,8 +72,9 @@ class Source:
             raise ConfigError(f"{path}: nested too deeply") from None
 
     def parse(self, kind: type[T], data: object, key: str = "") -> T:
+        _folder.set(self.folder)
         try:
-            return parse(self._converter, _expand(data, key), kind, key)
+            return parse(_converter, _expand(data, key), kind, key)
         except Invalid as error:
             lines = str(error).splitlines()
             raise ConfigError("\n".join(f"{self.name}: {line}" for line in lines)) from None
@@ -83,18 +96,6 @@ class Source:
     def plugin_tables(self) -> Mapping[str, Mapping[str, Any]]:
         plugins = self._table("plugins")
         return {name: table for name, table in plugins.items() if isinstance(table, Mapping)}
-
-    @cached_property
-    def _converter(self) -> Converter:
-        def path(value: object, _: object) -> Path:
-            if not (written := converter.structure(value, str)):
-                raise ValueError("the path is empty. For the folder of this file, write '.'")
-            return self.folder / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
-
-        converter = strict_converter(forbid_extra_keys=True)
-        converter.register_structure_hook(Globs, _globs)
-        converter.register_structure_hook(Path, path)
-        return converter
 
     def _table(self, key: str) -> Mapping[str, Any]:
         if not isinstance(table := self.data.get(key, {}), Mapping):

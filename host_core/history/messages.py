@@ -30,6 +30,7 @@ class Stored:
     content: tuple[Block, ...]
     label: str = ""
     message_id: str | None = None
+    timestamp: str = ""
     tags: tuple[str, ...] = ()
     turn_id: int | None = None
     round: int | None = None
@@ -166,6 +167,7 @@ def _stored(row: sqlite3.Row) -> Stored:
         content=codec.load_blocks(row["content"]),
         label=details.get("label", ""),
         message_id=details.get("message_id"),
+        timestamp=details.get("timestamp", ""),
         tags=tuple(details.get("tags", ())),
         turn_id=row["turn_id"],
         round=row["round"],

@@ -10,6 +10,7 @@ from host_core.history.store import Db
 from host_core.values.places import Destination, Place
 from host_core.values.text import mended
 
+Position: TypeAlias = tuple[int, int, int]
 State: TypeAlias = Literal[
     "queued",
     "sending",
@@ -29,8 +30,9 @@ class Post:
 
     `aim` is where it was meant to go and `landed` where it did or may have; for a send tool
     either can be unknown. `round` and `call` place it in its turn, and prose has call 0.
+    A call that a tool made has a number of its own, and is `within` the model's call of that tool.
     Of long words, a post sends only the first part. The rest is a post that `continues` it.
-    `queued_at` is when its words first went into the outbox, if they ever did.
+    `queued_at` is when its words were first left to the host to send, if they ever were.
     """
 
     id: int | None = None
@@ -38,6 +40,7 @@ class Post:
     answering: int | None = None
     round: int = 0
     call: int = 0
+    within: int | None = None
     kind: Literal["prose", "publish", "send"]
     text: str = field(converter=mended)
     server_id: str | None = None
@@ -60,6 +63,11 @@ class Post:
         )
         reason = "the part before them was confirmed too late"
         return evolve(rest, state="held", reason=reason) if is_late else rest
+
+    @property
+    def position(self) -> Position:
+        """Where its call was written."""
+        return (self.round, self.within, self.call) if self.within else (self.round, self.call, 0)
 
     @property
     def order(self) -> int:

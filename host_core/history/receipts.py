@@ -10,9 +10,9 @@ from host_core.values.inbound import Inbound
 _Key: TypeAlias = tuple[str, str, str, str]
 
 
-def find(db: Db, message: Inbound) -> int | None:
+def find(db: Db, message: Inbound, channel_id: str | None) -> int | None:
     """The id of the stored message that this one repeats, which an older store gives as 0."""
-    by_event, by_message = _keys(message)
+    by_event, by_message = _keys(message, channel_id)
     if by_event and (found := _look_up(db, by_event)) is not None:
         return found
     found = _look_up(db, by_message) if by_message else None
@@ -21,8 +21,8 @@ def find(db: Db, message: Inbound) -> int | None:
     return None if is_edit else found
 
 
-def add(db: Db, message: Inbound, message_id: int) -> None:
-    rows = [(*key, message_id) for key in _keys(message) if key]
+def add(db: Db, message: Inbound, channel_id: str | None, message_id: int) -> None:
+    rows = [(*key, message_id) for key in _keys(message, channel_id) if key]
     db.executemany("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)", rows)
 
 
@@ -32,13 +32,16 @@ def _look_up(db: Db, key: _Key) -> int | None:
     return (row[0] or 0) if row else None
 
 
-def _keys(message: Inbound) -> tuple[_Key | None, _Key | None]:
-    server_id, place, variant = message.server_id, message.place, ""
+def _keys(message: Inbound, channel_id: str | None) -> tuple[_Key | None, _Key | None]:
+    server_id, variant = message.server_id, ""
     if message.is_amendment:  # It may well carry the id of what it amends.
         author_id = message.author and message.author.id
-        facts = codec.dump([sorted(message.tags), author_id, message.timestamp, message.text])
+        # Only the time tells an edit back to earlier words from a repeat of that earlier edit.
+        is_timed = "chat:edited" in message.tags or not message.event_id
+        timestamp = message.timestamp if is_timed else ""
+        facts = codec.dump([sorted(message.tags), author_id, timestamp, message.text])
         variant = hashlib.sha256(facts.encode()).hexdigest()[:32]
     by_event = (server_id, "", message.event_id, variant) if message.event_id else None
-    if not (place and message.message_id) or (by_event and variant):
+    if not (channel_id and message.message_id) or (by_event and variant):
         return by_event, None
-    return by_event, (server_id, place.channel_id, message.message_id, variant)
+    return by_event, (server_id, channel_id, message.message_id, variant)

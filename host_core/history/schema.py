@@ -170,6 +170,7 @@ MIGRATIONS = (
     END;
     """,
     """
+    ALTER TABLE posts ADD within INTEGER;
     ALTER TABLE posts ADD queued_at REAL;
     CREATE INDEX outbox ON posts (id) WHERE state = 'queued';
     ALTER TABLE receipts ADD message_id INTEGER;
@@ -209,9 +210,9 @@ def version(db: sqlite3.Connection) -> int:
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    applied = version(db)
-    for number, script in enumerate(MIGRATIONS[applied:], applied + 1):
-        db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    """All or nothing, so that a store that cannot be upgraded still opens in its own version."""
+    if scripts := ";".join(MIGRATIONS[version(db) :]):
+        db.executescript(f"BEGIN; {scripts}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT;")
 
 
 def require_current(db: sqlite3.Connection) -> int:

@@ -4,14 +4,14 @@ import fcntl
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anyio
 
 from host_core.history import schema
-from host_core.tasks import Promise, Signal, background
+from host_core.tasks import Promise, Signal, background, backoff
 from host_core.values.errors import HostError
 
 P = ParamSpec("P")
@@ -66,6 +66,16 @@ class Store:
     ) -> T:
         """Returns once the work is on disk."""
         return await self.submit(work, *args, **kwargs).wait()
+
+    async def insist(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For what would be costly to get again: it is tried until the disk takes it."""
+        pauses = backoff(0.5)
+        while True:
+            with suppress(StoreError):
+                return await self.run(work, *args, **kwargs)
+            await anyio.sleep(next(pauses))
 
     async def serve(self) -> None:
         try:

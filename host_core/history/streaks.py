@@ -11,13 +11,15 @@ _ONE = "(channel_id, server_id, kind) = (?, ?, ?)"
 
 
 def length(db: Db, where: Conversation, kind: Kind) -> int:
-    row = db.execute(f"SELECT turns FROM streaks WHERE {_ONE}", _key(where, kind)).fetchone()
-    return row[0] if row else 0
+    query = f"SELECT turns FROM streaks WHERE {_ONE}"
+    return max(
+        (row[0] for key in _keys(db, where, kind) for row in db.execute(query, key)), default=0
+    )
 
 
 def lengthen(db: Db, where: Conversation, kind: Kind) -> None:
     query = "INSERT INTO streaks VALUES (?, ?, ?, 1, 0) ON CONFLICT DO UPDATE SET turns = turns + 1"
-    db.execute(query, _key(where, kind))
+    db.executemany(query, _keys(db, where, kind))
 
 
 def stop(db: Db, where: Conversation, kind: Kind) -> bool:
@@ -26,7 +28,7 @@ def stop(db: Db, where: Conversation, kind: Kind) -> bool:
         "INSERT INTO streaks VALUES (?, ?, ?, 0, 1) "
         "ON CONFLICT DO UPDATE SET is_stopped = 1 WHERE NOT is_stopped"
     )
-    return bool(db.execute(query, _key(where, kind)).rowcount)
+    return bool(db.executemany(query, _keys(db, where, kind)).rowcount)
 
 
 def end(db: Db, where: Conversation, kind: Kind) -> None:
@@ -37,6 +39,14 @@ def end_all(db: Db, where: Conversation) -> None:
     """Those of this channel, and every one that has no channel for a person to speak in."""
     query = "DELETE FROM streaks WHERE (channel_id = ? AND server_id = ?) OR channel_id = ''"
     db.execute(query, _key(where, "bot")[:2])
+
+
+def _keys(db: Db, where: Conversation, kind: Kind) -> list[tuple[str, str, str]]:
+    """A channel that was never registered may be any other's thread, so it counts as none too."""
+    own = _key(where, kind)
+    query = "SELECT 1 FROM channels WHERE channel_id = ? AND server_id = ? AND is_inferred"
+    is_shared = kind == "bot" and db.execute(query, own[:2]).fetchone()
+    return [own, ("", *own[1:])] if is_shared else [own]
 
 
 def _key(where: Conversation, kind: Kind) -> tuple[str, str, str]:

@@ -7,6 +7,7 @@ from attrs import astuple, frozen
 
 from host_core.history import codec, messages
 from host_core.history.messages import Stored
+from host_core.history.posts import Position
 from host_core.history.store import Db
 from host_core.history.waiting import Conversation
 from host_core.values.content import Block, calls_in
@@ -79,8 +80,8 @@ def answer(db: Db, turn_id: int, message_id: int) -> None:
     db.execute("UPDATE turns SET answering = ? WHERE id = ?", (message_id, turn_id))
 
 
-def count_resumption(db: Db, turn_id: int) -> None:
-    db.execute("UPDATE turns SET resumptions = resumptions + 1 WHERE id = ?", (turn_id,))
+def count_resumptions(db: Db, turn_id: int, times: int) -> None:
+    db.execute("UPDATE turns SET resumptions = ? WHERE id = ?", (times, turn_id))
 
 
 def end(db: Db, turn_id: int, error: str | None) -> None:
@@ -125,10 +126,10 @@ def mark_routed(db: Db, turn_id: int, number: int, pin: Pin, again: bool) -> Non
     )
 
 
-def last_call(db: Db, turn_id: int) -> tuple[int, int]:
-    """Its round, and its number in that round."""
+def last_call(db: Db, turn_id: int) -> Position:
+    """Of those that the model made itself."""
     query = "SELECT number, calls FROM rounds WHERE turn_id = ? AND calls"
-    return max(((row[0], row[1]) for row in db.execute(query, (turn_id,))), default=(0, 0))
+    return max(((row[0], row[1], 0) for row in db.execute(query, (turn_id,))), default=(0, 0, 0))
 
 
 def last_round(db: Db, turn_id: int) -> StoredRound | None:

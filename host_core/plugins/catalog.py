@@ -32,6 +32,7 @@ class Catalog:
         self.history: History | None = None
         self.send_tools = SendTable()
         self.rows_changed = Signal()
+        self.tools: Mapping[str, tuple[str, Tool]] = {}
         self.owners: Mapping[str, tuple[str, str]] = {}
         """The server and the tool that each offered name stands for."""
         plugins = discovery.load(source, picks)
@@ -43,7 +44,7 @@ class Catalog:
         self._family_by_server_name = self._claimed_server_names()
         self.send_tools = self._table(overrides)
         self.modes: Mapping[str, RoutingMode] = self._values("mcpl_routing_modes", RoutingMode)
-        self.tools: Mapping[str, tuple[str, Tool]] = self._named("mcpl_tools", Tool)
+        self.tools = self._named("mcpl_tools", Tool)
         self.models: Mapping[str, tuple[str, ModelProvider]] = self._named(
             "mcpl_models", ModelProvider
         )
@@ -140,6 +141,10 @@ class _Context:
     @property
     def send_tools(self) -> SendTable:
         return self._catalog.send_tools
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return {name: tool for name, (_, tool) in self._catalog.tools.items()}
 
     @property
     def history(self) -> History:

@@ -1,6 +1,7 @@
 """Picks plugins and imports them. A plugin that is not picked is never imported."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -41,25 +42,22 @@ def load(source: Source, picks: Iterable[object] | None = None) -> list[Plugin]:
     """The plugins in the order they are asked. `picks`, names or objects, replace the file's."""
     if isinstance(picks, str):
         raise TypeError(f"plugins is a list: write [{picks!r}]")
-    available, disabled = installed(), source.plugin_choice().disable
+    available, disabled = cache(installed), source.plugin_choice().disable
     plugins: list[Plugin] = []
     for pick in picked_names(source) if picks is None else picks:
         if not isinstance(pick, str):
             plugins.append(Plugin(_name_of(pick), None, pick))
         elif pick not in BUILT_IN and all(pick != plugin.name for plugin in plugins):
-            plugins.append(_load(source, pick, available))
+            plugins.append(_load(source, pick, available()))
     plugins += [
         Plugin(name, HOST_VERSION, import_module(f"host_core.builtin.{name}"))
         for name in BUILT_IN
         if name not in disabled
     ]
-    known = {*available, *BUILT_IN, *(plugin.name for plugin in plugins)}
-    for name in disabled:
-        if name not in known:
-            raise source.unknown("plugins.disable", name, "plugin", known)
-    for name in source.plugin_tables():
-        if name not in known:
-            raise source.unknown(f"plugins.{name}", name, "plugin", known)
+    named = [("plugins.disable", name) for name in disabled]
+    for key, name in named + [(f"plugins.{name}", name) for name in source.plugin_tables()]:
+        if name not in (known := {*available(), *BUILT_IN, *(each.name for each in plugins)}):
+            raise source.unknown(key, name, "plugin", known)
     return plugins
 
 

@@ -213,6 +213,7 @@ def _is_routing(routing: object) -> bool:
         and all(
             isinstance(step, Say | Hold | Private)
             and isinstance(step.text, str)
+            and (not isinstance(step, Hold) or isinstance(step.reason, str))
             and (not isinstance(step, Say) or isinstance(step.place, Place))
             for step in routing.steps
         )

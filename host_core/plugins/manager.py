@@ -114,7 +114,8 @@ def _register(manager: pluggy.PluginManager, plugin: Plugin) -> None:
         )
     try:
         for name in dir(plugin.implementation):
-            _check(manager, plugin.implementation, name)
+            if not name.startswith("__"):
+                _check(manager, plugin.implementation, name)
         manager.register(plugin.implementation, plugin.name)
     except Exception as error:
         raise ConfigError(f"plugin {plugin.name!r}: {error}") from error

@@ -37,7 +37,9 @@ def failure_of(
         return Rejection(ModelError(message, "context"), Image)
     failure = ModelError(message, "refused" if status in (400, 403, 422, 451) else "fatal")
     if status in (408, 409, 429) or status >= 500:
-        failure = ModelError(message, "transient", _retry_after(headers))
+        failure = ModelError(
+            message, "transient", _retry_after(headers), may_be_refusal=status == 500
+        )
     # For a model that cannot see, some servers say 404 and some say 500.
     if about in ("images", "thinking") and status in (400, 404, 422, 500):
         return Rejection(failure, Image if about == "images" else Thinking)
@@ -56,7 +58,8 @@ def unexplained(error: Exception) -> ModelError:
 def redacted(error: ModelError, key: str | None) -> ModelError:
     """A server may quote the key that it refuses, or answer with a whole page of HTML."""
     message = str(error).replace(key, "[API key]") if key else str(error)
-    return ModelError(message[:_MAX_MESSAGE_LENGTH], error.kind, error.retry_after)
+    message = message[:_MAX_MESSAGE_LENGTH]
+    return ModelError(message, error.kind, error.retry_after, may_be_refusal=error.may_be_refusal)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -20,7 +20,9 @@ class Rejection(ModelError):
     """A failure that blames one kind of block."""
 
     def __init__(self, error: ModelError, culprit: Culprit) -> None:
-        super().__init__(str(error), error.kind, error.retry_after)
+        super().__init__(
+            str(error), error.kind, error.retry_after, may_be_refusal=error.may_be_refusal
+        )
         self.culprit = culprit
 
 

@@ -19,8 +19,8 @@ _WITHHELD = ("contextHooks", "inferenceRequest")
 
 
 def predates_policy(manifest: Manifest) -> bool:
-    """Before 0.5, a server did not wait for a grant, and `uses` was only a hint."""
-    return re.match(r"0\.[0-4](\D|$)", manifest.version) is not None
+    """Before 0.5, a server did not wait for a grant, `uses` was a hint, and a version optional."""
+    return re.match(r"0\.[0-4](\D|$)|$", manifest.version) is not None
 
 
 @frozen

@@ -13,7 +13,7 @@ from host_core.servers.refusals import Json, Refused, require_at_most
 from host_core.servers.registration import Registration
 from host_core.servers.server import Server
 from host_core.tasks import Promise
-from host_core.values.inbound import Inbound, WakeAction
+from host_core.values.inbound import BACKSCROLL, Inbound, WakeAction
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
 from host_core.wire.errors import UNAVAILABLE, RpcError
@@ -78,7 +78,8 @@ class Intake:
     def _take(self, server: Server, raw: object, lane: Lane) -> Promise[Outcome]:
         try:
             incoming = shapes.read(shapes.Incoming, raw)
-            message, channel_id = self._read(server, incoming.inbound(server.id))
+            tags = (*incoming.tags, BACKSCROLL) if lane == "history" else incoming.tags
+            message, channel_id = self._read(server, evolve(incoming, tags=tags).inbound(server.id))
         except Invalid as error:
             raise Refused("invalid", str(error)) from None
         if not server.may(INCOMING, channel_id or incoming.channelId):

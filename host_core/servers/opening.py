@@ -50,7 +50,7 @@ class Opening:
             raise ToolError(f"the operator has denied {LIFECYCLE} in {destination}")
         self._changing.append(destination)
         try:
-            await self._tell(channel, is_open, min(history, channel.longest_history))
+            await self._tell(channel, is_open, min(history, channel.longest_history or history))
         finally:
             self._changing.remove(destination)
         self._choose(destination, is_open)

@@ -9,17 +9,17 @@ import anyio
 from host_core.plugins.hooks import Hooks
 from host_core.servers.grant import Grant, impacts, negotiate, predates_policy
 from host_core.servers.server import Server
-from host_core.tasks import Signal
+from host_core.tasks import Signal, backoff
 from host_core.values.events import ManifestChanged
 from host_core.values.parsing import Invalid
 from host_core.values.servers import Manifest
 from host_core.wire import shapes
 from host_core.wire.digest import digest
-from host_core.wire.errors import NoAnswer, NotSent, RpcError
+from host_core.wire.errors import NoAnswer, NotSent, RpcError, may_pass
 from host_core.wire.peer import Peer
 
-LONGEST_HOLD_SECONDS = 1
-"""An older server may never answer, or not until its own early request has been answered."""
+RECEIPT_SECONDS = 1
+"""The wait for an older server, which may never answer, or when another change may follow."""
 BETWEEN_FETCHES_SECONDS = 1
 
 
@@ -47,7 +47,7 @@ class Policy:
         if not (self.manifest and predates_policy(self.manifest)):
             self._on_settled()
 
-    async def agree(self) -> None:
+    async def agree(self, seconds: float) -> None:
         """What is taken away goes at once. What is added waits for the receipt (SPEC 6.7)."""
         server, manifest = self._server, self.manifest
         if manifest is None:
@@ -60,7 +60,7 @@ class Policy:
             why = f"it uses {', '.join(sorted(missing))}" if missing else "it lists no `uses`"
             server.log.warning("the feature set %s is off: %s", name, why)
         is_older, receive = predates_policy(manifest), partial(self._take_receipt, manifest, grant)
-        seconds = LONGEST_HOLD_SECONDS if is_older else server.settings.request_seconds
+        seconds = RECEIPT_SECONDS if is_older else seconds
         ask = partial(self._peer.request, "featureSets/update", grant.as_policy(), seconds)
         try:
             with suppress(RpcError):
@@ -68,6 +68,7 @@ class Policy:
         except NoAnswer:
             if self._peer.lost or not is_older:
                 raise
+            self._peer.overdue_since = None
             receive({})
 
     def mark_stale(self) -> None:
@@ -75,17 +76,19 @@ class Policy:
         self._changed.fire()
 
     async def follow(self, announce: Callable[[ManifestChanged], None]) -> None:
-        server = self._server
+        server, pauses = self._server, backoff(BETWEEN_FETCHES_SECONDS)
         while True:
             await self._changed.until(lambda: self._is_stale and self.manifest)
             self._is_stale, before, was = False, server.grant, self._as_written
             try:
                 await self._fetch()
+                pauses = backoff(BETWEEN_FETCHES_SECONDS)
             except (RpcError, NoAnswer, NotSent, Invalid) as error:
                 server.log.warning("cannot take up its changed manifest: %s", error)
+                self._is_stale |= may_pass(error) and self._as_written == was
             if self._as_written != was:
                 announce(ManifestChanged(server.id, impacts(before, server.grant)))
-            await anyio.sleep(BETWEEN_FETCHES_SECONDS)
+            await anyio.sleep(next(pauses))
 
     async def _fetch(self) -> None:
         server = self._server
@@ -96,7 +99,7 @@ class Policy:
             self._as_written = written
             self._check_revision()
             self.manifest = self._hooks.read_manifest(server.info, self._handshake.reading(written))
-            await self.agree()
+            await self.agree(RECEIPT_SECONDS)
 
     def _check_revision(self) -> None:
         """A wrong one is only a defect. It is the content that counts."""

@@ -9,6 +9,8 @@ from host_core.wire.errors import TOO_LARGE, RpcError
 Json: TypeAlias = dict[str, Any]
 Kind: TypeAlias = Literal["invalid", "not_permitted", "unknown_channel", "unavailable", "too_large"]
 
+LONGEST_REASON = 300
+
 
 class Refused(Exception):
     def __init__(self, kind: Kind, reason: str) -> None:
@@ -17,7 +19,7 @@ class Refused(Exception):
 
     def result(self, server: Server, what: str) -> Json:
         server.log.warning("refused %s: %s", what, self)
-        return {"accepted": False, "refusal": self.kind, "reason": str(self)}
+        return {"accepted": False, "refusal": self.kind, "reason": str(self)[:LONGEST_REASON]}
 
 
 def require_at_most(most: int, batch: Sized) -> None:

@@ -33,12 +33,13 @@ class Registration:
         return self._add_all(server, [*changes.added, *changes.updated])
 
     def list(self, server: Server, call: Call) -> Json:
-        return {"channels": [shapes.descriptor(channel) for channel in server.channels.values()]}
+        listed = () if call.id is None else server.channels.values()
+        return {"channels": [shapes.descriptor(channel) for channel in listed]}
 
     def infer(self, server: Server, message: Inbound, channel_id: str) -> None:
         """Registers a channel that only a message names, if its server's plugin describes it."""
-        may = server.may(REGISTER, channel_id) and _has_room(server, channel_id)
-        if may and (found := self._hooks.find_channel(server.info, message)):
+        found = server.may(REGISTER, channel_id) and self._hooks.find_channel(server.info, message)
+        if found and self._make_room(server, channel_id):
             self._registry.add(server, found, inferred=True)
 
     def _add_all(self, server: Server, descriptors: Sequence[object]) -> Json:
@@ -54,9 +55,6 @@ class Registration:
         return {"results": results}
 
     def _add(self, server: Server, raw: object) -> None:
-        if not _has_room(server, shapes.optional_id(shapes.member(raw, "id"))):
-            most = server.settings.max_channels
-            raise Refused("too_large", f"the host's max_channels for this server is {most}")
         if len(json.dumps(raw, ensure_ascii=False)) > MAX_DESCRIPTOR_CHARACTERS:
             raise Refused("too_large", f"it has over {MAX_DESCRIPTOR_CHARACTERS} characters")
         try:
@@ -65,8 +63,15 @@ class Registration:
             raise Refused("invalid", str(error)) from None
         if not server.may(REGISTER, channel.id):
             raise Refused("not_permitted", "capability_denied")
+        if not self._make_room(server, channel.id):
+            most = server.settings.max_channels
+            raise Refused("too_large", f"the host's max_channels for this server is {most}")
         self._registry.add(server, self._hooks.read_channel(server.info, channel))
 
-
-def _has_room(server: Server, channel_id: str | None) -> bool:
-    return channel_id in server.channels or len(server.channels) < server.settings.max_channels
+    def _make_room(self, server: Server, channel_id: str) -> bool:
+        """The oldest inferred channel gives way. Its next message brings it back."""
+        if channel_id in server.channels:
+            return True
+        while len(server.channels) >= server.settings.max_channels and server.inferred:
+            self._registry.remove(server, [next(iter(server.inferred))])
+        return len(server.channels) < server.settings.max_channels

@@ -16,10 +16,12 @@ from host_core.servers.pacing import Pacer
 from host_core.servers.permissions import Permissions
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
-from host_core.wire.errors import NotSent
+from host_core.wire.errors import NotAnswering, NotSent
 from host_core.wire.links import Link
 from host_core.wire.peer import OnAnswer, Peer
 from host_core.wire.shapes import ToolDefinition
+
+FOR_A_PING_SECONDS = 2
 
 
 @define(eq=False)
@@ -103,7 +105,11 @@ class Server:
         """Raises `NotSent`, `NoAnswer` or `RpcError`."""
         settings = self.settings
         timeout = settings.tool_seconds if method == "tools/call" else settings.request_seconds
-        peer = self._peer_for(capability)
+        if since := (peer := self._peer_for(capability)).overdue_since:
+            with anyio.CancelScope(deadline=since + FOR_A_PING_SECONDS):
+                await peer.wait_answering()
+            if (peer := self._peer_for(capability)).is_overdue:
+                raise NotAnswering(f"server {self.id!r} is not answering")
         return await peer.request(method, params, timeout, on_answer=on_answer, on_late=on_late)
 
     def _peer_for(self, capability: str) -> Peer:

@@ -13,6 +13,7 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers.early import EarlyFrames
 from host_core.servers.methods import Methods
 from host_core.servers.policy import Policy
+from host_core.servers.registration import REGISTER
 from host_core.servers.server import Server
 from host_core.servers.tool_list import ToolList
 from host_core.tasks import Signal, background
@@ -53,7 +54,7 @@ class Session:
         self._learn = learn
         self._early = EarlyFrames(self._handle)
         self._peer = Peer(link, self._early.take, server.log, server.secrets)
-        self._policy = Policy(server, self._peer, hooks, self._early.release)
+        self._policy = Policy(server, self._peer, hooks, self._settled)
         self._tools = ToolList(server, learn)
         self._listed = False
         self._heard = Signal()
@@ -93,7 +94,7 @@ class Session:
         if self._policy.manifest is None and mcpl_address(settings.url or ""):
             raise NotSent("it does not speak MCPL. For plain MCP, write its address with wss://")
         self._peer.notify("notifications/initialized")
-        await self._policy.agree()
+        await self._policy.agree(seconds)
 
     def _greeted(self, answer: object) -> None:
         with suppress(Invalid):
@@ -102,6 +103,10 @@ class Session:
             name = str(handshake.serverInfo.get("name", ""))
             self._learn(server, evolve(server.known, name=name))
             self._policy.greet(handshake)
+
+    def _settled(self) -> None:
+        self._early.release()
+        self._heard.fire()
 
     def _handle(self, call: Call) -> object:
         self._heard.fire()
@@ -115,16 +120,22 @@ class Session:
         return {}
 
     async def _list_channels(self) -> None:
-        """For a server that waits to be asked."""
+        """For a server that waits to be asked, once it may register."""
         server = self._server
 
         def register(answer: object) -> None:
             with suppress(Invalid, RpcError):
                 self._methods.handle(server, Call("channels/register", answer))
 
-        if "channels.register" in server.grant and not server.channels:
+        if REGISTER not in server.grant:
+            self._mark_listed()
+            await self._heard.until(lambda: REGISTER in server.grant)
+        if not server.channels.keys() - server.inferred.keys():
             with suppress(RpcError, NoAnswer, NotSent):
-                await server.request("channels.register", "channels/list", {}, on_answer=register)
+                await server.request(REGISTER, "channels/list", {}, on_answer=register)
+        self._mark_listed()
+
+    def _mark_listed(self) -> None:
         self._listed = True
         self._heard.fire()
 

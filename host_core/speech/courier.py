@@ -21,7 +21,7 @@ from host_core.values.errors import ToolError
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Carrier, Delivery, PublishWith
 from host_core.wire import shapes
-from host_core.wire.errors import NoAnswer, NotSent, RpcError
+from host_core.wire.errors import NoAnswer, NotAnswering, NotSent, RpcError
 
 PATIENCE_SECONDS = 5
 
@@ -106,7 +106,8 @@ class Courier:
                         return await self._carry(server, place, way, on_late)
                     return await self._publish(server, errand, way, on_late)
         except (NotSent, ToolError) as error:
-            may_wait = self._registry.is_awaited(place.destination)
+            is_hung = isinstance(error.__cause__ or error, NotAnswering)
+            may_wait = is_hung or self._registry.is_awaited(place.destination)
             return Receipt(Delivery("queued" if may_wait else "failed", place, str(error)))
         except NoAnswer as error:
             return Receipt(Delivery("unconfirmed", place, str(error)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from host_core.history import drafts, messages, posts
-from host_core.history.posts import Post
+from host_core.history.posts import Position, Post
 from host_core.history.store import Db, Store
 from host_core.history.turns import Turn
 from host_core.speech import ledger
@@ -52,7 +52,7 @@ class Nudges:
         self._wakes_running = self._wakes_running + 1 if is_running else 1
         return self._wakes_running <= MAX_BOUNCE_WAKES
 
-    async def reminds(self, turn: Turn, last_call: tuple[int, int]) -> bool:
+    async def reminds(self, turn: Turn, last_call: Position) -> bool:
         """Tells the model of a swallowed answer: for each message, once of each kind."""
         said, open_drafts = await self._store.run(_record, turn)
         prose = [each for each in said if each.kind == "prose"]
@@ -83,16 +83,16 @@ def _record(db: Db, turn: Turn) -> tuple[list[Post], set[str]]:
 
 
 def _was_swallowed(
-    prose: Post, said: Sequence[Post], turn_place: Place | None, last_call: tuple[int, int]
+    prose: Post, said: Sequence[Post], turn_place: Place | None, last_call: Position
 ) -> bool:
     """Prose right after a send that surely posted only narrates it. Any other may be the answer."""
     if prose.reason not in ledger.SILENCED.values():
         return False
-    sends = ledger.holding(said, prose, turn_place)
+    sends = sorted(ledger.holding(said, prose, turn_place), key=lambda send: send.position)
     if not sends or not sends[-1].is_said:
         return True
     send = ([each for each in sends if each.landed] or sends)[-1]
-    return last_call > (send.round, send.call)
+    return last_call > send.position
 
 
 def _was_only_narrated(prose: Post, said: Sequence[Post], turn_place: Place | None) -> bool:

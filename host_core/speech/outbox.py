@@ -15,7 +15,7 @@ from host_core.speech.backlog import Backlog, aim_of
 from host_core.speech.courier import Courier
 from host_core.speech.journal import Journal
 from host_core.speech.sender import Consignment, Sender
-from host_core.values.places import Place
+from host_core.values.places import Destination, Place
 from host_core.values.speech import Delivery
 
 log = logging.getLogger("mcpl_host.speech")
@@ -49,9 +49,13 @@ class Outbox:
     def reason_to_wait(self, place: Place) -> str | None:
         if self._registry.is_awaited(place.destination):
             return f"server {place.server_id!r} is away"
-        if self._stalls[place.server_id]:
-            return f"server {place.server_id!r} is slow to answer"
-        is_behind = place.destination in self._backlog
+        return self.what_is_ahead(place.server_id, place.destination)
+
+    def what_is_ahead(self, server_id: str, destination: Destination | None) -> str | None:
+        """Why words sent now would overtake earlier ones."""
+        if self._stalls[server_id]:
+            return f"server {server_id!r} is slow to answer"
+        is_behind = destination in self._backlog if destination else server_id in self._draining
         return "earlier words for that channel are waiting" if is_behind else None
 
     @contextmanager
@@ -108,7 +112,7 @@ class Outbox:
         server = self._registry.servers.get(place.server_id)
         if not (server and server.is_connected) or server.is_overdue or self._stalls[server.id]:
             return False
-        return self._courier.follow(place).channel_id in server.channels
+        return place.channel_id in server.channels
 
     async def _drain(self, post: Post) -> None:
         try:
@@ -127,13 +131,11 @@ class Outbox:
             reason = f"they waited in the outbox for {_in_words(self._seconds)}"
             await self._journal.settle(post, state="held", reason=reason).wait()
             return self._backlog.remove(post)
-        place = self._courier.follow(aim_of(post))
+        place = aim_of(post)
         terms = Consignment(place, await self._journal.answered_in(place, post.answering))
         with anyio.CancelScope(shield=True):
             landed = self._courier.landing(place)
-            leaving = await self._journal.settle(
-                post, state="sending", aim=place, landed=landed
-            ).wait()
+            leaving = await self._journal.settle(post, state="sending", landed=landed).wait()
         try:
             _, last = await self._sender.send(leaving.post, terms)
         finally:

@@ -1,5 +1,6 @@
 """Takes a recorded post to its place, part by part, and records what became of each."""
 
+import time
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -26,6 +27,10 @@ class Consignment:
     if_failed: State = "held"
     on_delivered: OnDelivered | None = None
     patience: anyio.CancelScope = field(factory=anyio.CancelScope)
+
+    def queued_at(self, post: Post) -> float | None:
+        """Words that their caller has stopped waiting for were reported to it as queued."""
+        return post.queued_at or (time.time() if self.patience.cancel_called else None)
 
 
 @frozen
@@ -54,17 +59,18 @@ class Sender:
         def settle(receipt: Receipt, is_late: bool = True) -> Promise[Entry]:
             if receipt.delivery.outcome == "delivered" and terms.on_delivered:
                 terms.on_delivered(errand.text, receipt)
-            return self._settle(post, errand, receipt.delivery, terms.if_failed, is_late)
+            return self._settle(post, errand, receipt.delivery, terms, is_late)
 
         try:
             receipt = await self._courier.deliver(errand, on_late=settle)
         except anyio.get_cancelled_exc_class():
             if errand.has_left:
                 settle(Receipt(Delivery("unconfirmed", errand.place, INTERRUPTED)))
-            elif post.queued_at:
+            elif terms.queued_at(post):
                 self._journal.settle(post, state="queued")
             else:
-                self._settle(post, errand, Delivery("failed", errand.place, STOPPED), "held")
+                stopped = Delivery("failed", errand.place, STOPPED)
+                self._settle(post, errand, stopped, evolve(terms, if_failed="held"))
             raise
         # Nobody would settle the rest if this were cancelled.
         with anyio.CancelScope(shield=True):
@@ -76,7 +82,7 @@ class Sender:
         post: Post,
         errand: Errand,
         delivery: Delivery,
-        if_failed: State,
+        terms: Consignment,
         is_late: bool = True,
     ) -> Promise[Entry]:
         def announce(entry: Entry) -> None:
@@ -85,6 +91,8 @@ class Sender:
         if delivery.partial and post.kind == "prose":
             self._journal.tell(f"The server posted only part of your words to {delivery.place}.")
         goes_on = errand.rest and delivery.outcome == "delivered"
+        post = evolve(post, queued_at=terms.queued_at(post))
+        if_failed = "held" if post.queued_at else terms.if_failed
         return self._journal.settle(
             post,
             post.rest(errand.rest, is_late=is_late) if goes_on else None,
@@ -92,4 +100,5 @@ class Sender:
             landed=delivery.place.destination if delivery.placed_by_server else delivery.place,
             reason=delivery.reason,
             message_id=delivery.message_id,
+            queued_at=post.queued_at,
         ).then(announce)

@@ -16,6 +16,7 @@ from host_core.servers.server import Server
 from host_core.speech import ledger
 from host_core.speech.courier import OUTCOMES
 from host_core.speech.journal import STOPPED, Entry, Journal
+from host_core.speech.outbox import Outbox
 from host_core.speech.splitting import first_part
 from host_core.tasks import Promise
 from host_core.values.capabilities import PUBLISH
@@ -31,6 +32,7 @@ class Sends:
     _journal: Journal
     _registry: Registry
     _opening: Opening
+    _outbox: Outbox
     _hooks: Hooks
 
     async def call(
@@ -97,12 +99,16 @@ class Sends:
         return result, entry
 
     def _check_aim(self, server: Server, post: Post) -> None:
-        if server.permissions.denies(PUBLISH, post.aim.channel_id if post.aim else None):
-            where = destination_of(post.aim) if post.aim else "some channels, and it may be for one"
+        aim = destination_of(post.aim) if post.aim else None
+        # For a channel that is not registered, a plugin can only guess at the id.
+        channel = self._registry.get(aim) if aim else None
+        if server.permissions.denies(PUBLISH, channel.id if channel else None):
+            where = aim if channel else "some channels, and this may be for one"
             raise NotSent(f"the operator has denied {PUBLISH} in {where}")
-        channel = self._registry.get(destination_of(post.aim)) if post.aim else None
         if channel and channel.inbound_only:
-            raise NotSent(f"{channel.destination} is inbound-only")
+            raise NotSent(f"{aim} is inbound-only")
+        if reason := self._outbox.what_is_ahead(server.id, aim):
+            raise NotSent(reason)
 
     def _settle(
         self,

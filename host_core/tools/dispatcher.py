@@ -49,7 +49,7 @@ class Dispatcher:
         return self._tool_says(call, "delays_prose", mode)
 
     def prepare(
-        self, call: ToolCall, state: RoundState, order: SendOrder
+        self, call: ToolCall, state: RoundState, order: SendOrder, caller: Post | None = None
     ) -> Callable[[], Awaitable[ToolResult]]:
         """Gives a call its number and its place in line now, and returns the work of making it."""
         server = self._speech.registry.servers.get(call.server_id or "")
@@ -61,13 +61,13 @@ class Dispatcher:
         inner_order = order.so_far()
         if is_paced or is_send:
             ticket = order.ticket(call.server_id, after_prose=not is_send)
-        step = state.next_step()
+        step = state.next_step(caller)
 
         async def make() -> ToolResult:
             async with ticket:
-                result = evolve(
-                    await self._make(call, limits, state, step, inner_order), name=call.name
-                )
+                work = self._make(call, limits, state, step, inner_order)
+                result = await (self._recorded(call, step, work) if caller else work)
+                result = evolve(result, name=call.name)
             self._events.emit(ToolCalled(call, result))
             return result
 
@@ -94,7 +94,7 @@ class Dispatcher:
         if refusal := self._refusal(call, state.toolbox):
             return not_sent(call, refusal)
         if call.server_id is None:
-            inner = partial(self._inner_call, state, order)
+            inner = partial(self._inner_call, state, order, step)
             view = RoundView(self._channels, self._speech, state, step, inner)
             return await self._run(*self._catalog.tools[call.name], call, view)
         server = self._speech.registry.servers[call.server_id]
@@ -137,18 +137,29 @@ class Dispatcher:
         return unanswered(call, f"it was stopped after {tool.timeout_seconds:g} s")
 
     async def _inner_call(
-        self, state: RoundState, order: SendOrder, name: str, arguments: Mapping[str, Any]
+        self,
+        state: RoundState,
+        order: SendOrder,
+        caller: Post,
+        name: str,
+        arguments: Mapping[str, Any],
     ) -> ToolResult:
         await checkpoint_if_cancelled()
         call = state.toolbox.identify(ToolCall("", name, dict(arguments)))
         call = evolve(call, id=f"inner-{state.turn.id}-{state.number}-{state.calls + 1}")
-        make, store, turn_id = self.prepare(call, state, order), self._speech.store, state.turn.id
+        return await self.prepare(call, state, order, caller)()
+
+    async def _recorded(
+        self, call: ToolCall, step: Post, work: Awaitable[ToolResult]
+    ) -> ToolResult:
+        """The model's own calls are in its reply. A tool's are stored as they start."""
+        store, turn_id = self._speech.store, step.turn_id
         store.defer(
-            messages.append, "inner", [call], turn_id=turn_id, round=state.number, call=state.calls
+            messages.append, "inner", [call], turn_id=turn_id, round=step.round, call=step.call
         )
         result = unanswered(call, "it was cancelled")
         try:
-            return (result := await make())
+            return (result := evolve(await work, name=call.name))
         finally:
             store.defer(messages.append, "inner", [result], turn_id=turn_id)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from host_core.history.posts import Post
+from host_core.history.posts import Position, Post
 from host_core.history.turns import Turn, Wishes, wish
 from host_core.speech.drafts import kept_private
 from host_core.speech.prose import Speech
@@ -26,6 +26,7 @@ class RoundState:
     calls: int = 0
     wishes: Wishes = field(factory=Wishes)
     result_tokens: int = 0
+    last_call: Position = (0, 0, 0)
 
     @property
     def prose_step(self) -> Post:
@@ -35,9 +36,12 @@ class RoundState:
             kind="prose", text="", turn_id=turn.id, answering=turn.answering, round=self.number
         )
 
-    def next_step(self) -> Post:
+    def next_step(self, caller: Post | None) -> Post:
         self.calls += 1
-        return evolve(self.prose_step, call=self.calls)
+        within = (caller.within or caller.call) if caller else None
+        step = evolve(self.prose_step, call=self.calls, within=within)
+        self.last_call = max(self.last_call, step.position)
+        return step
 
 
 @frozen

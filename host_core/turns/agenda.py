@@ -1,21 +1,17 @@
-"""The transactions that start a turn, ready each of its rounds, resume it and end it."""
+"""The transactions that start a turn, ready each of its rounds, and end it."""
 
 import time
 
 from attrs import evolve
 
-from host_core.history import context, messages, turns, waiting
+from host_core.history import context, messages, posts, turns, waiting
 from host_core.history.store import Db
 from host_core.history.turns import Turn
 from host_core.history.waiting import Conversation, Wake
-from host_core.servers.calls import unanswered
 from host_core.turns.loops import Loops
-from host_core.values.content import calls_in
 from host_core.values.places import Place
 from host_core.values.speech import Pin
 from host_core.window.prompts import BACKLOG
-
-MAX_RESUMPTIONS = 3
 
 
 def begin(
@@ -62,21 +58,11 @@ def end(
         waiting.add(db, turn.conversation, Wake("timer", None), time.time(), wake_in)
 
 
-def resume(db: Db, turn: Turn) -> bool:
-    """Says whether the turn may go on."""
-    close_calls(db, turn, "the host stopped before the call returned")
-    turns.count_resumption(db, turn.id)
-    return turn.resumptions < MAX_RESUMPTIONS
-
-
-def close_calls(db: Db, turn: Turn, reason: str) -> None:
-    """Gives a result to each call that was cut short."""
-    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
-        answered = {message.position for message in messages.with_results(db, last.reply)}
-        for slot, call in enumerate(calls_in(last.reply.content), position + 1):
-            if slot not in answered:
-                result = unanswered(call, reason)
-                messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+def hand_back(db: Db, turn: Turn) -> None:
+    """A follow-up that joined a turn too late to be answered gets one of its own."""
+    said = posts.of_turn(db, None, turn.answering)
+    if not any(post.may_have_posted for post in said):
+        waiting.add(db, turn.conversation, Wake("message", turn.answering), time.time())
 
 
 def _take_wakes(db: Db, loops: Loops, turn_id: int, conversation: Conversation) -> int:
@@ -90,6 +76,6 @@ def _take_wakes(db: Db, loops: Loops, turn_id: int, conversation: Conversation) 
     elif kinds == {"timer"}:
         answering = messages.notice(db, "The timer that you set has run out.")
     elif (asked := messages.get(db, answering)).position:
-        messages.notice(db, f"Message {asked.message_id!r}, seen as history, now wakes you.")
+        messages.notice(db, f"Message {asked.message_id!r}, seen before, is the one to answer.")
     turns.answer(db, turn_id, answering)
     return answering

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from host_core.config.sections import WakeRule, any_glob
 from host_core.history import messages, receipts, streaks, waiting
@@ -23,6 +24,14 @@ class Decision:
     action: WakeAction
     decided_by: str
     debounce_seconds: float = WakeRule(action="debounce").debounce_seconds
+
+
+class _Arrival(NamedTuple):
+    server: Server
+    message: Inbound
+    channel_id: str | None
+    label: str
+    lane: Lane
 
 
 AS_HISTORY = Decision("never", "history on open")
@@ -60,15 +69,15 @@ class Inbox:
             *self._hooks.wake(server.info, message)
         )
         if lane == "history" and decision.action != "drop":
-            decision, message = AS_HISTORY, evolve(message, tags={*message.tags, "backscroll"})
+            decision = AS_HISTORY
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
         if decision.action == "drop":
             (dropped := Promise[Outcome]()).keep("drop")
             return dropped
         channel = server.channels.get(message.place.channel_id) if message.place else None
-        label = channel.label if channel else ""
-        stored = self._store.submit(self._receive, server, message, label, decision, lane)
+        arrival = _Arrival(server, message, channel_id, channel.label if channel else "", lane)
+        stored = self._store.submit(self._receive, arrival, decision)
         if decision.action != "never":
             self._on_wake()
 
@@ -78,11 +87,10 @@ class Inbox:
 
         return stored.then(announce)
 
-    def _receive(
-        self, db: Db, server: Server, message: Inbound, label: str, decision: Decision, lane: Lane
-    ) -> Outcome:
+    def _receive(self, db: Db, arrival: _Arrival, decision: Decision) -> Outcome:
+        server, message, channel_id, label, lane = arrival
         # What has come only as history has still to be delivered.
-        known = receipts.find(db, message)
+        known = receipts.find(db, message, channel_id)
         is_due = known and lane != "history" and waiting.decider(db, known) == AS_HISTORY.decided_by
         if known is not None and not is_due:
             return "repeat"
@@ -100,7 +108,7 @@ class Inbox:
             decision = Decision("never", "max_waiting")
 
         message_id = known or messages.hear(db, message, label)
-        receipts.add(db, message, message_id)
+        receipts.add(db, message, channel_id, message_id)
         waiting.decide(db, message_id, decision.action, decision.decided_by)
         if sender == "person" and lane != "history":
             streaks.end_all(db, where)

@@ -24,7 +24,9 @@ class Loops:
         senders = {wake.sender for wake in wakes if wake.kind == "message"}
         if not senders:
             streaks.lengthen(db, where, "own")
-        elif "bot" not in senders or "person" in senders:
+        elif "person" in senders:
+            streaks.end_all(db, where)
+        elif "bot" not in senders:
             streaks.end(db, where, "own")
         else:
             streaks.lengthen(db, where, "bot")

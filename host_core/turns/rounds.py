@@ -36,7 +36,7 @@ class RoundPlayer:
 
         async def run(index: int, make: Callable[[], Awaitable[ToolResult]]) -> None:
             result, slot = await make(), position + 1 + index
-            await self._store.run(
+            await self._store.insist(
                 messages.append, "result", [result], position=slot, turn_id=state.turn.id
             )
             if index in awaited:

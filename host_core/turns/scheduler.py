@@ -12,7 +12,7 @@ from host_core.history.waiting import Conversation
 from host_core.servers.registry import Registry
 from host_core.tasks import Signal, backoff
 from host_core.turns import agenda
-from host_core.turns.turn import TurnParts, TurnRun
+from host_core.turns.turn import Start, TurnParts, TurnRun
 from host_core.values.places import Place
 
 log = logging.getLogger("mcpl_host.turns")
@@ -29,6 +29,7 @@ class Scheduler:
         self._registry = registry
         self._started_at = anyio.current_time()
         self._wakes = 0
+        self._store_has_failed = False
         self._idle = False
         self._idle_changed = Signal()
 
@@ -57,8 +58,9 @@ class Scheduler:
                 await self._step()
                 pauses = backoff(1)
             except Exception as error:
+                self._store_has_failed = isinstance(error, StoreError)
                 # The turn is still unfinished in the store, so the next step resumes it.
-                log.error("a turn failed: %s", error, exc_info=not isinstance(error, StoreError))
+                log.error("a turn failed: %s", error, exc_info=not self._store_has_failed)
                 await anyio.sleep(next(pauses))
 
     async def _step(self) -> None:
@@ -73,7 +75,8 @@ class Scheduler:
         elif interrupted:
             delay = self._patience(interrupted[0].conversation, SETTLING_SECONDS)
             if delay <= 0:
-                return await TurnRun(self._parts, interrupted[0]).run(resumed=True)
+                start: Start = "retried" if self._store_has_failed else "resumed"
+                return await TurnRun(self._parts, interrupted[0]).run(start)
         else:
             delay = math.inf
             for conversation, due in conversations:
@@ -91,7 +94,7 @@ class Scheduler:
         turn = await self._parts.store.run(
             agenda.begin, self._parts.loops, conversation, place, self._remark(place)
         )
-        await TurnRun(self._parts, turn).run(resumed=False)
+        await TurnRun(self._parts, turn).run("new")
 
     def _place(self, conversation: Conversation) -> Place | None:
         home = self._parts.agent.home

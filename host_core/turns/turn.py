@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Literal, TypeAlias
 
 import anyio
 from attrs import evolve, frozen
@@ -17,7 +18,7 @@ from host_core.speech.stream import Stream
 from host_core.tasks import EventBus
 from host_core.tools.dispatcher import Dispatcher
 from host_core.tools.round import RoundState
-from host_core.turns import agenda
+from host_core.turns import agenda, interruptions
 from host_core.turns.loops import Loops
 from host_core.turns.meter import Meter
 from host_core.turns.presence import Presence, Tally
@@ -30,6 +31,9 @@ from host_core.window.budget import NoRoom
 from host_core.window.window import Window
 
 log = logging.getLogger("mcpl_host.turns")
+
+Start: TypeAlias = Literal["new", "resumed", "retried"]
+"""A turn is `retried` after the store has failed it, which is not held against the turn."""
 
 
 class TurnStopped(Exception):
@@ -60,23 +64,25 @@ class TurnRun:
         self._prose = Prose(parts.speech, turn)
         self._nudges = Nudges(parts.store)
         self._rounds = 0
-        self._last_call = (0, 0)
+        self._last_call = (0, 0, 0)
         self._wake_in_seconds: float | None = None
 
-    async def run(self, *, resumed: bool) -> None:
+    async def run(self, start: Start) -> None:
         """If this is cancelled, the turn stays unfinished in the store and will be resumed."""
-        parts, error = self._parts, None
+        parts, error, first_asked = self._parts, None, self._turn.answering
         parts.events.emit(TurnStarted(self._turn.id, self._turn.place))
         log.info("turn %d answers %s", self._turn.id, self._turn.place or "no channel")
         try:
             with anyio.move_on_after(parts.agent.max_turn_seconds) as clock:
-                await self._answer(resumed)
+                await self._answer(start)
             if clock.cancelled_caught:
                 await self._run_out_of_time()
         except (ModelError, NoRoom, TurnStopped) as stop:
             error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
             log.error("turn %d ended early: %s", self._turn.id, error)
             parts.store.submit(messages.notice, f"Your last turn ended early: {error[:300]!r}.")
+            if isinstance(stop, TurnStopped) and self._turn.answering != first_asked:
+                parts.store.submit(agenda.hand_back, self._turn)
         again = self._prose.wants_another_turn and error is None
         await parts.store.run(
             agenda.end, parts.loops, self._turn, error, again, self._wake_in_seconds
@@ -84,27 +90,27 @@ class TurnRun:
         parts.window.tidy()
         parts.events.emit(TurnEnded(self._turn.id, error))
 
-    async def _answer(self, resumed: bool) -> None:
+    async def _answer(self, start: Start) -> None:
         parts = self._parts
         async with parts.presence.typing(self._turn.place if parts.speech.mode.speaks else None):
-            await self._infer(resumed)
+            await self._infer(start)
             while await self._nudges.wakes_for_bounce(self._turn, self._rounds, self._prose.pin):
                 self._prose.pin = None
-                await self._infer(resumed=False)
+                await self._infer("new")
 
     async def _run_out_of_time(self) -> None:
         """Closes the round as a restart would, but posts no more of it."""
         parts, reason = self._parts, "the turn ran out of time"
-        await parts.store.run(agenda.close_calls, self._turn, reason)
+        await parts.store.run(interruptions.close_calls, self._turn, reason)
         stored = await parts.store.run(turns.get, self._turn.id)
         self._prose = Prose(parts.speech, stored or self._turn)
         await self._finish_round(parts.new_stream(), hold=reason)
         most = parts.agent.max_turn_seconds
         raise TurnStopped(f"it reached agent.max_turn_seconds, which is {most:g}")
 
-    async def _infer(self, resumed: bool) -> None:
+    async def _infer(self, start: Start) -> None:
         with self._inference() as (stream, tally):
-            goes_on = await self._take_up(stream) if resumed else True
+            goes_on = start == "new" or await self._take_up(stream, counts=start == "resumed")
             while goes_on:
                 goes_on = await self._round(stream, tally)
 
@@ -117,14 +123,18 @@ class TurnRun:
             finally:
                 stream.finish()
 
-    async def _take_up(self, stream: Stream) -> bool:
+    async def _take_up(self, stream: Stream, *, counts: bool) -> bool:
         """Says whether another round follows the one that was cut short."""
-        may_go_on, goes_on = await self._parts.store.run(agenda.resume, self._turn), True
-        if state := await self._finish_round(stream):
+        times, goes_on = self._turn.resumptions + counts, True
+        await self._parts.store.run(interruptions.resume, self._turn, times)
+        # Once more than that, and it may be finishing the round that does the harm.
+        if times > interruptions.MAX_RESUMPTIONS + 1:
+            await self._parts.store.run(interruptions.abandon_round, self._turn)
+        elif state := await self._finish_round(stream):
             has_news = state.turn.answering != self._turn.answering
             goes_on = has_news or await self._is_followed(state)
-        if not may_go_on:
-            raise TurnStopped(f"it was interrupted {agenda.MAX_RESUMPTIONS + 1} times")
+        if times > interruptions.MAX_RESUMPTIONS:
+            raise TurnStopped(f"it was interrupted {times} times")
         return goes_on
 
     async def _finish_round(self, stream: Stream, hold: str = "") -> RoundState | None:
@@ -161,7 +171,7 @@ class TurnRun:
         content = [toolbox.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
         state.result_tokens = parts.window.result_tokens(len(calls_in(content)))
         author = Author(parts.agent.name, parts.agent.name)
-        position = await parts.store.run(
+        position = await parts.store.insist(
             turns.add_round, turn, state.number, content, reply.usage, author
         )
         if reply.truncated:
@@ -175,6 +185,6 @@ class TurnRun:
             self._wake_in_seconds = state.wishes.wake_in_seconds
             return False
         if state.calls:
-            self._last_call = state.number, state.calls
+            self._last_call = max(self._last_call, state.last_call)
             return True
         return await self._nudges.reminds(state.turn, self._last_call)

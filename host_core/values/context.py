@@ -1,9 +1,11 @@
 """All that a plugin is given of the host."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 from host_core.values.history import History
+from host_core.values.tools import Tool
 from send_tool_specs import SendTable
 
 
@@ -19,6 +21,10 @@ class PluginContext(Protocol):
     @property
     def send_tools(self) -> SendTable:
         """The send-tool table as it stands now."""
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """Every plugin's tools by name, once the host has started."""
 
     @property
     def history(self) -> History:

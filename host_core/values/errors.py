@@ -24,7 +24,7 @@ class ModelError(Exception):
 
     The kernel retries a `transient` failure, after `retry_after` seconds if that is given.
     `context` means that the request was too long, `refused` that something in it may be to blame,
-    and `fatal` that nothing in it is.
+    and `fatal` that nothing in it is. A transient failure `may_be_refusal`, as status 500 can be.
     """
 
     def __init__(
@@ -32,7 +32,10 @@ class ModelError(Exception):
         message: str,
         kind: Literal["transient", "context", "refused", "fatal"] = "fatal",
         retry_after: float | None = None,
+        *,
+        may_be_refusal: bool = False,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.may_be_refusal = may_be_refusal or kind == "refused"

@@ -11,6 +11,9 @@ from host_core.values.places import Place
 WakeAction: TypeAlias = Literal["now", "debounce", "never", "drop"]
 Sender: TypeAlias = Literal["person", "bot"]
 
+BACKSCROLL = "backscroll"
+"""The host's tag for a message that came as history, when its channel was opened."""
+
 _IMPLIED = {
     "chat:mention": ("chat:addressed",),
     "chat:reply": ("chat:addressed",),

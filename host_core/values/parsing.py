@@ -17,6 +17,7 @@ T = TypeVar("T")
 MAX_NESTING = 100
 """Well short of where anything that walks a value would run out of stack."""
 
+_RUN = 100
 _origin: Callable[[Any], Any] = get_origin
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
 _COLLECTIONS: dict[Any, type] = {
@@ -60,7 +61,7 @@ def strict_converter(*, forbid_extra_keys: bool) -> Converter:
         as_list: Any = GenericAlias(list, get_args(kind)[0])
         items = list_structure_factory(as_list, converter)
         make = _COLLECTIONS[_origin(kind)]
-        return lambda value, _: make(_shaped(list, "a list", items, value, kind))
+        return lambda value, _: make(_shaped(list, "a list", partial(_in_runs, items), value, kind))
 
     def tables(kind: Any) -> Callable[[Any, Any], Any]:
         return partial(_shaped, Mapping, "a table", mapping_structure_factory(kind, converter))
@@ -94,6 +95,17 @@ def _shaped(shape: type, name: str, structure: Any, value: object, kind: Any) ->
     if not isinstance(value, shape):
         raise ValueError(f"expected {name}, not {_kind_of(value)}")
     return structure(value, kind)
+
+
+def _in_runs(structure: Any, value: list[object], kind: Any) -> list[object]:
+    """cattrs keeps an exception for each wrong item, and there can be a million."""
+    items: list[object] = structure(value[:_RUN], kind)
+    try:
+        for start in range(_RUN, len(value), _RUN):
+            items += structure(value[start : start + _RUN], kind)
+    except IterableValidationError:
+        raise ValueError(f"an item past the first {len(items)} is wrong") from None
+    return items
 
 
 def _primitive(value: Any, kind: type) -> Any:

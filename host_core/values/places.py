@@ -54,7 +54,7 @@ def audience_of(where: Place | Destination | None) -> str | None:
 
 @frozen(kw_only=True)
 class Channel:
-    """A channel as its server describes it. Opening it can bring `longest_history` messages."""
+    """A channel as its server describes it. `longest_history` is 0 if it declares no history."""
 
     server_id: str
     id: str

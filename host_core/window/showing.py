@@ -12,6 +12,7 @@ from host_core.values import tokens
 from host_core.values.content import Block, Image, Text, Thinking, ToolCall, ToolResult, body_of
 from host_core.values.framing import Tag, defused, framed
 from host_core.values.history import message_name
+from host_core.values.inbound import BACKSCROLL
 from host_core.values.model import Message
 from host_core.window import clipping
 from host_core.window.prompts import NOT_SHOWN, TOO_LARGE, TOO_MANY_CALLS
@@ -135,7 +136,7 @@ def _about(message: Stored) -> dict[str, object]:
         "author_id": author and author.id,
         "handle": author and author.handle,
         "id": message.message_id,
-        "time": f"{message.time[:19]}Z",
+        "time": message.timestamp if BACKSCROLL in message.tags else f"{message.time[:19]}Z",
         "tags": " ".join(tag.removeprefix("chat:") for tag in message.tags),
     }
 

@@ -24,6 +24,10 @@ class NotSent(Exception):
     """The request never left the host."""
 
 
+class NotAnswering(NotSent):
+    """It was kept back, because an earlier one has timed out and none has been answered since."""
+
+
 class NoAnswer(Exception):
     """The request may have taken effect."""
 
@@ -31,9 +35,9 @@ class NoAnswer(Exception):
 def may_pass(error: BaseException | None) -> bool:
     """Whether the same request, on the same connection, might do better later."""
     hopeless = (METHOD_NOT_FOUND, INVALID_PARAMS)
-    return (
-        error.code not in hopeless if isinstance(error, RpcError) else isinstance(error, NoAnswer)
-    )
+    if isinstance(error, RpcError):
+        return error.code not in hopeless
+    return isinstance(error, NoAnswer | NotAnswering)
 
 
 def unknown_method(method: str) -> RpcError:

@@ -19,9 +19,11 @@ from host_core.wire.errors import (
 )
 
 MAX_FRAME_BYTES = 32 << 20
+MAX_VALUES = 1_000_000
 END_BYTES = 512
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
 _PLAIN_MEMBER = r'\s*"(?:jsonrpc|id|method)"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*'
 _HEAD = re.compile(rf'\s*\{{((?:{_PLAIN_MEMBER},)*\s*"(?:params|result|error)")')
 _TAIL = re.compile(rf"((?:,{_PLAIN_MEMBER})+)\}}\s*$")
@@ -53,6 +55,8 @@ def encode(frame: dict[str, Any]) -> bytes:
 
 def decode(line: bytes) -> Any:
     """Raises `Unreadable`. Whatever it returns can be stored, and written as JSON again."""
+    if len(line) > MAX_VALUES and _has_too_many_values(line):
+        raise Unreadable(TOO_LARGE, f"has more than {MAX_VALUES:,} values", line, line)
     try:
         frame = json.loads(as_text(line), parse_constant=_finite, parse_float=_finite)
         if line.count(b"[") + line.count(b"{") > MAX_NESTING and is_too_deep(frame):
@@ -75,6 +79,15 @@ def error_from(error: object, secrets: Collection[str]) -> RpcError:
     fields = error if isinstance(error, dict) else {"message": error}
     code, message = fields.get("code"), redacted(str(fields.get("message")), secrets)
     return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message)
+
+
+def _has_too_many_values(line: bytes) -> bool:
+    """Judged unparsed, since each two bytes can become an object forty times that size."""
+
+    def values(text: bytes) -> int:
+        return sum(map(text.count, (b",", b"[", b"{")))
+
+    return values(line) > MAX_VALUES and values(_STRING.sub(b"", line, 2 * MAX_VALUES)) > MAX_VALUES
 
 
 def _finite(written: str) -> float | None:

@@ -13,8 +13,8 @@ from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from host_core.tasks import background
 from host_core.values.text import describe
-from host_core.wire.errors import LinkClosed
-from host_core.wire.frames import MAX_FRAME_BYTES
+from host_core.wire.errors import PARSE_ERROR, LinkClosed
+from host_core.wire.frames import MAX_FRAME_BYTES, Unreadable
 
 QUIET_SECONDS = 300
 """The server's own stream is opened again after this long, in case its machine is gone."""
@@ -33,13 +33,15 @@ async def over_http(url: str, headers: Mapping[str, str], timeout: float) -> Asy
 
 class _Link:
     def __init__(self) -> None:
-        self._incoming, self._unread = anyio.create_memory_object_stream[bytes]()
+        self._incoming, self._unread = anyio.create_memory_object_stream[bytes | Unreadable]()
         self._outgoing, self._unsent = anyio.create_memory_object_stream[bytes]()
         self._reason: str | None = None
 
     async def receive(self) -> bytes:
         with suppress(anyio.EndOfStream, anyio.ClosedResourceError):
-            return await self._unread.receive()
+            if isinstance(frame := await self._unread.receive(), Unreadable):
+                raise frame
+            return frame
         raise LinkClosed(self._reason)
 
     async def send(self, frames: Sequence[bytes]) -> None:
@@ -77,13 +79,15 @@ class _Link:
         async for item in read:
             if isinstance(item, Exception):  # A malformed frame costs only itself.
                 continue
+            frame = item.message.model_dump_json(by_alias=True, exclude_unset=True).encode()
             match message := item.message:
                 case JSONRPCError() if getattr(item.metadata, "error_type", None):
                     return self.close(message.error.message)  # The SDK's own, for a lost session.
+                case JSONRPCError() if message.error.code == PARSE_ERROR:  # The SDK's own too.
+                    frame = Unreadable(PARSE_ERROR, "is not JSON that the SDK reads", frame)
                 case JSONRPCResponse(result={"protocolVersion": str(version)}):
                     client.headers.setdefault("mcp-protocol-version", version)
-            frame = message.model_dump_json(by_alias=True, exclude_unset=True)
-            await self._incoming.send(frame.encode())
+            await self._incoming.send(frame)
         return self.close("the connection closed")
 
 
@@ -111,9 +115,12 @@ class _Client(httpx2.AsyncClient):
         # A server need not offer a stream, and may refuse any one request after the first.
         had_accepted = method in self._accepted
         is_vital = had_accepted if is_listening else not had_accepted
+        # A gateway's error does not say whether the request was carried out.
+        is_unexplained = response.is_server_error and "json" not in _type_of(response)
+        is_vital |= had_accepted and (response.status_code == 401 or is_unexplained)
         if response.is_success:
             self._accepted.add(method)
-        elif response.is_error and (is_vital or (response.status_code == 401 and had_accepted)):
+        elif response.is_error and is_vital:
             self._lose(f"it answered {response.status_code} {response.reason_phrase}")
         response.stream = _Body(response, self._lose)
         return response
@@ -123,7 +130,7 @@ class _Body(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response, lose: Callable[[str], None]) -> None:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         self._stream = response.stream
-        self._is_one_frame = "event-stream" not in response.headers.get("content-type", "")
+        self._is_one_frame = "event-stream" not in _type_of(response)
         self._lose = lose
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -138,3 +145,7 @@ class _Body(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+
+def _type_of(response: httpx2.Response) -> str:
+    return response.headers.get("content-type") or ""

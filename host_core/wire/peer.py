@@ -13,6 +13,7 @@ from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.lowlevel import checkpoint
 from attrs import frozen
 
 from host_core.tasks import Promise, Signal
@@ -34,6 +35,7 @@ MAX_UNSENT_BYTES = 64 << 20
 MAX_UNFINISHED_HANDLERS = 1024
 MAX_UNFINISHED_BYTES = 64 << 20
 MAX_AWAITED_LATE = 256
+SLICE_SECONDS = 0.005
 
 
 @frozen
@@ -61,8 +63,8 @@ class Peer:
         """`secrets` are taken out of the other end's errors, which are quoted far and wide."""
         self._secrets = secrets
         self.lost: str | None = None
-        self.is_overdue = False
-        """A request has timed out, and none has been answered since."""
+        self.overdue_since: float | None = None
+        """When a request timed out, if none has been answered since."""
         self._link = link
         self._handle = handle
         self._log = log
@@ -74,6 +76,10 @@ class Peer:
         self._finishing = False
         self._changed = Signal()
         self._scope = anyio.CancelScope()
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.overdue_since is not None
 
     async def run(self) -> None:
         """Returns when the connection is lost."""
@@ -140,7 +146,7 @@ class Peer:
         if promise.done:
             return promise.result()
         self._give_up(number, method, on_late)
-        self.is_overdue = True
+        self.overdue_since = self.overdue_since or anyio.current_time()
         self._changed.fire()
         raise NoAnswer(f"no answer within {timeout:g} s")
 
@@ -180,8 +186,13 @@ class Peer:
             self.drop(str(error))
 
     async def _read(self, tasks: TaskGroup) -> None:
+        yield_at = 0.0
         try:
             while True:
+                # Frames that have already arrived would be read with no pause for anyone else.
+                if anyio.current_time() > yield_at:
+                    await checkpoint()
+                    yield_at = anyio.current_time() + SLICE_SECONDS
                 await self._changed.until(self._has_room)
                 try:
                     if (line := await self._link.receive()).strip():
@@ -226,7 +237,7 @@ class Peer:
         if type(number) is not int:
             return
         if self.is_overdue:
-            self.is_overdue = False
+            self.overdue_since = None
             self._changed.fire()
         answer = frame.get("result") if error is None else error_from(error, self._secrets)
         promise, callback = self._awaited.pop(number, (None, self._late.pop(number, None)))

@@ -17,6 +17,7 @@ from send_tool_specs import SendTool
 T = TypeVar("T")
 Json = Mapping[str, Any]
 
+MAX_BLOCKS = 10_000
 MAX_HISTORY = 500
 
 Id = NewType("Id", str)
@@ -257,6 +258,8 @@ def content(blocks: object) -> tuple[Content, ...]:
         return (Text(blocks),)
     if not isinstance(blocks, list):
         raise Invalid("content: expected a list of blocks")
+    if len(blocks) > MAX_BLOCKS:
+        raise Invalid(f"content: there are more than {MAX_BLOCKS} blocks")
     return tuple(map(_block, blocks))
 
 

@@ -18,7 +18,13 @@ from host_core.tasks import background
 
 TRANSPORTS = {"socket": "tcp", "child": "stdio"}
 LATENCY_SECONDS = 0.015
-PHASES = {"at start-up": 1, "as a turn starts": 3, "around a post or call": 3, "at any time": 3}
+PHASES = {
+    "at start-up": 1,
+    "at an acknowledgement": 2,
+    "as a turn starts": 3,
+    "around a post or call": 3,
+    "at any time": 3,
+}
 """When a kill comes, with its weight. The first turn to start is mostly one that resumes."""
 
 
@@ -80,12 +86,13 @@ class Killer:
     def __init__(self, host, chat, chance, report):
         self.times, self.tally = [], Counter()
         self._host, self._chance, self._report = host, chance, report
-        self._servers = list(chat.servers.values())
+        self._chat, self._servers = chat, list(chat.servers.values())
         self._start_up_seconds = 0.3
 
     async def start_and_kill(self):
         chance = self._chance
         [phase] = chance.choices(list(PHASES), list(PHASES.values()))
+        phase = phase if self.times else "at an acknowledgement"  # So that a short run has one.
         # One server stays up, to tell how far the host has come.
         witness, other = sorted(chance.sample(self._servers, 2), key=lambda each: each.is_down)
         kill_at, change_at = chance.random(), chance.random()
@@ -124,6 +131,10 @@ class Killer:
         longest_life = 1.5 * self._start_up_seconds
         if phase == "at any time":
             return longest_life
+        if phase == "at an acknowledgement":
+            # So many that they would still be on their way to the disk, were it too early.
+            await witness.deliver([self._chat.chatter(witness.rooms[0]) for _ in range(200)])
+            return 0
         with anyio.move_on_after(longest_life):  # The turn may wait for the other server.
             await witness.progress.until(lambda: sightings() > before)
         return 2 * LATENCY_SECONDS

@@ -63,6 +63,6 @@ class HostProcess:
         (info := self.folder / "site" / f"{agent.NAME}-1.dist-info").mkdir(parents=True)
         (info / "METADATA").write_text(f"Name: {agent.NAME}\nVersion: 1\n")
         (info / "entry_points.txt").write_text(f"[mcpl_host]\n{agent.NAME} = {agent.__name__}\n")
-        paths = info.parent, Path(__file__).parents[1]
+        paths = info.parent, *Path(__file__).parents[1:3]
         self._env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every start compiles the host again.

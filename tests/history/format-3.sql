@@ -10,13 +10,13 @@ CREATE TABLE messages (
         details TEXT,
         turn_id INTEGER
     , round INTEGER, call INTEGER);
-INSERT INTO "messages" VALUES(1,1,'heard','2026-12-25T15:09:15.148+00:00','chat','a',NULL,NULL,'ann','Ann','[{"text":"When is the launch?","type":"text"}]','{"label":"#hall","message_id":"m1","event_id":null,"feature_set":null,"timestamp":"2026-12-25T15:09:15.140818+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
-INSERT INTO "messages" VALUES(2,2,'notice','2026-12-25T15:09:15.154+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''a'' on server ''chat''.","type":"text"}]',NULL,NULL,NULL,NULL);
-INSERT INTO "messages" VALUES(3,3,'said','2026-12-25T15:09:15.161+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Looking.","type":"text"},{"id":"call_f2f26a701777","name":"chat--read","server_id":"chat","server_tool":"read","type":"tool_call"},{"id":"call_38970fe332fe","name":"channel_publish","arguments":{"content":"Bring a torch","channelId":"b"},"type":"tool_call"}]',NULL,1,1,NULL);
-INSERT INTO "messages" VALUES(4,4,'result','2026-12-25T15:09:15.169+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_f2f26a701777","content":[{"text":"contents","type":"text"}],"name":"chat--read","type":"tool_result"}]',NULL,1,NULL,NULL);
-INSERT INTO "messages" VALUES(5,5,'result','2026-12-25T15:09:15.173+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_38970fe332fe","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
-INSERT INTO "messages" VALUES(6,6,'said','2026-12-25T15:09:15.184+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]',NULL,1,2,NULL);
-INSERT INTO "messages" VALUES(7,NULL,'heard','2026-12-25T15:09:15.202+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-25T15:09:15.201626+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO "messages" VALUES(1,1,'heard','2026-12-25T15:27:13.020+00:00','chat','a',NULL,NULL,'ann','Ann','[{"text":"When is the launch?","type":"text"}]','{"label":"#hall","message_id":"m1","event_id":null,"feature_set":null,"timestamp":"2026-12-25T15:27:13.017022+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO "messages" VALUES(2,2,'notice','2026-12-25T15:27:13.024+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''a'' on server ''chat''.","type":"text"}]',NULL,NULL,NULL,NULL);
+INSERT INTO "messages" VALUES(3,3,'said','2026-12-25T15:27:13.029+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Looking.","type":"text"},{"id":"call_cc3aa6157665","name":"chat--read","server_id":"chat","server_tool":"read","type":"tool_call"},{"id":"call_d93c0cbc92cb","name":"channel_publish","arguments":{"content":"Bring a torch","channelId":"b"},"type":"tool_call"}]',NULL,1,1,NULL);
+INSERT INTO "messages" VALUES(4,4,'result','2026-12-25T15:27:13.035+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_cc3aa6157665","content":[{"text":"contents","type":"text"}],"name":"chat--read","type":"tool_result"}]',NULL,1,NULL,NULL);
+INSERT INTO "messages" VALUES(5,5,'result','2026-12-25T15:27:13.038+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_d93c0cbc92cb","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
+INSERT INTO "messages" VALUES(6,6,'said','2026-12-25T15:27:13.046+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]',NULL,1,2,NULL);
+INSERT INTO "messages" VALUES(7,NULL,'heard','2026-12-25T15:27:13.055+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-25T15:27:13.055252+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
 CREATE TABLE receipts (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, id TEXT NOT NULL, variant TEXT NOT NULL, message_id INTEGER,
         PRIMARY KEY (server_id, channel_id, id, variant)
@@ -47,7 +47,7 @@ CREATE TABLE turns (
         resumptions INTEGER NOT NULL DEFAULT 0,
         started TEXT NOT NULL, ended TEXT, error TEXT
     , briefing INTEGER);
-INSERT INTO "turns" VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-25T15:09:15.154+00:00','2026-12-25T15:09:15.199+00:00',NULL,2);
+INSERT INTO "turns" VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-25T15:27:13.024+00:00','2026-12-25T15:27:13.053+00:00',NULL,2);
 CREATE TABLE rounds (
         turn_id INTEGER NOT NULL, number INTEGER NOT NULL,
         message_id INTEGER NOT NULL,
@@ -76,10 +76,10 @@ CREATE TABLE posts (
         decided_by TEXT NOT NULL,
         reason TEXT NOT NULL,
         message_id TEXT
-    , continues INTEGER, queued_at REAL);
-INSERT INTO "posts" VALUES(1,'2026-12-25T15:09:15.165+00:00',1,1,1,2,'publish','Bring a torch','chat','["chat","b",null,null]','["chat","b"]','delivered',1,NULL,NULL,'kernel','','p2',NULL,NULL);
-INSERT INTO "posts" VALUES(2,'2026-12-25T15:09:15.175+00:00',1,1,1,0,'prose','Looking.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p3',NULL,NULL);
-INSERT INTO "posts" VALUES(3,'2026-12-25T15:09:15.187+00:00',1,1,2,0,'prose','Friday.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p4',NULL,NULL);
+    , continues INTEGER, within INTEGER, queued_at REAL);
+INSERT INTO "posts" VALUES(1,'2026-12-25T15:27:13.032+00:00',1,1,1,2,'publish','Bring a torch','chat','["chat","b",null,null]','["chat","b"]','delivered',1,NULL,NULL,'kernel','','p2',NULL,NULL,NULL);
+INSERT INTO "posts" VALUES(2,'2026-12-25T15:27:13.039+00:00',1,1,1,0,'prose','Looking.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p3',NULL,NULL,NULL);
+INSERT INTO "posts" VALUES(3,'2026-12-25T15:27:13.047+00:00',1,1,2,0,'prose','Friday.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p4',NULL,NULL,NULL);
 CREATE TABLE drafts (
         number INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -129,13 +129,13 @@ CREATE TABLE entries (
         size INTEGER NOT NULL,
         text TEXT NOT NULL
     );
-INSERT INTO "entries" VALUES(65536,'WwhenWisWtheWlaunchW?',1,1798211355148,'heard','chat','a',NULL,NULL,'ann','Ann','ann','ann',19,'When is the launch?');
-INSERT INTO "entries" VALUES(196608,'WlookingW. [Wtool_useW: WchatW--WreadW]',1,1798211355161,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',31,'Looking. [tool_use: chat--read]');
-INSERT INTO "entries" VALUES(196609,'[Wchannel_publishW] WbringWaWtorchW',1,1798211355161,'said','chat','b',NULL,NULL,'wren','wren','wren','wren',31,'[channel_publish] Bring a torch');
-INSERT INTO "entries" VALUES(262144,'[Wtool_resultW: WchatW--WreadW]',1,1798211355169,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--read]');
-INSERT INTO "entries" VALUES(327680,'[Wtool_resultW: Wchannel_publishW]',1,1798211355173,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]');
-INSERT INTO "entries" VALUES(393216,'WfridayW.',1,1798211355184,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.');
-INSERT INTO "entries" VALUES(458752,'WunreadWchatterW',1,1798211355202,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter');
+INSERT INTO "entries" VALUES(65536,'WwhenWisWtheWlaunchW?',1,1798212433020,'heard','chat','a',NULL,NULL,'ann','Ann','ann','ann',19,'When is the launch?');
+INSERT INTO "entries" VALUES(196608,'WlookingW. [Wtool_useW: WchatW--WreadW]',1,1798212433029,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',31,'Looking. [tool_use: chat--read]');
+INSERT INTO "entries" VALUES(196609,'[Wchannel_publishW] WbringWaWtorchW',1,1798212433029,'said','chat','b',NULL,NULL,'wren','wren','wren','wren',31,'[channel_publish] Bring a torch');
+INSERT INTO "entries" VALUES(262144,'[Wtool_resultW: WchatW--WreadW]',1,1798212433035,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--read]');
+INSERT INTO "entries" VALUES(327680,'[Wtool_resultW: Wchannel_publishW]',1,1798212433038,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]');
+INSERT INTO "entries" VALUES(393216,'WfridayW.',1,1798212433046,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.');
+INSERT INTO "entries" VALUES(458752,'WunreadWchatterW',1,1798212433055,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter');
 CREATE VIRTUAL TABLE trigrams USING fts5 (
         folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
     );

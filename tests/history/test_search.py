@@ -173,10 +173,10 @@ async def test_a_short_query_is_found_whatever_follows_it(rig, chat):
     assert await found(rig, chat, ".") == ["ends in 京都."]
 
 
-async def test_a_hit_behind_many_near_misses_is_found_from_either_end(history, chat):
+async def test_a_hit_behind_many_near_misses_is_found_from_either_end(history, chat, monkeypatch):
+    monkeypatch.setattr("host_core.history.search.BATCHES", (32, 128))
     await overhear(chat, "a", "abcd first")
-    for _ in range(24):
-        await overhear(chat, "a", *["abc bcd"] * 1000)
+    await overhear(chat, "a", *["abc bcd"] * 500)
     await overhear(chat, "a", "abcd last")
     for oldest_first in False, True:
         page = await history.search(

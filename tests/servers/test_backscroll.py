@@ -12,7 +12,9 @@ def chat():
     past = {"history": {"maxMessages": 30}}
     closed = channel("past", initiallyOpen=False, capabilities=past)
     server = StandInServer("chat", [channel("a"), closed])
-    items = [server.message("past", f"old {n}", messageId=str(n)) for n in range(3)]
+    items = [
+        server.message("past", f"old {n}", messageId=str(n), timestamp="1999") for n in range(3)
+    ]
     items[1]["author"] = {"id": "troll"}
 
     def open_(params):
@@ -30,13 +32,14 @@ def chat():
         ({"channelId": "past", "backscroll": 99}, {"limit": 30}),
         ({"channelId": "past", "backscroll": 0}, None),
         ({"channelId": "a"}, None),
+        ({"channelId": "a", "backscroll": 99}, {"limit": 99}),
     ],
 )
 async def test_history_is_asked_for_where_it_is_offered(rig, chat, arguments, asked):
     await rig.start(chat)
     await rig.turn(chat, "a", reply(call("channel_open", **arguments)))
     assert chat.sent("channels/open")[-1].get("history") == asked
-    assert [rig.model.seen().count(each) for each in ("old 0", 'tags="backscroll')] == (
+    assert [rig.model.seen().count(each) for each in ("old 0", 'time="1999" tags="backscroll')] == (
         [1, 3] if asked else [0, 0]
     )
 

@@ -108,6 +108,21 @@ async def test_a_call_cut_off_has_an_unknown_outcome(rig):
     assert "Outcome unknown" in results(rig)[0]
 
 
+async def test_a_gateways_error_leaves_the_outcome_unknown(rig):
+    async with served(rig) as (server, gateway):
+
+        async def then_fail():
+            await server.catch_up()
+            gateway.status = 504
+            return reply(call("s--read"))
+
+        await gateway.listening.wait()
+        rig.model.will(then_fail)
+        await server.hear("c", "hi")
+        await rig.host.wait_idle()
+    assert "Outcome unknown: it answered 504" in results(rig)[0]
+
+
 async def test_a_refusal_is_named_and_no_secret_is(rig, caplog):
     async with served(rig, status=401):
         await rig.until(lambda: rig.events(ServerLost))

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from host_core import MessageReceived, ServerConnected, ServerLost
+from host_core import Channel, MessageReceived, ServerConnected, ServerLost
 from host_core.testing import Rig, StandInServer, call, channel, reply
 from host_core.wire.errors import LinkClosed
 from host_core.wire.frames import Unreadable, decode, encode
 from host_core.wire.lines import Lines
-from support import JSON, QUICK, refusal, results
+from support import JSON, QUICK, plugin, refusal, results
 
 
 def nested(depth):
@@ -58,6 +58,31 @@ async def test_channels_past_the_limit_are_refused_one_by_one(rig, chat):
     answer = await chat.request("channels/register", {"channels": added})
     assert [each["accepted"] for each in answer["results"]] == [False, True, False, True]
     assert "max_channels" in answer["results"][2]["reason"]
+
+
+async def test_the_oldest_inferred_channel_gives_way(rig, chat):
+    def find(message):
+        return Channel(server_id="chat", id=message.place.channel_id)
+
+    chat.settings["max_channels"] = 5
+    await rig.start(chat, plugins=[plugin(mcpl_find_channel=find)])
+    for thread in "t1", "t2", "t3":
+        assert (await chat.hear(thread, "x", tags=["chat:ambient"]))["accepted"]
+    await chat.register(channel("new"))
+    assert [each.id for each in rig.host.channels.all()][3:] == ["t3", "new"]
+
+
+async def test_a_great_many_wrong_things_get_a_short_refusal(rig, chat):
+    await rig.start(chat)
+    for fields in {"tags": [0] * 200_000}, {"tags": [""] * 500 + [0]}, {"content": [0] * 10_001}:
+        answer = await chat.hear("a", "x", **fields)
+        assert (answer["refusal"], len(answer["reason"]) <= 300) == ("invalid", True)
+
+
+def test_a_frame_of_too_many_values_is_refused_unparsed_and_commas_in_text_are_none():
+    with pytest.raises(Unreadable, match="more than 1,000,000 values"):
+        decode(b"[" + b"{}," * 500_001 + b"never parsed")
+    assert decode(b'["\\"' + b"," * 1_000_001 + b'"]') == ['"' + "," * 1_000_001]
 
 
 @pytest.mark.parametrize(

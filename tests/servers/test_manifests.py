@@ -5,7 +5,7 @@ import pytest
 
 from host_core import ManifestChanged
 from host_core.servers import policy
-from host_core.testing import RpcError, manifest
+from host_core.testing import RpcError, StandInServer, channel, manifest
 from support import Gate, notices, raising, refusal
 
 MUTE = manifest(channels={"register": True, "incoming": True}, pushEvents=False)
@@ -63,6 +63,37 @@ async def test_a_manifest_that_cannot_be_had_changes_nothing(rig, chat, answer):
     await chat.until(lambda: chat.sent("mcpl/manifest"))
     await rig.turn(chat, "a", "x")
     assert (chat.posts, rig.events(ManifestChanged)) == ([("a", "x")], [])
+
+
+async def test_a_fetch_that_fails_is_tried_again(rig, chat):
+    chat.on["mcpl/manifest"] = lambda _: chat.on.clear() or RpcError(-32000, "busy")
+    await rig.start(chat)
+    announce(chat, MUTE)
+    await rig.until(lambda: rig.events(ManifestChanged))
+    assert await refusal(chat.push("x")) == -32002
+
+
+async def test_a_receipt_that_never_comes_holds_up_no_later_change(rig, chat, monkeypatch):
+    monkeypatch.setattr(policy, "RECEIPT_SECONDS", 0.01)
+    await rig.start(chat)
+    chat.on["featureSets/update"] = gate = Gate()
+    announce(chat, manifest(modelInfo=True))
+    await gate.reached.wait()
+    announce(chat, MUTE | {"modelInfo": True})
+    await rig.until(lambda: len(rig.events(ManifestChanged)) == 2)
+    assert [await refusal(each) for each in (chat.push("x"), chat.request("model/info", {}))] == [
+        -32002
+    ] * 2
+
+
+async def test_a_server_that_gains_channels_is_asked_for_them(rig):
+    server = StandInServer("s")
+    server.manifest = manifest(channels=False)
+    server.on["channels/list"] = lambda _: {"channels": [channel("c")]}
+    await rig.start(server)
+    announce(server, manifest())
+    await server.until(lambda: server.sent("channels/open"))
+    assert [each.id for each in rig.host.channels.all()] == ["c"]
 
 
 async def test_a_flood_of_announcements_is_not_a_flood_of_fetches(rig, chat, monkeypatch):

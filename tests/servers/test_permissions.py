@@ -2,9 +2,9 @@
 
 import pytest
 
-from host_core import Config, ConfigError, MessageReceived
+from host_core import Config, ConfigError, Destination, MessageReceived
 from host_core.testing import call, channel, reply
-from support import SEND_ROW, refusal, results
+from support import SEND_ROW, plugin, refusal, results
 
 
 def offered(rig):
@@ -35,6 +35,14 @@ async def test_denying_publish_in_a_channel_closes_every_road_there(rig, chat, w
     assert "operator has denied channels.publish in channel 'a'" in results(rig)[1]
     assert (chat.posts, len(chat.calls("send"))) == ([("b", "allowed")], 1)
     assert await rig.drafts() == ["prose"]
+
+
+async def test_a_guess_at_a_channel_that_is_not_registered_is_no_way_in(rig, chat):
+    chat.settings["narrow"] = [{"deny": ["channels"], "channels": "b"}]
+    guess = plugin(mcpl_aim=lambda call: Destination("chat", call.arguments["to"]))
+    await rig.start(chat, plugins=[guess], send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("chat--send", text="x", to="its platform's id")))
+    assert chat.calls("send") == []
 
 
 async def test_each_channel_capability_can_be_denied_in_some_channels(rig, chat):

@@ -2,9 +2,11 @@ import anyio
 import pytest
 
 from host_core import Drafted, Limits, Pace, Posted, ServerConnected, ServerLost, TurnEnded
+from host_core.servers import server
 from host_core.speech import courier, outbox
 from host_core.testing import RpcError, call, channel, reply
 from support import (
+    SEND_ROW,
     A,
     Gate,
     after,
@@ -202,3 +204,28 @@ async def test_a_server_that_hangs_is_dropped_and_costs_only_the_post_in_flight(
     await rig.settle()
     assert "stopped answering" in rig.events(ServerLost)[0].reason
     assert (chat.posts, await rig.drafts()) == ([("a", "one"), ("a", "two")], ["one"])
+
+
+async def test_slow_words_that_are_refused_in_the_end_become_a_draft(rig, chat, monkeypatch):
+    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
+    chat.on["channels/publish"] = (gate := Gate()).then({"delivered": False})
+    await rig.start(chat, send_tools=[SEND_ROW])
+    calls = call("channel_publish", content="precious"), call("chat--send", text="overtaking")
+    await rig.turn(chat, "a", reply(*calls))
+    gate.opened.set()
+    await rig.until(lambda: rig.events(Drafted))
+    await rig.turn(chat, "a")
+    assert (results(rig)[0][:6], await rig.drafts()) == ("Queued", ["precious"])
+    assert ("slow to answer" in results(rig)[1], chat.calls("send")) == (True, [])
+    assert "were not posted" in "".join(notices(rig))
+
+
+async def test_a_server_that_has_stopped_answering_is_sent_nothing_more(rig, chat, monkeypatch):
+    monkeypatch.setattr(server, "FOR_A_PING_SECONDS", 0)
+    chat.settings["tool_seconds"] = 0.01
+    await rig.start(chat)
+    chat.on = {"tools/call": Gate(), "ping": (ping := Gate()).then({})}
+    await rig.turn(chat, "a", reply(call("chat--read")), reply(call("chat--read")), "it timed out")
+    assert (len(chat.calls("read")), "not answering" in results(rig)[1], chat.posts) == (1, 1, [])
+    ping.opened.set()
+    await chat.until(lambda: chat.posts)

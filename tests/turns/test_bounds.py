@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from host_core import ModelReply, Text, TurnEnded, TurnStarted, Usage
+from host_core import Channel, ModelReply, Text, TurnEnded, TurnStarted, Usage
 from host_core.testing import call, reply
-from support import SEND_ROW, Gate, notices, results, routing, working
+from support import SEND_ROW, Gate, after, notices, plugin, results, routing, working
 
 BOT = {"tags": ["chat:mention", "chat:from-bot"], "author": {"id": "hal"}}
 AGENT = BOT | {"tags": ["chat:dm", "chat:from-agent"]}
@@ -144,3 +144,28 @@ async def test_past_the_limit_on_waiting_a_message_is_refused_and_can_come_again
     await rig.settle()
     await rig.turn(chat, "a", text="no. 3", messageId="3")
     assert [rig.model.seen().count(text) for text in ("no. 3", "cannot be refused")] == [1, 1]
+
+
+async def test_a_turn_for_a_person_ends_the_run_of_turns_for_bots(rig, chat):
+    await rig.start(chat, agent={"max_bot_turns": 1})
+    batch = [chat.message("a", "bot", threadId="t", **BOT), chat.message("a", "person")]
+    await chat.request("channels/incoming", {"messages": batch})
+    await rig.settle()
+    await rig.turn(chat, "a", **BOT)
+    assert turns(rig) == 3
+
+
+async def test_threads_that_are_channels_of_their_own_share_a_budget(rig, chat):
+    def find(message):
+        return Channel(server_id="chat", id=message.place.channel_id)
+
+    await rig.start(chat, plugins=[plugin(mcpl_find_channel=find)], agent={"max_bot_turns": 2})
+    for channel_id in "t1", "t2", "t3", "t4", "a":
+        await rig.turn(chat, channel_id, **BOT)
+    assert [each.place.channel_id for each in rig.events(TurnStarted)] == ["t1", "t2", "a"]
+
+
+async def test_a_follow_up_that_joins_a_turn_at_its_limit_gets_one_of_its_own(rig, chat):
+    await rig.start(chat, agent={"max_rounds": 2})
+    await rig.turn(chat, "a", after(lambda: chat.hear("a", "and?"), working()), working(), "this")
+    assert (turns(rig), chat.posts) == (2, [("a", "this")])

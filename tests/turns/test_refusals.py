@@ -3,6 +3,7 @@
 import pytest
 
 from host_core import ModelError, ToolCall, TurnEnded
+from host_core.providers import failure_of
 from host_core.testing import call, reply
 from support import overhear, results
 
@@ -65,3 +66,24 @@ async def test_arguments_nested_too_deep_are_refused_and_do_no_later_harm(rig, c
     await rig.turn(chat, "a", reply(ToolCall("1", "chat--read", {"x": deep})), "one")
     await rig.turn(chat, "a", "two")
     assert ("not made" in results(rig)[0], len(chat.posts)) == (True, 2)
+
+
+async def test_an_api_that_recovers_during_the_trial_withholds_nothing(rig, chat):
+    no = ModelError("no", "refused")
+    await rig.start(chat)
+    await rig.turn(chat, "a", no, text="the door code")
+    await rig.turn(chat, "a", no, "without it", "with it")
+    assert (chat.posts, "the door code" in rig.model.seen()) == ([("a", "with it")], True)
+
+
+@pytest.mark.parametrize(("status", "posts"), [(500, [("a", "fine")]), (429, [])])
+async def test_only_an_error_that_a_message_can_cause_leads_to_a_trial(rig, chat, status, posts):
+    async def line():
+        rig.model.will(line)
+        error = failure_of(status, "no", {"retry-after": "0"})
+        return error if "poison" in rig.model.seen() else "fine"
+
+    await rig.start(chat)
+    await rig.turn(chat, "a", line, text="poison")
+    await rig.turn(chat, "a")
+    assert chat.posts == posts

@@ -1,11 +1,14 @@
+import itertools
+import resource
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from host_core import Channel, HostError, MessageReceived, TurnEnded
+from host_core import Channel, HostError, MessageReceived, Routing, TurnEnded, TurnStarted
 from host_core.testing import Rig, call, reply
-from support import SEND_ROW, Gate, plugin, results, routing, working
+from host_core.turns import scheduler
+from support import SEND_ROW, Gate, plugin, raising, results, routing, working
 
 
 def store(rig):
@@ -191,3 +194,50 @@ async def test_a_channel_that_only_a_message_named_is_answered_after_a_restart(r
     await chat.push("hi", origin={"mcplChannelId": "dm"})
     await interrupt(rig, chat, gate, "hello", plugins=[dm])
     assert chat.posts == [("dm", "hello")]
+
+
+async def test_a_repeat_is_known_though_a_plugin_fails_or_its_time_is_new(rig, chat):
+    await rig.start(chat, plugins=[plugin(mcpl_read_message=raising(ValueError()))])
+    for time in "noon", "later":
+        await chat.hear("a", "x", messageId="1")
+        await chat.push("thumbs up", eventId="e", tags=["chat:reaction"], timestamp=time)
+    await rig.settle()
+    assert len(rig.events(MessageReceived)) == 2
+
+
+@pytest.fixture
+def no_pause(monkeypatch):
+    monkeypatch.setattr(scheduler, "backoff", lambda first: itertools.repeat(0))
+
+
+async def test_a_round_that_can_never_be_finished_is_given_up(rig, chat, no_pause):
+    def route(segment):
+        return Routing((), again=Unanswerable()) if segment.text == "bad" else None
+
+    class Unanswerable:
+        __bool__ = raising(ValueError())
+
+    await rig.start(chat, plugins=[plugin(mcpl_route=route)])
+    await rig.turn(chat, "a", "bad")
+    await rig.turn(chat, "b", "fine")
+    assert (chat.posts, await rig.drafts()) == ([("b", "fine")], ["bad"])
+
+
+async def test_a_disk_that_fills_in_mid_turn_costs_no_round_and_no_resumption(rig, chat, no_pause):
+    room = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def route(segment):  # The reply is stored by now, and its post is not.
+        if len(rig.events(TurnStarted)) < 6:
+            wal = rig.folder / "data" / "history.sqlite3-wal"
+            resource.setrlimit(resource.RLIMIT_FSIZE, (wal.stat().st_size, room[1]))
+
+    await rig.start(chat, plugins=[plugin(mcpl_route=route)])
+    rig.model.will("answer")
+    await chat.hear("a", "question")
+    for attempt in range(2, 7):
+        try:
+            await rig.until(lambda attempt=attempt: len(rig.events(TurnStarted)) >= attempt)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, room)
+    await rig.settle()
+    assert (chat.posts, len(rig.model.requests)) == ([("a", "answer")], 1)

@@ -6,7 +6,7 @@ import pytest
 
 from host_core import Tool, ToolCall, ToolError
 from host_core.testing import RpcError, StandInServer, call, channel, reply
-from support import SEND_ROW, Gate, plugin, raising, results, start_and_peek
+from support import SEND_ROW, Gate, found, notices, plugin, raising, results, start_and_peek
 
 
 def offered(rig):
@@ -173,3 +173,39 @@ async def test_a_send_that_is_cancelled_while_it_is_recorded_never_leaves(rig, c
     await rig.start(chat, plugins=[tool(run)], send_tools=[SEND_ROW])
     await rig.turn(chat, "a", reply(call("mine")))
     assert (results(rig), chat.calls("send"), chat.posts) == (["stopped"], [], [])
+
+
+async def sending(arguments, round):
+    return (await round.call("chat--send", {"text": "inner", "to": "a"})).text
+
+
+@pytest.mark.parametrize(
+    ("then", "is_reminded"),
+    [(call("chat--read"), True), (call("chat--send", text="x", to="a"), False)],
+)
+async def test_a_tools_send_stands_where_the_tool_was_written(rig, chat, then, is_reminded):
+    mine = tool(sending, delays_prose=lambda *_: True, sends=True)
+    await rig.start(chat, plugins=[mine], send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("mine"), then), "The answer")
+    assert any("resend that draft" in each for each in notices(rig)) == is_reminded
+
+
+async def test_a_tool_that_is_cut_short_tells_of_the_calls_it_made_and_of_no_other(rig, chat):
+    async def run(arguments, round):
+        async with anyio.create_task_group() as tasks:
+            for text in "first", "stuck", "unstarted":
+                tasks.start_soon(round.call, "chat--send", {"text": text})
+
+    gate = Gate()
+    chat.tools["send"] = lambda arguments: gate() if arguments["text"] == "stuck" else "sent"
+    await rig.start(chat, plugins=[tool(run)], send_tools=[SEND_ROW])
+    rig.model.will(reply(call("mine")))
+    await chat.hear("a", "hi")
+    await gate.reached.wait()
+    await rig.stop()
+    await rig.start(chat, send_tools=[SEND_ROW])
+    await rig.settle()
+    assert re.search(
+        r'(?s)2 calls.*"first"}: succeeded.*"stuck"}: failed or was cut', results(rig)[0]
+    )
+    assert await found(rig, chat, "unstarted", serverId="chat") == []

@@ -8,6 +8,7 @@ from mcpl_host_eidoverse.people import WORLD, is_person
 
 REPLAYED = "eidoverse:catchup"
 
+_FROM_THE_PAST = frozenset({REPLAYED, "backscroll"})
 _WHISPER_TAGS = frozenset({"eidoverse:whisper", "chat:dm"})
 _SIGNS_OF_A_WHISPER = "eidoverse:whisper", "chat:private", "whisper"
 _LIVE_MARK, _REPLAY_MARK = "(whispers to you) ", "(whisper) "
@@ -40,7 +41,7 @@ def _is_whisper(message: Inbound) -> bool:
     if not message.tags:
         return message.text.startswith(_LIVE_MARK)
     # A whisper that names the agent can be replayed with the tags of a public mention.
-    is_replayed = REPLAYED in message.tags and message.text.startswith(_REPLAY_MARK)
+    is_replayed = bool(_FROM_THE_PAST & message.tags) and message.text.startswith(_REPLAY_MARK)
     return is_replayed or not message.tags.isdisjoint(_SIGNS_OF_A_WHISPER)
 
 
@@ -48,7 +49,7 @@ def _as_whisper(message: Inbound) -> Inbound:
     """With nobody to whisper back to it has no place, since a publish would be said aloud."""
     place, author = message.place, message.author
     place = evolve(place, audience=author.id) if place and author and is_person(author.id) else None
-    marks = (_LIVE_MARK, _REPLAY_MARK) if REPLAYED in message.tags else (_LIVE_MARK,)
+    marks = (_LIVE_MARK, _REPLAY_MARK) if _FROM_THE_PAST & message.tags else (_LIVE_MARK,)
     return evolve(_without_start(message, *marks), place=place, tags=message.tags | _WHISPER_TAGS)
 
 

@@ -81,3 +81,12 @@ async def test_without_its_quirk_a_notice_keeps_its_tags(mcpl_rig, make_world):
         "* bo touches your arm", "touch", "Yes?", tags=["chat:addressed", "chat:system"]
     )
     assert (world.posts, await mcpl_rig.drafts()) == ([(world.here, "Rain.")], ["Yes?"])
+
+
+async def test_a_whisper_in_a_worlds_history_is_still_private(mcpl_rig, world):
+    texts = "ann: aloud", "ann: (whisper) psst"
+    history = [world.message(world.here, text, tags=[]) for text in texts]
+    world.on["channels/open"] = lambda params: {"history": history[: params["history"]["limit"]]}
+    await world.speaks("bo", reply(call("channel_open", channelId=world.here, backscroll=5)))
+    past = [(message.text, message.place.audience) for message in heard(mcpl_rig)[1:]]
+    assert past == [("aloud", None), ("psst", "ann")]

@@ -6,7 +6,6 @@ from functools import lru_cache
 from host_core import PluginContext, RoutingMode
 from mcpl_host_scripts.reading import read
 
-TOOL = "code_execution"
 REMEMBERED_SCRIPTS = 16
 
 
@@ -22,9 +21,9 @@ class Holds:
         )
 
     def sends(self, code: str) -> bool:
-        reading, table = self._read(code), self._context.send_tools
+        reading, table, tools = self._read(code), self._context.send_tools, self._context.tools
         return reading.picks_at_run_time or any(
-            name in (TOOL, "drafts") or table.find(name) for name in reading.names
+            table.find(name) or (name in tools and tools[name].sends) for name in reading.names
         )
 
     def written_in(self, code: str) -> frozenset[str]:
@@ -41,7 +40,8 @@ class Holds:
     def _can_stop_prose(self, name: str, mode: RoutingMode) -> bool:
         if not mode.speaks:
             return False
-        if name in (TOOL, "drafts", "skip_reply"):
-            return True
-        row = self._context.send_tools.find(name)
-        return mode.sends_silence and row is not None and row.tool.silences
+        if row := self._context.send_tools.find(name):
+            return mode.sends_silence and row.tool.silences
+        # Such as skip_reply and drafts. Their arguments are not known yet, so any may count.
+        tool = self._context.tools.get(name)
+        return tool is not None and tool.delays_prose is not None

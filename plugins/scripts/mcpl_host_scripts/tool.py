@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from host_core import PluginContext, Round, RoutingMode, Tool, ToolError
-from mcpl_host_scripts.holds import TOOL, Holds
+from mcpl_host_scripts.holds import Holds
 from mcpl_host_scripts.runner import Runner
 from mcpl_host_scripts.settings import Settings
 
@@ -53,7 +53,7 @@ def script_tool(context: PluginContext, runner: Runner) -> Tool:
         return report.text
 
     return Tool(
-        name=TOOL,
+        name="code_execution",
         description=DESCRIPTION.format(settings),
         input_schema=SCHEMA,
         run=run,

@@ -6,9 +6,7 @@ import pytest
 
 from host_core import RoutingMode, ServerConnected, Tool, hookimpl
 from host_core.testing import call, reply
-from mcpl_host_scripts import ScriptsPlugin
-from mcpl_host_scripts.settings import Settings
-from send_tool_specs import Row, SendTable, SendTool
+from support import plugin, start_and_peek
 
 READ = 'await tools["chat--read"]({})'
 SAY = 'await tools["chat--say"]({"text": "Done."})'
@@ -26,6 +24,7 @@ SILENCING = ['tools["chat--say"]', 'print("say")', 'tools["channel_publish"]', '
 ALWAYS = [
     'tools["skip_reply"]',
     'tools["drafts"]',
+    'tools["private"]',
     'tools["code_execution"]',
     'tools["chat--" + "read"]',
     'tools[f"chat--{1}"]',
@@ -47,10 +46,14 @@ ALWAYS = [
     ("traits", "expected"),
     [({}, SILENCING + ALWAYS), ({"sends_silence": False}, ALWAYS), ({"speaks": False}, [])],
 )
-def test_the_code_and_the_modes_traits_decide(traits, expected):
-    silences = {"say": True, "channel_publish": True, "edit": False}
-    table = SendTable.of(Row(SendTool(name, ["text"], it), "mine") for name, it in silences.items())
-    (tool,) = ScriptsPlugin().mcpl_tools(SimpleNamespace(settings=Settings(), send_tools=table))
+async def test_the_code_and_the_modes_traits_decide(mcpl_rig, traits, expected):
+    silences = {"say": True, "edit": False}
+    rows = [{"name": name, "words": ["text"], "silences": it} for name, it in silences.items()]
+    private = Tool(name="private", description="", run=print, delays_prose=lambda *_: True)
+    plugins = ["scripts", plugin(mcpl_tools=lambda: [private])]
+    tool = (await start_and_peek(mcpl_rig, plugins=plugins, send_tools=rows)).tools[
+        "code_execution"
+    ]
     mode = RoutingMode(name="mine", instructions="", **traits)
     scripts = HARMLESS + SILENCING + ALWAYS
     assert [code for code in scripts if tool.delays_prose({"code": code}, mode)] == expected
