@@ -42,6 +42,8 @@ def _keys(message: Inbound, channel_id: str | None) -> tuple[_Key | None, _Key |
         facts = codec.dump([sorted(message.tags), author_id, timestamp, message.text])
         variant = hashlib.sha256(facts.encode()).hexdigest()[:32]
     by_event = (server_id, "", message.event_id, variant) if message.event_id else None
+    if message.event_id and "chat:edited" in message.tags:
+        return by_event, (server_id, "", message.event_id, "its latest edit")
     if not (channel_id and message.message_id) or (by_event and variant):
         return by_event, None
     return by_event, (server_id, channel_id, message.message_id, variant)

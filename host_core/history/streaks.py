@@ -28,7 +28,8 @@ def stop(db: Db, where: Conversation, kind: Kind) -> bool:
         "INSERT INTO streaks VALUES (?, ?, ?, 0, 1) "
         "ON CONFLICT DO UPDATE SET is_stopped = 1 WHERE NOT is_stopped"
     )
-    return bool(db.executemany(query, _keys(db, where, kind)).rowcount)
+    keys = _keys(db, where, kind)
+    return db.executemany(query, keys).rowcount == len(keys)
 
 
 def end(db: Db, where: Conversation, kind: Kind) -> None:

@@ -126,6 +126,11 @@ def mark_routed(db: Db, turn_id: int, number: int, pin: Pin, again: bool) -> Non
     )
 
 
+def first_answering(db: Db, turn_id: int) -> int | None:
+    query = "SELECT answering FROM rounds WHERE turn_id = ? AND number = 1"
+    return next((row[0] for row in db.execute(query, (turn_id,))), None)
+
+
 def last_call(db: Db, turn_id: int) -> Position:
     """Of those that the model made itself."""
     query = "SELECT number, calls FROM rounds WHERE turn_id = ? AND calls"

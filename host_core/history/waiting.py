@@ -51,12 +51,18 @@ def count(db: Db, server_id: str) -> int:
     return int(db.execute(query, (server_id,)).fetchone()[0])
 
 
-def dismiss_bots(db: Db, where: Conversation, decided_by: str) -> int:
-    """In every thread of its channel. Says how many wakes there were."""
+def channels_with_bots(db: Db, server_id: str) -> list[Conversation]:
+    """One conversation from each channel where a bot waits."""
+    query = "SELECT * FROM waiting WHERE server_id = ? AND sender = 'bot' GROUP BY channel_id"
+    return [Conversation(server_id, codec.place_in(row)) for row in db.execute(query, (server_id,))]
+
+
+def dismiss_bots(db: Db, where: Conversation, decided_by: str) -> None:
+    """In every thread of its channel."""
     bots = "FROM waiting WHERE server_id = ? AND channel_id IS ? AND sender = 'bot'"
     for row in db.execute(f"SELECT message_id {bots}", where.columns[:2]).fetchall():
         decide(db, row[0], "never", decided_by)
-    return db.execute(f"DELETE {bots}", where.columns[:2]).rowcount
+    db.execute(f"DELETE {bots}", where.columns[:2])
 
 
 def add(db: Db, conversation: Conversation, wake: Wake, now: float, delay: float = 0) -> None:

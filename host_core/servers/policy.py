@@ -36,6 +36,7 @@ class Policy:
         self._on_settled = on_settled
         self._handshake = shapes.Handshake()
         self._as_written: object = None
+        self._offer = Grant()
         self._is_stale = False
         self._changed = Signal()
 
@@ -47,13 +48,16 @@ class Policy:
         if not (self.manifest and predates_policy(self.manifest)):
             self._on_settled()
 
-    async def agree(self, seconds: float) -> None:
-        """What is taken away goes at once. What is added waits for the receipt (SPEC 6.7)."""
+    async def agree(self, seconds: float) -> bool:
+        """What is taken away goes at once, and what is added waits for the receipt (SPEC 6.7).
+
+        False if the receipt has yet to come.
+        """
         server, manifest = self._server, self.manifest
         if manifest is None:
             server.grant = self._tools_only()
-            return
-        grant = negotiate(manifest, server.settings.allow, server.settings.deny)
+            return True
+        grant = self._offer = negotiate(manifest, server.settings.allow, server.settings.deny)
         server.grant &= grant
         for name in grant.as_policy()["disabled"]:
             missing = set(manifest.feature_sets[name]) - grant.capabilities
@@ -64,12 +68,14 @@ class Policy:
         ask = partial(self._peer.request, "featureSets/update", grant.as_policy(), seconds)
         try:
             with suppress(RpcError):
-                await ask(on_answer=receive, on_late=receive)
+                await ask(on_answer=receive, on_late=receive, is_owed=False)
         except NoAnswer:
-            if self._peer.lost or not is_older:
+            if self._peer.lost:
                 raise
-            self._peer.overdue_since = None
-            receive({})
+            if is_older:
+                receive({})
+            return is_older
+        return True
 
     def mark_stale(self) -> None:
         self._is_stale = True
@@ -79,7 +85,7 @@ class Policy:
         server, pauses = self._server, backoff(BETWEEN_FETCHES_SECONDS)
         while True:
             await self._changed.until(lambda: self._is_stale and self.manifest)
-            self._is_stale, before, was = False, server.grant, self._as_written
+            self._is_stale, before, was = False, self._offer, self._as_written
             try:
                 await self._fetch()
                 pauses = backoff(BETWEEN_FETCHES_SECONDS)
@@ -87,7 +93,7 @@ class Policy:
                 server.log.warning("cannot take up its changed manifest: %s", error)
                 self._is_stale |= may_pass(error) and self._as_written == was
             if self._as_written != was:
-                announce(ManifestChanged(server.id, impacts(before, server.grant)))
+                announce(ManifestChanged(server.id, impacts(before, self._offer)))
             await anyio.sleep(next(pauses))
 
     async def _fetch(self) -> None:

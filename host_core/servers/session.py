@@ -94,7 +94,8 @@ class Session:
         if self._policy.manifest is None and mcpl_address(settings.url or ""):
             raise NotSent("it does not speak MCPL. For plain MCP, write its address with wss://")
         self._peer.notify("notifications/initialized")
-        await self._policy.agree(seconds)
+        if not await self._policy.agree(seconds):
+            raise NoAnswer(f"no answer to its grant within {seconds:g} s")
 
     def _greeted(self, answer: object) -> None:
         with suppress(Invalid):

@@ -48,8 +48,10 @@ class Escort:
             raise
         if sent.done:
             return sent.result()
-        stall.enter_context(self._outbox.stalled(server_id := terms.place.server_id))
-        return Delivery("queued", terms.place, f"server {server_id!r} is slow to answer")
+        stall.enter_context(self._outbox.stalled(terms.place.destination))
+        return Delivery(
+            "queued", terms.place, f"server {terms.place.server_id!r} is slow to answer"
+        )
 
     async def _send(self, post: Post, terms: Consignment) -> Delivery:
         delivery, last = await self._sender.send(post, terms)

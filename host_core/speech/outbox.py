@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -24,6 +23,7 @@ MAX_POSTS = 1000
 """For each server."""
 AFTER_A_FAILURE_SECONDS = 5
 LOOK_AGAIN_SECONDS = 1
+BEHIND = "earlier words for that channel are still on their way"
 
 
 class Outbox:
@@ -43,28 +43,29 @@ class Outbox:
         self._journal = journal
         self._registry = registry
         self._draining: set[str] = set()
-        self._stalls = Counter[str]()
+        self._stalls: list[Destination] = []
         self._has_stopped = False
 
     def reason_to_wait(self, place: Place) -> str | None:
         if self._registry.is_awaited(place.destination):
             return f"server {place.server_id!r} is away"
-        return self.what_is_ahead(place.server_id, place.destination)
+        if self._is_stalled(place.server_id):
+            return f"server {place.server_id!r} is slow to answer"
+        return BEHIND if place.destination in self._backlog else None
 
-    def what_is_ahead(self, server_id: str, destination: Destination | None) -> str | None:
-        """Why words sent now would overtake earlier ones."""
-        if self._stalls[server_id]:
-            return f"server {server_id!r} is slow to answer"
-        is_behind = destination in self._backlog if destination else server_id in self._draining
-        return "earlier words for that channel are waiting" if is_behind else None
+    def would_overtake(self, server_id: str, aim: Destination | None) -> bool:
+        """Words that wait for their channel to be registered hold up none."""
+        if aim is None:
+            return server_id in self._draining or self._is_stalled(server_id)
+        return aim in self._stalls or (aim in self._backlog and bool(self._registry.get(aim)))
 
     @contextmanager
-    def stalled(self, server_id: str) -> Iterator[None]:
-        self._stalls[server_id] += 1
+    def stalled(self, destination: Destination) -> Iterator[None]:
+        self._stalls.append(destination)
         try:
             yield
         finally:
-            self._stalls[server_id] -= 1
+            self._stalls.remove(destination)
             self._registry.changed.fire()
 
     async def keep(self, post: Post) -> Delivery:
@@ -105,12 +106,15 @@ class Outbox:
             if is_free and (self._has_expired(post) or self._can_go(aim_of(post))):
                 yield post
 
+    def _is_stalled(self, server_id: str) -> bool:
+        return any(each.server_id == server_id for each in self._stalls)
+
     def _has_expired(self, post: Post) -> bool:
         return time.time() >= (post.queued_at or 0) + self._seconds
 
     def _can_go(self, place: Place) -> bool:
         server = self._registry.servers.get(place.server_id)
-        if not (server and server.is_connected) or server.is_overdue or self._stalls[server.id]:
+        if not (server and server.is_connected) or server.is_overdue or self._is_stalled(server.id):
             return False
         return place.channel_id in server.channels
 

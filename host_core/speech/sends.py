@@ -16,7 +16,7 @@ from host_core.servers.server import Server
 from host_core.speech import ledger
 from host_core.speech.courier import OUTCOMES
 from host_core.speech.journal import STOPPED, Entry, Journal
-from host_core.speech.outbox import Outbox
+from host_core.speech.outbox import BEHIND, Outbox
 from host_core.speech.splitting import first_part
 from host_core.tasks import Promise
 from host_core.values.capabilities import PUBLISH
@@ -107,8 +107,8 @@ class Sends:
             raise NotSent(f"the operator has denied {PUBLISH} in {where}")
         if channel and channel.inbound_only:
             raise NotSent(f"{aim} is inbound-only")
-        if reason := self._outbox.what_is_ahead(server.id, aim):
-            raise NotSent(reason)
+        if self._outbox.would_overtake(server.id, aim):
+            raise NotSent(BEHIND)
 
     def _settle(
         self,

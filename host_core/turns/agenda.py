@@ -61,7 +61,8 @@ def end(
 def hand_back(db: Db, turn: Turn) -> None:
     """A follow-up that joined a turn too late to be answered gets one of its own."""
     said = posts.of_turn(db, None, turn.answering)
-    if not any(post.may_have_posted for post in said):
+    has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
+    if has_joined and not any(post.may_have_posted for post in said):
         waiting.add(db, turn.conversation, Wake("message", turn.answering), time.time())
 
 

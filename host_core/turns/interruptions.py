@@ -49,10 +49,5 @@ def _inner_calls(db: Db, reply: Stored) -> str:
     failed = {block.call_id: block.is_error for block in blocks if isinstance(block, ToolResult)}
     fates = {False: "succeeded", True: "failed or was cut short", None: "may have taken effect"}
     made = [f"{body_of([call])[:200]}: {fates[failed.get(call.id)]}" for call in calls_in(blocks)]
-    return (
-        "\n".join(
-            [f"This round's tools had made {len(made)} calls, ending with:", *made[-LISTED_CALLS:]]
-        )
-        if made
-        else ""
-    )
+    heading = f"This round's tools had made at least {len(made)} calls. The last on record:"
+    return "\n".join([heading, *made[-LISTED_CALLS:]]) if made else ""

@@ -30,10 +30,10 @@ class Loops:
             streaks.end(db, where, "own")
         else:
             streaks.lengthen(db, where, "bot")
-            if self._bots_are_spent(db, where) and waiting.dismiss_bots(
-                db, where, BY_THE_BOT_BUDGET
-            ):
-                self._stop_bots(db, where)
+            if self._bots_are_spent(db, where):
+                for each in waiting.channels_with_bots(db, where.server_id):
+                    if not self.admits_bot(db, each):
+                        waiting.dismiss_bots(db, each, BY_THE_BOT_BUDGET)
 
     def admits_bot(self, db: Db, where: Conversation) -> bool:
         if is_spent := self._bots_are_spent(db, where):

@@ -69,7 +69,7 @@ class TurnRun:
 
     async def run(self, start: Start) -> None:
         """If this is cancelled, the turn stays unfinished in the store and will be resumed."""
-        parts, error, first_asked = self._parts, None, self._turn.answering
+        parts, error = self._parts, None
         parts.events.emit(TurnStarted(self._turn.id, self._turn.place))
         log.info("turn %d answers %s", self._turn.id, self._turn.place or "no channel")
         try:
@@ -81,7 +81,7 @@ class TurnRun:
             error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
             log.error("turn %d ended early: %s", self._turn.id, error)
             parts.store.submit(messages.notice, f"Your last turn ended early: {error[:300]!r}.")
-            if isinstance(stop, TurnStopped) and self._turn.answering != first_asked:
+            if isinstance(stop, TurnStopped):
                 parts.store.submit(agenda.hand_back, self._turn)
         again = self._prose.wants_another_turn and error is None
         await parts.store.run(

@@ -1,12 +1,15 @@
 """Keeps a message that the model's API will not take from failing every later request."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import groupby
+
+from attrs import define, field
 
 from host_core.history import context, turns
 from host_core.history.store import Store
 from host_core.history.turns import Turn
+from host_core.values.content import calls_in, text_of
 from host_core.values.errors import ModelError
 from host_core.values.model import ModelReply
 from host_core.window.layout import Layout
@@ -38,28 +41,20 @@ class Withholding:
             self._save(refusals + 1, withheld)
             accepted = await self._store.run(turns.last_reply_position)
             others = [each for each in shown if each.id not in (0, turn.answering, turn.briefing)]
-            newest = {each.id for each in others if each.position >= accepted}
-            trials = (newest, {each.id for each in others})[:refusals]
-            for suspects in dict.fromkeys(frozenset(each - withheld) for each in trials):
-                if suspects and (found := await self._try(shown, withheld, suspects, once)):
-                    return found
+            others = [each for each in others if each.id not in withheld]
+            newest = [each for each in others if each.position >= accepted]
+            trial = _Trial(shown, withheld, once)
+            for suspects in dict.fromkeys(
+                tuple(e.id for e in s) for s in (newest, others)[:refusals]
+            ):
+                if suspects and await trial.passes_without(suspects):
+                    if guilty := await trial.narrow(suspects):
+                        log.warning(
+                            "%d messages are withheld from the model: %s", len(guilty), error
+                        )
+                    self._save(0, withheld.union(guilty) & {each.id for each in shown})
+                    return trial.reply
             raise
-        self._save(0, withheld)
-        return reply
-
-    async def _try(
-        self, shown: tuple[Shown, ...], withheld: Ids, suspects: Ids, once: Attempt
-    ) -> ModelReply | None:
-        try:
-            reply = await once(_without(shown, withheld | suspects))
-        except ModelError:
-            return None
-        try:  # The API may simply have recovered.
-            reply = await once(_without(shown, withheld))
-        except ModelError as error:
-            if error.may_be_refusal:
-                log.warning("%d messages are withheld from the model: %s", len(suspects), error)
-                withheld = (withheld | suspects) & {each.id for each in shown}
         self._save(0, withheld)
         return reply
 
@@ -67,6 +62,39 @@ class Withholding:
         if self._state != (refusals, withheld):
             self._state = refusals, withheld
             self._store.submit(context.save_refusals, refusals, withheld)
+
+
+@define
+class _Trial:
+    _shown: tuple[Shown, ...]
+    _withheld: Ids
+    _once: Attempt
+    reply: ModelReply = field(factory=ModelReply)
+    """The best informed that has said anything."""
+    _was_refused: bool = False
+
+    async def passes_without(self, suspects: Sequence[int]) -> bool:
+        try:
+            reply = await self._once(_without(self._shown, self._withheld.union(suspects)))
+        except ModelError as error:
+            self._was_refused = error.may_be_refusal
+            return False
+        if text_of(reply.content).strip() or calls_in(reply.content):
+            self.reply = reply
+        return True
+
+    async def narrow(self, suspects: Sequence[int]) -> Sequence[int]:
+        """By halves, while one half will do. There are none if the API has simply recovered."""
+        if await self.passes_without(()) or not self._was_refused:
+            return ()
+        while half := len(suspects) // 2:
+            if await self.passes_without(suspects[:half]):
+                suspects = suspects[:half]
+            elif await self.passes_without(suspects[half:]):
+                suspects = suspects[half:]
+            else:
+                break
+        return suspects
 
 
 def _without(shown: tuple[Shown, ...], ids: Ids) -> Iterator[Shown]:

@@ -84,10 +84,19 @@ def error_from(error: object, secrets: Collection[str]) -> RpcError:
 def _has_too_many_values(line: bytes) -> bool:
     """Judged unparsed, since each two bytes can become an object forty times that size."""
 
-    def values(text: bytes) -> int:
-        return sum(map(text.count, (b",", b"[", b"{")))
+    find = line.count
 
-    return values(line) > MAX_VALUES and values(_STRING.sub(b"", line, 2 * MAX_VALUES)) > MAX_VALUES
+    def between(start: int, end: int) -> int:
+        return find(b",", start, end) + find(b"[", start, end) + find(b"{", start, end)
+
+    if between(0, len(line)) <= MAX_VALUES:
+        return False
+    count = start = 0
+    for number, string in enumerate(_STRING.finditer(line)):
+        count, start = count + between(start, string.start()), string.end()
+        if max(count, number // 2) > MAX_VALUES:
+            return True
+    return count + between(start, len(line)) > MAX_VALUES
 
 
 def _finite(written: str) -> float | None:

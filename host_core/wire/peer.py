@@ -109,10 +109,11 @@ class Peer:
     async def drop_if_hung(self, seconds: float) -> None:
         """Waits for a request to time out, and then checks whether any would be answered."""
         await self._changed.until(lambda: self.is_overdue)
+        since = self.overdue_since
         with suppress(RpcError, NoAnswer, NotSent):
-            await self.request("ping", {}, seconds)
+            await self.request("ping", {}, seconds, is_owed=False)
         # Some take one request at a time, and may be busy with one that still has time.
-        if self.is_overdue and not self._awaited:
+        if self.overdue_since == since and not self._awaited:
             self.drop("it stopped answering")
 
     async def finish(self) -> None:
@@ -132,8 +133,12 @@ class Peer:
         *,
         on_answer: OnAnswer | None = None,
         on_late: OnAnswer | None = None,
+        is_owed: bool = True,
     ) -> Any:
-        """`on_late` is given an answer that comes after this call has timed out or is cancelled."""
+        """`on_late` is given an answer that comes after this call has timed out or is cancelled.
+
+        If an answer `is_owed` by then, a timeout makes the other end overdue.
+        """
         number, promise = next(self._ids), Promise[Any]()
         self._send({"id": number, "method": method, "params": params})
         self._awaited[number] = promise, on_answer
@@ -146,8 +151,9 @@ class Peer:
         if promise.done:
             return promise.result()
         self._give_up(number, method, on_late)
-        self.overdue_since = self.overdue_since or anyio.current_time()
-        self._changed.fire()
+        if is_owed and not self.is_overdue:
+            self.overdue_since = anyio.current_time()
+            self._changed.fire()
         raise NoAnswer(f"no answer within {timeout:g} s")
 
     def enqueue(self, frame: bytes) -> None:

@@ -210,13 +210,14 @@ async def test_slow_words_that_are_refused_in_the_end_become_a_draft(rig, chat, 
     monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
     chat.on["channels/publish"] = (gate := Gate()).then({"delivered": False})
     await rig.start(chat, send_tools=[SEND_ROW])
-    calls = call("channel_publish", content="precious"), call("chat--send", text="overtaking")
-    await rig.turn(chat, "a", reply(*calls))
+    sends = (call("chat--send", text=to, channelId=to) for to in ("a", "unknown", "b"))
+    await rig.turn(chat, "a", reply(call("channel_publish", content="precious"), *sends))
     gate.opened.set()
     await rig.until(lambda: rig.events(Drafted))
     await rig.turn(chat, "a")
     assert (results(rig)[0][:6], await rig.drafts()) == ("Queued", ["precious"])
-    assert ("slow to answer" in results(rig)[1], chat.calls("send")) == (True, [])
+    assert "still on their way" in results(rig)[1]
+    assert [each["text"] for each in chat.calls("send")] == ["b"]
     assert "were not posted" in "".join(notices(rig))
 
 
@@ -229,3 +230,18 @@ async def test_a_server_that_has_stopped_answering_is_sent_nothing_more(rig, cha
     assert (len(chat.calls("read")), "not answering" in results(rig)[1], chat.posts) == (1, 1, [])
     ping.opened.set()
     await chat.until(lambda: chat.posts)
+
+
+async def test_a_server_that_is_working_through_its_requests_is_not_dropped(rig, chat):
+    chat.settings |= {"tool_seconds": 0.01, "request_seconds": 1}
+    await rig.start(chat)
+    chat.on = {"tools/call": (late := Gate()).then({}), "ping": (ping := Gate())}
+    rig.model.will(reply(call("chat--read")), (thinking := Gate()).then("x"))
+    await chat.hear("a", "hi")
+    await ping.reached.wait()
+    late.opened.set()
+    with anyio.move_on_after(1.2):  # Only the end of the wait for the ping could drop it.
+        await rig.until(lambda: rig.events(ServerLost))
+    thinking.opened.set()
+    await rig.settle()
+    assert (rig.events(ServerLost), chat.posts) == ([], [("a", "x")])

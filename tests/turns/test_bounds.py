@@ -155,13 +155,18 @@ async def test_a_turn_for_a_person_ends_the_run_of_turns_for_bots(rig, chat):
     assert turns(rig) == 3
 
 
-async def test_threads_that_are_channels_of_their_own_share_a_budget(rig, chat):
+@pytest.mark.parametrize("at_once", [False, True])
+async def test_threads_that_are_channels_of_their_own_share_a_budget(rig, chat, at_once):
     def find(message):
         return Channel(server_id="chat", id=message.place.channel_id)
 
     await rig.start(chat, plugins=[plugin(mcpl_find_channel=find)], agent={"max_bot_turns": 2})
-    for channel_id in "t1", "t2", "t3", "t4", "a":
-        await rig.turn(chat, channel_id, **BOT)
+    messages = [
+        chat.message(channel_id, "x", **BOT) for channel_id in ("t1", "t2", "t3", "t4", "a")
+    ]
+    for batch in [messages] if at_once else ([each] for each in messages):
+        await chat.request("channels/incoming", {"messages": batch})
+        await rig.settle()
     assert [each.place.channel_id for each in rig.events(TurnStarted)] == ["t1", "t2", "a"]
 
 

@@ -25,7 +25,7 @@ async def test_it_costs_one_turn_and_leaves_the_older_context(rig, chat, source)
     await rig.turn(chat, "a", text="long ago")
     rig.model.will(*[reply(call("chat--read"))] * (source == "result"))
     refuse(rig, "poison")
-    await overhear(chat, "b", *["poison"] * (source == "overheard"))
+    await overhear(chat, "b", *["innocent"] * 5, *["poison"] * (source == "overheard"), "innocent")
     await rig.turn(chat, "a", text="poison" if source == "asked" else "hello")
     for _ in range(2):
         await rig.stop()
@@ -35,6 +35,7 @@ async def test_it_costs_one_turn_and_leaves_the_older_context(rig, chat, source)
     assert [bool(each.error) for each in rig.events(TurnEnded)] == [False, True, False, False]
     assert len(rig.model.requests) == before + 1
     assert "long ago" in rig.model.seen() and "API refused" in rig.model.seen()
+    assert rig.model.seen().count("innocent") == 6
 
 
 async def test_what_was_accepted_once_and_is_refused_now_is_left_out_in_the_end(rig, chat):

@@ -241,3 +241,11 @@ async def test_a_disk_that_fills_in_mid_turn_costs_no_round_and_no_resumption(ri
             resource.setrlimit(resource.RLIMIT_FSIZE, room)
     await rig.settle()
     assert (chat.posts, len(rig.model.requests)) == ([("a", "answer")], 1)
+
+
+async def test_an_edit_is_a_repeat_only_of_itself(rig, chat):
+    await rig.start(chat)
+    for text, time in ("A", "1"), ("A", "2"), ("B", "3"), ("A", "1"), ("A", "4"):
+        await chat.push(text, eventId="edit", tags=["chat:edited"], timestamp=time)
+    await rig.settle()
+    assert [event.message.timestamp for event in rig.events(MessageReceived)] == ["1", "3", "4"]

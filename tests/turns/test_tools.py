@@ -206,6 +206,6 @@ async def test_a_tool_that_is_cut_short_tells_of_the_calls_it_made_and_of_no_oth
     await rig.start(chat, send_tools=[SEND_ROW])
     await rig.settle()
     assert re.search(
-        r'(?s)2 calls.*"first"}: succeeded.*"stuck"}: failed or was cut', results(rig)[0]
+        r'(?s)least 2 calls.*"first"}: succeeded.*"stuck"}: failed or was cut', results(rig)[0]
     )
     assert await found(rig, chat, "unstarted", serverId="chat") == []
