@@ -10,8 +10,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
 
+# Every test syncs its commits to disk, which takes a third of the time unless that is memory.
+SHARED_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 1e6 { print "/dev/shm" }')
+
 test: .venv/.dev
-	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not installs'
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest -q -n 3 --dist worksteal -m 'not installs'
 
 installs: .venv/.dev
 	$(BIN)/pytest -q -m installs tests/test_guide.py

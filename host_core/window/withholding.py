@@ -39,24 +39,26 @@ class Withholding:
             if not error.may_be_refusal:
                 raise
             self._save(refusals + 1, withheld)
-            accepted = await self._store.run(turns.last_reply_position)
-            others = [each for each in shown if each.id not in (0, turn.answering, turn.briefing)]
-            others = [each for each in others if each.id not in withheld]
-            newest = [each for each in others if each.position >= accepted]
             trial = _Trial(shown, withheld, once)
-            for suspects in dict.fromkeys(
-                tuple(e.id for e in s) for s in (newest, others)[:refusals]
-            ):
+            for suspects in dict.fromkeys((await self._suspects(turn, shown, withheld))[:refusals]):
                 if suspects and await trial.passes_without(suspects):
                     if guilty := await trial.narrow(suspects):
-                        log.warning(
-                            "%d messages are withheld from the model: %s", len(guilty), error
-                        )
+                        log.warning("%d messages are now withheld: %s", len(guilty), error)
                     self._save(0, withheld.union(guilty) & {each.id for each in shown})
                     return trial.reply
             raise
         self._save(0, withheld)
         return reply
+
+    async def _suspects(
+        self, turn: Turn, shown: tuple[Shown, ...], withheld: Ids
+    ) -> list[tuple[int, ...]]:
+        """What has come since the model last answered, and then all that the turn can spare."""
+        accepted = await self._store.run(turns.last_reply_position)
+        spared = withheld | {0, turn.answering, turn.briefing}
+        others = [each for each in shown if each.id not in spared]
+        newest = (each.id for each in others if each.position >= accepted)
+        return [tuple(newest), tuple(each.id for each in others)]
 
     def _save(self, refusals: int, withheld: Ids) -> None:
         if self._state != (refusals, withheld):
