@@ -46,12 +46,10 @@ class _Driver:
         self._script, self._tasks = script, tasks
         self._settled: dict[int, ExternalSettledResult] = {}
         self._changed = anyio.Event()
-        self._answer_at_hand = ""
 
     async def run(self, session: AsyncMontySession) -> MontyComplete:
         step = await session.feed_start(
             self._script.code,
-            external_lookup={prelude.CALL: self._hand_over},
             print_callback=lambda stream, text: self._script.write(text),
         )
         while not isinstance(step, MontyComplete):
@@ -86,16 +84,12 @@ class _Driver:
             if not step.allow_eager_await:
                 return await self._start(step, work)
             # The script has nothing else to do, so one exchange with the worker serves for two.
-            self._answer_at_hand = await work()
+            answer = await work()
         except CallFailed as error:
             # As a future, since only that way does Monty say where the script waits.
             self._settled[step.call_id] = _raising(error)
             return await step.resume({"future": ...})
-        return await step.resume_auto()
-
-    async def _hand_over(self, tool: str, arguments: str) -> str:
-        """Monty takes such an answer only from a coroutine that it runs itself."""
-        return self._answer_at_hand
+        return await step.resume({"exc_type": "LookupError", "message": answer})
 
     async def _start(
         self, step: AsyncFunctionSnapshot, work: Callable[[], Awaitable[object]]

@@ -10,16 +10,21 @@ NAMES = frozenset({CALL, "_tools_make", "_tools_unawaited"})
 
 # Arguments are encoded in the sandbox, under its limits: Monty would hand over a function or a
 # cycle as its repr. A call is a coroutine so that `gather` starts calls in their written order.
+# An answer that is already at hand comes as an exception: a plain value cannot be awaited, and a
+# future costs twice the time.
 # The built-ins are bound early, since a script may use their names for its own variables.
 SOURCE = """
 _tools_unawaited = {}
 
-def _tools_make(isinstance=isinstance, str=str, dict=dict):
+def _tools_make(isinstance=isinstance, str=str, dict=dict, Answer=LookupError):
     import json
 
     async def tool_call(number, name, text):
         _tools_unawaited.pop(number)
-        return await _tools_call(name, text)
+        try:
+            return await _tools_call(name, text)
+        except Answer as answer:
+            return str(answer)
 
     class Tools:
         written = 0

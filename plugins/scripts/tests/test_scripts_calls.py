@@ -210,3 +210,19 @@ await asyncio.gather(say({"text": "1"}), say({"text": "2"}), tools["chat--read"]
     await agent.start()
     await agent.rig.settle()
     assert agent.said == ["1"]
+
+
+async def test_a_result_arrives_whole_whether_awaited_alone_or_beside_others(agent):
+    agent.chat.tools["repeat"] = lambda arguments: arguments["text"] * arguments["times"]
+    await agent.start()
+    code = r"""
+import asyncio
+same = []
+for text, times in ("", 1), (" 'é\"\\ \0😀\n", 1), ("0123456789", 200_000):
+    arguments = {"text": text, "times": times}
+    alone = await tools["chat--repeat"](arguments)
+    beside, _ = await asyncio.gather(tools["chat--repeat"](arguments), asyncio.sleep(0))
+    same.append(alone == beside == text * times)
+same
+"""
+    assert (await agent.run(code)).text == "[True, True, True]"
