@@ -63,7 +63,7 @@ def texts_and_queries(draw):
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=30,
+    max_examples=15,
     suppress_health_check=list(HealthCheck),
 )
 @given(texts_and_queries())

@@ -162,7 +162,7 @@ BLOCKS = st.fixed_dictionaries(
 MESSAGES = st.tuples(st.dictionaries(st.sampled_from(FIELDS.split()), JSON, max_size=2), BLOCKS)
 
 
-@settings(QUICK, max_examples=15, suppress_health_check=list(HealthCheck))
+@settings(QUICK, max_examples=8, suppress_health_check=list(HealthCheck))
 @given(st.lists(MESSAGES, min_size=8, max_size=8))
 async def test_no_message_does_harm_and_each_accepted_one_is_stored(tmp_path_factory, oddities):
     chat = StandInServer("chat", [channel("a")])

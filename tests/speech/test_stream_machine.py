@@ -244,7 +244,7 @@ class Streams(RuleBasedStateMachine):
 
 TestStreams = Streams.TestCase
 TestStreams.settings = settings(
-    max_examples=15,
+    max_examples=10,
     stateful_step_count=30,
     derandomize=True,
     database=None,

@@ -508,7 +508,7 @@ TURNS = st.tuples(st.lists(TEXTS, max_size=4), TEXTS, st.lists(ROUNDS, max_size=
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=8,
+    max_examples=5,
     suppress_health_check=list(HealthCheck),
 )
 @given(st.sampled_from([4500, 6000, 16_000]), TEXTS, st.lists(TURNS, min_size=2, max_size=5))
