@@ -78,8 +78,9 @@ class Intake:
     def _take(self, server: Server, raw: object, lane: Lane) -> Promise[Outcome]:
         try:
             incoming = shapes.read(shapes.Incoming, raw)
-            tags = (*incoming.tags, BACKSCROLL) if lane == "history" else incoming.tags
-            message, channel_id = self._read(server, evolve(incoming, tags=tags).inbound(server.id))
+            if lane == "history":
+                incoming = evolve(incoming, tags=(*incoming.tags, BACKSCROLL))
+            message, channel_id = self._read(server, incoming.inbound(server.id))
         except Invalid as error:
             raise Refused("invalid", str(error)) from None
         if not server.may(INCOMING, channel_id or incoming.channelId):

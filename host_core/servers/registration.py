@@ -9,12 +9,12 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers.refusals import Json, Refused, require_at_most
 from host_core.servers.registry import Registry
 from host_core.servers.server import Server
+from host_core.values.capabilities import REGISTER
 from host_core.values.inbound import Inbound
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
 from host_core.wire.peer import Call
 
-REGISTER = "channels.register"
 MAX_DESCRIPTOR_CHARACTERS = 16 << 10
 MAX_BATCH = 50_000
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from host_core.servers.memory import ChannelMemory
 from host_core.servers.server import Server
 from host_core.tasks import Signal
-from host_core.values.capabilities import PUBLISH
+from host_core.values.capabilities import PUBLISH, REGISTER
 from host_core.values.places import Channel, Destination
 
 
@@ -96,7 +96,7 @@ class Registry:
 
     def restore_inferred(self, server: Server) -> None:
         for channel in server.inferred.values():
-            if server.may("channels.register", channel.id):
+            if server.may(REGISTER, channel.id):
                 server.channels[channel.id] = channel
 
     def refresh(self, destination: Destination) -> None:
@@ -114,6 +114,6 @@ class Registry:
 
 def _is_away(server: Server) -> bool:
     """Some register their channels only once they have logged in to their platform."""
-    owes_channels = "channels.register" in server.grant and bool(server.remembered)
+    owes_channels = REGISTER in server.grant and bool(server.remembered)
     is_back = server.is_connected and server.ready and (server.has_registered or not owes_channels)
     return not (is_back or server.is_abandoned)

@@ -13,11 +13,11 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers.early import EarlyFrames
 from host_core.servers.methods import Methods
 from host_core.servers.policy import Policy
-from host_core.servers.registration import REGISTER
 from host_core.servers.server import Server
 from host_core.servers.tool_list import ToolList
 from host_core.tasks import Signal, background
 from host_core.values.addresses import mcpl_address
+from host_core.values.capabilities import REGISTER
 from host_core.values.events import ManifestChanged
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes

@@ -63,11 +63,12 @@ class Dispatcher:
             ticket = order.ticket(call.server_id, after_prose=not is_send)
         step = state.next_step(caller)
 
+        async def work() -> ToolResult:
+            return evolve(await self._make(call, limits, state, step, inner_order), name=call.name)
+
         async def make() -> ToolResult:
             async with ticket:
-                work = self._make(call, limits, state, step, inner_order)
-                result = await (self._recorded(call, step, work) if caller else work)
-                result = evolve(result, name=call.name)
+                result = await (self._recorded(call, step, work()) if caller else work())
             self._events.emit(ToolCalled(call, result))
             return result
 
@@ -159,7 +160,7 @@ class Dispatcher:
         )
         result = unanswered(call, "it was cancelled")
         try:
-            return (result := evolve(await work, name=call.name))
+            return (result := await work)
         finally:
             store.defer(messages.append, "inner", [result], turn_id=turn_id)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 PUBLISH = "channels.publish"
+REGISTER = "channels.register"
 
 PATHS = frozenset(
     {
