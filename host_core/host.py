@@ -1,5 +1,6 @@
 """Starts the parts and stops them, in order."""
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -7,21 +8,21 @@ from typing import Self
 
 import anyio
 
-from host_core.checks import check
 from host_core.config import Config
 from host_core.history import store as storage
 from host_core.history.posts import Post
 from host_core.plugins.catalog import Catalog
-from host_core.plugins.manager import stops_start_up
 from host_core.servers.channels import ChannelRegistry
 from host_core.speech import journal
 from host_core.tasks import EventBus, background, foreign
-from host_core.values.errors import ConfigError, HostError
+from host_core.validation import validate
+from host_core.values.errors import HostError
 from host_core.values.events import Event
-from host_core.values.model import Model
 from host_core.values.places import Destination, Place, place_of
 from host_core.values.speech import Delivery, Draft
 from host_core.wiring import Parts, Work, wire
+
+log = logging.getLogger("mcpl_host.config")
 
 
 class Host(anyio.AsyncContextManagerMixin):
@@ -36,7 +37,8 @@ class Host(anyio.AsyncContextManagerMixin):
         self._events = EventBus()
         self._catalog = Catalog(config.source, plugins, config.send_tools, self._events.emit)
         self._running: Parts | None = None
-        check(config, self._catalog)
+        for warning in validate(config, self._catalog):
+            log.warning("%s", warning)
 
     def events(self) -> AsyncIterator[Event]:
         """Everything that happens from this call on, until the host stops."""
@@ -93,7 +95,7 @@ class Host(anyio.AsyncContextManagerMixin):
             stack.callback(setattr, self, "_running", None)
             store = await stack.enter_async_context(storage.opened(self._config.data_dir))
             await store.run(journal.recover)
-            model = await self._open_model(stack)
+            model = await self._catalog.open_model(self._config.model, stack)
             parts = self._running = await wire(
                 self._config, self._catalog, self._events, store, model
             )
@@ -103,16 +105,6 @@ class Host(anyio.AsyncContextManagerMixin):
             for work in works:
                 await stack.enter_async_context(background(work))
             yield self
-
-    async def _open_model(self, stack: AsyncExitStack) -> Model:
-        settings = self._config.model
-        plugin, provider = self._catalog.models[settings.provider]
-        try:
-            return await stack.enter_async_context(provider.open(settings))
-        except ConfigError as error:
-            raise ConfigError(f"{self._config.source.name}: {error}") from None
-        except Exception as error:
-            raise stops_start_up(plugin, "mcpl_models", error) from error
 
     async def _serve(self, plugin: str, service: Callable[[], Awaitable[None]]) -> None:
         try:

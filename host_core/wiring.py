@@ -17,6 +17,7 @@ from host_core.recall.archive import LiveArchive
 from host_core.recall.indexer import Indexer
 from host_core.recall.transcriber import Transcriber
 from host_core.servers.channels import ChannelRegistry
+from host_core.servers.connecting import configured, in_process
 from host_core.servers.inference import Inference
 from host_core.servers.intake import Intake
 from host_core.servers.memory import ChannelMemory
@@ -24,7 +25,7 @@ from host_core.servers.methods import Methods
 from host_core.servers.opening import Opening
 from host_core.servers.registration import Registration
 from host_core.servers.registry import Registry
-from host_core.servers.roster import Roster, configured
+from host_core.servers.roster import Roster
 from host_core.speech import journal
 from host_core.speech.courier import Courier
 from host_core.speech.drafts import DraftBox
@@ -79,7 +80,7 @@ async def wire(
     )
     asker = Asker(model, config.model.timeout_seconds, report, meter)
 
-    servers, memory = configured(config, catalog), ChannelMemory(store)
+    servers, memory = configured(config) | in_process(catalog), ChannelMemory(store)
     await memory.recall(servers)
     registry = Registry(servers, memory)
     loops = Loops(agent.max_bot_turns, agent.max_own_turns)

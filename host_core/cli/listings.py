@@ -1,8 +1,8 @@
 """`plugins` and `drafts`. Both only read, so they work beside a running host."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-import click
 from attrs import asdict
 
 from host_core.cli import printing
@@ -11,7 +11,7 @@ from host_core.history import drafts as stored_drafts
 from host_core.history.store import peek
 from host_core.plugins import discovery
 from host_core.plugins.catalog import Catalog
-from host_core.values.places import Place
+from host_core.values.speech import Draft
 from send_tool_specs import SendTool
 
 
@@ -57,19 +57,20 @@ def plugins(source: Source, *, as_json: bool) -> None:
 def drafts(path: Path, *, as_json: bool) -> None:
     found = peek(Source.from_file(path).data_dir(), stored_drafts.unsettled) or []
     if as_json:
-        printing.json_array(asdict(draft) | {"place": _flat(draft.place)} for draft in found)
+        printing.json_array(map(draft_as_json, found))
     elif found:
-        printing.table(
-            ("Draft", "For", "Why", "Text"),
-            (
-                (f"{d.id}\n{d.state}\n{d.created[:16]}Z", str(d.place or ""), d.reason, d.text)
-                for d in found
-            ),
-        )
+        drafts_table(found)
     else:
-        click.echo("No open drafts.")
+        printing.line("No open drafts.")
 
 
-def _flat(place: Place | None) -> dict[str, str | None] | None:
-    keys = ("server_id", "channel_id", "thread_id", "audience")
-    return {key: getattr(place, key) for key in keys} if place else None
+def draft_as_json(draft: Draft) -> dict[str, object]:
+    return asdict(draft) | {"place": printing.flat(draft.place)}
+
+
+def drafts_table(found: Iterable[Draft], title: str = "") -> None:
+    rows = (
+        (f"{d.id}\n{d.state}\n{printing.moment(d.created)}", str(d.place or ""), d.reason, d.text)
+        for d in found
+    )
+    printing.table(("Draft", "For", "Why", "Text"), rows, title)

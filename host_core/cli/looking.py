@@ -1,7 +1,9 @@
 """Carries out the `history` subcommands."""
 
 import re
+import sys
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,7 +71,11 @@ class Look:
 
         write = printing.json_array if self._as_json else printing.json_lines
         if scope := self._ask(found):
-            peek(self._folder, lambda db: write(export.records(db, scope)))
+            # A bar would be drawn over the records, if they go to the terminal too.
+            with (
+                nullcontext(None) if sys.stdout.isatty() else printing.progress("Exporting") as bar
+            ):
+                peek(self._folder, lambda db: write(export.records(db, scope, bar)))
         else:
             write(())
 

@@ -1,5 +1,6 @@
 """The options that subcommands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -14,4 +15,10 @@ config_option = click.option(
     help="The configuration file.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-verbose_option = click.option("--verbose", "-v", is_flag=True, help="Log every decision.")
+
+
+def log_options(command: Callable[..., None]) -> Callable[..., None]:
+    verbose = click.option("--verbose", "-v", is_flag=True, help="Log every decision.")
+    formats = click.Choice(["text", "json"])
+    log_format = click.option("--log-format", type=formats, default="text", show_default=True)
+    return verbose(log_format(command))

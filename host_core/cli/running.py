@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,43 +10,43 @@ import anyio
 import click
 from attrs import evolve
 
-from host_core.cli.signals import stop_signals
+from host_core.cli import logs
+from host_core.cli.group import exit_status
+from host_core.cli.signals import until_signalled
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
 from host_core.config.sections import Globs, WakeRule
 from host_core.host import Host
 from host_core.plugins.discovery import picked_names
-from host_core.tasks import background
 from host_core.values.errors import HostError
 from host_core.values.events import TurnEnded
-from host_core.values.text import printable, redacted
+from host_core.values.text import printable
 
 
-class _Formatter(logging.Formatter):
-    def __init__(self, secrets: Collection[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-        self._secrets = secrets
-
-    def format(self, record: logging.LogRecord) -> str:
-        # Indented, so that no text can pass for a line of the log's own.
-        return printable(redacted(super().format(record), self._secrets)).replace("\n", "\n    ")
-
-
-def run(path: Path, *, verbose: bool) -> None:
-    config = Config.load(path)
-    _log_to_stderr(config, logging.DEBUG if verbose else logging.INFO)
-
-    async def serve() -> None:
+def run(path: Path, *, verbose: bool, log_format: str) -> None:
+    async def serve(config: Config) -> None:
         async with Host(config):
             await anyio.sleep_forever()
 
-    anyio.run(_until_signalled, serve)
+    _start(serve, path, logging.DEBUG if verbose else logging.INFO, log_format)
 
 
-def chat(path: Path, *, verbose: bool) -> None:
-    config = Config.load(path)
-    _log_to_stderr(config, logging.DEBUG if verbose else logging.WARNING)
-    anyio.run(_until_signalled, partial(_chat, config))
+def chat(path: Path, *, verbose: bool, log_format: str) -> None:
+    _start(_chat, path, logging.DEBUG if verbose else logging.WARNING, log_format)
+
+
+def _start(
+    work: Callable[[Config], Awaitable[None]], path: Path, level: int, log_format: str
+) -> None:
+    logs.to_stderr(log_format, level, secrets := set[str]())
+    try:
+        secrets |= all_secrets(config := Config.load(path))
+        anyio.run(until_signalled, partial(work, config))
+    except HostError as error:
+        if log_format == "text":
+            raise
+        logging.getLogger("mcpl_host").critical("%s", error)
+        sys.exit(exit_status(error))
 
 
 async def _chat(config: Config) -> None:
@@ -66,25 +66,3 @@ async def _chat(config: Config) -> None:
     errors = [event.error async for event in events if isinstance(event, TurnEnded)]
     if errors and errors[-1]:
         raise HostError("the last turn ended early")
-
-
-async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
-    scope = anyio.CancelScope()
-    with anyio.open_signal_receiver(*stop_signals()) as signals:
-
-        async def watch() -> None:
-            async for _ in signals:
-                logging.getLogger("mcpl_host").info("stopping")
-                scope.cancel()
-
-        async with background(watch):
-            with scope:
-                await work()
-
-
-def _log_to_stderr(config: Config, level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(all_secrets(config)))
-    # Libraries stay at WARNING: below it, HTTP clients log their requests.
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("mcpl_host").setLevel(level)

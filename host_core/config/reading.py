@@ -55,17 +55,9 @@ class Source:
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
+        text = read_text(path)
         try:
-            with path.open("rb") as file:
-                raw = file.read(MAX_BYTES + 1)
-            if len(raw) > MAX_BYTES:
-                raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
-            return cls(str(path), path.absolute().parent, _toml(_decode(raw)))
-        except OSError as error:
-            raise ConfigError(f"{path}: {error.strerror}") from None
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise ConfigError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+            return cls(str(path), path.absolute().parent, _toml(text))
         except ValueError as error:
             raise ConfigError(f"{path}: not valid TOML: {error}") from None
         except RecursionError:
@@ -88,6 +80,9 @@ class Source:
     def data_dir(self) -> Path:
         return self.parse(Path, self._table("agent").get("data_dir", "data"), "agent.data_dir")
 
+    def server_ids(self) -> list[str]:
+        return list(self._table("servers"))
+
     def plugin_choice(self) -> PluginChoice:
         tables = self.plugin_tables()
         choice = {key: value for key, value in self._table("plugins").items() if key not in tables}
@@ -103,9 +98,22 @@ class Source:
         return table
 
 
-def _decode(raw: bytes) -> str:
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub("\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+def read_text(path: Path) -> str:
+    """Of a configuration file, however an editor has saved it."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
+            raise ConfigError(f"{path}: larger than 1 MiB, so it is not a configuration file")
+        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return re.sub("\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        is_first_use = isinstance(error, FileNotFoundError) and path.suffix == ".toml"
+        hint = ". `mcpl-host init` writes one" if is_first_use else ""
+        raise ConfigError(f"{path}: {error.strerror}{hint}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
 def _toml(text: str) -> dict[str, Any]:

@@ -140,6 +140,17 @@ def by_arrival(
     return map(_stored, db.execute(query, (after_id, up_to_id)))
 
 
+def heard(db: Db, platform_id: str | None = None) -> Iterator[Stored]:
+    """Newest first. With `platform_id`, those that came as that message or that event."""
+    query = """
+        SELECT * FROM messages NOT INDEXED WHERE kind = 'heard' AND (:id IS NULL OR (
+            instr(details, :quoted) AND json_valid(details)
+            AND :id IN (json_extract(details, '$.message_id'), json_extract(details, '$.event_id'))
+        )) ORDER BY id DESC
+    """
+    return map(_stored, db.execute(query, {"id": platform_id, "quoted": codec.dump(platform_id)}))
+
+
 def take_unindexed(db: Db) -> list[Stored]:
     """The messages that are new, or whose posts have changed, since this was last called."""
     rows = db.execute("SELECT messages.* FROM unindexed CROSS JOIN messages ON id = message_id")

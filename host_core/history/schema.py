@@ -196,6 +196,12 @@ MIGRATIONS = (
     ALTER TABLE context ADD refusals INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE context ADD withheld TEXT NOT NULL DEFAULT '[]';
     """,
+    """
+    -- How each server stands with the running host, or stood when it stopped.
+    CREATE TABLE connections (
+        server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
+    ) WITHOUT ROWID;
+    """,
 )
 
 

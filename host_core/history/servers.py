@@ -1,6 +1,7 @@
 """What the host remembers of servers while they are away."""
 
 import json
+from typing import Literal, TypeAlias
 
 from attrs import asdict, frozen
 
@@ -8,6 +9,8 @@ from host_core.history import codec
 from host_core.history.store import Db
 from host_core.values.places import Channel, Destination
 from send_tool_specs import SendTool
+
+State: TypeAlias = Literal["connected", "away", "abandoned"]
 
 _NAMING = ("channelType", "recipientId", "recipientName")
 
@@ -17,6 +20,30 @@ class KnownServer:
     name: str = ""
     family: str | None = None
     send_tools: tuple[SendTool, ...] = ()
+
+
+@frozen
+class Connection:
+    state: State
+    since: str
+    reason: str
+
+
+def connections(db: Db) -> dict[str, Connection]:
+    return {row[0]: Connection(*row[1:]) for row in db.execute("SELECT * FROM connections")}
+
+
+def note_connection(db: Db, server_id: str, state: State, reason: str = "") -> None:
+    db.execute(
+        "INSERT INTO connections VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        "since = iif(state = excluded.state, since, excluded.since), "
+        "state = excluded.state, reason = excluded.reason",
+        (server_id, state, codec.now(), reason),
+    )
+
+
+def forget_connections(db: Db) -> None:
+    db.execute("DELETE FROM connections")
 
 
 def known(db: Db) -> dict[str, KnownServer]:

@@ -1,6 +1,5 @@
 """Opens the agent's one SQLite file, and commits work to it in groups, off the event loop."""
 
-import fcntl
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -10,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anyio
 
-from host_core.history import schema
+from host_core.history import lock, schema
 from host_core.tasks import Promise, Signal, background, backoff
 from host_core.values.errors import HostError
 
@@ -128,11 +127,7 @@ async def opened(folder: Path) -> AsyncIterator[Store]:
     with ExitStack() as resources:
         with _explained(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = resources.enter_context((folder / "lock").open("a"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise HostError("another mcpl-host is using it") from None
+            await lock.take(resources.enter_context((folder / lock.FILE_NAME).open("a")))
             db = resources.enter_context(closing(connect(folder, "rwc")))
             schema.version(db)  # A newer store is refused before anything is written to it.
             db.execute("PRAGMA journal_mode = WAL")
@@ -143,12 +138,22 @@ async def opened(folder: Path) -> AsyncIterator[Store]:
             yield store
 
 
+@asynccontextmanager
+async def in_memory() -> AsyncIterator[Store]:
+    """For parts that must leave nothing behind."""
+    with closing(_connect("file::memory:")) as db:
+        schema.migrate(db)
+        async with background((store := Store(db)).serve):
+            yield store
+
+
 def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
-    """Reads beside a running host. None if nothing has been stored yet."""
+    """Reads one moment of the store, beside a running host. None if nothing has been stored yet."""
     with _explained(folder):
         if not (folder / FILE_NAME).exists():
             return None
         with closing(connect(folder, "ro")) as db:
+            db.execute("BEGIN")
             return read(db) if schema.version(db) else None
 
 
@@ -157,7 +162,11 @@ def uri(folder: Path, mode: str) -> str:
 
 
 def connect(folder: Path, mode: str) -> Db:
-    db = sqlite3.connect(uri(folder, mode), uri=True, isolation_level=None, check_same_thread=False)
+    return _connect(uri(folder, mode))
+
+
+def _connect(address: str) -> Db:
+    db = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
     return db
 

@@ -1,7 +1,7 @@
 """Turns and their rounds, written before they act so that a restart can take them up."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import astuple, frozen
 
@@ -32,6 +32,9 @@ class Turn:
     answering: int
     resumptions: int
     briefing: int | None
+    started: str
+    ended: str | None
+    error: str | None
 
 
 @frozen
@@ -74,6 +77,11 @@ def latest(db: Db) -> Turn | None:
 
 def unfinished(db: Db) -> list[Turn]:
     return [_turn(row) for row in db.execute("SELECT * FROM turns WHERE ended IS NULL")]
+
+
+def that_answered(db: Db, message_id: int) -> list[int]:
+    """The ids of the turns whose last waker it was."""
+    return [row[0] for row in db.execute("SELECT id FROM turns WHERE answering = ?", (message_id,))]
 
 
 def answer(db: Db, turn_id: int, message_id: int) -> None:
@@ -137,17 +145,21 @@ def last_call(db: Db, turn_id: int) -> Position:
     return max(((row[0], row[1], 0) for row in db.execute(query, (turn_id,))), default=(0, 0, 0))
 
 
+def rounds(db: Db, turn_id: int) -> Iterator[StoredRound]:
+    """The latest first."""
+    query = "SELECT * FROM rounds WHERE turn_id = ? ORDER BY number DESC"
+    for row in db.execute(query, (turn_id,)).fetchall():
+        yield StoredRound(
+            number=row["number"],
+            reply=messages.get(db, row["message_id"]),
+            answering=row["answering"],
+            routed=bool(row["routed"]),
+            wishes=Wishes(bool(row["is_private"]), bool(row["ends_turn"]), row["wake_in_seconds"]),
+        )
+
+
 def last_round(db: Db, turn_id: int) -> StoredRound | None:
-    query = "SELECT * FROM rounds WHERE turn_id = ? ORDER BY number DESC LIMIT 1"
-    if (row := db.execute(query, (turn_id,)).fetchone()) is None:
-        return None
-    return StoredRound(
-        number=row["number"],
-        reply=messages.get(db, row["message_id"]),
-        answering=row["answering"],
-        routed=bool(row["routed"]),
-        wishes=Wishes(bool(row["is_private"]), bool(row["ends_turn"]), row["wake_in_seconds"]),
-    )
+    return next(rounds(db, turn_id), None)
 
 
 def replies(db: Db, turn_id: int) -> list[tuple[int, int]]:
@@ -178,4 +190,7 @@ def _turn(row: sqlite3.Row) -> Turn:
         answering=row["answering"],
         resumptions=row["resumptions"],
         briefing=row["briefing"],
+        started=row["started"],
+        ended=row["ended"],
+        error=row["error"],
     )

@@ -1,5 +1,6 @@
 """Who is waiting for a turn, and why each message did or did not wake the agent."""
 
+import sqlite3
 from typing import Literal, TypeAlias
 
 from attrs import frozen
@@ -28,6 +29,9 @@ class Conversation:
     def columns(self) -> tuple[str | None, ...]:
         return codec.place_columns(self.server_id, self.place)
 
+    def __str__(self) -> str:
+        return str(self.place or f"no channel, on server {self.server_id!r}")
+
 
 @frozen
 class Wake:
@@ -36,14 +40,28 @@ class Wake:
     sender: Sender | None = None
 
 
+@frozen
+class Queue:
+    conversation: Conversation
+    messages: int
+    since: float
+
+
+@frozen
+class Decided:
+    action: WakeAction
+    decided_by: str
+    turn_id: int | None
+
+
 def decide(db: Db, message_id: int, action: WakeAction, decided_by: str) -> None:
     query = "INSERT OR REPLACE INTO decisions VALUES (?, ?, ?, NULL)"
     db.execute(query, (message_id, action, decided_by))
 
 
-def decider(db: Db, message_id: int) -> str | None:
-    query = "SELECT decided_by FROM decisions WHERE message_id = ?"
-    return next((row[0] for row in db.execute(query, (message_id,))), None)
+def decision(db: Db, message_id: int) -> Decided | None:
+    query = "SELECT action, decided_by, turn_id FROM decisions WHERE message_id = ?"
+    return next((Decided(*row) for row in db.execute(query, (message_id,))), None)
 
 
 def count(db: Db, server_id: str) -> int:
@@ -54,7 +72,7 @@ def count(db: Db, server_id: str) -> int:
 def channels_with_bots(db: Db, server_id: str) -> list[Conversation]:
     """One conversation from each channel where a bot waits."""
     query = "SELECT * FROM waiting WHERE server_id = ? AND sender = 'bot' GROUP BY channel_id"
-    return [Conversation(server_id, codec.place_in(row)) for row in db.execute(query, (server_id,))]
+    return [_conversation(row) for row in db.execute(query, (server_id,))]
 
 
 def dismiss_bots(db: Db, where: Conversation, decided_by: str) -> None:
@@ -86,7 +104,7 @@ def conversations(db: Db) -> list[tuple[Conversation, float]]:
         "GROUP BY server_id, channel_id, thread_id, audience "
         "ORDER BY min(CASE kind WHEN 'timer' THEN due ELSE since END), min(id)"
     )
-    return [(Conversation(row["server_id"], codec.place_in(row)), row["first_due"]) for row in rows]
+    return [(_conversation(row), row["first_due"]) for row in rows]
 
 
 def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
@@ -105,3 +123,23 @@ def wakers(db: Db, turn_id: int) -> list[int]:
     """The ids of the latest messages that woke a turn, newest first."""
     query = "SELECT message_id FROM decisions WHERE turn_id = ? ORDER BY message_id DESC LIMIT 100"
     return [row[0] for row in db.execute(query, (turn_id,))]
+
+
+def queues(db: Db) -> list[Queue]:
+    """The longest waiting first."""
+    rows = db.execute(
+        "SELECT *, count(*) AS messages, min(since) AS oldest FROM waiting WHERE kind = 'message' "
+        "GROUP BY server_id, channel_id, thread_id, audience ORDER BY oldest"
+    )
+    return [Queue(_conversation(row), row["messages"], row["oldest"]) for row in rows]
+
+
+def due(db: Db, message_id: int) -> float | None:
+    """When a message can have its turn, if it waits for one."""
+    query = "SELECT min(due) FROM waiting WHERE kind = 'message' AND message_id = ?"
+    found: float | None = db.execute(query, (message_id,)).fetchone()[0]
+    return found
+
+
+def _conversation(row: sqlite3.Row) -> Conversation:
+    return Conversation(row["server_id"], codec.place_in(row))

@@ -1,6 +1,7 @@
 """What the picked plugins bring, gathered and checked at start-up."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from host_core.tasks import Signal
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
 from host_core.values.history import History
-from host_core.values.model import ModelProvider
+from host_core.values.model import Model, ModelProvider, ModelSettings
 from host_core.values.servers import Family, LocalChannel
 from host_core.values.speech import RoutingMode
 from host_core.values.tools import Tool
@@ -56,6 +57,11 @@ class Catalog:
         )
 
     @property
+    def picked(self) -> list[str]:
+        """Those that are not built in."""
+        return [each.name for each in self.manager.plugins if each.name not in discovery.BUILT_IN]
+
+    @property
     def family_names(self) -> set[str]:
         return {*self.families, *(r.tool.family for r in self.send_tools.rows if r.tool.family)}
 
@@ -77,6 +83,15 @@ class Catalog:
 
     def offered_name(self, server_id: str, tool: str) -> str:
         return offered_name(server_id, tool, taken=f"{server_id}--{tool}" in self.tools)
+
+    async def open_model(self, settings: ModelSettings, stack: AsyncExitStack) -> Model:
+        plugin, provider = self.models[settings.provider]
+        try:
+            return await stack.enter_async_context(provider.open(settings))
+        except ConfigError as error:
+            raise ConfigError(f"{self.source.name}: {error}") from None
+        except Exception as error:
+            raise stops_start_up(plugin, "mcpl_models", error) from error
 
     def _read_settings(self) -> None:
         tables = self.source.plugin_tables()

@@ -79,7 +79,7 @@ class Archive:
         _check(before=before, after=after)
 
         def read(db: Db) -> HistoryPage:
-            if (message := _named(db, message_id)).kind == "summary":
+            if (message := named(db, message_id)).kind == "summary":
                 raise ToolError("that is a summary. Read it whole, or extract from its timestamp")
             within = scope or _its_channel(db, message.id)
             return browsing.around(db, message.id, within, before, after)
@@ -90,7 +90,7 @@ class Archive:
         return await self._reader.run(browsing.count, scope)
 
     async def blocks(self, message_id: str) -> tuple[Block, ...]:
-        return (await self._reader.run(_named, message_id)).content
+        return (await self._reader.run(named, message_id)).content
 
 
 @frozen
@@ -111,7 +111,7 @@ class LiveArchive(Archive):
         return renderer.fingerprint + renderer.rows_fingerprint
 
 
-def _named(db: Db, name: str) -> Stored:
+def named(db: Db, name: str) -> Stored:
     found = re.fullmatch(r"(?:msg:|sum:)?m([1-9][0-9]{0,17})", name.strip())
     if not found or int(found[1]) > messages.last_id(db):
         raise ToolError(f"there is no message {name!r:.80}. The history tools give ids like m12")

@@ -78,6 +78,19 @@ def negotiate(manifest: Manifest, allow: Iterable[str], deny: Iterable[str]) -> 
     return Grant(granted, denied, enabled, sets)
 
 
+def why_off(uses: Collection[str], grant: Grant, deny: Collection[str]) -> str:
+    """Of a feature set."""
+
+    def cause(path: str) -> str:
+        if path not in grant.denied:
+            return "the server does not advertise"
+        is_denied = any(covers(pattern, path) for pattern in deny)
+        return "is in `deny`" if is_denied else "is granted only if it is in `allow`"
+
+    missing = (f"{path}, which {cause(path)}" for path in sorted(set(uses) - grant.capabilities))
+    return f"it uses {', and '.join(missing)}" if uses else "it lists no `uses`"
+
+
 def impacts(before: Grant, after: Grant) -> tuple[Impact, ...]:
     """What a change of manifest has come to (SPEC 17.6)."""
     was_on, is_on = ({n for n, on in each.enabled.items() if on} for each in (before, after))

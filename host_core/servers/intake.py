@@ -13,13 +13,13 @@ from host_core.servers.refusals import Json, Refused, require_at_most
 from host_core.servers.registration import Registration
 from host_core.servers.server import Server
 from host_core.tasks import Promise
+from host_core.values.capabilities import INCOMING, PUSH
 from host_core.values.inbound import BACKSCROLL, Inbound, WakeAction
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
 from host_core.wire.errors import UNAVAILABLE, RpcError
 from host_core.wire.peer import Call
 
-INCOMING = "channels.incoming"
 MAX_BATCH = 10_000
 
 Lane: TypeAlias = Literal["request", "notification", "history"]
@@ -61,7 +61,7 @@ class Intake:
 
     def push(self, server: Server, call: Call) -> Awaitable[Json]:
         push = shapes.read(shapes.Push, call.params)
-        server.grant.require_use(push.featureSet, "pushEvents")
+        server.grant.require_use(push.featureSet, PUSH)
         message, channel_id = self._read(server, push.inbound(server.id))
         if channel_id and server.permissions.narrows(INCOMING, channel_id):
             raise RpcError(CHANNEL_NOT_PERMITTED, f"Channel not permitted: {channel_id}")

@@ -27,7 +27,8 @@ class ServerLog(logging.LoggerAdapter[logging.Logger]):
             logging.DEBUG < level < logging.ERROR and self._floods()
         ):
             line = self.clean(str(msg) % args if args else str(msg))
-            self.logger.log(level, "%s: %s", self._server_id, line, **kwargs)
+            extra = {"server_id": self._server_id}
+            self.logger.log(level, "%s: %s", self._server_id, line, extra=extra, **kwargs)
 
     def _floods(self) -> bool:
         if (second := int(time.monotonic())) != self._second:

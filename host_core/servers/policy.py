@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from host_core.plugins.hooks import Hooks
-from host_core.servers.grant import Grant, impacts, negotiate, predates_policy
+from host_core.servers.grant import Grant, impacts, negotiate, predates_policy, why_off
 from host_core.servers.server import Server
 from host_core.tasks import Signal, backoff
 from host_core.values.events import ManifestChanged
@@ -36,7 +36,6 @@ class Policy:
         self._on_settled = on_settled
         self._handshake = shapes.Handshake()
         self._as_written: object = None
-        self._offer = Grant()
         self._is_stale = False
         self._changed = Signal()
 
@@ -55,14 +54,15 @@ class Policy:
         """
         server, manifest = self._server, self.manifest
         if manifest is None:
-            server.grant = self._tools_only()
+            server.grant = server.offer = self._tools_only()
             return True
-        grant = self._offer = negotiate(manifest, server.settings.allow, server.settings.deny)
+        allow, deny = server.settings.allow, server.settings.deny
+        server.offer = negotiate(manifest, allow, deny)
+        for name in server.offer.as_policy()["disabled"]:
+            why = why_off(manifest.feature_sets[name], server.offer, deny)
+            server.log.warning("the whole feature set %s is off: %s", name, why)
+        grant = negotiate(manifest, allow, (*deny, *server.withheld))
         server.grant &= grant
-        for name in grant.as_policy()["disabled"]:
-            missing = set(manifest.feature_sets[name]) - grant.capabilities
-            why = f"it uses {', '.join(sorted(missing))}" if missing else "it lists no `uses`"
-            server.log.warning("the feature set %s is off: %s", name, why)
         is_older, receive = predates_policy(manifest), partial(self._take_receipt, manifest, grant)
         seconds = RECEIPT_SECONDS if is_older else seconds
         ask = partial(self._peer.request, "featureSets/update", grant.as_policy(), seconds)
@@ -85,7 +85,7 @@ class Policy:
         server, pauses = self._server, backoff(BETWEEN_FETCHES_SECONDS)
         while True:
             await self._changed.until(lambda: self._is_stale and self.manifest)
-            self._is_stale, before, was = False, self._offer, self._as_written
+            self._is_stale, before, was = False, server.offer, self._as_written
             try:
                 await self._fetch()
                 pauses = backoff(BETWEEN_FETCHES_SECONDS)
@@ -93,7 +93,7 @@ class Policy:
                 server.log.warning("cannot take up its changed manifest: %s", error)
                 self._is_stale |= may_pass(error) and self._as_written == was
             if self._as_written != was:
-                announce(ManifestChanged(server.id, impacts(before, self._offer)))
+                announce(ManifestChanged(server.id, impacts(before, server.offer)))
             await anyio.sleep(next(pauses))
 
     async def _fetch(self) -> None:

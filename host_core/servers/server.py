@@ -37,6 +37,12 @@ class Server:
     """Kept while the server is away, so that the model's prompt does not change."""
 
     peer: Peer | None = None
+    withheld: tuple[str, ...] = ()
+    """Capabilities that the operator's policy gives, and that it is not sent."""
+
+    offer: Grant = field(factory=Grant)
+    """What that policy makes of its latest manifest."""
+
     grant: Grant = field(factory=Grant)
     channels: MutableMapping[str, Channel] = field(factory=dict)
     inferred: dict[str, Channel] = field(factory=dict)

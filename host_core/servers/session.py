@@ -11,7 +11,6 @@ from host_core.history.servers import KnownServer
 from host_core.plugins.discovery import HOST_VERSION
 from host_core.plugins.hooks import Hooks
 from host_core.servers.early import EarlyFrames
-from host_core.servers.methods import Methods
 from host_core.servers.policy import Policy
 from host_core.servers.server import Server
 from host_core.servers.tool_list import ToolList
@@ -45,12 +44,12 @@ class Session:
         self,
         server: Server,
         link: Link,
-        methods: Methods,
+        handle: Callable[[Server, Call], object],
         hooks: Hooks,
         learn: Callable[[Server, KnownServer], None],
     ) -> None:
         self._server = server
-        self._methods = methods
+        self._answer = handle
         self._learn = learn
         self._early = EarlyFrames(self._handle)
         self._peer = Peer(link, self._early.take, server.log, server.secrets)
@@ -117,7 +116,7 @@ class Session:
             case "mcpl/manifestChanged":
                 self._policy.mark_stale()
             case _:
-                return self._methods.handle(self._server, call)
+                return self._answer(self._server, call)
         return {}
 
     async def _list_channels(self) -> None:
@@ -126,7 +125,7 @@ class Session:
 
         def register(answer: object) -> None:
             with suppress(Invalid, RpcError):
-                self._methods.handle(server, Call("channels/register", answer))
+                self._answer(server, Call("channels/register", answer))
 
         if REGISTER not in server.grant:
             self._mark_listed()

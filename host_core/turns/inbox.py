@@ -35,9 +35,21 @@ class _Arrival(NamedTuple):
 
 
 AS_HISTORY = Decision("never", "history on open")
+BY_MAX_WAITING = "max_waiting"
 
 
-def by_rules(
+def decide(
+    rules: Sequence[WakeRule],
+    hooks: Hooks,
+    server: Server,
+    message: Inbound,
+    channel_id: str | None,
+) -> Decision:
+    by_rule = _by_rules(rules, message, channel_id) if rules else None
+    return by_rule or Decision(*hooks.wake(server.info, message))
+
+
+def _by_rules(
     rules: Sequence[WakeRule], message: Inbound, channel_id: str | None
 ) -> Decision | None:
     facts = {
@@ -65,9 +77,7 @@ class Inbox:
     def accept(
         self, server: Server, message: Inbound, channel_id: str | None, lane: Lane
     ) -> Promise[Outcome]:
-        decision = by_rules(self._rules, message, channel_id) or Decision(
-            *self._hooks.wake(server.info, message)
-        )
+        decision = decide(self._rules, self._hooks, server, message, channel_id)
         if lane == "history" and decision.action != "drop":
             decision = AS_HISTORY
         name = message.message_id or message.event_id
@@ -91,8 +101,8 @@ class Inbox:
         server, message, channel_id, label, lane = arrival
         # What has come only as history has still to be delivered.
         known = receipts.find(db, message, channel_id)
-        is_due = known and lane != "history" and waiting.decider(db, known) == AS_HISTORY.decided_by
-        if known is not None and not is_due:
+        earlier = waiting.decision(db, known) if known and lane != "history" else None
+        if known is not None and not (earlier and earlier.decided_by == AS_HISTORY.decided_by):
             return "repeat"
         # These happen in a channel, but nobody there asked anything (RFC-011).
         gives_no_route = message.is_amendment or "chat:system" in message.tags
@@ -105,7 +115,7 @@ class Inbox:
                 return "overloaded"
             # A notification cannot be refused, and would be lost.
             server.log.warning("a message wakes nobody, since max_waiting are waiting")
-            decision = Decision("never", "max_waiting")
+            decision = Decision("never", BY_MAX_WAITING)
 
         message_id = known or messages.hear(db, message, label)
         receipts.add(db, message, channel_id, message_id)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+INCOMING = "channels.incoming"
 PUBLISH = "channels.publish"
+PUSH = "pushEvents"
 REGISTER = "channels.register"
 
 PATHS = frozenset(

@@ -14,6 +14,8 @@ Sender: TypeAlias = Literal["person", "bot"]
 BACKSCROLL = "backscroll"
 """The host's tag for a message that came as history, when its channel was opened."""
 
+AMENDMENTS = frozenset(("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted"))
+
 _IMPLIED = {
     "chat:mention": ("chat:addressed",),
     "chat:reply": ("chat:addressed",),
@@ -71,6 +73,4 @@ class Inbound:
     @property
     def is_amendment(self) -> bool:
         """Whether this is a reaction to, or an edit or deletion of, an earlier message."""
-        return not self.tags.isdisjoint(
-            ("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted")
-        )
+        return not self.tags.isdisjoint(AMENDMENTS)

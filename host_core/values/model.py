@@ -54,7 +54,7 @@ class ModelRequest:
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
-    purpose: Literal["round", "summary", "server"] = "round"
+    purpose: Literal["round", "summary", "server", "check"] = "round"
     max_output_tokens: int | None = None
 
 
@@ -84,7 +84,11 @@ class Model(Protocol):
 
 @frozen
 class ModelProvider:
-    """`open` is entered once, at start-up, and may raise `ConfigError`."""
+    """`open` is entered once, at start-up, and may raise `ConfigError`.
+
+    `stanza` is the `[model]` table that `mcpl-host init` offers.
+    """
 
     name: str
     open: Callable[[ModelSettings], AbstractAsyncContextManager[Model]]
+    stanza: str = field(default="", validator=validators.instance_of(str), kw_only=True)

@@ -12,6 +12,8 @@ class Family:
     """A kind of server, recognised by any of `server_names` in its `serverInfo.name`.
 
     `quirks` names each way in which the plugin reads it more loosely than the specification allows.
+    `stanza` is the `[servers.NAME]` table that `mcpl-host init` offers. If merely connecting again
+    can cost messages, `connection_hazard` says how, and `mcpl-host check` stays away.
     """
 
     name: str
@@ -21,6 +23,8 @@ class Family:
     quirks: tuple[str, ...] = field(
         default=(), validator=validators.instance_of((tuple, list)), kw_only=True
     )
+    stanza: str = field(default="", validator=validators.instance_of(str), kw_only=True)
+    connection_hazard: str = field(default="", validator=validators.instance_of(str), kw_only=True)
 
 
 @frozen(kw_only=True)

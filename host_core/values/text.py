@@ -1,5 +1,6 @@
 """Keeps other people's text from acting as anything but text."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -14,6 +15,11 @@ def printable(text: str) -> str:
 def printable_json(text: str) -> str:
     """The same for JSON, which still means what it did."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def as_toml(value: object) -> str:
+    """On one line, and fit to be shown. For a string, a flag or a list, JSON is TOML too."""
+    return printable_json(json.dumps(value, ensure_ascii=False))
 
 
 def mended(text: str) -> str:

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -89,3 +91,33 @@ async def test_drafts_works_beside_a_running_host_but_a_second_host_exits_1(mcpl
     assert (draft["text"], draft["place"]["channel_id"]) == ("echo [/red] \x1b[2J", "news")
     assert (draft["id"] in table, "[/red]" in table, "\x1b" in table) == (True, True, False)
     assert (second.returncode, "another mcpl-host" in second.stderr) == (1, True)
+
+
+async def test_json_logs_are_one_object_to_a_line_even_for_the_last_error(mcpl_host):
+    async with StandInServer("s", [channel("a")]) as server:
+        mcpl_host.configure(s=server.settings)
+        async with mcpl_host.running("--log-format", "json") as (_, read_until):
+            await read_until("connected to")
+            await server.hear("a", "fail")
+            lines = (await read_until('[redacted]"}\n')).splitlines()
+            second = mcpl_host("run", "--log-format", "json")
+    first, *_, last = map(json.loads, lines)
+    assert (first["server_id"], first["level"], last["level"]) == ("s", "info", "error")
+    assert (second.returncode, json.loads(second.stderr)["level"]) == (1, "critical")
+
+
+def test_bash_completes_subcommands_and_options(mcpl_host):
+    script = """
+        eval "$(mcpl-host completion bash)"
+        ask() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _mcpl_host_completion mcpl-host; }
+        ask mcpl-host st; ask mcpl-host why --j; echo "${COMPREPLY[@]}"
+    """
+    path = {"PATH": f"{mcpl_host.program.parent}:{os.defpath}"}
+    assert subprocess.check_output(["bash", "-c", script], env=path) == b"status --json\n"
+
+
+async def test_a_terminal_gets_ruled_tables_and_progress(mcpl_host, rig, chat):
+    await rig.start(chat)
+    mcpl_host.configure(chat=chat.settings)
+    assert "│ chat" in mcpl_host.on_a_terminal("status")
+    assert "Copying" in mcpl_host.on_a_terminal("backup")

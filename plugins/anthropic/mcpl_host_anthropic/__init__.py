@@ -4,10 +4,16 @@ from contextlib import AbstractAsyncContextManager
 
 from host_core import Model, ModelProvider, ModelSettings, hookimpl
 
+_STANZA = """\
+[model]
+provider = "anthropic"  # its key is read from ANTHROPIC_API_KEY
+name = "claude-sonnet-4-6"
+"""
+
 
 @hookimpl
 def mcpl_models() -> list[ModelProvider]:
-    return [ModelProvider("anthropic", _open)]
+    return [ModelProvider("anthropic", _open, stanza=_STANZA)]
 
 
 def _open(settings: ModelSettings) -> AbstractAsyncContextManager[Model]:

@@ -22,6 +22,12 @@ from send_tool_specs import SendTool
 
 FAMILY = "discord"
 
+_STANZA = """\
+[servers.discord]
+command = ["discord-mcpl", "--stdio"]
+env = { DISCORD_TOKEN = "${DISCORD_TOKEN}" }
+"""
+
 _SENDS = {"send_message": True, "reply_message": True, "send_dm": True, "edit_message": False}
 
 # The server splits at 1,900, counted after it has turned each @name into a longer <@id>.
@@ -39,7 +45,7 @@ def mcpl_settings() -> type:
 
 @hookimpl
 def mcpl_families() -> list[Family]:
-    return [Family(FAMILY, server_names=("discord-mcpl",), quirks=quirks.ALL)]
+    return [Family(FAMILY, server_names=("discord-mcpl",), quirks=quirks.ALL, stanza=_STANZA)]
 
 
 @hookimpl

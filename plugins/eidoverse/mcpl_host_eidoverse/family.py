@@ -5,7 +5,19 @@ from host_core import Family, ServerInfo
 FOLLOW_TRAVEL = "follow_travel"
 RETAG_NOTICES = "retag_notices"
 
-FAMILY = Family("eidoverse", ("eidoverse-worlds",), quirks=(FOLLOW_TRAVEL, RETAG_NOTICES))
+_STANZA = """\
+[servers.eidoverse]
+url = "wss://${EIDOVERSE_HOST}/mcpl?token=${EIDOVERSE_TOKEN}"
+"""
+
+FAMILY = Family(
+    "eidoverse",
+    ("eidoverse-worlds",),
+    quirks=(FOLLOW_TRAVEL, RETAG_NOTICES),
+    stanza=_STANZA,
+    connection_hazard="any connection marks the mentions that the agent missed as seen, "
+    "and ends that of a running host",
+)
 
 _UNAUTHORIZED = -32001
 

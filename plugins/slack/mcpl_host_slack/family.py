@@ -8,10 +8,17 @@ PUSH_THREAD_TS = "push_thread_ts"
 UNREGISTERED_CHANNELS = "unregistered_channels"
 SPEECH_THROUGH_TOOLS = "speech_through_tools"
 
+_STANZA = """\
+[servers.slack]
+command = ["slack-mcpl", "--stdio"]
+env = { SLACK_BOT_TOKEN = "${SLACK_BOT_TOKEN}", SLACK_APP_TOKEN = "${SLACK_APP_TOKEN}" }
+"""
+
 FAMILY = Family(
     "slack",
     server_names=("slack-mcpl",),
     quirks=(BARE_PUSH_CHANNEL, PUSH_THREAD_TS, UNREGISTERED_CHANNELS, SPEECH_THROUGH_TOOLS),
+    stanza=_STANZA,
 )
 
 SEND_TOOLS = (

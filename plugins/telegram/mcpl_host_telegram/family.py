@@ -11,6 +11,15 @@ TAGS_FROM_METADATA = "tags_from_metadata"
 ROOT_IS_EXACT = "root_is_exact"
 TOPICS_BY_REPLY = "topics_by_reply"
 
+_STANZA = """\
+[servers.telegram]
+command = ["uv", "--directory", "telegram-mcpL", "run", "main.py"]  # a clone of the server
+request_seconds = 120  # older builds load every dialog before they answer
+env.TELEGRAM_API_ID = "${TELEGRAM_API_ID}"
+env.TELEGRAM_API_HASH = "${TELEGRAM_API_HASH}"
+env.TELEGRAM_SESSION_STRING = "${TELEGRAM_SESSION_STRING}"
+"""
+
 SEND_TOOLS = (
     SendTool("send_message", words=("message",), silences=True, family=FAMILY),
     SendTool("reply_to_message", words=("text",), silences=True, family=FAMILY),
@@ -31,7 +40,7 @@ def mcpl_families() -> list[Family]:
         ROOT_IS_EXACT,
         TOPICS_BY_REPLY,
     )
-    return [Family(FAMILY, server_names=("telegram",), quirks=quirks)]
+    return [Family(FAMILY, server_names=("telegram",), quirks=quirks, stanza=_STANZA)]
 
 
 @hookimpl

@@ -1,7 +1,5 @@
 """Checks the settings that depend on what plugins bring."""
 
-import logging
-
 from host_core.config import Config
 from host_core.config.sections import any_glob
 from host_core.plugins.catalog import Catalog
@@ -11,10 +9,9 @@ from host_core.values.parsing import suggestion
 from host_core.window.budget import Budget, NoRoom
 from host_core.window.prompts import system_prompt
 
-log = logging.getLogger("mcpl_host.config")
 
-
-def check(config: Config, catalog: Catalog) -> None:
+def validate(config: Config, catalog: Catalog) -> list[str]:
+    """Raises `ConfigError`, or returns warnings."""
     source = config.source
     source.data_dir()  # Or else a wrong one would be found only as the store opens.
     if (provider := config.model.provider) not in catalog.models:
@@ -37,12 +34,7 @@ def check(config: Config, catalog: Catalog) -> None:
             plugin = catalog.channels[name][0]
             raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")
 
-    try:
-        prompt = system_prompt(config, catalog.modes[config.speech.routing])
-        Budget(config.model).taken_by(prompt, Toolbox(catalog, ()).specs)
-    except NoRoom as error:
-        raise ConfigError(f"{source.name}: {error}") from None
-
+    require_room(config, catalog, Toolbox(catalog, ()))
     servers = [*config.servers, *catalog.channels]
     if (home := config.agent.home) and home.server not in servers:
         raise source.unknown("agent.home.server", home.server, "server", servers)
@@ -52,6 +44,16 @@ def check(config: Config, catalog: Catalog) -> None:
         (f"wake[{n}]", each) for n, rule in enumerate(config.wake) for each in rule.server or ()
     ]
     named += [(f"send_tools[{n}]", rule.server) for n, rule in enumerate(config.send_tools)]
-    for key, pattern in named:
-        if not any(any_glob((pattern,), name) for name in servers):
-            log.warning("%s", source.unknown(f"{key}.server", pattern, "server", servers))
+    return [
+        str(source.unknown(f"{key}.server", pattern, "server", servers))
+        for key, pattern in named
+        if not any(any_glob((pattern,), name) for name in servers)
+    ]
+
+
+def require_room(config: Config, catalog: Catalog, toolbox: Toolbox) -> None:
+    try:
+        prompt = system_prompt(config, catalog.modes[config.speech.routing])
+        Budget(config.model).taken_by(prompt, toolbox.specs)
+    except NoRoom as error:
+        raise ConfigError(f"{config.source.name}: {error}") from None

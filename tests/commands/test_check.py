@@ -1,0 +1,152 @@
+import json
+import re
+import tomllib
+from contextlib import AsyncExitStack
+
+from host_core.testing import RpcError, StandInServer, channel, manifest
+
+ONLY_ANN = 'wake = [{ author = "ann", action = "now" }, { action = "never" }]'
+
+
+def listing(server, **properties):
+    """Gives its tools these arguments."""
+    tools = [
+        {"name": name, "inputSchema": {"properties": {key: {"type": "string"} for key in keys}}}
+        for name, keys in properties.items()
+    ]
+    server.on["tools/list"] = lambda _: {"tools": tools}
+    return server
+
+
+async def checked(mcpl_host, servers, *options, more="", **others):
+    async with AsyncExitStack() as stack:
+        for server in servers:
+            await stack.enter_async_context(server)
+        mcpl_host.configure(more, **{each.id: each.settings for each in servers}, **others)
+        return await mcpl_host.beside("check", *options)
+
+
+async def test_it_shows_each_server_and_neither_posts_nor_takes_a_message(mcpl_host):
+    server = StandInServer("d", [channel("1", "#hall\x1b[2J")], name="discord-mcpl")
+    listing(server, send_message=["content"], note=["body"], post_memo=["text"], reply=["msg"])
+    refusals = []
+
+    async def eager(params):
+        try:
+            await server.hear("1", "Is anybody there?")
+        except RpcError as error:
+            refusals.append(error.code)
+        return {"accepted": True}
+
+    server.on["featureSets/update"] = eager
+    row = 'send_tools = [{ name = "note", words = ["body"], silences = false }]'
+    done = await checked(mcpl_host, [server], more=row)
+    assert (done.returncode, done.stderr, refusals) == (0, "", [-32030])
+    for shown in (
+        r"The model echo, from echo, answered",
+        r"Family: +discord",
+        r"Granted: .*channels\.incoming",
+        r"1 +bidirectional +#hall\\x1b",
+        r"send_message +content +yes +discord",
+        r"note +body +no +operator",
+        r"not every server sends them again:\n'Is anybody there\?'",
+    ):
+        assert re.search(shown, done.stdout), shown
+    [policy] = server.sent("featureSets/update")
+    assert {"channels.incoming", "pushEvents"}.isdisjoint(policy["effectiveCapabilities"])
+    assert not {"channels/open", "channels/publish", "tools/call"} & dict(server.received).keys()
+    assert not (mcpl_host.folder / "data").exists()
+
+    to_add = "\n".join(re.findall(r"(?m)^(?:\[\[.*|\w+ = .*)", done.stdout))
+    rows = tomllib.loads(to_add)["send_tools"]
+    assert [(each["name"], each["words"]) for each in rows] == [
+        ("post_memo", ["text"]),
+        ("reply", ["msg"]),
+    ]
+    del server.on["featureSets/update"]
+    async with server:
+        mcpl_host.configure(d=server.settings)
+        with (mcpl_host.folder / "mcpl-host.toml").open("a") as file:
+            file.write(f"\n{to_add}")
+        assert "Failures: 0. Warnings: 0." in (await mcpl_host.beside("check")).stdout
+
+
+async def test_each_warning_is_given_only_where_it_is_due(mcpl_host):
+    def server(name, **settings):
+        return StandInServer(name, [channel("c")], settings=settings)
+
+    timer, plain = StandInServer("timer"), StandInServer("plain")
+    timer.manifest, plain.manifest = manifest(channels=False), None
+    servers = [
+        server("denied", deny=["pushEvents"]),
+        *map(server, ("open", "by_tag", "by_channel", "closed")),
+        server("deaf", deny=["channels.incoming", "channels.register"]),
+        listing(server("misspelt"), post=["content"]),
+        timer,
+        plain,
+    ]
+    settings = """
+        wake = [
+            { server = "by_tag", tags = "acme:urgent", action = "debounce" },
+            { server = "by_channel", channel = "lobby", action = "now" },
+            { server = ["open", "timer", "deaf"], author = "*", action = "now" },
+            { author = "4*", action = "now" },
+            { server = "gone", action = "now" },
+            { action = "never" },
+        ]
+        send_tools = [
+            { server = "misspelt", name = "post", words = ["contnet"], silences = true },
+            { server = "misspelt", name = "psot", words = ["content"], silences = true },
+        ]
+    """
+    done = await checked(mcpl_host, servers, "--json", more=settings)
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["ok"], len(found["warnings"])) == (0, True, 1)
+    warned = {each["id"]: " | ".join(each["warnings"]) for each in found["servers"]}
+    expected = {
+        "denied": "the whole feature set chat is off: it uses pushEvents, which is in `deny`$",
+        "open": "anyone can wake",
+        "by_tag": "anyone can wake",
+        "by_channel": "anyone in the channel 'lobby' can wake",
+        "misspelt": ".*'contnet'.*did you mean 'content'.*no such tool; did you mean 'post'",
+    }
+    assert [n for n in warned if not re.match(expected.get(n, "$"), warned[n])] == []
+
+
+async def test_a_failure_is_named_and_the_rest_is_still_checked(mcpl_host):
+    good, refusing = StandInServer("good", [channel("c")]), StandInServer("refusing")
+
+    def refuse(_):
+        raise RpcError(-32001, "bad token sesame-1")
+
+    refusing.on["initialize"] = refuse
+    async with good, refusing:
+        refusing.settings["url"] += "?token=sesame-1"
+        dying = {"command": ["sh", "-c", "echo no such bot >&2; exit 3"]}
+        mcpl_host.configure(ONLY_ANN, good=good.settings, refusing=refusing.settings, dying=dying)
+        path = mcpl_host.folder / "mcpl-host.toml"
+        path.write_text(path.read_text().replace('name = "echo"', 'name = "failing"'))
+        done = await mcpl_host.beside("check", "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["model"]["error"]) == (1, "as asked, with [redacted]")
+    good, refusing, dying = found["servers"]
+    assert (good["error"], [each["id"] for each in good["channels"]]) == (None, ["c"])
+    assert refusing["error"] == "it refused the connection: bad token [redacted]"
+    assert "exited with status 3, after saying: no such bot" in dying["error"]
+
+
+async def test_tools_that_fill_the_context_are_a_wrong_setting(mcpl_host):
+    server = StandInServer("s", tools={f"read_{n}": "" for n in range(2500)})
+    done = await checked(mcpl_host, [server], more=ONLY_ANN)
+    assert (done.returncode, "offer fewer tools" in done.stdout) == (2, True)
+
+
+async def test_it_stays_away_where_connecting_again_would_cost_messages(mcpl_host, rig):
+    world = StandInServer("w", [channel("world:a")], name="eidoverse-worlds")
+    await rig.start(world, plugins=["eidoverse"])
+    await rig.stop()
+    mcpl_host.configure(ONLY_ANN, w=world.settings)
+    done = await mcpl_host.beside("check")
+    assert (done.returncode, "add --force" in done.stdout) == (0, True)
+    assert len(world.sent("initialize")) == 1
+    assert "world:a" in (await mcpl_host.beside("check", "--force")).stdout
