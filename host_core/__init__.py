@@ -3,93 +3,95 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from host_core.hookspecs import hookimpl
-from host_core.values.content import (
-    Attachment,
-    Block,
-    Content,
-    Image,
-    Text,
-    Thinking,
-    ToolCall,
-    ToolResult,
-    body_of,
-    text_of,
-)
-from host_core.values.context import PluginContext
-from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
-from host_core.values.events import (
-    Drafted,
-    Event,
-    ManifestChanged,
-    MessageReceived,
-    PluginFailed,
-    Posted,
-    Published,
-    PublishedComplete,
-    ServerConnected,
-    ServerLost,
-    ToolCalled,
-    TurnEnded,
-    TurnStarted,
-)
-from host_core.values.history import (
-    History,
-    HistoryCount,
-    HistoryEntry,
-    HistoryFeed,
-    HistoryPage,
-    HistoryQuery,
-    HistoryScope,
-    Purpose,
-)
-from host_core.values.inbound import Author, Inbound, WakeAction
-from host_core.values.limits import Limits, Pace
-from host_core.values.model import (
-    Message,
-    Model,
-    ModelProvider,
-    ModelReply,
-    ModelRequest,
-    ModelSettings,
-    ToolSpec,
-    Usage,
-)
-from host_core.values.places import Channel, Destination, Place
-from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
-from host_core.values.speech import (
-    Carrier,
-    Delivery,
-    Draft,
-    Hold,
-    Pin,
-    Private,
-    PublishWith,
-    Routing,
-    RoutingMode,
-    Say,
-    Segment,
-    SendOutcome,
-)
-from host_core.values.tools import Round, Tool
-
-# Importing a plugin, or asking for --help, should not load the whole kernel.
-_LAZY = {
-    "ChannelRegistry": "host_core.servers.channels",
-    "Config": "host_core.config",
-    "Host": "host_core.host",
-}
-
 if TYPE_CHECKING:
     from host_core.config import Config
+    from host_core.hookspecs import hookimpl
     from host_core.host import Host
     from host_core.servers.channels import ChannelRegistry
+    from host_core.values.content import (
+        Attachment,
+        Block,
+        Content,
+        Image,
+        Text,
+        Thinking,
+        ToolCall,
+        ToolResult,
+        body_of,
+        text_of,
+    )
+    from host_core.values.context import PluginContext
+    from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
+    from host_core.values.events import (
+        Drafted,
+        Event,
+        ManifestChanged,
+        MessageReceived,
+        PluginFailed,
+        Posted,
+        Published,
+        PublishedComplete,
+        ServerConnected,
+        ServerLost,
+        ToolCalled,
+        TurnEnded,
+        TurnStarted,
+    )
+    from host_core.values.history import (
+        History,
+        HistoryCount,
+        HistoryEntry,
+        HistoryFeed,
+        HistoryPage,
+        HistoryQuery,
+        HistoryScope,
+        Purpose,
+    )
+    from host_core.values.inbound import Author, Inbound, WakeAction
+    from host_core.values.limits import Limits, Pace
+    from host_core.values.model import (
+        Message,
+        Model,
+        ModelProvider,
+        ModelReply,
+        ModelRequest,
+        ModelSettings,
+        ToolSpec,
+        Usage,
+    )
+    from host_core.values.places import Channel, Destination, Place
+    from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
+    from host_core.values.speech import (
+        Carrier,
+        Delivery,
+        Draft,
+        Hold,
+        Pin,
+        Private,
+        PublishWith,
+        Routing,
+        RoutingMode,
+        Say,
+        Segment,
+        SendOutcome,
+    )
+    from host_core.values.tools import Round, Tool
 else:
+    # Each is imported on first use, the lightest first: --help needs none, and a plugin no kernel.
+    _HOMES = (
+        *(f"values.{each}" for each in ("errors", "places", "content", "inbound", "limits")),
+        *(f"values.{each}" for each in ("model", "servers", "speech", "events", "history")),
+        *("values.tools", "values.context", "hookspecs", "config", "host"),
+    )
 
-    def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'host_core' has no attribute {name!r}")
-        return getattr(import_module(_LAZY[name]), name)
+    def __getattr__(name):
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"host_core.{home}"), name):
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'host_core' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
 
 
 __all__ = [

@@ -48,7 +48,7 @@ def _prompt(agent: Fields) -> str | None:
 
 
 def _model(agent: Fields) -> Table | None:
-    provider = agent.text("provider") or _DEFAULT_PROVIDER
+    provider = (agent.text("provider") or _DEFAULT_PROVIDER).strip().lower()
     name = agent.text("model") or (_DEFAULT_MODEL if provider == _DEFAULT_PROVIDER else None)
     if provider not in _PROVIDERS or not name:
         why = "it names no model" if provider in _PROVIDERS else f"no plugin provides {provider!r}"

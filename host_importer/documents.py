@@ -94,7 +94,8 @@ def _open(read_text: Callable[[Path], str], left: dict[str, str], path: Path) ->
         return found
 
     # Editors allow comments and a last comma. What is dropped keeps its room, for an error's sake.
-    text = read_text(path)
+    if not (text := read_text(path)).strip():
+        raise Unconvertible(f"{path}: the file is empty")
     for pattern in _COMMENT, _LAST_COMMA:
         text = pattern.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
     try:
@@ -102,7 +103,8 @@ def _open(read_text: Callable[[Path], str], left: dict[str, str], path: Path) ->
     except json.JSONDecodeError as error:
         where = f"at line {error.lineno}, column {error.colno}"
         found = text[error.pos : error.pos + 1]
-        stray = "" if found.isascii() else f", where there is a stray U+{ord(found):04X}"
+        is_pasted = found == "`" or not found.isascii()
+        stray = f", where there is a stray {found} (U+{ord(found):04X})" if is_pasted else ""
         raise Unconvertible(f"{path}: not valid JSON: {error.msg} {where}{stray}") from None
     except Unconvertible:
         raise

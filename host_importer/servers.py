@@ -88,7 +88,8 @@ def _child(entry: Fields, folders: Folders) -> Table | None:
         entry.leave("", "it has no `command` and no `url`, here or in an mcpl-servers.json")
         return None
     command = [folders.moved(each) for each in (*program, *(entry.texts("args") or ()))]
-    return {"command": command} | ({"env": env} if (env := entry.texts_by_name("env")) else {})
+    env = {name: folders.moved(value) for name, value in entry.texts_by_name("env").items()}
+    return {"command": command} | ({"env": env} if env else {})
 
 
 def _remote(entry: Fields, key: str, with_token: Fields, kind: str) -> Table | None:

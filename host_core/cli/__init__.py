@@ -108,7 +108,7 @@ def status(config: Path, days: int, as_json: bool) -> None:
 @config_option
 @json_option
 def backup(target: str, config: Path, as_json: bool) -> None:
-    """Copy the store as it is at one moment, even while the host runs.
+    """Make a consistent copy of the store, even while the host runs.
 
     TARGET is a new file, or a folder in which the copy is named for the time. Left out, it is the
     current folder.

@@ -10,7 +10,7 @@ import click
 from host_core.values.places import Destination, Place, place_of
 from host_core.values.text import printable, printable_json
 
-_WIDEST = 40
+_WIDEST = 60
 
 
 def line(text: str = "", *, colour: str | None = None, aside: bool = False) -> None:

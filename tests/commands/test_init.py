@@ -26,7 +26,7 @@ RECIPE = {
         "d.1": {
             "command": "node",
             "args": ["./d.js", 8],
-            "env": {"TOKEN": "${CLUB:-x}", "DEBUG": True},
+            "env": {"TOKEN": "${CLUB:-x}", "DEBUG": True, "RC": "../rc"},
             "toolPrefix": "d.1",
             "reconnect": True,
             "reconnectIntervalMs": 2500,
@@ -101,7 +101,7 @@ def test_a_recipe(convert, tmp_path):
         "servers": {
             "d.1": {
                 "command": ["node", str(tmp_path / "old" / "d.js"), "8"],
-                "env": {"TOKEN": "${CLUB:-x}", "DEBUG": "true"},
+                "env": {"TOKEN": "${CLUB:-x}", "DEBUG": "true", "RC": str(tmp_path / "rc")},
                 "deny_tools": ["delete_*"],
                 "reconnect_seconds": 2.5,
             },
@@ -196,7 +196,7 @@ def test_a_wake_policy_is_carried_whole_or_left_out_whole(convert):
 @pytest.mark.parametrize(
     ("agent", "model", "listed"),
     [
-        ({"provider": "openrouter", "model": "m"}, {"api_key": "${OPENROUTER_API_KEY}"}, []),
+        ({"provider": "OpenRouter ", "model": "m"}, {"api_key": "${OPENROUTER_API_KEY}"}, []),
         (
             {"provider": "openai-responses", "model": "m", "responses": {"reasoningEffort": "low"}},
             {"provider": "openai", "options": {"reasoning": {"effort": "low"}}},
@@ -223,7 +223,9 @@ def test_a_file_as_people_save_it_gives_the_same(convert):
     ("document", "problem"),
     [
         (b'{\n"agent": }', "not valid JSON: Expecting value at line 2, column 10"),
-        ("{\u201cagent\u201d: {}}".encode(), "a stray U+201C"),
+        ("{\u201cagent\u201d: {}}".encode(), "a stray \u201c (U+201C)"),
+        (b"```json\n{}\n```", "a stray `"),
+        (b"\n", "the file is empty"),
         (b"[" * 100_000, "nested too deeply"),
         (b" " * (2 << 20), "larger than 1 MiB"),
         ([], "r.json: expected an object"),
@@ -231,7 +233,7 @@ def test_a_file_as_people_save_it_gives_the_same(convert):
         ({"mcpServers": {"s": {"command": "x", "args": [{}]}}}, "mcpServers.s.args: expected text"),
         ({"agent": {"maxTokens": "many"}}, "r.json: agent.maxTokens: expected a number"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_cannot_be_read_is_named_and_nothing_is_written(command, document, problem):
     save("r.json", document)
