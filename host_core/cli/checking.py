@@ -49,7 +49,7 @@ def _show_server(report: ServerReport) -> None:
     server = report.server
     printing.line(f"\nServer {server.id}", colour="cyan")
     if report.hazard:
-        printing.line(f"Not connected to: {report.hazard}. To connect anyway, add --force.")
+        printing.line(f"Left alone, since {report.hazard}. To connect anyway, add --force.")
     elif not report.failure:
         policy = server.offer.as_policy()
         facts = {
@@ -59,7 +59,7 @@ def _show_server(report: ServerReport) -> None:
             "Denied": policy["deniedCapabilities"],
             "Feature sets on": policy["enabled"],
             "Feature sets off": policy["disabled"],
-            "Tools": [f"{len(server.tools)}, of which {len(report.offered)} are offered"],
+            "Tools": [f"{len(server.tools)}, with {len(report.offered)} offered to the model"],
         }
         for name, values in facts.items():
             if values:

@@ -37,7 +37,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "
 
 def _plain(headings: Sequence[str], rows: list[list[str]]) -> None:
     """One line to a row, for grep. The last column is not padded."""
-    rows = [list(headings), *([cell.replace("\n", " ") for cell in row] for row in rows)]
+    rows = [list(headings), *([cell.replace("\n", " | ") for cell in row] for row in rows)]
     widths = [min(max(map(len, column)), _WIDEST) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

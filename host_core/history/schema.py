@@ -201,6 +201,7 @@ MIGRATIONS = (
     CREATE TABLE connections (
         server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
     ) WITHOUT ROWID;
+    ALTER TABLE servers ADD ignores_grant INTEGER NOT NULL DEFAULT 0;
     """,
 )
 

@@ -20,6 +20,7 @@ class KnownServer:
     name: str = ""
     family: str | None = None
     send_tools: tuple[SendTool, ...] = ()
+    ignores_grant: bool = False
 
 
 @frozen
@@ -49,7 +50,10 @@ def forget_connections(db: Db) -> None:
 def known(db: Db) -> dict[str, KnownServer]:
     return {
         row["id"]: KnownServer(
-            row["name"], row["family"], tuple(SendTool(*t) for t in json.loads(row["send_tools"]))
+            row["name"],
+            row["family"],
+            tuple(SendTool(*t) for t in json.loads(row["send_tools"])),
+            bool(row["ignores_grant"]),
         )
         for row in db.execute("SELECT * FROM servers")
     }
@@ -58,8 +62,8 @@ def known(db: Db) -> dict[str, KnownServer]:
 def remember(db: Db, server_id: str, server: KnownServer) -> None:
     send_tools = codec.dump([[tool.name, tool.words, tool.silences] for tool in server.send_tools])
     db.execute(
-        "INSERT OR REPLACE INTO servers VALUES (?, ?, ?, ?)",
-        (server_id, server.name, server.family, send_tools),
+        "INSERT OR REPLACE INTO servers VALUES (?, ?, ?, ?, ?)",
+        (server_id, server.name, server.family, send_tools, server.ignores_grant),
     )
 
 

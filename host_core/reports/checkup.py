@@ -110,12 +110,16 @@ def _recall(
         found.failures.append(error)
     for name, server in servers.items():
         recognise(catalog, server, known.get(name, server.known))
-    hazards = {name: family.connection_hazard for name, (_, family) in catalog.families.items()}
     return {
-        name: hazards.get(server.known.family or "", "")
-        for name, server in servers.items()
-        if server.known.name
+        name: _hazard(server.known, catalog) for name, server in servers.items() if name in known
     }
+
+
+def _hazard(known: stored.KnownServer, catalog: Catalog) -> str:
+    if known.ignores_grant:
+        return "it keeps to no grant, and sends what is due to whoever connects"
+    _, family = catalog.families.get(known.family or "", ("", None))
+    return family.connection_hazard if family and known.name else ""
 
 
 async def _try_the_model(config: Config, catalog: Catalog, found: Checkup) -> None:

@@ -1,7 +1,6 @@
 """Agrees one connection's grant with its server: at first, and whenever its manifest changes."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -30,6 +29,9 @@ class Policy:
         self, server: Server, peer: Peer, hooks: Hooks, on_settled: Callable[[], None]
     ) -> None:
         self.manifest: Manifest | None = None
+        self.is_ignored = False
+        """The server is an older one that did not take up its grant, and so will not keep to it."""
+
         self._server = server
         self._peer = peer
         self._hooks = hooks
@@ -67,12 +69,14 @@ class Policy:
         seconds = RECEIPT_SECONDS if is_older else seconds
         ask = partial(self._peer.request, "featureSets/update", grant.as_policy(), seconds)
         try:
-            with suppress(RpcError):
-                await ask(on_answer=receive, on_late=receive, is_owed=False)
+            await ask(on_answer=receive, on_late=receive, is_owed=False)
+        except RpcError:
+            self.is_ignored = is_older
         except NoAnswer:
             if self._peer.lost:
                 raise
             if is_older:
+                self.is_ignored = True
                 receive({})
             return is_older
         return True

@@ -95,6 +95,8 @@ class Session:
         self._peer.notify("notifications/initialized")
         if not await self._policy.agree(seconds):
             raise NoAnswer(f"no answer to its grant within {seconds:g} s")
+        known = evolve(self._server.known, ignores_grant=self._policy.is_ignored)
+        self._learn(self._server, known)
 
     def _greeted(self, answer: object) -> None:
         with suppress(Invalid):

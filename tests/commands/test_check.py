@@ -4,6 +4,7 @@ import tomllib
 from contextlib import AsyncExitStack
 
 from host_core.testing import RpcError, StandInServer, channel, manifest
+from support import raising
 
 ONLY_ANN = 'wake = [{ author = "ann", action = "now" }, { action = "never" }]'
 
@@ -115,11 +116,7 @@ async def test_each_warning_is_given_only_where_it_is_due(mcpl_host):
 
 async def test_a_failure_is_named_and_the_rest_is_still_checked(mcpl_host):
     good, refusing = StandInServer("good", [channel("c")]), StandInServer("refusing")
-
-    def refuse(_):
-        raise RpcError(-32001, "bad token sesame-1")
-
-    refusing.on["initialize"] = refuse
+    refusing.on["initialize"] = raising(RpcError(-32001, "bad token sesame-1"))
     async with good, refusing:
         refusing.settings["url"] += "?token=sesame-1"
         dying = {"command": ["sh", "-c", "echo no such bot >&2; exit 3"]}
@@ -143,10 +140,16 @@ async def test_tools_that_fill_the_context_are_a_wrong_setting(mcpl_host):
 
 async def test_it_stays_away_where_connecting_again_would_cost_messages(mcpl_host, rig):
     world = StandInServer("w", [channel("world:a")], name="eidoverse-worlds")
-    await rig.start(world, plugins=["eidoverse"])
+    older = StandInServer("o", [channel("older:a")])
+    heeding = StandInServer("h", [channel("heeding:a")])
+    older.manifest = heeding.manifest = manifest(version="0.4")
+    older.on["featureSets/update"] = raising(RpcError(-32601, "Method not found"))
+    await rig.start(world, older, heeding, plugins=["eidoverse"])
     await rig.stop()
-    mcpl_host.configure(ONLY_ANN, w=world.settings)
+    mcpl_host.configure(ONLY_ANN, w=world.settings, o=older.settings, h=heeding.settings)
     done = await mcpl_host.beside("check")
-    assert (done.returncode, "add --force" in done.stdout) == (0, True)
-    assert len(world.sent("initialize")) == 1
-    assert "world:a" in (await mcpl_host.beside("check", "--force")).stdout
+    assert (done.returncode, done.stdout.count("add --force")) == (0, 2)
+    assert "heeding:a" in done.stdout
+    assert len(world.sent("initialize") + older.sent("initialize")) == 2
+    forced = (await mcpl_host.beside("check", "--force")).stdout
+    assert ("world:a" in forced, "older:a" in forced) == (True, True)

@@ -9,13 +9,13 @@ CREATE TABLE messages (
         details TEXT,
         turn_id INTEGER
     , round INTEGER, call INTEGER);
-INSERT INTO messages VALUES(1,1,'heard','2026-12-25T18:04:17.578+00:00','chat','a',NULL,NULL,'ann','Ann','[{"text":"When is the launch?","type":"text"}]','{"label":"#hall","message_id":"m1","event_id":null,"feature_set":null,"timestamp":"2026-12-25T18:04:17.571741+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
-INSERT INTO messages VALUES(2,2,'notice','2026-12-25T18:04:17.584+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''a'' on server ''chat''.","type":"text"}]',NULL,NULL,NULL,NULL);
-INSERT INTO messages VALUES(3,3,'said','2026-12-25T18:04:17.595+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Looking.","type":"text"},{"id":"call_5ff0e126eee5","name":"chat--read","server_id":"chat","server_tool":"read","type":"tool_call"},{"id":"call_3c83331b88f4","name":"channel_publish","arguments":{"channelId":"b","content":"Bring a torch"},"type":"tool_call"}]',NULL,1,1,NULL);
-INSERT INTO messages VALUES(4,4,'result','2026-12-25T18:04:17.606+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_5ff0e126eee5","content":[{"text":"contents","type":"text"}],"name":"chat--read","type":"tool_result"}]',NULL,1,NULL,NULL);
-INSERT INTO messages VALUES(5,5,'result','2026-12-25T18:04:17.612+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_3c83331b88f4","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
-INSERT INTO messages VALUES(6,6,'said','2026-12-25T18:04:17.629+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]',NULL,1,2,NULL);
-INSERT INTO messages VALUES(7,NULL,'heard','2026-12-25T18:04:17.647+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-25T18:04:17.646279+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(1,1,'heard','2026-12-25T18:10:14.463+00:00','chat','a',NULL,NULL,'ann','Ann','[{"text":"When is the launch?","type":"text"}]','{"label":"#hall","message_id":"m1","event_id":null,"feature_set":null,"timestamp":"2026-12-25T18:10:14.456092+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(2,2,'notice','2026-12-25T18:10:14.470+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''a'' on server ''chat''.","type":"text"}]',NULL,NULL,NULL,NULL);
+INSERT INTO messages VALUES(3,3,'said','2026-12-25T18:10:14.482+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Looking.","type":"text"},{"id":"call_1c39fcc8bb52","name":"chat--read","server_id":"chat","server_tool":"read","type":"tool_call"},{"id":"call_2eb30efdd2e6","name":"channel_publish","arguments":{"channelId":"b","content":"Bring a torch"},"type":"tool_call"}]',NULL,1,1,NULL);
+INSERT INTO messages VALUES(4,4,'result','2026-12-25T18:10:14.492+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_1c39fcc8bb52","content":[{"text":"contents","type":"text"}],"name":"chat--read","type":"tool_result"}]',NULL,1,NULL,NULL);
+INSERT INTO messages VALUES(5,5,'result','2026-12-25T18:10:14.498+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_2eb30efdd2e6","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
+INSERT INTO messages VALUES(6,6,'said','2026-12-25T18:10:14.514+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]',NULL,1,2,NULL);
+INSERT INTO messages VALUES(7,NULL,'heard','2026-12-25T18:10:14.530+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-25T18:10:14.529598+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
 CREATE TABLE receipts (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, id TEXT NOT NULL, variant TEXT NOT NULL, message_id INTEGER,
         PRIMARY KEY (server_id, channel_id, id, variant)
@@ -46,7 +46,7 @@ CREATE TABLE turns (
         resumptions INTEGER NOT NULL DEFAULT 0,
         started TEXT NOT NULL, ended TEXT, error TEXT
     , briefing INTEGER);
-INSERT INTO turns VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-25T18:04:17.584+00:00','2026-12-25T18:04:17.643+00:00',NULL,2);
+INSERT INTO turns VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-25T18:10:14.470+00:00','2026-12-25T18:10:14.527+00:00',NULL,2);
 CREATE TABLE rounds (
         turn_id INTEGER NOT NULL, number INTEGER NOT NULL,
         message_id INTEGER NOT NULL,
@@ -76,9 +76,9 @@ CREATE TABLE posts (
         reason TEXT NOT NULL,
         message_id TEXT
     , continues INTEGER, within INTEGER, queued_at REAL);
-INSERT INTO posts VALUES(1,'2026-12-25T18:04:17.602+00:00',1,1,1,2,'publish','Bring a torch','chat','["chat","b",null,null]','["chat","b"]','delivered',1,NULL,NULL,'kernel','','p2',NULL,NULL,NULL);
-INSERT INTO posts VALUES(2,'2026-12-25T18:04:17.616+00:00',1,1,1,0,'prose','Looking.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p3',NULL,NULL,NULL);
-INSERT INTO posts VALUES(3,'2026-12-25T18:04:17.632+00:00',1,1,2,0,'prose','Friday.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p4',NULL,NULL,NULL);
+INSERT INTO posts VALUES(1,'2026-12-25T18:10:14.488+00:00',1,1,1,2,'publish','Bring a torch','chat','["chat","b",null,null]','["chat","b"]','delivered',1,NULL,NULL,'kernel','','p2',NULL,NULL,NULL);
+INSERT INTO posts VALUES(2,'2026-12-25T18:10:14.501+00:00',1,1,1,0,'prose','Looking.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p3',NULL,NULL,NULL);
+INSERT INTO posts VALUES(3,'2026-12-25T18:10:14.517+00:00',1,1,2,0,'prose','Friday.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p4',NULL,NULL,NULL);
 CREATE TABLE drafts (
         number INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -91,8 +91,8 @@ CREATE TABLE drafts (
     );
 CREATE TABLE servers (
         id TEXT PRIMARY KEY, name TEXT NOT NULL, family TEXT, send_tools TEXT NOT NULL
-    );
-INSERT INTO servers VALUES('chat','stand-in',NULL,'[]');
+    , ignores_grant INTEGER NOT NULL DEFAULT 0);
+INSERT INTO servers VALUES('chat','stand-in',NULL,'[]',0);
 CREATE TABLE channel_choices (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, is_open INTEGER NOT NULL,
         PRIMARY KEY (server_id, channel_id)
@@ -128,13 +128,13 @@ CREATE TABLE entries (
         size INTEGER NOT NULL,
         text TEXT NOT NULL
     );
-INSERT INTO entries VALUES(65536,'WwhenWisWtheWlaunchW?',1,1798221857578,'heard','chat','a',NULL,NULL,'ann','Ann','ann','ann',19,'When is the launch?');
-INSERT INTO entries VALUES(196608,'WlookingW. [Wtool_useW: WchatW--WreadW]',1,1798221857595,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',31,'Looking. [tool_use: chat--read]');
-INSERT INTO entries VALUES(196609,'[Wchannel_publishW] WbringWaWtorchW',1,1798221857595,'said','chat','b',NULL,NULL,'wren','wren','wren','wren',31,'[channel_publish] Bring a torch');
-INSERT INTO entries VALUES(262144,'[Wtool_resultW: WchatW--WreadW]',1,1798221857606,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--read]');
-INSERT INTO entries VALUES(327680,'[Wtool_resultW: Wchannel_publishW]',1,1798221857612,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]');
-INSERT INTO entries VALUES(393216,'WfridayW.',1,1798221857629,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.');
-INSERT INTO entries VALUES(458752,'WunreadWchatterW',1,1798221857647,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter');
+INSERT INTO entries VALUES(65536,'WwhenWisWtheWlaunchW?',1,1798222214463,'heard','chat','a',NULL,NULL,'ann','Ann','ann','ann',19,'When is the launch?');
+INSERT INTO entries VALUES(196608,'WlookingW. [Wtool_useW: WchatW--WreadW]',1,1798222214482,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',31,'Looking. [tool_use: chat--read]');
+INSERT INTO entries VALUES(196609,'[Wchannel_publishW] WbringWaWtorchW',1,1798222214482,'said','chat','b',NULL,NULL,'wren','wren','wren','wren',31,'[channel_publish] Bring a torch');
+INSERT INTO entries VALUES(262144,'[Wtool_resultW: WchatW--WreadW]',1,1798222214492,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--read]');
+INSERT INTO entries VALUES(327680,'[Wtool_resultW: Wchannel_publishW]',1,1798222214498,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]');
+INSERT INTO entries VALUES(393216,'WfridayW.',1,1798222214514,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.');
+INSERT INTO entries VALUES(458752,'WunreadWchatterW',1,1798222214530,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter');
 CREATE VIRTUAL TABLE trigrams USING fts5 (
         folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
     );
@@ -187,7 +187,7 @@ INSERT INTO channels VALUES('chat','b','{"server_id":"chat","id":"b","type":"cha
 CREATE TABLE connections (
         server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
     ) WITHOUT ROWID;
-INSERT INTO connections VALUES('chat','connected','2026-12-25T18:04:17.577+00:00','');
+INSERT INTO connections VALUES('chat','connected','2026-12-25T18:10:14.463+00:00','');
 CREATE INDEX waiting_by_place ON waiting (server_id, channel_id, thread_id, audience);
 CREATE INDEX unfinished_turns ON turns (id) WHERE ended IS NULL;
 CREATE INDEX posts_by_turn ON posts (turn_id);
