@@ -19,8 +19,9 @@ test: .venv/.dev
 installs: .venv/.dev
 	$(BIN)/pytest -q -m installs tests/test_guide.py
 
-benchmark: .venv/.dev
-	for each in tests/benchmarks/*.py; do $(BIN)/python $$each || exit; done
+# For example: make benchmark OPTIONS='turn calls'
+benchmark: .venv/.dev .venv/nanobot/.installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks --nanobot .venv/nanobot/bin/python $(OPTIONS)
 
 # For example: make crash OPTIONS='--kills 20 --seed 7'
 crash soak: .venv/.dev
@@ -43,4 +44,10 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml $(PLUGINS:%=%/pyproject.toml) | $(BIN)/pip
 	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]' $(PLUGINS:%=-e %)
+	@touch $@
+
+# A baseline, which needs an older MCP SDK than ours.
+.venv/nanobot/.installed: | $(BIN)/pip
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install -q --disable-pip-version-check nanobot-ai==0.3.5
 	@touch $@

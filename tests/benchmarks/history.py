@@ -1,83 +1,27 @@
-"""Search, start-up and a turn with a large history. `make benchmark` runs it."""
+"""Search, start-up and a turn with a large history."""
 
-import itertools
-import random
+import shutil
 import sqlite3
 import statistics
-import sys
-import tempfile
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import anyio
-import click
-from rich.progress import Console, track
 
+from benchmarks import stores
+from benchmarks.corpus import RARE, vocabulary
+from benchmarks.figures import Figure, median_ms
 from host_core import HistoryQuery, HistoryScope, hookimpl
 from host_core.testing import Rig, StandInServer, channel
 
-SMALL, BATCH, ROOMS = 1000, 500, 20
-RARE = "zephyrine"
-LETTERS = "eeeeeetttttaaaaoooiiinnnsssrrhhlldcumfpgwybvk"
-
-
-def vocabulary():
-    rng = random.Random(1)
-    made_up = ("".join(rng.choices(LETTERS, k=rng.randint(2, 9))) for _ in range(50_000))
-    return ["the", "and", "that", *made_up]
-
-
-def texts(count):
-    """Words by Zipf's law, about 115 characters to a message. The rare word is in three."""
-    rng, words = random.Random(2), vocabulary()
-    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
-    for number in range(count):
-        text = " ".join(rng.choices(words, cum_weights=weights, k=rng.randint(3, 34)))
-        yield text.capitalize() + (f" {RARE}" if number in (7, count // 3, count // 2) else "")
+SMALL, RESTARTS = 1000, 15
 
 
 class Peek:
     @hookimpl
     def mcpl_tools(self, context):
         self.context = context
-
-
-def server():
-    return StandInServer("chat", [channel(f"room-{number}") for number in range(ROOMS)])
-
-
-async def fill(folder, count):
-    """Over a socket, as a server would. The first turn then meets it all as a backlog."""
-    if (folder / "full").exists():
-        return
-    async with Rig(folder) as rig:
-        await rig.start(chat := server())
-        source, rooms = texts(count), itertools.cycle(chat.channels)
-        began = time.perf_counter()
-        for _ in track(range(count // BATCH), f"Storing {count:,}", console=Console(stderr=True)):
-            batch = [
-                chat.message(next(rooms)["id"], text, tags=["chat:ambient"])
-                for text in itertools.islice(source, BATCH)
-            ]
-            await chat.request("channels/incoming", {"messages": batch})
-        stored = time.perf_counter()
-        await rig.turn(chat, "room-0", "Hello.")
-        print(
-            f"{count:,} messages: {count / (stored - began):,.0f} a second; the first turn "
-            f"and {len(rig.model.summaries)} summaries took {time.perf_counter() - stored:.2f} s"
-        )
-    (folder / "full").touch()
-
-
-async def median_ms(work, times):
-    took = []
-    for _ in range(times):
-        began = time.perf_counter()
-        await work()
-        took.append(time.perf_counter() - began)
-    return statistics.median(took) * 1000
 
 
 def queries():
@@ -101,8 +45,9 @@ def queries():
     yield "an absent regex with no word in it", HistoryQuery(r"\d{4}", regex=True), everything
 
 
-async def searches(folder):
+async def searches(folder, scale):
     """The baseline scans the same table, newest first, and stops at 20 too."""
+    figures = []
     async with Rig(folder) as rig:
         await rig.start(plugins=[peek := Peek()])
         history = peek.context.history
@@ -116,18 +61,19 @@ async def searches(folder):
                     sql = "SELECT text FROM entries WHERE text LIKE ? ORDER BY id DESC LIMIT 20"
                     db.execute(sql, (f"%{query.text}%",)).fetchall()
 
-                hits, took = len((await search()).entries), await median_ms(search, 7)
-                line = f"{name:36}{hits:3} hits {took:8.1f} ms"
-                if query == HistoryQuery(query.text) and scope == HistoryScope():
-                    scanned = await median_ms(scan, 3)
-                    line += f"   scan {scanned:7.2f} ms   {scanned / took:6.2f} times as fast"
-                print(line)
+                name = f"{name[0].upper() + name[1:]} ({len((await search()).entries)} hits)"
+                is_plain = query == HistoryQuery(query.text) and scope == HistoryScope()
+                scanned = await median_ms(scan, 3) if is_plain else None
+                took = await median_ms(search, scale.of(7))
+                figures.append(Figure(name, took, "ms", "a scan", scanned))
+    return figures
 
 
 async def start_up_and_turn(folder):
+    rooms = [channel(f"room-{number}") for number in range(stores.ROOMS)]
     async with Rig(folder) as rig:
         began = time.perf_counter()
-        await rig.start(chat := server())
+        await rig.start(chat := StandInServer("chat0", rooms))
         started = time.perf_counter()
         await rig.turn(chat, "room-0", "Hello.", messageId=str(began))
         answered = time.perf_counter()
@@ -136,26 +82,20 @@ async def start_up_and_turn(folder):
         return started - began, answered - started, time.perf_counter() - answered
 
 
-async def measure(folder, count):
-    small, large = folder / str(SMALL), folder / str(count)
-    await fill(small, SMALL)
-    await fill(large, count)
-    print(f"The store takes {(large / 'data' / 'history.sqlite3').stat().st_size / 1e6:,.0f} MB.")
-    await searches(large)
-    runs = [[await start_up_and_turn(each) for each in (small, large)] for _ in range(15)]
-    for index, name in enumerate(("start-up", "the first turn after it", "the next turn")):
+def measure(folder, scale):
+    small, large = folder / "small", folder / "large"
+    count = scale.of(stores.LARGE)
+    shutil.copytree(stores.filled(scale, SMALL), small)
+    shutil.copytree(stores.filled(scale, count), large)
+    megabytes = (large / "data" / "history.sqlite3").stat().st_size / 1e6
+    yield Figure(f"The store, at {count:,}", megabytes, "MB")
+    yield from anyio.run(searches, large, scale)
+    first, *runs = (
+        [anyio.run(start_up_and_turn, each) for each in (small, large)]
+        for _ in range(scale.of(RESTARTS) + 1)
+    )
+    yield Figure("A turn that finds it all unread", 1000 * first[1][1], "ms")
+    for index, name in enumerate(("Start-up", "The first turn after it", "The next turn")):
         few, many = (statistics.median(run[size][index] for run in runs) for size in (0, 1))
-        print(f"{name:45}{many * 1000:8.1f} ms   {many / few:.2f} times its cost at {SMALL:,}")
-
-
-@click.command()
-@click.option("--messages", default=1_000_000, show_default=True)
-@click.option("--keep", type=click.Path(path_type=Path), help="Keep the stores here, for reuse.")
-def main(messages, keep):
-    print(f"Python {sys.version.split()[0]}, SQLite {sqlite3.sqlite_version}")
-    with tempfile.TemporaryDirectory() as folder:
-        anyio.run(measure, keep or Path(folder), messages)
-
-
-if __name__ == "__main__":
-    main()
+        yield Figure(name, 1000 * many, "ms", f"at {SMALL:,}", 1000 * few)
+    shutil.rmtree(large)

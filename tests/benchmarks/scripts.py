@@ -1,17 +1,15 @@
 """Times a warm script's start, and what a script adds to each call, inside a running host."""
 
 import statistics
-import tempfile
-import time
 from itertools import count
-from pathlib import Path
 
 import anyio
 
+from benchmarks.figures import Figure, took_ms
 from host_core import Tool, hookimpl
 from host_core.testing import Rig, StandInServer, call, channel, reply
 
-CALLS = 100
+CALLS, RUNS = 100, 21
 
 
 class Stopwatch:
@@ -64,13 +62,7 @@ class Stopwatch:
         return "done"
 
 
-async def took_ms(work):
-    began = time.perf_counter()
-    await work()
-    return 1000 * (time.perf_counter() - began)
-
-
-async def measure(folder, runs):
+async def _milliseconds(folder, runs):
     chat, stopwatch = StandInServer("chat", [channel("a")], tools={"read": "text"}), Stopwatch(runs)
     async with Rig(folder) as rig:
         await rig.start(chat, plugins=["scripts", stopwatch])
@@ -80,21 +72,11 @@ async def measure(folder, runs):
     return stopwatch.figures
 
 
-def main(runs=21):
-    with tempfile.TemporaryDirectory() as folder:
-        ms = anyio.run(measure, Path(folder), runs)
-    print(f"The first script takes {ms['cold']:.0f} ms")
-    print(
-        f"A warm script takes {ms['script']:.2f} ms; a tool that does nothing, {ms['tool']:.2f} ms"
-    )
-    for name in "nothing", "chat--read":
+def measure(folder, scale):
+    ms = anyio.run(_milliseconds, folder, scale.of(RUNS))
+    yield Figure("The first script", ms["cold"], "ms")
+    yield Figure("A warm script", ms["script"], "ms", "a tool that does nothing", ms["tool"])
+    for kind, name in {"a host tool": "nothing", "a server's tool": "chat--read"}.items():
         direct = ms[f"direct {name}"] / CALLS
         scripted = (ms[f"scripted {name}"] - ms["script"]) / CALLS
-        print(
-            f"A call of {name:11}{scripted:5.2f} ms from a script, {direct:.2f} ms directly: "
-            f"{scripted - direct:.2f} ms added"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        yield Figure(f"A script's call of {kind}", scripted, "ms", "direct", direct, by="excess")

@@ -1,19 +1,17 @@
 """Times the top 20 of 100,000 vectors, through the index as a search uses it."""
 
 import statistics
-import tempfile
-import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import anyio
 import numpy as np
 
+from benchmarks.figures import Figure, took_ms
 from host_core import Destination, HistoryEntry, Place
 from mcpl_host_semantic.index import Index, Progress, Selection
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
-TOP, WIDTH, RUNS = 20, 384, 31
+SIZE, TOP, WIDTH, RUNS = 100_000, 20, 384, 31
 
 
 def entry(number):
@@ -37,15 +35,10 @@ async def fill(index, vectors):
 
 
 async def median_ms(work, queries):
-    times = []
-    for query in queries:
-        began = time.perf_counter()
-        await work(query)
-        times.append(time.perf_counter() - began)
-    return round(1000 * statistics.median(times), 2)
+    return statistics.median([await took_ms(work, query) for query in queries])
 
 
-async def measure(folder, size):
+async def _milliseconds(folder, size):
     vectors = np.random.default_rng(0).standard_normal((size, WIDTH), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     index = Index(lambda: folder / "index.sqlite3")
@@ -66,9 +59,9 @@ async def measure(folder, size):
         return {f"m{row}" for row in np.argpartition(-(vectors @ query), TOP)[:TOP]}
 
     figures = {
-        "the first search, which loads the vectors": await median_ms(search, vectors[:1]),
-        "a search": await median_ms(search, vectors[:RUNS]),
-        "a search with every filter": await median_ms(filtered, vectors[:RUNS]),
+        "The first search, which loads the vectors": await median_ms(search, vectors[:1]),
+        "A search": await median_ms(search, vectors[:RUNS]),
+        "A search with every filter": await median_ms(filtered, vectors[:RUNS]),
         "bare numpy": await median_ms(bare, vectors[:RUNS]),
     }
     assert await search(vectors[7]) == await bare(vectors[7])
@@ -77,14 +70,8 @@ async def measure(folder, size):
     return figures
 
 
-def main(size=100_000):
-    with tempfile.TemporaryDirectory() as folder:
-        figures = anyio.run(measure, Path(folder), size)
-    baseline = figures.pop("bare numpy")
-    print(f"The semantic top {TOP} of {size:,}; bare numpy takes {baseline} ms")
-    for name, took in figures.items():
-        print(f"{name:45}{took:8.1f} ms   {took / baseline:.2f} times bare numpy")
-
-
-if __name__ == "__main__":
-    main()
+def measure(folder, scale):
+    ms = anyio.run(_milliseconds, folder, scale.of(SIZE))
+    baseline = ms.pop("bare numpy")
+    for name, took in ms.items():
+        yield Figure(name, took, "ms", "bare numpy", baseline)

@@ -1,0 +1,93 @@
+"""Starts the host, or a baseline, as a process with its own stdio servers."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import tomli_w
+
+PROGRAMS = Path(__file__).with_name("programs")
+MCPL_HOST = Path(sys.executable).with_name("mcpl-host")
+PATIENCE_SECONDS = 120
+
+
+def server_command(channels=1, tools=10):
+    return [sys.executable, "-S", str(PROGRAMS / "server.py"), str(channels), str(tools)]
+
+
+class Agent:
+    """Its first server does the timing, so every agent is measured from the same two ends."""
+
+    def __init__(self, process, orders):
+        self.pid = process.pid
+        self._orders = orders
+
+    def order(self, name, argument):
+        """The seconds that it took. The names are those of the server's methods."""
+        print(json.dumps([name, argument]), file=self._orders, flush=True)
+        return float(self._orders.readline())
+
+
+def host(folder, model, servers, data_dir="data"):
+    def configure(commands):
+        settings = {
+            "agent": {"system_prompt": "You are in a chat.", "data_dir": str(data_dir)},
+            "model": {"provider": "openai", "name": "instant", "base_url": model.base_url},
+            "plugins": {"enable": ["openai"]},
+            "servers": {f"chat{n}": {"command": each} for n, each in enumerate(commands)},
+        }
+        (folder / "mcpl-host.toml").write_text(tomli_w.dumps(settings))
+
+    return _running([MCPL_HOST, "run"], folder, servers, configure, len(servers))
+
+
+def baselines(folder, model, servers, scale):
+    """By name. They offer the model the tools of its last request."""
+    tools = model.last_request["tools"]
+
+    def start(python, program):
+        def configure(commands):
+            settings = {"base_url": model.base_url, "tools": tools, "servers": commands}
+            (folder / program / "settings.json").write_text(json.dumps(settings))
+
+        command = [python, PROGRAMS / f"{program}.py"]
+        return _running(command, folder / program, servers, configure, 1)
+
+    found = {"a bare loop": start(sys.executable, "bare_loop")}
+    if scale.nanobot:
+        found["nanobot"] = start(Path(scale.nanobot).absolute(), "with_nanobot")
+    return found
+
+
+@contextmanager
+def _running(command, folder, servers, configure, connections):
+    folder.mkdir(exist_ok=True)
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    with (
+        tempfile.TemporaryDirectory() as short,
+        socket.create_server(address := f"{short}/orders", family=socket.AF_UNIX) as listener,
+        (folder / "log").open("w") as log,
+    ):
+        configure([[*servers[0], address], *servers[1:]])
+        with subprocess.Popen(command, cwd=folder, env=env, stderr=log) as process:
+            try:
+                _wait_connected(process, folder / "log", connections)
+                with listener.accept()[0] as connection, connection.makefile("rw") as orders:
+                    connection.settimeout(PATIENCE_SECONDS)
+                    yield Agent(process, orders)
+            finally:
+                process.terminate()
+
+
+def _wait_connected(process, log, connections):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while log.read_text().count("connected to") < connections:
+        if process.poll() is not None or time.monotonic() > deadline:
+            sys.exit(f"{process.args} did not start:\n{log.read_text()}")
+        time.sleep(0.02)

@@ -1,0 +1,90 @@
+"""What a benchmark is given, what it yields, and how that is printed."""
+
+import statistics
+import time
+from pathlib import Path
+
+from attrs import frozen
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+
+@frozen
+class Scale:
+    shrink: int
+    stores: Path
+    nanobot: str | None
+
+    def of(self, size):
+        return max(size // self.shrink, 1)
+
+
+@frozen
+class Figure:
+    """A target bounds the figure itself, its `"ratio"` to the baseline or its `"excess"`."""
+
+    name: str
+    value: float
+    unit: str
+    against: str = ""
+    baseline: float | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    by: str = "ratio"
+
+    @property
+    def cells(self):
+        measured = f"{_number(self.value)} {self.unit}"
+        if self.baseline is None:
+            return self.name, measured, "", "", self._verdict(self.value, f" {self.unit}")
+        is_ratio = self.by == "ratio"
+        score = self.value / self.baseline if is_ratio else self.value - self.baseline
+        unit = " times" if is_ratio else f" {self.unit} more"
+        baseline = f"{self.against}: {_number(self.baseline)} {self.unit}"
+        return self.name, measured, baseline, _number(score) + unit, self._verdict(score, "")
+
+    def _verdict(self, score, unit):
+        if self.at_most is not None:
+            return f"at most {self.at_most:g}{unit}: {_met(score <= self.at_most)}"
+        if self.at_least is not None:
+            return f"at least {self.at_least:,g}{unit}: {_met(score >= self.at_least)}"
+        return ""
+
+
+def show(title, figures):
+    table = Table(title, "measured", "baseline", "against it", "target", box=None)
+    for figure in figures:
+        table.add_row(*figure.cells)
+    console = Console(highlight=False, markup=False)
+    console.width = console.width if console.is_terminal else 160
+    console.print("", table)
+
+
+def with_progress(steps, description):
+    console = Console(stderr=True)
+    return track(steps, description, console=console, transient=True, refresh_per_second=1)
+
+
+def seconds(work, *arguments):
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
+async def took_ms(work, *arguments):
+    began = time.perf_counter()
+    await work(*arguments)
+    return 1000 * (time.perf_counter() - began)
+
+
+async def median_ms(work, times):
+    return statistics.median([await took_ms(work) for _ in range(times)])
+
+
+def _number(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _met(holds):
+    return "met" if holds else "MISSED"

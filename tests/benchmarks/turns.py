@@ -1,0 +1,66 @@
+"""From a message leaving a server to the answer's arrival there."""
+
+import statistics
+import time
+from contextlib import ExitStack
+
+from benchmarks import agents, corpus
+from benchmarks.figures import Figure, with_progress
+from benchmarks.model import ANSWER, instant_model
+
+CONTEXT, SAMPLES = 400, 61
+SERVERS, CHANNELS = 50, 10_000
+REST_SECONDS = 0.01
+"""So that what one agent does after its answer is not charged to the next."""
+
+
+def against_others(folder, scale):
+    servers = [agents.server_command()]
+    with instant_model() as model, ExitStack() as stack:
+        running = {"host": stack.enter_context(agents.host(folder, model, servers))}
+        running["host"].order("ask", "Which tools are there?")
+        tools = len(model.last_request["tools"])
+        for name, agent in agents.baselines(folder, model, servers, scale).items():
+            running[name] = stack.enter_context(agent)
+        ms, offered = _take_turns(running, model, scale)
+    assert set(offered.values()) == {tools}, offered
+    name = f"A turn, with {scale.of(CONTEXT)} messages and {tools} tools"
+    yield Figure(name, ms["host"], "ms", "a bare loop", ms["a bare loop"], at_most=2)
+    if scale.nanobot:
+        yield Figure(name, ms["host"], "ms", "nanobot", ms["nanobot"], at_most=0.2)
+
+
+def in_a_crowd(folder, scale):
+    count, channels = max(scale.of(SERVERS), 2), scale.of(CHANNELS)
+    first, other = (agents.server_command(channels // count, tools) for tools in (10, 0))
+    crowds = {
+        "one": [agents.server_command()],
+        "many": [first, *[other] * (count - 1)],
+        "with tools": [first, *[agents.server_command(channels // count, 2)] * (count - 1)],
+    }
+    with instant_model() as model, ExitStack() as stack:
+        running = {
+            name: stack.enter_context(agents.host(folder / name, model, servers))
+            for name, servers in crowds.items()
+        }
+        ms, offered = _take_turns(running, model, scale)
+    name = f"A turn, with {count} servers and {channels:,} channels"
+    yield Figure(name, ms["many"], "ms", "one of each", ms["one"], at_most=1.2)
+    name = f"The same, and {offered['with tools']} tools in place of {offered['one']}"
+    yield Figure(name, ms["with tools"], "ms", "one of each", ms["one"])
+
+
+def _take_turns(running, model, scale):
+    """Each agent's median while its context passes its size, and how many tools it offers."""
+    samples = scale.of(SAMPLES)
+    turns = (scale.of(CONTEXT) + samples) // 2 + 1
+    took, offered = {name: [] for name in running}, {}
+    for number, text in enumerate(with_progress(list(corpus.texts(turns)), "Taking turns")):
+        for name, agent in running.items():
+            took[name].append(agent.order("ask", text))
+            time.sleep(REST_SECONDS)
+            request = model.last_request
+            answers = sum(each["content"] == ANSWER for each in request["messages"])
+            assert request["stream"] and answers >= number, f"{name} has dropped some context"
+            offered[name] = len(request["tools"])
+    return {name: 1000 * statistics.median(took[name][-samples:]) for name in took}, offered
