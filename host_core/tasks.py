@@ -9,6 +9,7 @@ from typing import Generic, Self, TypeVar
 from weakref import WeakSet
 
 import anyio
+from anyio.lowlevel import checkpoint
 
 from host_core.values.events import Event
 
@@ -76,7 +77,8 @@ class Promise(Generic[T]):
     _result: T
 
     def __init__(self) -> None:
-        self._done = anyio.Event()
+        self.done = False
+        self._changed = Signal()
         self._error: Exception | None = None
         self._callbacks: list[Callable[[T], object]] = []
 
@@ -86,21 +88,17 @@ class Promise(Generic[T]):
         return self
 
     def keep(self, result: T) -> None:
-        self._result = result
-        self._done.set()
+        self._result, self.done = result, True
+        self._changed.fire()
         for callback in self._callbacks:
             callback(result)
 
     def fail(self, error: Exception) -> None:
-        self._error = error
-        self._done.set()
-
-    @property
-    def done(self) -> bool:
-        return self._done.is_set()
+        self._error, self.done = error, True
+        self._changed.fire()
 
     async def wait(self) -> T:
-        await self._done.wait()
+        await (checkpoint() if self.done else self._changed.next().wait())
         return self.result()
 
     def result(self) -> T:
@@ -138,9 +136,10 @@ class EventBus:
         self._subscribers: WeakSet[_Subscription] = WeakSet()
 
     def emit(self, event: Event) -> None:
-        for subscriber in self._subscribers:
-            subscriber.backlog.append(event)
-        self.changed.fire()
+        if self._subscribers:
+            for subscriber in self._subscribers:
+                subscriber.backlog.append(event)
+            self.changed.fire()
 
     def subscribe(self) -> AsyncIterator[Event]:
         subscription = _Subscription(self)

@@ -1,5 +1,6 @@
 """`run` and `chat`."""
 
+import gc
 import logging
 import sys
 from collections.abc import Awaitable, Callable
@@ -26,6 +27,7 @@ from host_core.values.text import printable
 def run(path: Path, *, verbose: bool, log_format: str) -> None:
     async def serve(config: Config) -> None:
         async with Host(config):
+            gc.freeze()  # Or each full collection walks an SDK's classes, for 50 ms.
             await anyio.sleep_forever()
 
     _start(serve, path, logging.DEBUG if verbose else logging.INFO, log_format)

@@ -34,6 +34,9 @@ _TAGS: dict[type, str] = {
 _converter = Converter(omit_if_default=True)
 for _union in (Content, Block):
     configure_tagged_union(_union, _converter, tag_generator=_TAGS.__getitem__, tag_name="type")
+_unstructure_block = _converter.get_unstructure_hook(Block)
+_structure_block = _converter.get_structure_hook(Block)
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 
 
 def now() -> str:
@@ -41,15 +44,15 @@ def now() -> str:
 
 
 def dump(value: object) -> str:
-    return mended(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
+    return mended(_encoder.encode(value))
 
 
 def dump_blocks(blocks: Iterable[Block]) -> str:
-    return dump([_converter.unstructure(block, Block) for block in blocks])
+    return dump([_unstructure_block(block) for block in blocks])
 
 
 def load_blocks(text: str) -> tuple[Block, ...]:
-    return _converter.structure(json.loads(text), tuple[Block, ...])
+    return tuple([_structure_block(each, Block) for each in json.loads(text)])
 
 
 def dump_where(where: Place | Destination | str | None) -> str:

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from host_core.history import codec, matching, messages
+from host_core.history import codec, matching, messages, trigrams
 from host_core.history.store import Db
+from host_core.history.trigrams import PART_BITS
 from host_core.values.history import HistoryEntry, message_name
 from host_core.values.inbound import Author
-
-PART_BITS = 16
-"""An entry's id is its message's, shifted by this much, plus its number in that message."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -26,39 +24,46 @@ def milliseconds(time: datetime) -> int:
 
 
 def replace(db: Db, by_message: Mapping[int, Sequence[HistoryEntry]]) -> None:
+    if not by_message:
+        return
+    highest = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()[0]
+    reach, added = trigrams.reach(db), []
     for message_id, entries in sorted(by_message.items()):  # FTS5 flushes whenever an id falls.
         ids = ids_of(message_id)
-        old = [tuple(r) for r in db.execute("SELECT * FROM entries WHERE id BETWEEN ? AND ?", ids)]
-        new = [_row(*each) for each in zip(range(ids[0], ids[1]), entries, strict=False)]
+        old = _rows(db, ids) if ids[0] <= highest else []
+        new = [_row(*each) for each in zip(range(*ids), entries, strict=False)]
         if old == new:
             continue
         if old:
             db.execute("DELETE FROM entries WHERE id BETWEEN ? AND ?", ids)
-        db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 14})", new)
-        # Padded, so that every character starts a trigram.
-        was, now = ("".join(f"{row[1]}\n\n" for row in rows) for rows in (old, new))
-        if was and was != now:
-            query = "INSERT INTO trigrams (trigrams, rowid, folded) VALUES ('delete', ?, ?)"
-            db.execute(query, (message_id, was))
-        if now and was != now:
-            db.execute("INSERT INTO trigrams (rowid, folded) VALUES (?, ?)", (message_id, now))
+        added += new
+        if message_id <= reach:
+            trigrams.rewrite(db, message_id, [row[1] for row in old], [row[1] for row in new])
+    db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 14})", added)
+    trigrams.extend(db, max((len(row[1]) for row in added), default=0))
+
+
+def _rows(db: Db, ids: tuple[int, int]) -> list[tuple[Any, ...]]:
+    return [tuple(row) for row in db.execute("SELECT * FROM entries WHERE id BETWEEN ? AND ?", ids)]
 
 
 def _row(entry_id: int, entry: HistoryEntry) -> tuple[Any, ...]:
     text, author = entry.text, entry.author
-    names = (author.id, author.name) if author else (None, None)
     return (
         entry_id,
         matching.indexed(text),
-        matching.normal(text) == text and "\0" not in text,
+        int(matching.normal(text) == text and "\0" not in text),
         milliseconds(entry.time),
         entry.kind,
         *codec.place_columns(entry.server_id, entry.place),
-        *names,
-        *(name and matching.fold(name) for name in names),
+        *(_names(author.id, author.name) if author else (None,) * 4),
         len(text),
         text,
     )
+
+
+def _names(author_id: str, name: str) -> tuple[str, ...]:
+    return author_id, name, matching.fold(author_id), matching.fold(name)
 
 
 def entry_in(row: Any) -> HistoryEntry:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from host_core.history import browsing, messages
-from host_core.history.entries import PART_BITS
 from host_core.history.filters import within
 from host_core.history.store import Db
+from host_core.history.trigrams import PART_BITS
 from host_core.values.history import HistoryScope, message_name
 
 

@@ -30,7 +30,7 @@ _TOO_SLOW = "query: that regex takes too long. Simplify it, or narrow the range"
 class Reader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        # Its own, so that a flood of searches leaves the writer a thread.
+        # Its own, so that a flood of searches leaves plugins their threads.
         self._limiter = anyio.CapacityLimiter(AT_ONCE)
 
     async def run(

@@ -202,6 +202,10 @@ MIGRATIONS = (
         server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
     ) WITHOUT ROWID;
     ALTER TABLE servers ADD ignores_grant INTEGER NOT NULL DEFAULT 0;
+    -- The last message whose entries are in `trigrams`.
+    CREATE TABLE trigram_reach (message_id INTEGER NOT NULL);
+    INSERT INTO trigram_reach SELECT coalesce(max(id), 0) FROM messages;
+    INSERT INTO trigrams (trigrams, rank) VALUES ('automerge', 8);
     """,
 )
 

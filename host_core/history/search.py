@@ -1,19 +1,18 @@
 """Finds a substring: among the trigram index's candidates first, and past them by a scan."""
 
 import math
-import sqlite3
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
 from attrs import evolve
 
-from host_core.history import entries, matching, regex_trigrams
-from host_core.history.entries import PART_BITS
+from host_core.history import entries, matching, regex_trigrams, trigrams
 from host_core.history.filters import Filter, within
 from host_core.history.matching import Span
 from host_core.history.messages import last_id
 from host_core.history.store import Db
+from host_core.history.trigrams import PART_BITS
 from host_core.values.history import HistoryPage, HistoryQuery, HistoryScope
 
 BATCHES = (32, 128, 512, 2048, 4096, 8192, 8192)
@@ -71,7 +70,7 @@ def for_regex(db: Db, pattern: str, scope: HistoryScope, cursor: int | None, ord
     """Selects the texts to try it on."""
     wanted, ids = within(scope), past(cursor, order)
     if expression := regex_trigrams.required(pattern):
-        found = [row[0] for row in _messages(db, expression, ids, order).fetchmany(sum(BATCHES))]
+        found = list(islice(trigrams.candidates(db, expression, ids, order), sum(BATCHES)))
         if len(found) < sum(BATCHES):
             return _among(found, wanted, ids, order)
     return _scan(wanted, ids, order)
@@ -83,26 +82,16 @@ def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: str) -> It
         older = entries.ids_of(last_id(db) - NEWEST_FEW)[1]
         yield from db.execute(*_scan(wanted, (older + 1, ids[1]), order))
         ids = ids[0], min(ids[1], older)
-    if (expression := _expression(db, needle)) == "":
-        return
-    if expression:
-        messages = _messages(db, expression, ids, order)
+    if (expression := _expression(db, needle)) is not None:
+        messages = trigrams.candidates(db, expression, ids, order)
         for size in BATCHES:
-            batch = [row[0] for row in messages.fetchmany(size)]
+            batch = list(islice(messages, size))
             yield from db.execute(*_among(batch, wanted, ids, order))
             if len(batch) < size:
                 return
         first, last = entries.ids_of(batch[-1])
         ids = (0, first - 1) if order == "DESC" else (last + 1, LAST_ID)
     yield from db.execute(*_scan(wanted, ids, order))
-
-
-def _messages(db: Db, expression: str, ids: Ids, order: str) -> sqlite3.Cursor:
-    return db.execute(
-        "SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid BETWEEN ? AND ? "
-        f"ORDER BY rowid {order}",
-        (expression, ids[0] >> PART_BITS, ids[1] >> PART_BITS),
-    )
 
 
 def _scan(wanted: Filter, ids: Ids, order: str) -> Sql:
@@ -121,19 +110,12 @@ def _among(message_ids: list[int], wanted: Filter, ids: Ids, order: str) -> Sql:
 
 
 def _expression(db: Db, needle: str) -> str | None:
-    """What to ask the index. It is "" if nothing can match, and None if the index is no help."""
+    """What to ask the index. It is "" if it holds no match, and None if it is no help."""
     if len(needle) >= 3:
         distinct = list(dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2)))
         return " ".join(map(_quoted, distinct[:: math.ceil(len(distinct) / MOST_TRIGRAMS)]))
-    starting = list(islice(_trigrams_starting(db, needle), MOST_ALTERNATIVES + 1))
+    starting = list(islice(trigrams.starting_with(db, needle), MOST_ALTERNATIVES + 1))
     return " OR ".join(map(_quoted, starting)) if len(starting) <= MOST_ALTERNATIVES else None
-
-
-def _trigrams_starting(db: Db, start: str) -> Iterator[str]:
-    query, lowest = "SELECT term FROM trigram_uses WHERE term >= ? LIMIT 1", start or "\x01"
-    while (row := db.execute(query, (lowest,)).fetchone()) and row[0].startswith(start):
-        yield row[0]
-        lowest = f"{row[0]}\x01"  # With `>`, SQLite would walk through every use of this one.
 
 
 def _quoted(trigram: str) -> str:

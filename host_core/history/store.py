@@ -1,8 +1,10 @@
 """Opens the agent's one SQLite file, and commits work to it in groups, off the event loop."""
 
+import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
@@ -32,6 +34,7 @@ class StoreError(HostError):
 class Store:
     def __init__(self, db: Db) -> None:
         self._db = db
+        self._writer = ThreadPoolExecutor(1, "store")
         self._jobs: list[Job] = []
         self._queued = Signal()
         self._is_urgent = self._closed = False
@@ -86,12 +89,13 @@ class Store:
                 await self._flush()
         finally:
             self._closed = True
-            await self._flush()
+            with self._writer:
+                await self._flush()
 
     async def _flush(self) -> None:
         jobs, self._jobs, self._is_urgent = self._jobs, [], False
         with anyio.CancelScope(shield=True):
-            outcomes = await anyio.to_thread.run_sync(self._commit, jobs)
+            outcomes = await asyncio.wrap_future(self._writer.submit(self._commit, jobs))
         for (_, promise), outcome in zip(jobs, outcomes, strict=True):
             promise.fail(outcome) if isinstance(outcome, Exception) else promise.keep(outcome)
 
@@ -132,6 +136,8 @@ async def opened(folder: Path) -> AsyncIterator[Store]:
             schema.version(db)  # A newer store is refused before anything is written to it.
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA temp_store = MEMORY")  # Or each savepoint may spill to a file.
+            db.execute("PRAGMA wal_autocheckpoint = 4000")  # Busy pages are copied less often.
             schema.migrate(db)
         store = Store(db)
         async with background(store.serve):

@@ -26,6 +26,8 @@ from host_core.values.speech import (
 
 Check = Callable[[Any], bool]
 
+_is_action: Check = get_args(WakeAction).__contains__
+
 
 @frozen
 class Failure:
@@ -76,8 +78,7 @@ class Hooks:
 
     def wake(self, server: ServerInfo, message: Inbound) -> tuple[WakeAction, str]:
         """The action, and who chose it."""
-        valid = get_args(WakeAction).__contains__
-        for plugin, action in self._ask("mcpl_wake", valid, server=server, message=message):
+        for plugin, action in self._ask("mcpl_wake", _is_action, server=server, message=message):
             if not isinstance(action, Failure):
                 return action, f"plugin {plugin}"
         return "now", "kernel"

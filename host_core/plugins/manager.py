@@ -56,7 +56,7 @@ class Manager:
 
     def call(self, implementation: Implementation, arguments: Mapping[str, object]) -> Any:
         given = {**arguments, "context": self._context_for(implementation.plugin)}
-        return implementation.function(*(given[name] for name in implementation.argument_names))
+        return implementation.function(*[given[name] for name in implementation.argument_names])
 
     def ask(
         self,

@@ -36,15 +36,21 @@ def acceptable(messages: Iterable[Message], rules: Rules) -> list[Message]:
     ids = _CallIds(rules.call_id_pattern)
     kept: list[Message] = []
     for message in messages:
-        if message.role == "user":
-            content = _never_empty(_user_blocks(message, rules, ids))
-        else:
-            content = _without_last_thoughts(_assistant_blocks(message, rules, ids))
+        if not _is_plain_text(message):
+            message = Message(message.role, _rewritten(message, rules, ids))
         if kept and kept[-1].role == message.role:
-            content = kept.pop().content + content
-        if content:
-            kept.append(Message(message.role, content))
+            message = Message(message.role, kept.pop().content + message.content)
+        if message.content:
+            kept.append(message)
     return kept
+
+
+def _is_plain_text(message: Message) -> bool:
+    """Most messages are, and every request goes through all of them."""
+    for block in message.content:
+        if type(block) is not Text or not block.text.strip():
+            return False
+    return bool(message.content)
 
 
 class _CallIds:
@@ -72,6 +78,12 @@ class _CallIds:
 
 def _derived(call_id: str) -> str:
     return "call_" + sha256(ascii(call_id).encode()).hexdigest()[:24]
+
+
+def _rewritten(message: Message, rules: Rules, ids: _CallIds) -> tuple[Block, ...]:
+    if message.role == "user":
+        return _never_empty(_user_blocks(message, rules, ids))
+    return _without_last_thoughts(_assistant_blocks(message, rules, ids))
 
 
 def _user_blocks(message: Message, rules: Rules, ids: _CallIds) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from host_core.providers.failures import redacted, unexplained
 from host_core.providers.history import Rules, acceptable
 from host_core.providers.rejections import RejectedBlocks
 from host_core.providers.rounds import finished
-from host_core.providers.schemas import object_schema
+from host_core.providers.schemas import PlainTools
 
 
 @frozen(kw_only=True)
@@ -30,10 +30,11 @@ class ResilientModel:
     _rules: Rules
     _key: str | None = field(repr=False)
     _rejected: RejectedBlocks = field(factory=RejectedBlocks, init=False)
+    _plain_tools: PlainTools = field(factory=PlainTools, init=False)
 
     async def respond(self, request: ModelRequest) -> ModelReply:
         """Returns a finished round or raises `ModelError`. The kernel does the retrying."""
-        tools = tuple(evolve(t, input_schema=object_schema(t.input_schema)) for t in request.tools)
+        tools = self._plain_tools.of(request.tools)
 
         async def send(messages: list[Message]) -> ModelReply:
             try:

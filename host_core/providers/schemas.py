@@ -3,13 +3,31 @@
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import define, evolve
+
+from host_core import ToolSpec
+
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_TOP_LEVEL = (*_COMBINATORS, "enum", "not")
 _HOLD_NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 _HOLD_SCHEMAS = (*_COMBINATORS, "items", "prefixItems", "additionalProperties")
 
 
-def object_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
+@define
+class PlainTools:
+    """Remembers the last that it made, since the tools seldom change between rounds."""
+
+    _given: tuple[ToolSpec, ...] = ()
+    _plain: tuple[ToolSpec, ...] = ()
+
+    def of(self, tools: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
+        if tools and tools != self._given:
+            self._plain = tuple(evolve(t, input_schema=_as_object(t.input_schema)) for t in tools)
+            self._given = tools
+        return self._plain if tools else ()
+
+
+def _as_object(schema: Mapping[str, Any]) -> dict[str, Any]:
     """One plain object, with the properties of any alternatives that the schema offers."""
     properties: dict[str, Any] = {}
     branches = [branch for keyword in _COMBINATORS for branch in _list(schema.get(keyword))]

@@ -14,6 +14,7 @@ class Registry:
         self._memory = memory
         self.servers = servers
         self.changed = Signal()
+        self._freshened = {server_id: Signal() for server_id in servers}
         self._fresh: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
 
     def all(self) -> list[Channel]:
@@ -73,7 +74,7 @@ class Registry:
             self._memory.keep_inferred(channel)
         else:
             if server.inferred.pop(channel.id, None) or channel.id not in server.channels:
-                self._fresh[server.id][channel.id] = None
+                self._freshen(channel.destination)
             server.has_registered = True
             self._memory.keep(server, channel)
         server.channels[channel.id] = channel
@@ -101,15 +102,18 @@ class Registry:
 
     def refresh(self, destination: Destination) -> None:
         if self.get(destination):
-            self._fresh[destination.server_id][destination.channel_id] = None
-            self.changed.fire()
+            self._freshen(destination)
 
     async def next_fresh(self, server: Server) -> Channel:
         """Each channel, once for each time that it comes to be registered or is refreshed."""
         fresh = self._fresh[server.id]
-        await self.changed.until(lambda: fresh)
+        await self._freshened[server.id].until(lambda: fresh)
         del fresh[channel_id := next(iter(fresh))]
         return server.channels[channel_id]
+
+    def _freshen(self, destination: Destination) -> None:
+        self._fresh[destination.server_id][destination.channel_id] = None
+        self._freshened[destination.server_id].fire()
 
 
 def _is_away(server: Server) -> bool:

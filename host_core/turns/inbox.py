@@ -87,9 +87,9 @@ class Inbox:
             return dropped
         channel = server.channels.get(message.place.channel_id) if message.place else None
         arrival = _Arrival(server, message, channel_id, channel.label if channel else "", lane)
-        stored = self._store.submit(self._receive, arrival, decision)
         if decision.action != "never":
-            self._on_wake()
+            self._on_wake()  # First, so that the scheduler's question shares this commit.
+        stored = self._store.submit(self._receive, arrival, decision)
 
         def announce(outcome: Outcome) -> None:
             if outcome != "repeat" and outcome != "overloaded":

@@ -92,7 +92,7 @@ Block: TypeAlias = Text | Image | Attachment | Thinking | ToolCall | ToolResult
 
 def text_of(blocks: Iterable[Block]) -> str:
     """The `Text` blocks among these, one to a line."""
-    return "\n".join(block.text for block in blocks if isinstance(block, Text))
+    return "\n".join([block.text for block in blocks if isinstance(block, Text)])
 
 
 def body_of(blocks: Iterable[Block]) -> str:

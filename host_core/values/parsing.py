@@ -18,6 +18,7 @@ MAX_NESTING = 100
 """Well short of where anything that walks a value would run out of stack."""
 
 _RUN = 100
+_TABLE = (dict, Mapping)  # The first is much the quicker to check.
 _origin: Callable[[Any], Any] = get_origin
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
 _COLLECTIONS: dict[Any, type] = {
@@ -45,9 +46,11 @@ def suggestion(wrong: str, valid: Iterable[str], *, list_all: bool = True) -> st
 def is_too_deep(value: object) -> bool:
     level: list[Iterable[object]] = [[value]]
     for _ in range(MAX_NESTING + 1):
-        nested = (each for values in level for each in values if isinstance(each, (dict, list)))
+        nested = [each for values in level for each in values if isinstance(each, (dict, list))]
+        if not nested:
+            return False
         level = [each.values() if isinstance(each, dict) else each for each in nested]
-    return bool(level)
+    return True
 
 
 def strict_converter(*, forbid_extra_keys: bool) -> Converter:
@@ -64,10 +67,10 @@ def strict_converter(*, forbid_extra_keys: bool) -> Converter:
         return lambda value, _: make(_shaped(list, "a list", partial(_in_runs, items), value, kind))
 
     def tables(kind: Any) -> Callable[[Any, Any], Any]:
-        return partial(_shaped, Mapping, "a table", mapping_structure_factory(kind, converter))
+        return partial(_shaped, _TABLE, "a table", mapping_structure_factory(kind, converter))
 
     def classes(kind: Any) -> Callable[[Any, Any], Any]:
-        return partial(_shaped, Mapping, "a table", make_dict_structure_fn(kind, converter))
+        return partial(_shaped, _TABLE, "a table", make_dict_structure_fn(kind, converter))
 
     converter.register_structure_hook_factory(_is_sequence, lists)
     converter.register_structure_hook_factory(lambda t: _origin(t) in (dict, Mapping), tables)
@@ -91,7 +94,7 @@ def _is_class(kind: Any) -> bool:
     return isinstance(kind, type) and (attrs.has(kind) or hasattr(kind, "__dataclass_fields__"))
 
 
-def _shaped(shape: type, name: str, structure: Any, value: object, kind: Any) -> Any:
+def _shaped(shape: Any, name: str, structure: Any, value: object, kind: Any) -> Any:
     if not isinstance(value, shape):
         raise ValueError(f"expected {name}, not {_kind_of(value)}")
     return structure(value, kind)

@@ -15,7 +15,7 @@ RESERVE = 150
 """For what an API adds to a request, and for the notice that stands for what was cut."""
 LARGEST_CORRECTION = 3
 
-_in_lasting_text = lru_cache(maxsize=4096)(tokens.in_text)
+_in_lasting_text = lru_cache(maxsize=16)(tokens.in_text)
 
 
 class NoRoom(HostError):
@@ -54,11 +54,13 @@ class Budget:
     def __init__(self, model: ModelSettings) -> None:
         self.model = model
         self._correction = 1.0
+        self._tools: tuple[ToolSpec, ...] = ()
+        self._in_tools = 0
 
     def taken_by(self, system: str, tools: Iterable[ToolSpec] = ()) -> int:
         """Raises `NoRoom` if they leave too little for messages."""
         tools, whole, reply = tuple(tools), self.model.context_tokens, self.model.max_output_tokens
-        in_system, in_tools = _in_lasting_text(system), sum(map(_in_tool, tools))
+        in_system, in_tools = _in_lasting_text(system), self._size_of(tools) if tools else 0
         taken = in_system + in_tools + RESERVE
         if whole - reply - taken < LEAST_ROOM:
             raise NoRoom(
@@ -79,7 +81,12 @@ class Budget:
         if counted:
             self._correction = min(max(counted / estimated, 1), LARGEST_CORRECTION)
 
+    def _size_of(self, tools: tuple[ToolSpec, ...]) -> int:
+        if tools != self._tools:
+            self._tools, self._in_tools = tools, sum(map(_in_tool, tools))
+        return self._in_tools
+
 
 def _in_tool(tool: ToolSpec) -> int:
     schema = json.dumps(tool.input_schema, ensure_ascii=False, default=str)
-    return tokens.PER_CALL + _in_lasting_text(f"{tool.name} {tool.description} {schema}")
+    return tokens.PER_CALL + tokens.in_text(f"{tool.name} {tool.description} {schema}")

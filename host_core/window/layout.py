@@ -1,6 +1,7 @@
 """Picks what one request shows: the summaries, then what must stay, then the newest that fit."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import islice
 
 from attrs import evolve, frozen
@@ -31,7 +32,7 @@ class Layout:
     cut: int
     reach: int
 
-    @property
+    @cached_property
     def size(self) -> int:
         return size_of(self.head) + size_of(self.body)
 
@@ -56,7 +57,8 @@ def lay_out(db: Db, turn: Turn, room: int, last: Layout | None) -> Layout:
         if reach > last.reach:
             tail = _with_late_summaries(db, tail, last, shares, seen)
         grown = evolve(last, shares=shares, reach=reach, body=(*last.body, *tail))
-        has_question = turn.answering not in asked or turn.answering in (s.id for s in grown.body)
+        shown_ids = (each.id for each in reversed(grown.body))
+        has_question = turn.answering not in asked or turn.answering in shown_ids
         if not left_over and grown.size <= room and has_question:
             return grown
     return _afresh(db, turn, shares, asked, reach)

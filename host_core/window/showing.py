@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, groupby
+from operator import attrgetter
 
 from attrs import evolve, field, frozen
 
@@ -35,6 +36,11 @@ class Shown:
     @size.default
     def _measure(self) -> int:
         return sum(map(tokens.in_block, self.own + self.given))
+
+    @cached_property
+    def messages(self) -> tuple[Message, ...]:
+        both = Message("assistant", self.own), Message("user", self.given)
+        return tuple(message for message in both if message.content)
 
     @cached_property
     def has_images(self) -> bool:
@@ -76,16 +82,14 @@ def show_summary(summary: Summary, limit: int) -> Shown:
 
 
 def as_messages(shown: Iterable[Shown]) -> tuple[Message, ...]:
-    blocks = (
-        (is_own, block)
-        for each in shown
-        for is_own, side in ((True, each.own), (False, each.given))
-        for block in side
-    )
-    return tuple(
-        Message("assistant" if is_own else "user", tuple(block for _, block in run))
-        for is_own, run in groupby(blocks, key=lambda pair: pair[0])
-    )
+    messages = chain.from_iterable(each.messages for each in shown)
+    return tuple(_joined(*run) for _, run in groupby(messages, key=attrgetter("role")))
+
+
+def _joined(first: Message, *others: Message) -> Message:
+    if not others:
+        return first
+    return Message(first.role, tuple(b for message in (first, *others) for b in message.content))
 
 
 def as_record(shown: Shown) -> str:

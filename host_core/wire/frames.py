@@ -48,7 +48,7 @@ def too_large(head: bytes, tail: bytes) -> Unreadable:
 
 def encode(frame: dict[str, Any]) -> bytes:
     try:
-        return json.dumps({"jsonrpc": "2.0"} | frame, allow_nan=False).encode()
+        return _encoder.encode({"jsonrpc": "2.0"} | frame).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise NotSent(f"it cannot be written as JSON: {error}") from None
 
@@ -58,7 +58,7 @@ def decode(line: bytes) -> Any:
     if len(line) > MAX_VALUES and _has_too_many_values(line):
         raise Unreadable(TOO_LARGE, f"has more than {MAX_VALUES:,} values", line, line)
     try:
-        frame = json.loads(as_text(line), parse_constant=_finite, parse_float=_finite)
+        frame = _decoder.decode(as_text(line))
         if line.count(b"[") + line.count(b"{") > MAX_NESTING and is_too_deep(frame):
             raise RecursionError
     except RecursionError:
@@ -72,7 +72,7 @@ def decode(line: bytes) -> Any:
 
 
 def as_text(line: bytes) -> str:
-    return line.decode("utf-8-sig", "replace")
+    return line.decode(errors="replace").removeprefix("\ufeff")
 
 
 def error_from(error: object, secrets: Collection[str]) -> RpcError:
@@ -101,3 +101,7 @@ def _has_too_many_values(line: bytes) -> bool:
 
 def _finite(written: str) -> float | None:
     return number if math.isfinite(number := float(written)) else None
+
+
+_encoder = json.JSONEncoder(allow_nan=False)
+_decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)

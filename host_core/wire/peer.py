@@ -7,6 +7,7 @@ Frames take effect in the order they arrive: the reader calls `handle`, and a re
 import inspect
 import itertools
 import logging
+import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -30,8 +31,8 @@ from host_core.wire.errors import (
 )
 from host_core.wire.frames import Unreadable, as_text, decode, encode, error_from
 from host_core.wire.links import Link
+from host_core.wire.outgoing import Outgoing
 
-MAX_UNSENT_BYTES = 64 << 20
 MAX_UNFINISHED_HANDLERS = 1024
 MAX_UNFINISHED_BYTES = 64 << 20
 MAX_AWAITED_LATE = 256
@@ -71,9 +72,8 @@ class Peer:
         self._ids = itertools.count(1)
         self._awaited: dict[int, tuple[Promise[Any], OnAnswer | None]] = {}
         self._late: dict[int, OnAnswer] = {}
-        self._unsent: list[bytes] = []
-        self._unsent_bytes = self._unfinished = self._unfinished_bytes = 0
-        self._finishing = False
+        self._outgoing = Outgoing()
+        self._unfinished = self._unfinished_bytes = 0
         self._changed = Signal()
         self._scope = anyio.CancelScope()
 
@@ -118,8 +118,7 @@ class Peer:
 
     async def finish(self) -> None:
         """Sends what is queued, hangs up, and hears the other end out."""
-        self._finishing = True
-        self._changed.fire()
+        self._outgoing.close()
         await self.wait_lost()
 
     def notify(self, method: str, params: object = None) -> None:
@@ -157,13 +156,11 @@ class Peer:
         raise NoAnswer(f"no answer within {timeout:g} s")
 
     def enqueue(self, frame: bytes) -> None:
-        if self._unsent_bytes > MAX_UNSENT_BYTES:
+        if self._outgoing.is_full:
             self.drop("it stopped reading")
-        if self.lost or self._finishing:
+        if self.lost or self._outgoing.is_closed:
             raise NotSent(self.lost or "the host is stopping")
-        self._unsent.append(frame)
-        self._unsent_bytes += len(frame)
-        self._changed.fire()
+        self._outgoing.add(frame)
 
     def _give_up(self, number: int, method: str, on_late: OnAnswer | None) -> None:
         if self._awaited.pop(number, None) is None:
@@ -181,12 +178,7 @@ class Peer:
 
     async def _write(self) -> None:
         try:
-            while self._unsent or not self._finishing:
-                await self._changed.until(lambda: self._unsent or self._finishing)
-                frames, self._unsent, self._unsent_bytes = self._unsent, [], 0
-                if frames:
-                    await self._link.send(frames)
-            await self._link.send_eof()
+            await self._outgoing.write_to(self._link)
         except LinkClosed as error:
             await anyio.sleep(0.1)  # What it wrote before it went may still be unread.
             self.drop(str(error))
@@ -196,9 +188,9 @@ class Peer:
         try:
             while True:
                 # Frames that have already arrived would be read with no pause for anyone else.
-                if anyio.current_time() > yield_at:
+                if time.monotonic() > yield_at:
                     await checkpoint()
-                    yield_at = anyio.current_time() + SLICE_SECONDS
+                    yield_at = time.monotonic() + SLICE_SECONDS
                 await self._changed.until(self._has_room)
                 try:
                     if (line := await self._link.receive()).strip():
@@ -277,9 +269,10 @@ class Peer:
             answer = await rest
         except Exception as error:
             answer = error
+        if not self._has_room():
+            self._changed.fire()
         self._unfinished -= 1
         self._unfinished_bytes -= size
-        self._changed.fire()
         self._answer(frame, answer)
 
     def _answer(self, frame: dict[str, Any], answer: object) -> None:

@@ -48,7 +48,7 @@ def read(kind: type[T], data: object) -> T:
 def member(data: object, *path: str) -> Any:
     """What is at this path, or None: for optional members whose absence is no error."""
     for key in path:
-        data = data.get(key) if isinstance(data, Mapping) else None
+        data = data.get(key) if isinstance(data, dict) else None
     return data
 
 
@@ -277,6 +277,8 @@ def tool_result(call_id: str, answer: object) -> ToolResult:
 
 def _block(block: object) -> Content:
     raw = _table(block)
+    if len(raw) == 2 and raw.get("type") == "text" and type(raw.get("text")) is str:
+        return Text(raw["text"])  # As nearly all are.
     fields = {**raw, **_table(raw.get("resource"))}
     withheld = Attachment("", raw).is_withheld
     match fields:
@@ -300,4 +302,4 @@ def _author(author_id: object, name: object) -> Author | None:
 
 
 def _table(value: object) -> Json:
-    return value if isinstance(value, Mapping) else {}
+    return value if isinstance(value, dict) else {}

@@ -28,9 +28,9 @@ class Agent:
         self.pid = process.pid
         self._orders = orders
 
-    def order(self, name, argument):
+    def order(self, name, *arguments):
         """The seconds that it took. The names are those of the server's methods."""
-        print(json.dumps([name, argument]), file=self._orders, flush=True)
+        print(json.dumps([name, *arguments]), file=self._orders, flush=True)
         return float(self._orders.readline())
 
 

@@ -1,7 +1,8 @@
-"""Messages stored, indexed and acknowledged, in batches that each wait for the one before."""
+"""Messages stored, indexed and acknowledged, in batches of 16."""
 
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 from benchmarks import agents, corpus, stores
@@ -9,7 +10,13 @@ from benchmarks.figures import Figure, seconds
 from benchmarks.model import instant_model
 from host_core.history import matching
 
-BATCH, BATCHES, RUNS = 16, 125, 30
+BATCH, BATCHES, RUNS = 16, 125, 20
+WAYS = {
+    "four batches in flight": (1, 4),
+    "one batch in flight": (1, 1),
+    "the same, each from 16 channels": (BATCH, 1),
+}
+"""From how many rooms a batch is, and how many may be unacknowledged."""
 
 
 def measure(folder, scale):
@@ -17,8 +24,8 @@ def measure(folder, scale):
     stored, runs = scale.of(stores.LARGE), scale.of(RUNS)
     for copy in "data", "bare":
         shutil.copytree(stores.filled(scale, stored) / "data", folder / copy)
-    count, ours, bare = runs * BATCHES * BATCH, 0, 0
-    texts = corpus.texts(count)
+    count, took = runs * BATCHES * BATCH, Counter()
+    texts = corpus.texts(len(WAYS) * count)
     with (
         instant_model() as model,
         agents.host(folder, model, [agents.server_command(stores.ROOMS)]) as host,
@@ -28,16 +35,20 @@ def measure(folder, scale):
         db.execute("CREATE TABLE plain (id INTEGER PRIMARY KEY, text TEXT)")
         db.execute("INSERT INTO plain VALUES (?, '')", (stored,))
         for _ in range(runs):
-            batches = [[next(texts) for _ in range(BATCH)] for _ in range(BATCHES)]
-            ours += host.order("chatter", batches)
-            bare += seconds(_insert, db, [[(t, matching.indexed(t)) for t in b] for b in batches])
+            for name, way in WAYS.items():
+                batches = [[next(texts) for _ in range(BATCH)] for _ in range(BATCHES)]
+                took[name] += host.order("chatter", batches, *way)
+            folded = [[(text, matching.indexed(text)) for text in batch] for batch in batches]
+            took["bare"] += seconds(_insert, db, folded)
     with closing(sqlite3.connect(folder / "data" / "history.sqlite3")) as db:
-        assert db.execute("SELECT count(*) FROM entries").fetchone()[0] == stored + count
+        (indexed,) = db.execute("SELECT count(*) FROM entries").fetchone()
+    assert indexed == stored + len(WAYS) * count
     for copy in "data", "bare":
         shutil.rmtree(folder / copy)
-    name = f"Intake at {stored:,}"
-    yield Figure(name, count / ours, "a second", at_least=5000)
-    yield Figure(name, count / ours, "a second", "bare SQLite", count / bare)
+    for way in WAYS:
+        name, rate = f"At {stored:,}, {way}", count / took[way]
+        yield Figure(name, rate, "a second", at_least=5000)
+        yield Figure(name, rate, "a second", "bare SQLite", count / took["bare"])
 
 
 def _insert(db, batches):

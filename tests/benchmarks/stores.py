@@ -17,6 +17,6 @@ def filled(scale, count):
         servers, texts = [agents.server_command(ROOMS)], corpus.texts(count)
         with instant_model() as model, agents.host(folder, model, servers) as host:
             for _ in with_progress(range(0, count, BATCH), f"Storing {count:,} messages"):
-                host.order("chatter", [list(itertools.islice(texts, BATCH))])
+                host.order("chatter", [list(itertools.islice(texts, BATCH))], ROOMS, 1)
         (folder / "full").touch()
     return folder

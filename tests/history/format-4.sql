@@ -157,6 +157,7 @@ INSERT INTO trigrams_idx VALUES(5,X'',2);
 INSERT INTO trigrams_idx VALUES(6,X'',2);
 INSERT INTO trigrams_idx VALUES(7,X'',2);
 DELETE FROM trigrams_config;
+INSERT INTO trigrams_config VALUES('automerge',8);
 INSERT INTO trigrams_config VALUES('version',4);
 CREATE VIRTUAL TABLE trigram_uses USING fts5vocab (trigrams, instance);
 CREATE TABLE index_passes (
@@ -188,6 +189,8 @@ CREATE TABLE connections (
         server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
     ) WITHOUT ROWID;
 INSERT INTO connections VALUES('chat','connected','2026-12-25T18:10:14.463+00:00','');
+CREATE TABLE trigram_reach (message_id INTEGER NOT NULL);
+INSERT INTO trigram_reach VALUES(7);
 CREATE INDEX waiting_by_place ON waiting (server_id, channel_id, thread_id, audience);
 CREATE INDEX unfinished_turns ON turns (id) WHERE ended IS NULL;
 CREATE INDEX posts_by_turn ON posts (turn_id);

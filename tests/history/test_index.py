@@ -21,6 +21,20 @@ async def caught_up(history):
             pass
 
 
+@pytest.mark.parametrize("oldest_first", [False, True])
+async def test_a_message_is_found_once_it_is_acknowledged_whatever_the_trigrams_reach(
+    rig, chat, oldest_first
+):
+    history, expected = (await start_and_peek(rig, chat)).history, []
+    for filler in [], ["talk"] * 450, ["talk"] * 150, ["talk " * 2000], []:
+        expected.append(f"tea {len(expected)}")
+        await overhear(chat, "a", expected[-1], *filler)
+        for query in HistoryQuery("tea"), HistoryQuery("ea"), HistoryQuery(r"tea \d", regex=True):
+            page = await history.search(query, HistoryScope(), limit=9, oldest_first=oldest_first)
+            assert [entry.text for entry in page.entries] == expected[:: 1 if oldest_first else -1]
+
+
+@pytest.mark.usefixtures("short_runs")
 async def test_a_row_added_later_makes_earlier_sends_searchable_until_it_goes(rig, chat):
     await rig.start(chat)
     await rig.turn(chat, "a", reply(call("chat--send", text="bring a torch")))
@@ -44,6 +58,7 @@ async def test_a_row_that_a_server_comes_to_declare_counts_while_the_host_runs(r
     assert history.rendering != before
 
 
+@pytest.mark.usefixtures("short_runs")
 async def test_catching_up_is_told_of_and_resumes_after_a_restart(rig, chat):
     await rig.start(chat)
     await overhear(chat, "a", *(f"line {number}" for number in range(300)))

@@ -14,6 +14,8 @@ from host_core import HistoryQuery, HistoryScope, ToolError
 from host_core.testing import Rig, StandInServer, call, channel, reply
 from support import ask, found, overhear, start_and_peek
 
+pytestmark = pytest.mark.usefixtures("short_runs")
+
 AWKWARD = (
     "aAbB eé\u0301ßSsſİıi\u0307Σςσ東京ｶﾞガﬁＡ①1_%*?[]\"'\\\0\n\tकिWN😀\ufe0f\uffff\u1100\u1161ẞ"  # noqa: RUF001
 )
@@ -71,7 +73,8 @@ async def test_the_index_agrees_with_a_scan(tmp_path_factory, drawn):
     texts, queries = drawn
     async with Rig(tmp_path_factory.mktemp("index")) as rig:
         context = await start_and_peek(rig, chat := StandInServer("chat", [channel("a")]))
-        await overhear(chat, "a", *texts)
+        await overhear(chat, "a", *texts[:-1])
+        await overhear(chat, "a", texts[-1])  # Past the reach of the trigrams.
         for query, oldest_first in product(queries, (False, True)):
             page = await context.history.search(
                 query, HistoryScope(), limit=99, oldest_first=oldest_first
@@ -155,7 +158,8 @@ async def test_a_long_query_must_match_to_its_end(rig, chat):
 @pytest.mark.parametrize("options", [{"query": "tea"}, {"query": "t\\w+ \\d", "regex": True}])
 async def test_pages_neither_repeat_nor_skip(rig, chat, order, options):
     await rig.start(chat)
-    await overhear(chat, "a", *(texts := [f"tea {number}" for number in range(7)]))
+    for text in (texts := [f"tea {number}" for number in range(7)]):
+        await overhear(chat, "a", text)
     seen, cursor = [], None
     for _ in range(3):
         page = await ask(rig, chat, "search", **options, limit=3, cursor=cursor, order=order)

@@ -8,7 +8,7 @@ from typing import Any
 from anthropic import AsyncAnthropic, AsyncStream
 
 from host_core import Model, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import ResilientModel, checked_settings
+from host_core.providers import ResilientModel, as_json, checked_settings
 from mcpl_host_anthropic.errors import model_error
 from mcpl_host_anthropic.reply import read_reply
 from mcpl_host_anthropic.request import RULES, write_request
@@ -36,7 +36,7 @@ async def _send(
 ) -> ModelReply:
     async with await client.post(
         "/v1/messages",
-        body=write_request(request, settings),
+        content=as_json(write_request(request, settings)),
         cast_to=object,
         stream=True,
         stream_cls=AsyncStream[dict[str, Any]],

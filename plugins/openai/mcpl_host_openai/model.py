@@ -8,7 +8,7 @@ from attrs import define, evolve
 from openai import APIError, AsyncOpenAI, AsyncStream
 
 from host_core import Model, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import ResilientModel, checked_settings
+from host_core.providers import ResilientModel, as_json, checked_settings
 from mcpl_host_openai.chat import CHAT
 from mcpl_host_openai.dialect import Dialect
 from mcpl_host_openai.errors import model_error
@@ -48,7 +48,7 @@ class _Sender:
         try:
             async with await self._client.post(
                 self._dialect.path,
-                body=self._dialect.write_request(request, settings),
+                content=as_json(self._dialect.write_request(request, settings)),
                 cast_to=object,
                 stream=True,
                 stream_cls=AsyncStream[dict[str, Any]],

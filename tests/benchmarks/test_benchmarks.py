@@ -1,0 +1,16 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_the_benchmarks_run_and_print_their_baselines():
+    done = subprocess.run(
+        [sys.executable, "-m", "benchmarks", "--shrink", "1000"],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    for baseline in "a bare loop", "the official client", "bare SQLite", "a scan", "bare numpy":
+        assert f"{baseline}: " in done.stdout
