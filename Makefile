@@ -5,10 +5,13 @@ PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 # Or else every process that a test starts would compile the host again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test installs lint benchmark crash soak
+.PHONY: demo picture test installs lint benchmark crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
+
+picture: .venv/.demo
+	COLUMNS=90 $(BIN)/python examples/demo.py docs/demo.svg
 
 # Every test syncs its commits to disk, which takes a third of the time unless that is memory.
 SHARED_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 1e6 { print "/dev/shm" }')

@@ -1,5 +1,7 @@
 """One agent in two chat servers. The host, its store and the pipes are real; the rest is staged."""
 
+import re
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,8 +22,9 @@ name = "wren"
 provider = "openai"
 name = "qwen3"
 base_url = "http://127.0.0.1:8080/v1"   # llama.cpp, Ollama, vLLM, OpenRouter..."""
+FETCHED_FONTS = re.compile(r"@font-face \{.*?\}", re.DOTALL)
 
-console = Console(highlight=False)
+console = Console(highlight=False, record=True)
 
 
 class Stage:
@@ -94,7 +97,7 @@ async def play(stage: Stage) -> None:
     await stage.scene("#general", "Ann", "Any news?", reply(resend))
 
 
-async def main() -> None:
+async def main(picture: Path | None) -> None:
     console.print(
         "[bold]mcpl-host demo.[/] The host, its SQLite store and the stdio pipes are real."
     )
@@ -102,6 +105,8 @@ async def main() -> None:
     with TemporaryDirectory() as folder:
         async with Rig(Path(folder)) as rig:
             await play(stage := Stage(rig))
+    if picture:
+        picture.write_text(FETCHED_FONTS.sub("", console.export_svg(title="make demo")))
 
     table = Table("Discord #general", "Discord #news", "Telegram, Bo", title="What each room holds")
     table.add_row(*(escape("\n".join(lines)) for lines in stage.rooms.values()))
@@ -113,4 +118,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    anyio.run(main)
+    anyio.run(main, Path(sys.argv[1]) if sys.argv[1:] else None)

@@ -1,6 +1,8 @@
 """Shorthand that many tests share."""
 
 import json
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import anyio
@@ -157,3 +159,11 @@ async def ask(rig, server, tool, **arguments):
 async def found(rig, server, query, **arguments):
     matches = (await ask(rig, server, "search", query=query, **arguments))["matches"]
     return [match["snippet"] for match in matches]
+
+
+def page(name):
+    return (Path(__file__).parents[1] / "docs" / f"{name}.md").read_text()
+
+
+def examples(text, language):
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)

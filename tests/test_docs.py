@@ -12,6 +12,8 @@ import pytest
 
 import host_core
 from host_core import Config, Event, Host, hookspecs
+from host_core.cli import main
+from support import examples, page
 
 ROOT = Path(__file__).parent.parent
 ZULIP = ROOT / "docs" / "zulip"
@@ -19,12 +21,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob(
 PAGES.append(ZULIP / "README.md")
 
 
-def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
-
-
-def examples(text, language):
-    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+def anchors(path):
+    headings = re.findall(r"(?m)^##+ (.*)", path.read_text())
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
@@ -34,8 +33,9 @@ def test_links_lead_somewhere_and_settings_load(path, monkeypatch, tmp_path, ins
         monkeypatch.syspath_prepend(ZULIP)
         install("zulip", "from mcpl_host_zulip import *")
     prose = re.sub("```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
-    for link in re.findall(r"\]\((?!http)([^)#]+)", prose):
-        assert (path.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", prose):
+        assert (target := path.parent / (link or path.name)).exists(), link
+        assert not anchor or anchor in anchors(target), anchor
     for example in examples(text, "toml"):
         for variable in re.findall(r"\$\{(\w+)", example):
             monkeypatch.setenv(variable, "set")
@@ -43,7 +43,7 @@ def test_links_lead_somewhere_and_settings_load(path, monkeypatch, tmp_path, ins
         Host(Config.from_mapping(tables, tmp_path))
 
 
-def test_every_hook_event_and_setting_is_documented(tmp_path):
+def test_every_hook_event_setting_and_command_is_documented(tmp_path):
     tables = {
         "model": {"provider": "p", "name": "m"},
         "servers": {"s": {"command": ["x"]}},
@@ -55,6 +55,7 @@ def test_every_hook_event_and_setting_is_documented(tmp_path):
     names = {
         "plugins": [name for name in vars(hookspecs) if name.startswith("mcpl_")],
         "embedding": [each.name for each in public if getattr(each, "__base__", None) is Event],
+        "commands": list(main.commands),
         "configuration": [
             k for each in (*sections, config.servers["s"]) for k in attrs.asdict(each)
         ],
@@ -82,8 +83,13 @@ async def test_the_example_for_embedders(tmp_path, monkeypatch, chat, scripted_m
     assert printed == ["delivered", "channel 'a' on server 's'", "hello"]
 
 
-def test_the_demo():
-    shown = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True)
+def test_the_demo_and_its_picture(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "90")
+    demo = [sys.executable, ROOT / "examples" / "demo.py", tmp_path / "demo.svg"]
+    shown = subprocess.check_output(demo, text=True)
+    pictures = (each / "demo.svg" for each in (tmp_path, ROOT / "docs"))
+    drawn, kept = (re.findall(r">([^<]+)</text>", each.read_text()) for each in pictures)
+    assert "".join(drawn).split() == "".join(kept).split() != []
     assert re.findall(r"(?m)^  (\S+) +wren: (.*)", shown) == [
         ("#general", "Let me look."),
         ("#general", "Friday at 7."),

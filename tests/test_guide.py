@@ -16,14 +16,14 @@ import pytest
 
 from host_core import PluginFailed, Posted, hookspecs
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
-from support import after, raising, results, routing, working
+from support import after, examples, page, raising, results, routing, working
 
 ROOT = Path(__file__).parent.parent
 ZULIP = ROOT / "docs" / "zulip"
-GUIDE = (ROOT / "docs" / "plugins.md").read_text()
+GUIDE = page("plugins")
 HOOKS = [name for name in vars(hookspecs) if name.startswith("mcpl_")]
 
-BLOCKS = re.findall("```python\n(.*?)```", GUIDE, re.DOTALL)
+BLOCKS = examples(GUIDE, "python")
 QUOTES = [block for block in BLOCKS if block.startswith("# From ")]
 TESTS = [block for block in BLOCKS if "def test_" in block and block not in QUOTES]
 PLUGINS = [block for block in BLOCKS if block not in QUOTES + TESTS]
@@ -41,19 +41,6 @@ def test_every_hook_has_a_row_and_an_example():
     rows = re.findall(r"(?m)^\| \[`(mcpl_\w+)`\]", GUIDE)
     assert sorted(rows) == sorted(HOOKS)
     assert {hook for block in BLOCKS for hook in hooks_in(block)} == set(HOOKS)
-
-
-def test_links_into_the_guide_name_its_headings():
-    headings = re.findall(r"(?m)^##+ (.*)", GUIDE)
-    anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
-    pages = [
-        ROOT / "README.md",
-        *ROOT.glob("docs/*.md"),
-        ZULIP / "README.md",
-        *ROOT.glob("plugins/*/*.md"),
-    ]
-    linked = re.findall(r"plugins\.md#([\w-]+)", "".join(page.read_text() for page in pages))
-    assert {*linked, *re.findall(r"\]\(#(.*?)\)", GUIDE), "send-tools", "quirks"} <= anchors
 
 
 @pytest.mark.parametrize("quote", QUOTES, ids=lambda quote: re.findall(r"def (\w+)", quote)[0])

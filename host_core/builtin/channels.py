@@ -10,11 +10,11 @@ from host_core.builtin.arguments import (
     count,
     only,
     optional,
-    receipt,
     required,
     schema,
     string,
 )
+from host_core.builtin.receipts import receipt
 from send_tool_specs import SendTool
 
 PUBLISH = SendTool("channel_publish", words=("content", "text"), silences=True)

@@ -3,8 +3,9 @@
 import json
 
 from host_core import Draft, Place, Round, RoutingMode, Tool, ToolError, hookimpl
-from host_core.builtin.arguments import Arguments, only, optional, receipt, required, schema, string
+from host_core.builtin.arguments import Arguments, only, optional, required, schema, string
 from host_core.builtin.channels import THREAD, in_thread
+from host_core.builtin.receipts import receipt
 
 PAGE = 10
 MAX_IDS = 20

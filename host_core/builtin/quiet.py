@@ -8,7 +8,8 @@ LONGEST_TIMER_SECONDS = 3600
 
 @hookimpl
 def mcpl_tools() -> list[Tool]:
-    timer = {"type": "number", "description": "Wake again after 1 to 3600 s, unless woken sooner."}
+    when = f"Wake again after 1 to {LONGEST_TIMER_SECONDS} s, unless woken sooner."
+    timer = {"type": "number", "description": when}
     return [
         Tool(
             name="skip_reply",

@@ -1,10 +1,8 @@
 """Opens the agent's one SQLite file, and commits work to it in groups, off the event loop."""
 
-import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
@@ -34,7 +32,7 @@ class StoreError(HostError):
 class Store:
     def __init__(self, db: Db) -> None:
         self._db = db
-        self._writer = ThreadPoolExecutor(1, "store")
+        self._limiter = anyio.CapacityLimiter(1)  # Its own, so that no plugin can starve it.
         self._jobs: list[Job] = []
         self._queued = Signal()
         self._is_urgent = self._closed = False
@@ -89,13 +87,12 @@ class Store:
                 await self._flush()
         finally:
             self._closed = True
-            with self._writer:
-                await self._flush()
+            await self._flush()
 
     async def _flush(self) -> None:
         jobs, self._jobs, self._is_urgent = self._jobs, [], False
         with anyio.CancelScope(shield=True):
-            outcomes = await asyncio.wrap_future(self._writer.submit(self._commit, jobs))
+            outcomes = await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._limiter)
         for (_, promise), outcome in zip(jobs, outcomes, strict=True):
             promise.fail(outcome) if isinstance(outcome, Exception) else promise.keep(outcome)
 

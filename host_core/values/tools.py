@@ -81,7 +81,8 @@ class Tool:
 
     `run` returns the result or raises `ToolError`. `delays_prose` says, from a call's arguments,
     whether the round's prose must wait for it. A call that `sends`, which may depend on its
-    arguments, keeps its written order among the round's sends.
+    arguments, keeps its written order among the round's sends. `input_schema` must not be changed
+    afterwards.
     """
 
     name: str = field(validator=validators.matches_re(r"[a-zA-Z0-9_-]{1,64}"))

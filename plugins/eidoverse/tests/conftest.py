@@ -2,6 +2,7 @@
 
 import pytest
 
+from host_core import PluginFailed
 from host_core.testing import StandInServer, channel
 
 WHISPER_TAGS = ["chat:dm", "chat:private", "chat:addressed", "eidoverse:whisper"]
@@ -59,7 +60,8 @@ class World(StandInServer):
 
 @pytest.fixture
 def make_world(mcpl_rig):
-    return lambda id="w", **more: World(mcpl_rig, id, **more)
+    yield lambda id="w", **more: World(mcpl_rig, id, **more)
+    assert mcpl_rig.events(PluginFailed) == []
 
 
 @pytest.fixture

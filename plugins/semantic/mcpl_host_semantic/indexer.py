@@ -69,7 +69,7 @@ class Indexer:
         signature, stored = await self._model.signature(), self._index.progress.signature
         was, now = (
             each.partition(" at ")[0]
-            for each in (self._index.progress.source or "", self._settings.source)
+            for each in (self._index.progress.source, self._settings.source)
         )
         if stored and (was != now or not same_model(signature, stored)):
             log.info("semantic search: the model has changed, so everything is embedded again")

@@ -23,6 +23,8 @@ from send_tool_specs import SendTool
 
 
 class SlackPlugin:
+    name = "slack"
+
     def __init__(self) -> None:
         self._replies = Replies()
 

@@ -15,6 +15,7 @@ def mcpl_aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
 
 @hookimpl
 def mcpl_read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None) -> SendOutcome:
+    """Of the operator's rows too, since no tool of this server marks a failure as an error."""
     answer = read_answer(result)
     account = account_named(server, call.arguments.get("account"))
     if account and answer.chat_id is not None:
