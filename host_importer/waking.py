@@ -24,7 +24,7 @@ def convert_gate(gate: Fields) -> list[Table]:
             policy.leave("", f"the policy {name or ''!r} is left out, since {why}")
         else:
             policy.leave_the_rest()
-    if (default := gate.peek("default")) in list(_ACTIONS):
+    if (default := gate.peek("default") or "always") in list(_ACTIONS):
         rules.append({"action": _ACTIONS[str(default)]})
         gate.take("default")
     gate.leave_the_rest()

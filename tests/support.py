@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ from host_core import Destination, Place, ServerConnected, ServerLost, hookimpl
 from host_core.testing import RpcError, StandInServer, call, channel, reply
 
 A, B = Destination("chat", "a"), Destination("chat", "b")
+KEPT_STORES = sorted(Path(__file__).parent.glob("history/format-*.sql"))
 SEND_ROW = {"name": "send", "words": ["text"], "silences": True}
 
 QUICK = settings(
@@ -159,6 +162,12 @@ async def ask(rig, server, tool, **arguments):
 async def found(rig, server, query, **arguments):
     matches = (await ask(rig, server, "search", query=query, **arguments))["matches"]
     return [match["snippet"] for match in matches]
+
+
+def restore(kept, folder):
+    (folder / "data").mkdir()
+    with closing(sqlite3.connect(folder / "data" / "history.sqlite3")) as db:
+        db.executescript(kept.read_text())
 
 
 def page(name):

@@ -28,7 +28,7 @@ _NEVER_STORED = (
 
 def why(path: Path, name: str | None, *, as_json: bool) -> None:
     folder = Source.from_file(path).data_dir()
-    story, others = peek(folder, partial(_read, name and mended(name.strip()))) or (None, [])
+    story, aside = peek(folder, partial(_read, name and mended(name.strip()))) or (None, "")
     if story is None:
         if name:
             raise HostError(f"no stored message has the id or the words {name!r}. {_NEVER_STORED}")
@@ -40,17 +40,24 @@ def why(path: Path, name: str | None, *, as_json: bool) -> None:
     else:
         printing.table(("Step", "What"), _steps(story))
         printing.line(f"\n{verdict}")
-    if others:
-        printing.line(f"That also matches {', '.join(others)}.", aside=True)
+    if aside:
+        printing.line(aside, aside=True)
     return None
 
 
-def _read(name: str | None, db: Db) -> tuple[Story | None, list[str]]:
+def _read(name: str | None, db: Db) -> tuple[Story | None, str]:
+    """The story, and a word on what else may have been meant."""
     schema.require_current(db)
-    found = picking.meant_by(db, name) if name else [picking.latest_unanswered(db)]
-    if not (found and found[0]):
-        return None, []
-    return story_of(db, found[0]), [message_name(each.id) for each in found[1:] if each]
+    if name:
+        found, aside = picking.meant_by(db, name), "That also matches {}."
+    else:
+        latest = picking.latest_unanswered(db), picking.latest_unanswered_call(db)
+        found = [each for each in latest if each]
+        aside = "The latest that addressed the agent and got no reply is {}."
+    if not found:
+        return None, ""
+    others = ", ".join(message_name(each.id) for each in found if each.id != found[0].id)
+    return story_of(db, found[0]), others and aside.format(others)
 
 
 def _steps(story: Story) -> Iterator[tuple[str, str]]:

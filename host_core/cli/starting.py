@@ -69,5 +69,7 @@ def _advise(path: Path, done: host_importer.Conversion, catalog: Catalog) -> Non
             "Servers run in the folder of that file. Each gets its `env` and the likes of PATH, "
             "not the host's whole environment, and no .env file is read."
         )
+    if done.tables.get("servers"):
+        printing.line("Stop the old host first: some servers take one connection at a time.")
     option = "" if path == DEFAULT_PATH else f" --config {shlex.quote(str(path))}"
     printing.line(f"Next: mcpl-host check{option}, and then mcpl-host chat{option}")

@@ -44,3 +44,5 @@ def _copy(folder: Path, to: Path, progress: Callable[[int, int], object]) -> Non
             copy, pages=PAGES_A_STEP, progress=lambda _, left, pages: progress(pages - left, pages)
         )
         copy.execute("PRAGMA journal_mode = DELETE")  # One file, which opens on any medium.
+        if (found := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(f"it is damaged ({found.splitlines()[-1]})")

@@ -123,6 +123,12 @@ def of_draft(db: Db, draft_id: str) -> list[Post]:
     return [_post(row) for row in db.execute(query, (draft_id,))]
 
 
+def answered_by(db: Db, platform_id: str, most: int) -> list[int]:
+    """The ids of the messages that a post with this id was the answer to."""
+    query = "SELECT answering FROM posts WHERE message_id = ? AND answering ORDER BY id DESC"
+    return [row[0] for row in db.execute(query, (platform_id,)).fetchmany(most)]
+
+
 def in_flight(db: Db) -> list[Post]:
     return [_post(row) for row in db.execute("SELECT * FROM posts WHERE state = 'sending'")]
 

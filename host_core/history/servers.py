@@ -48,12 +48,13 @@ def forget_connections(db: Db) -> None:
 
 
 def known(db: Db) -> dict[str, KnownServer]:
+    """In any format, since `check` reads a store before it is migrated."""
     return {
         row["id"]: KnownServer(
             row["name"],
             row["family"],
             tuple(SendTool(*t) for t in json.loads(row["send_tools"])),
-            bool(row["ignores_grant"]),
+            bool(dict(row).get("ignores_grant")),
         )
         for row in db.execute("SELECT * FROM servers")
     }

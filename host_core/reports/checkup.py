@@ -143,6 +143,8 @@ def _report(visit: Visit, config: Config, catalog: Catalog, hooks: Hooks) -> Ser
     server, table = visit.server, catalog.send_tools
     warnings = [line.removeprefix(f"{server.id}: ") for line in visit.warnings]
     warnings += findings.of_unasked(visit.unasked)
+    if hazard := _hazard(server.known, catalog):
+        warnings.append(f"connecting to it is not harmless, since {hazard}")
     if visit.failure:
         return ServerReport(server=server, failure=visit.failure, warnings=warnings)
     warnings += findings.of_waking(server, config.wake, hooks)

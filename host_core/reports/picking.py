@@ -1,6 +1,6 @@
 """Finds the message that an operator asks about."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -15,6 +15,8 @@ from host_core.values.inbound import AMENDMENTS, BACKSCROLL
 
 MOST = 6
 _SEARCHED = 200
+_RECENT = 5000
+_ADDRESSED = "chat:addressed"
 _NOT_TO_BE_ANSWERED = AMENDMENTS | {BACKSCROLL, "chat:from-self"}
 
 
@@ -23,9 +25,14 @@ def meant_by(db: Db, name: str) -> list[Stored]:
     own = list(_by_own_id(db, name))
     theirs = sorted(islice(messages.heard(db, name), MOST), key=_is_no_question)
     in_order = chain(own, theirs) if own and own[0].kind == "heard" else chain(theirs, own)
-    heard = (_what_it_answered(db, each) for each in in_order)
-    found = {each.id: each for each in heard if each}
-    return list(found.values()) or list(islice(_by_words(db, name), MOST))
+    posted = (messages.get(db, each) for each in posts.answered_by(db, name, MOST))
+    return _asked(db, chain(in_order, posted)) or _asked(db, _by_words(db, name))
+
+
+def latest_unanswered_call(db: Db) -> Stored | None:
+    """Of those that addressed the agent, not too long ago."""
+    addressed = (each for each in islice(messages.heard(db), _RECENT) if _ADDRESSED in each.tags)
+    return next((m for m in addressed if not (_is_no_question(m) or _was_answered(db, m))), None)
 
 
 def latest_unanswered(db: Db) -> Stored | None:
@@ -48,14 +55,22 @@ def _was_answered(db: Db, message: Stored) -> bool:
     """The whole story takes longer to read, and most were answered at once."""
     if not ((decision := waiting.decision(db, message.id)) and decision.turn_id):
         return False
-    said = posts.of_turn(db, decision.turn_id, message.id)
-    since = (post for post in said if (post.answering or 0) >= message.id)
-    return any(is_reply(post, message) for post in since) or story_of(db, message).was_answered
+    turn, said = turns.get(db, decision.turn_id), posts.of_turn(db, decision.turn_id, None)
+    if turn and turn.ended and not turn.error and said:
+        last = said[-1]
+        if (last.answering or 0) >= message.id and is_reply(last, message):
+            return True
+    return story_of(db, message).was_answered
 
 
 def _by_own_id(db: Db, name: str) -> Iterator[Stored]:
     with suppress(ToolError):
         yield named(db, name)
+
+
+def _asked(db: Db, meant: Iterable[Stored]) -> list[Stored]:
+    heard = (_what_it_answered(db, each) for each in meant)
+    return list({each.id: each for each in heard if each}.values())[:MOST]
 
 
 def _what_it_answered(db: Db, message: Stored) -> Stored | None:
@@ -69,4 +84,5 @@ def _what_it_answered(db: Db, message: Stored) -> Stored | None:
 
 def _by_words(db: Db, words: str) -> Iterator[Stored]:
     page = search.search(db, HistoryQuery(words), HistoryScope(), _SEARCHED, None, "DESC")
-    return (named(db, entry.id) for entry in page.entries if entry.kind == "heard")
+    heard_first = sorted(page.entries, key=lambda entry: entry.kind != "heard")
+    return (named(db, entry.id) for entry in heard_first)

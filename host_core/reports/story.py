@@ -58,12 +58,23 @@ class Story:
 
     @property
     def was_answered(self) -> bool:
-        return any(is_reply(each.post, self.message) for each in self.segments)
+        """Words beside a call, or sent nobody knows where, count only if nothing else is amiss."""
+        rounds = (each for turn in self.turns for each in turn.rounds if each.calls)
+        beside_calls = {s.post.id for r in rounds for s in r.segments if s.post.kind == "prose"}
+        is_amiss = any(not last.turn.ended or last.turn.error for last in self.turns[-1:])
+        for post in reversed([each.post for each in self.segments]):
+            is_sure = post.where and post.id not in beside_calls
+            if is_reply(post, self.message) and (is_sure or not is_amiss):
+                return True
+            is_amiss |= post.state not in ("delivered", "private", "repeated")
+        return False
 
 
 def is_reply(post: Post, message: Stored) -> bool:
     """Words that only reached another room are no reply."""
-    return post.state == "delivered" and (not message.place or ledger.reached(post, message.place))
+    if post.state != "delivered" or not (place := message.place):
+        return post.state == "delivered"
+    return ledger.reached(post, place) and ledger.overlap(post.where or place, place)
 
 
 def story_of(db: Db, message: Stored) -> Story:

@@ -3,8 +3,10 @@ import re
 import tomllib
 from contextlib import AsyncExitStack
 
+import pytest
+
 from host_core.testing import RpcError, StandInServer, channel, manifest
-from support import raising
+from support import KEPT_STORES, raising, restore
 
 ONLY_ANN = 'wake = [{ author = "ann", action = "now" }, { action = "never" }]'
 
@@ -153,3 +155,11 @@ async def test_it_stays_away_where_connecting_again_would_cost_messages(mcpl_hos
     assert len(world.sent("initialize") + older.sent("initialize")) == 2
     forced = (await mcpl_host.beside("check", "--force")).stdout
     assert ("world:a" in forced, "older:a" in forced) == (True, True)
+    assert forced.count("connecting to it is not harmless") == 2
+
+
+@pytest.mark.parametrize("kept", KEPT_STORES, ids=lambda path: path.stem)
+def test_it_runs_before_an_older_store_is_migrated(mcpl_host, kept):
+    restore(kept, mcpl_host.folder)
+    done = mcpl_host("check")
+    assert (done.returncode, done.stderr) == (0, "")

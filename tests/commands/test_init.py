@@ -193,6 +193,12 @@ def test_a_wake_policy_is_carried_whole_or_left_out_whole(convert):
     ]
 
 
+def test_a_gate_that_names_no_default_wakes_for_everything_else(convert):
+    assert convert({"agent": {}, "modules": {"wake": {"policies": []}}})[0]["wake"] == [
+        {"action": "now"}
+    ]
+
+
 @pytest.mark.parametrize(
     ("agent", "model", "listed"),
     [

@@ -105,3 +105,14 @@ async def test_a_backup_overwrites_nothing_and_is_named_in_a_folder(rig, command
     assert (done.exit_code, "exists" in done.stderr, taken.read_text()) == (1, True, "mine")
     made = report("backup", "copies/")
     assert [str(each) for each in (rig.folder / "copies").glob("history-2*")] == [made["path"]]
+
+
+async def test_a_damaged_store_is_not_passed_off_as_a_backup(rig, command):
+    await rig.start()
+    await rig.stop()
+    with (rig.folder / "data" / "history.sqlite3").open("r+b") as file:
+        file.seek(8192)
+        file.write(b"\xff" * 4096)
+    done = command("backup", "copies/")
+    assert (done.exit_code, list((rig.folder / "copies").iterdir())) == (1, [])
+    assert "damaged" in done.stderr or "malformed" in done.stderr

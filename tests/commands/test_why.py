@@ -40,9 +40,12 @@ async def test_a_story_runs_from_receipt_to_each_segment(rig, chat, command, rep
 
 async def test_each_kind_of_silence_has_its_own_answer(rig, chat, report):
     chat.channels.append(channel("news", direction="inbound"))
-    await rig.start(chat)
+    await rig.start(chat, send_tools=[SEND_ROW])
     elsewhere = reply(call("channel_publish", channelId="b", content="Over here."))
+    nowhere = reply("Here.", call("chat--send", text="Anywhere."))
     for channel_id, lines, tags, verdict in (
+        ("a", [working("Let me look."), ModelError("no way")], [], "the model failed: no way."),
+        ("a", [nowhere, ""], [], "A send tool posted, but the host cannot tell where"),
         ("a", [], ["chat:ambient"], "It did not wake the agent, by the default rules"),
         ("a", [""], [], "The model wrote no reply."),
         ("a", [reply(call("skip_reply"))], [], "The agent chose to end its turn"),
@@ -55,6 +58,24 @@ async def test_each_kind_of_silence_has_its_own_answer(rig, chat, report):
         await rig.turn(chat, "b", "An answer, which hides nothing.")
         story = report("why")
         assert (story["text"], verdict in story["verdict"]) == (verdict, True)
+
+
+async def test_a_send_is_a_reply_unless_it_was_aimed_elsewhere(rig, chat, report):
+    chat.tools["send"] = "sent"
+    await rig.start(chat, send_tools=[SEND_ROW])
+    await rig.turn(chat, "a", reply(call("chat--send", text="Anywhere.")), "")
+    assert report("why") is None
+    await rig.turn(chat, "a", reply(call("chat--send", channelId="b", text="There.")), "")
+    assert report("why")["verdict"] == "The agent spoke, but not where it was asked."
+
+
+async def test_chatter_does_not_hide_that_a_mention_was_ignored(rig, chat, command):
+    await rig.start(chat)
+    await rig.turn(chat, "a", "")
+    assert command("why").stderr == ""
+    await overhear(chat, "b", "noise")
+    done = command("why")
+    assert ("noise" in done.stdout, done.stderr.endswith("no reply is m1.\n")) == (True, True)
 
 
 async def test_a_bounce_and_the_later_fate_of_its_draft(rig, chat, report):
@@ -113,7 +134,7 @@ async def test_a_message_is_named_by_any_id_by_its_words_or_by_its_reply(
     await rig.turn(chat, "a", "Yes.", text="Is it \x1b[2J FRIDAY?", messageId="7' OR 1")
     await rig.turn(chat, "b", text="other", messageId="7' OR 1")
     await chat.push("tick", eventId="e9")
-    for name in "m1", "m3", "friday":
+    for name in "m1", "m3", "friday", "yes.", report("why", "m1")["segments"][0]["message_id"]:
         assert report("why", name)["id"] == "m1"
     assert report("why", "e9")["text"] == "tick"
     twice = command("why", "7' OR 1")

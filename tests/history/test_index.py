@@ -3,16 +3,23 @@
 import sqlite3
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import anyio
 import pytest
 
 from host_core import HistoryQuery, HistoryScope, Text
 from host_core.testing import call, reply
-from support import SEND_ROW, ask, found, overhear, plugin, reconnect, start_and_peek
-
-KEPT_STORES = sorted(Path(__file__).parent.glob("format-*.sql"))
+from support import (
+    KEPT_STORES,
+    SEND_ROW,
+    ask,
+    found,
+    overhear,
+    plugin,
+    reconnect,
+    restore,
+    start_and_peek,
+)
 
 
 async def caught_up(history):
@@ -92,9 +99,7 @@ async def test_catching_up_is_told_of_and_resumes_after_a_restart(rig, chat):
 
 @pytest.mark.parametrize("kept", KEPT_STORES, ids=lambda p: p.stem)
 async def test_a_store_of_each_format_opens_whole(rig, chat, kept):
-    (rig.folder / "data").mkdir()
-    with closing(sqlite3.connect(rig.folder / "data" / "history.sqlite3")) as db:
-        db.executescript(kept.read_text())
+    restore(kept, rig.folder)
     await caught_up((await start_and_peek(rig, chat)).history)
     rows = (await ask(rig, chat, "extract", channelId="#hall"))["messages"]
     assert [(row["author"], row["content"]) for row in rows] == [

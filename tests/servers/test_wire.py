@@ -193,6 +193,15 @@ async def test_a_secret_in_a_refusal_reaches_no_draft(rig, answer):
     assert "POST /bot[redacted]" in (await rig.host.drafts())[0].reason
 
 
+async def test_a_secret_in_a_tools_error_is_not_stored(rig):
+    failed = {"content": [{"type": "text", "text": "401 from /bothunter2"}], "isError": True}
+    server = StandInServer("s", [channel("c")], transport="stdio", tools={"read": failed})
+    server.settings["env"] = {"BOT_TOKEN": "hunter2"}
+    await rig.start(server)
+    await rig.turn(server, "c", reply(call("s--read")))
+    assert rig.model.results()[0].text == "401 from /bot[redacted]"
+
+
 async def test_what_only_looks_like_a_secret_is_left_in_an_error(rig):
     error = "no channel general: set silent to true on main"
     server = StandInServer("s", [channel("c")], transport="stdio")
