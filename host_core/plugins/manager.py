@@ -48,8 +48,8 @@ class Manager:
             _register(manager, plugin)
         self._by_hook = {hook: self._in_order(getattr(manager.hook, hook)) for hook in HOOKS}
 
-    def implementations(self, hook: str) -> list[Implementation]:
-        return list(self._by_hook[hook])
+    def implementations(self, hook: str) -> tuple[Implementation, ...]:
+        return self._by_hook[hook]
 
     def hooks_of(self, plugin: str) -> list[str]:
         return [hook for hook in HOOKS if any(i.plugin == plugin for i in self._by_hook[hook])]
@@ -82,7 +82,8 @@ class Manager:
             yield from ((implementation.plugin, item) for item in items)
 
     def detach(self, implementation: Implementation) -> None:
-        self._by_hook[implementation.hook].remove(implementation)
+        hook = implementation.hook
+        self._by_hook[hook] = tuple(each for each in self._by_hook[hook] if each != implementation)
 
     def report(self, plugin: str, hook: str, error: Exception) -> str:
         message = f"plugin {plugin!r} failed in {hook}: {describe(error)}"
@@ -90,12 +91,12 @@ class Manager:
         self._emit(PluginFailed(plugin, hook, describe(error)))
         return message
 
-    def _in_order(self, caller: pluggy.HookCaller) -> list[Implementation]:
+    def _in_order(self, caller: pluggy.HookCaller) -> tuple[Implementation, ...]:
         names = [plugin.name for plugin in self.plugins]
-        return [
+        return tuple(
             Implementation(each.plugin_name, caller.name, each.function, each.argnames)
             for each in sorted(caller.get_hookimpls(), key=lambda i: names.index(i.plugin_name))
-        ]
+        )
 
 
 def stops_start_up(plugin: str, hook: str, error: BaseException) -> ConfigError:

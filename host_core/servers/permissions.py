@@ -21,7 +21,8 @@ class Permissions:
         return self._denies_everywhere(capability) or self.narrows(capability, channel_id)
 
     def narrows(self, capability: str, channel_id: str | None) -> bool:
-        return any(rule.denies(capability, channel_id) for rule in self._settings.narrow)
+        rules = self._settings.narrow
+        return bool(rules) and any(rule.denies(capability, channel_id) for rule in rules)
 
     def permits_tool(self, name: str) -> bool:
         """A tool with no class is in every denied class, and in no allowed one (RFC-008)."""

@@ -4,6 +4,7 @@ Frames take effect in the order they arrive: the reader calls `handle`, and a re
 `on_answer`, synchronously. A handler that has to wait returns an awaitable for the rest.
 """
 
+import asyncio
 import inspect
 import itertools
 import logging
@@ -141,19 +142,23 @@ class Peer:
         number, promise = next(self._ids), Promise[Any]()
         self._send({"id": number, "method": method, "params": params})
         self._awaited[number] = promise, on_answer
+
+        def time_out() -> None:
+            if not promise.done:
+                self._give_up(number, method, on_late)
+                if is_owed and not self.is_overdue:
+                    self.overdue_since = anyio.current_time()
+                    self._changed.fire()
+                promise.fail(NoAnswer(f"no answer within {timeout:g} s"))
+
+        timer = asyncio.get_running_loop().call_later(timeout, time_out)
         try:
-            with anyio.move_on_after(timeout):
-                return await promise.wait()
-        except anyio.get_cancelled_exc_class():
+            return await promise.wait()
+        except asyncio.CancelledError:
             self._give_up(number, method, on_late)
             raise
-        if promise.done:
-            return promise.result()
-        self._give_up(number, method, on_late)
-        if is_owed and not self.is_overdue:
-            self.overdue_since = anyio.current_time()
-            self._changed.fire()
-        raise NoAnswer(f"no answer within {timeout:g} s")
+        finally:
+            timer.cancel()
 
     def enqueue(self, frame: bytes) -> None:
         if self._outgoing.is_full:
