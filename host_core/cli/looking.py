@@ -41,7 +41,7 @@ class Look:
         )
         self._list(page or _NOTHING, "snippet")
         if page and page.has_more:
-            click.echo("There are more. Raise --limit, or narrow the search.", err=True)
+            printing.line("There are more. Raise --limit, or narrow the search.", aside=True)
 
     def latest(self, limit: int) -> None:
         page = self._ask(
@@ -63,7 +63,7 @@ class Look:
             printing.json({"id": message_id, "text": body, "messages": rows})
         else:
             self._list(page, "content")
-            click.echo(printable(f"\n{message_id} in full:\n{body}"))
+            printing.line(f"\n{message_id} in full:\n{body}")
 
     def export(self) -> None:
         async def found(archive: Archive, scope: HistoryScope) -> HistoryScope:
@@ -99,12 +99,12 @@ class Look:
         elif entries:
             printing.table(("Message", "Where", "Who", "Text"), map(_cells, entries))
         else:
-            click.echo("Nothing found.")
+            printing.line("Nothing found.")
         if page.behind:
-            click.echo(
+            printing.line(
                 f"The index is behind by {page.behind} messages, so some may be missing. "
                 "It catches up while the host runs.",
-                err=True,
+                aside=True,
             )
 
 

@@ -21,6 +21,7 @@ from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import body_of
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
+from host_core.wire.blocks import read_content
 from host_core.wire.errors import UNAVAILABLE, RpcError, unknown_method
 from host_core.wire.links import Link
 from host_core.wire.peer import Call
@@ -86,7 +87,7 @@ def _words_in(params: object) -> Iterator[str]:
     batch = shapes.member(params, "messages")
     for message in batch if isinstance(batch, list) else [shapes.member(params, "payload")]:
         with suppress(Invalid):
-            yield body_of(shapes.content(shapes.member(message, "content")))
+            yield body_of(read_content(shapes.member(message, "content")))
 
 
 class _Notebook(logging.Logger):

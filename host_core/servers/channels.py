@@ -8,6 +8,7 @@ from host_core.servers.registry import Registry
 from host_core.values.errors import ToolError
 from host_core.values.places import Channel, Destination, Place, destination_of
 from host_core.wire import shapes
+from host_core.wire.blocks import text_blocks
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
 
 STREAMING = "channels.streaming"
@@ -81,7 +82,7 @@ class ChannelRegistry:
     def send_complete(self, to: Destination | Place | str, inference_id: str, text: str) -> bool:
         """Ends the stream that was started with this same `to`."""
         where = self._sole_owner(to) if isinstance(to, str) else self._end(to, inference_id)
-        return self._send(where, "complete", inference_id, {"content": shapes.text_blocks(text)})
+        return self._send(where, "complete", inference_id, {"content": text_blocks(text)})
 
     def _sole_owner(self, channel_id: str) -> Destination | None:
         found = [channel for channel in self.all() if channel.id == channel_id]

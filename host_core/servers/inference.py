@@ -12,6 +12,7 @@ from host_core.values.errors import ModelError
 from host_core.values.model import Message, ModelReply, ModelRequest, ModelSettings
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
+from host_core.wire.blocks import read_content
 from host_core.wire.errors import INTERNAL_ERROR, TOO_LARGE, UNAVAILABLE, RpcError
 from host_core.wire.peer import Call
 
@@ -103,5 +104,5 @@ class Inference:
 
 
 def _blocks(content: object) -> Iterator[Block]:
-    for block in shapes.content(content):
+    for block in read_content(content):
         yield Text(body_of([block])) if isinstance(block, Attachment) else block

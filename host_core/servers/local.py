@@ -13,7 +13,7 @@ from host_core.servers.server import Server
 from host_core.tasks import background, foreign
 from host_core.values.content import text_of
 from host_core.values.servers import LocalChannel
-from host_core.wire import shapes
+from host_core.wire.blocks import read_content, text_blocks
 from host_core.wire.errors import LinkClosed, unknown_method
 from host_core.wire.links import Link
 from host_core.wire.peer import Call, Peer
@@ -83,7 +83,7 @@ class _LocalServer:
             "channelId": self._channel.name,
             "messageId": uuid4().hex,
             "author": {"id": self._channel.author, "name": self._channel.author},
-            "content": shapes.text_blocks(text),
+            "content": text_blocks(text),
             "tags": ["chat:dm", "chat:from-human"],
         }
         return {"messages": [message]}
@@ -102,7 +102,7 @@ class _LocalServer:
                 descriptor = {"id": name, "type": "local", "label": name, "initiallyOpen": True}
                 return {"channels": [descriptor | {"capabilities": declared}]}
             case "channels/publish" if params["threadId"] is None:
-                return self._post(text_of(shapes.content(params["content"])))
+                return self._post(text_of(read_content(params["content"])))
             case "channels/publish":
                 return {"delivered": False, "reason": "this channel has no threads"}
         raise unknown_method(call.method)

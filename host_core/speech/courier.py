@@ -20,7 +20,7 @@ from host_core.values.content import ToolCall, ToolResult
 from host_core.values.errors import ToolError
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Carrier, Delivery, PublishWith
-from host_core.wire import shapes
+from host_core.wire.blocks import text_blocks
 from host_core.wire.errors import NoAnswer, NotAnswering, NotSent, RpcError
 
 PATIENCE_SECONDS = 5
@@ -147,7 +147,7 @@ class Courier:
             "conversationId": self._conversation_id,
             "channelId": place.channel_id,
             **({"threadId": place.thread_id} if targeted else {}),
-            "content": shapes.text_blocks(errand.text),
+            "content": text_blocks(errand.text),
         }
 
         def read(answer: object) -> Receipt:

@@ -13,10 +13,10 @@ import anyio
 
 from host_core.tasks import Signal, background
 from host_core.testing.listening import Transport, listening
+from host_core.wire.blocks import text_blocks
 from host_core.wire.errors import NoAnswer, NotSent, unknown_method
 from host_core.wire.links import Link
 from host_core.wire.peer import Call, Peer
-from host_core.wire.shapes import text_blocks
 
 Json = dict[str, Any]
 

@@ -7,17 +7,17 @@ from typing import Any, Literal, NewType, TypeVar
 from attrs import field, frozen
 
 from host_core.values import capabilities
-from host_core.values.content import Attachment, Content, Image, Text, ToolResult
+from host_core.values.content import Text, ToolResult
 from host_core.values.inbound import Author, Inbound
 from host_core.values.parsing import Invalid, parse, strict_converter
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Manifest
+from host_core.wire.blocks import read_content
 from send_tool_specs import SendTool
 
 T = TypeVar("T")
 Json = Mapping[str, Any]
 
-MAX_BLOCKS = 10_000
 MAX_HISTORY = 500
 
 Id = NewType("Id", str)
@@ -70,7 +70,8 @@ class Handshake:
         sets = mcpl.get("featureSets")
         if isinstance(sets, list):
             sets = {str(member(each, "name")): each for each in sets}
-        uses = {name: member(each, "uses") for name, each in _table(sets).items()}
+        sets = sets if isinstance(sets, dict) else {}
+        uses = {name: member(each, "uses") for name, each in sets.items()}
         return Manifest(
             version=str(mcpl.get("version", "")),
             capabilities=capabilities.advertised(mcpl) - {"tools"} | self.tools(),
@@ -200,7 +201,7 @@ class Incoming:
             event_id=optional_id(self.eventId),
             author=_author(member(self.author, "id"), member(self.author, "name")),
             timestamp=str(self.timestamp),
-            content=content(self.content),
+            content=read_content(self.content),
             tags=self.tags,
             metadata=self.metadata,
         )
@@ -226,7 +227,7 @@ class Push:
             feature_set=self.featureSet,
             author=_author(origin.get("authorId"), origin.get("authorName")),
             timestamp=str(self.timestamp),
-            content=content(self.payload.get("content")),
+            content=read_content(self.payload.get("content")),
             tags=self.tags,
             metadata=origin,
         )
@@ -253,53 +254,15 @@ class CallResult:
     isError: bool = False
 
 
-def content(blocks: object) -> tuple[Content, ...]:
-    if isinstance(blocks, str):
-        return (Text(blocks),)
-    if not isinstance(blocks, list):
-        raise Invalid("content: expected a list of blocks")
-    if len(blocks) > MAX_BLOCKS:
-        raise Invalid(f"content: there are more than {MAX_BLOCKS} blocks")
-    return tuple(map(_block, blocks))
-
-
-def text_blocks(text: str) -> list[dict[str, str]]:
-    return [{"type": "text", "text": text}]
-
-
 def tool_result(call_id: str, answer: object) -> ToolResult:
     result = read(CallResult, answer)
-    blocks = content(result.content)
+    blocks = read_content(result.content)
     if not blocks and result.structuredContent is not None:
         blocks = (Text(json.dumps(result.structuredContent, ensure_ascii=False)),)
     return ToolResult(call_id, blocks, result.isError)
-
-
-def _block(block: object) -> Content:
-    raw = _table(block)
-    if len(raw) == 2 and raw.get("type") == "text" and type(raw.get("text")) is str:
-        return Text(raw["text"])  # As nearly all are.
-    fields = {**raw, **_table(raw.get("resource"))}
-    withheld = Attachment("", raw).is_withheld
-    match fields:
-        case {"type": "text" | "resource", "text": str(text)} if not withheld:
-            return Text(text)
-        case {"type": "image", "data": str(data)} if not withheld:
-            return Image(str(fields.get("mimeType", "")), data)
-    shown = ("type", "name", "mimeType") + (() if withheld else ("uri",))
-    facts = [f"{fields[key]:.300}" for key in shown if isinstance(fields.get(key), str)]
-    if withheld and isinstance(uri := fields.get("uri"), str) and uri:
-        facts = [fact for fact in facts if uri[:300] not in fact]  # It may be named by its address.
-    if type(size := fields.get("sizeBytes")) is int and 0 <= size < 1 << 53:
-        facts.append(f"({size} bytes, as claimed)")
-    return Attachment(" ".join(facts) or "unreadable content", raw or {"value": block})
 
 
 def _author(author_id: object, name: object) -> Author | None:
     found = optional_id(author_id) or ""
     name = name if isinstance(name, str) else ""
     return Author(found, name) if found or name else None
-
-
-def _table(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
