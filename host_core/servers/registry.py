@@ -1,9 +1,10 @@
 """Which server registers which channel, right now."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from host_core.servers.memory import ChannelMemory
 from host_core.servers.server import Server
+from host_core.servers.targets import Names
 from host_core.tasks import Signal
 from host_core.values.capabilities import PUBLISH, REGISTER
 from host_core.values.places import Channel, Destination
@@ -14,6 +15,7 @@ class Registry:
         self._memory = memory
         self.servers = servers
         self.changed = Signal()
+        self._names: dict[str, Names] = {}
         self._freshened = {server_id: Signal() for server_id in servers}
         self._fresh: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
 
@@ -22,14 +24,16 @@ class Registry:
 
     def addressable(self) -> list[Channel]:
         """Those too that a server had before it went away."""
-        away = (server for server in self.servers.values() if _is_away(server))
-        missing = (
-            channel
-            for server in away
-            for channel in (server.inferred | server.remembered).values()
-            if channel.id not in server.channels
-        )
-        return [*self.all(), *missing]
+        return [c for server in self.servers.values() for c in _addressable(server).values()]
+
+    def perhaps_called(self, target: str) -> Iterator[Channel]:
+        """Of the addressable ones, a few that include all that this target matches."""
+        for server in self.servers.values():
+            if server.id not in self._names:
+                known = server.channels, server.remembered, server.inferred
+                self._names[server.id] = Names(c for each in known for c in each.values())
+            if ids := self._names[server.id].ids_for(target):
+                yield from filter(None, map(_addressable(server).get, ids))
 
     def is_awaited(self, destination: Destination) -> bool:
         """Whether words for it may yet be posted, once its server is back."""
@@ -78,6 +82,7 @@ class Registry:
             server.has_registered = True
             self._memory.keep(server, channel)
         server.channels[channel.id] = channel
+        self._names.pop(server.id, None)
         self.changed.fire()
 
     def remove(self, server: Server, channel_ids: Collection[str]) -> None:
@@ -114,6 +119,12 @@ class Registry:
     def _freshen(self, destination: Destination) -> None:
         self._fresh[destination.server_id][destination.channel_id] = None
         self._freshened[destination.server_id].fire()
+
+
+def _addressable(server: Server) -> Mapping[str, Channel]:
+    if _is_away(server):
+        return server.inferred | server.remembered | dict(server.channels)
+    return server.channels
 
 
 def _is_away(server: Server) -> bool:

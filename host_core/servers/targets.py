@@ -1,12 +1,31 @@
 """Finds the one channel that a name means. It never guesses."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from host_core.values.errors import UnknownTarget
 from host_core.values.places import Channel, Destination
 
 MAX_CANDIDATES = 8
+
+_MENTION = re.compile(r"<@!?([^>]+)>")
+
+
+class Names:
+    """Narrows one server's channels down to those that a target might mean. The rules decide."""
+
+    def __init__(self, channels: Iterable[Channel]) -> None:
+        self._ids: dict[str, list[str]] = {}
+        for channel in channels:
+            ids = channel.id, qualified(channel), channel.platform_id
+            person = _recipient(channel, "recipientId"), _person(channel)
+            for name in filter(None, {*ids, *person, _plain(channel.label), _short(channel)}):
+                self._ids.setdefault(name, []).append(channel.id)
+
+    def ids_for(self, target: str) -> Iterable[str]:
+        mention = _MENTION.fullmatch(target)
+        names = target, mention[1] if mention else "", target[1:].casefold(), _plain(target)
+        return dict.fromkeys(each for name in names for each in self._ids.get(name, ()))
 
 
 def resolve(target: str, channels: Collection[Channel], home: Destination | None = None) -> Channel:
@@ -38,13 +57,13 @@ def _rules(target: str, home: Destination | None) -> Iterator[Callable[[Channel]
         return
     yield lambda channel: target in (channel.id, qualified(channel))
     yield lambda channel: channel.platform_id == target
-    if mention := re.fullmatch(r"<@!?([^>]+)>", target):
+    if mention := _MENTION.fullmatch(target):
         yield lambda channel: _recipient(channel, "recipientId") == mention[1]
     elif target.startswith("@"):
         yield lambda channel: _person(channel) == target[1:].casefold()
     if name := _plain(target):
         yield lambda channel: _plain(channel.label) == name
-        yield lambda channel: _plain(re.sub(r"\([^()]*\)$", "", channel.label)) == name
+        yield lambda channel: _short(channel) == name
 
 
 def qualified(channel: Channel) -> str:
@@ -54,6 +73,10 @@ def qualified(channel: Channel) -> str:
 
 def _plain(label: str) -> str:
     return label.strip().removeprefix("#").casefold()
+
+
+def _short(channel: Channel) -> str:
+    return _plain(re.sub(r"\([^()]*\)$", "", channel.label))
 
 
 def _is_dm(channel: Channel) -> bool:

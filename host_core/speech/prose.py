@@ -19,7 +19,7 @@ from host_core.speech.poster import Poster
 from host_core.speech.stream import Stream
 from host_core.values.content import Block, Text, ToolCall, text_of
 from host_core.values.errors import UnknownTarget
-from host_core.values.places import Place
+from host_core.values.places import Channel, Place
 from host_core.values.speech import Draft, Hold, Pin, Private, RoutingMode, Say, Segment
 
 
@@ -52,7 +52,9 @@ class Speech:
             if names_the_person or (turn_place != was and target == was.channel_id):
                 return turn_place
             home = turn_place.destination
-        channels = [c for c in self.registry.addressable() if server_id in (None, c.server_id)]
+        channels = _on(server_id, self.registry.perhaps_called(target))
+        if not targets.matching(target, channels, home):  # The error suggests from all of them.
+            channels = _on(server_id, self.registry.addressable())
         found = targets.resolve(target, channels, home).destination
         return turn_place if turn_place and found == home else Place(found)
 
@@ -141,6 +143,10 @@ class Prose:
         if (obstacle := registry.why_unwritable(to)) and not registry.is_awaited(to):
             raise UnknownTarget(obstacle)
         return place
+
+
+def _on(server_id: str | None, channels: Iterable[Channel]) -> list[Channel]:
+    return [each for each in channels if server_id in (None, each.server_id)]
 
 
 def _if_private(place: Place | None) -> Place | None:

@@ -17,8 +17,9 @@ MCPL_HOST = Path(sys.executable).with_name("mcpl-host")
 PATIENCE_SECONDS = 120
 
 
-def server_command(channels=1, tools=10):
-    return [sys.executable, "-S", str(PROGRAMS / "server.py"), str(channels), str(tools)]
+def server_command(channels=1, tools=10, lifecycle=False):
+    arguments = PROGRAMS / "server.py", channels, tools, int(lifecycle)
+    return [sys.executable, "-S", *map(str, arguments)]
 
 
 class Agent:
@@ -34,11 +35,12 @@ class Agent:
         return float(self._orders.readline())
 
 
-def host(folder, model, servers, data_dir="data"):
+def host(folder, model, servers, routing="locus"):
     def configure(commands):
         settings = {
-            "agent": {"system_prompt": "You are in a chat.", "data_dir": str(data_dir)},
+            "agent": {"system_prompt": "You are in a chat."},
             "model": {"provider": "openai", "name": "instant", "base_url": model.base_url},
+            "speech": {"routing": routing},
             "plugins": {"enable": ["openai"]},
             "servers": {f"chat{n}": {"command": each} for n, each in enumerate(commands)},
         }

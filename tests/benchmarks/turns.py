@@ -32,22 +32,32 @@ def against_others(folder, scale):
 
 def in_a_crowd(folder, scale):
     count, channels = max(scale.of(SERVERS), 2), scale.of(CHANNELS)
-    first, other = (agents.server_command(channels // count, tools) for tools in (10, 0))
-    crowds = {
-        "one": [agents.server_command()],
-        "many": [first, *[other] * (count - 1)],
-        "with tools": [first, *[agents.server_command(channels // count, 2)] * (count - 1)],
-    }
-    with instant_model() as model, ExitStack() as stack:
-        running = {
-            name: stack.enter_context(agents.host(folder / name, model, servers))
-            for name, servers in crowds.items()
-        }
-        ms, offered = _take_turns(running, model, scale)
+    first = agents.server_command(channels // count)
+
+    def crowd(**others):
+        return [first, *[agents.server_command(channels // count, **others)] * (count - 1)]
+
+    plain = {"one": [agents.server_command()], "many": crowd(tools=0)}
+    crowds = plain | {"with tools": crowd(tools=2), "told": crowd(tools=0, lifecycle=True)}
+    ms, offered = _among(crowds, folder, "locus", ANSWER, scale)
     name = f"A turn, with {count} servers and {channels:,} channels"
     yield Figure(name, ms["many"], "ms", "one of each", ms["one"], at_most=1.2)
-    name = f"The same, and {offered['with tools']} tools in place of {offered['one']}"
+    name = f"The same, with {offered['with tools']} tools in place of {offered['one']}"
     yield Figure(name, ms["with tools"], "ms", "one of each", ms["one"])
+    yield Figure("The same, each told of the lifecycle", ms["told"], "ms", "one of each", ms["one"])
+    ms, _ = _among(plain, folder, "explicit", f">>#first-room-0 {ANSWER}", scale)
+    name = "The same, naming its channel"
+    yield Figure(name, ms["many"], "ms", "one of each", ms["one"], at_most=1.2)
+
+
+def _among(crowds, folder, routing, answer, scale):
+    (folder := folder / routing).mkdir()
+    with instant_model(answer) as model, ExitStack() as stack:
+        running = {
+            name: stack.enter_context(agents.host(folder / name, model, servers, routing))
+            for name, servers in crowds.items()
+        }
+        return _take_turns(running, model, scale)
 
 
 def _take_turns(running, model, scale):
@@ -60,7 +70,7 @@ def _take_turns(running, model, scale):
             took[name].append(agent.order("ask", text))
             time.sleep(REST_SECONDS)
             request = model.last_request
-            answers = sum(each["content"] == ANSWER for each in request["messages"])
+            answers = sum(each["content"].endswith(ANSWER) for each in request["messages"])
             assert request["stream"] and answers >= number, f"{name} has dropped some context"
             offered[name] = len(request["tools"])
     return {name: 1000 * statistics.median(took[name][-samples:]) for name in took}, offered

@@ -333,3 +333,14 @@ async def test_a_plugin_adds_a_mode_through_the_hooks_that_the_built_in_ones_use
     await rig.turn(chat, "a", "hi")
     assert chat.posts == [("b", "HI")]
     assert rig.model.requests[0].system.endswith("You are loud.")
+
+
+async def test_a_name_means_whichever_channel_has_it_now(rig, chat):
+    await rig.start(chat, **routing("explicit"))
+    await rig.turn(chat, "a", ">>#b One.")
+    await chat.register(channel("b", "#hall"), channel("c", "#b"))
+    await rig.turn(chat, "a", ">>#b Two.\n>>#hall Three.")
+    await chat.register(channel("d", "#hall"))
+    await rig.turn(chat, "a", ">>#hall Four.", "")
+    assert chat.posts == [("b", "One."), ("c", "Two."), ("b", "Three.")]
+    assert "ambiguous" in (await rig.host.drafts())[0].reason
