@@ -16,7 +16,7 @@ from host_core.cli.group import exit_status
 from host_core.cli.signals import until_signalled
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
-from host_core.config.sections import Globs, WakeRule
+from host_core.config.sections import Globs, NamedRule
 from host_core.host import Host
 from host_core.plugins.discovery import picked_names
 from host_core.values.errors import HostError
@@ -56,7 +56,7 @@ async def _chat(config: Config) -> None:
 
     terminal = Terminal(config.agent.name, printable)
     # Rules that keep strangers out are not meant for the operator.
-    operator = WakeRule(server=Globs((terminal.name,)), action="now")
+    operator = NamedRule(name="mcpl-host chat", server=Globs((terminal.name,)), action="now")
     config = evolve(config, wake=(operator, *config.wake))
     host = Host(config, plugins=[*picked_names(config.source), terminal])
     events = host.events()

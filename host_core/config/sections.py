@@ -173,6 +173,13 @@ class WakeRule:
 
 
 @frozen(kw_only=True)
+class NamedRule(WakeRule):
+    """One that is not in the file, and so has no number there."""
+
+    name: str
+
+
+@frozen(kw_only=True)
 class SendToolRule:
     name: str = field(validator=_filled)
     words: tuple[str, ...] = field(validator=_filled)

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from attrs import frozen
 
-from host_core.config.sections import WakeRule, any_glob
+from host_core.config.sections import NamedRule, WakeRule, any_glob
 from host_core.history import messages, receipts, streaks, waiting
 from host_core.history.store import Db, Store
 from host_core.history.waiting import Conversation, Wake
@@ -58,10 +59,12 @@ def _by_rules(
         "author": [message.author.id] if message.author else [],
         "tags": list(message.tags),
     }
-    for number, rule in enumerate(rules):
+    numbers = count()
+    for rule in rules:
+        name = rule.name if isinstance(rule, NamedRule) else f"wake[{next(numbers)}]"
         asked = {key: globs for key in facts if (globs := getattr(rule, key)) is not None}
         if all(any(any_glob(globs, fact) for fact in facts[key]) for key, globs in asked.items()):
-            return Decision(rule.action, f"wake[{number}]", rule.debounce_seconds)
+            return Decision(rule.action, name, rule.debounce_seconds)
     return None
 
 

@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 from host_core import ModelError
@@ -147,3 +148,17 @@ async def test_a_message_is_named_by_any_id_by_its_words_or_by_its_reply(
 def test_before_the_first_run_there_is_nothing_to_tell(command, tmp_path):
     assert "No stored message" in command("why").stdout
     assert not (tmp_path / "data").exists()
+
+
+async def test_in_a_chat_the_files_rules_keep_their_numbers(mcpl_host, chat, report):
+    async with chat:
+        mcpl_host.configure('wake = [{ action = "never" }]', chat=chat.settings)
+        started = anyio.open_process([mcpl_host.program, "chat"], cwd=mcpl_host.folder)
+        async with await started as process:
+            await chat.until(lambda: chat.sent("channels/open"))
+            await chat.hear("a", "from afar")
+            await process.stdin.send(b"from here\n")
+            await process.stdin.aclose()
+            await process.wait()
+    deciders = [report("why", words)["wake"]["decided_by"] for words in ("from afar", "from here")]
+    assert deciders == ["wake[0]", "mcpl-host chat"]
