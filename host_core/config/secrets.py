@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _PLACEHOLDERS = ("true", "false", "none", "null")
+_SHORT_WORD = re.compile("[a-z]{,7}")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"([\w-]+)=([^&\s]+)")
 
@@ -30,7 +31,7 @@ def all_secrets(config: Config) -> frozenset[str]:
 
 def secrets_of(config: Config, server_id: str) -> frozenset[str]:
     server = config.servers[server_id]
-    query = (server.url or "").partition("?")[2]
+    query = (field.split("=", 1)[-1] for field in (server.url or "").partition("?")[2].split("&"))
     flags = (pair for pair in pairwise(server.command) if re.fullmatch(r"-[\w-]+", pair[0]))
     texts = (server.url or "", *server.command, *server.env.values())
     return _forms(
@@ -38,7 +39,7 @@ def secrets_of(config: Config, server_id: str) -> frozenset[str]:
             *_variables(config.source.data["servers"][server_id]),
             *(value for name, value in (*server.env.items(), *flags) if _SECRET_NAME.match(name)),
             *(value.rpartition(" ")[2] for value in server.headers.values()),
-            *(field.split("=", 1)[-1] for field in query.split("&")),
+            *(value for value in query if not _SHORT_WORD.fullmatch(value)),
             *(value for text in texts for value in _embedded(text)),
         ]
     )

@@ -70,8 +70,9 @@ def verdict(story: Story, *, is_running: bool) -> str:
 def _of_an_ended_turn(story: Story, error: str | None) -> str:
     posts = [each.post for each in story.segments if not is_reply(each.post, story.message)]
     unsaid = [post for post in posts if post.state not in ("delivered", "private")]
-    said = (each.post for each in story.segments if each.post.state == "delivered")
-    if unsaid and not error and any(post.where is None for post in said):
+    replies = (each.post for each in story.segments if is_reply(each.post, story.message))
+    all_are_held = {post.state for post in unsaid} == {"held"}
+    if all_are_held and not error and any(post.where is None for post in replies):
         return "A send tool posted, but the host cannot tell where, and other words were held."
     for post in reversed(unsaid):
         if post.state in ("queued", "unconfirmed") or not error:

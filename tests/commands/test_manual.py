@@ -37,12 +37,12 @@ async def past(rig):
 
 async def test_from_the_readme_to_a_first_reply(mcpl_host, shell, monkeypatch):
     _, installing, starting = examples(page("../README"), "sh")
-    [settings], (check, run) = examples(page("../README"), "toml"), starting.splitlines()
+    [settings], (export, check, run) = examples(page("../README"), "toml"), starting.splitlines()
     (config := mcpl_host.folder / "mcpl-host.toml").unlink()
     await shell(installing.splitlines()[-1])
     assert "# [servers.discord]" in config.read_text()
 
-    monkeypatch.setenv("DISCORD_TOKEN", "a token")
+    monkeypatch.setenv(*export.removeprefix("export ").split("="))
     async with StandInServer("d", [channel("1")], name="discord-mcpl", transport="stdio") as chat:
         program = mcpl_host.folder / "discord-mcpl"
         program.write_text(f"#!/bin/sh\nexec {shlex.join(chat.settings['command'])}")

@@ -39,9 +39,9 @@ async def test_a_story_runs_from_receipt_to_each_segment(rig, chat, command, rep
         assert words in told
 
 
-async def test_each_kind_of_silence_has_its_own_answer(rig, chat, report):
+async def test_each_kind_of_silence_has_its_own_answer(rig, chat, other, report):
     chat.channels.append(channel("news", direction="inbound"))
-    await rig.start(chat, send_tools=[SEND_ROW])
+    await rig.start(chat, other, send_tools=[SEND_ROW])
     elsewhere = reply(call("channel_publish", channelId="b", content="Over here."))
     nowhere = reply("Here.", call("chat--send", text="Anywhere."))
     for channel_id, lines, tags, verdict in (
@@ -54,6 +54,7 @@ async def test_each_kind_of_silence_has_its_own_answer(rig, chat, report):
         ("a", [ModelError("no credit")], [], "Its turn ended early: the model failed: no credit."),
         ("a", [elsewhere, ""], [], "The agent spoke, but not where it was asked."),
         ("news", ["Oh."], [], "is inbound-only"),
+        ("news", [reply(call("other--send", text="FYI")), "Oh."], [], "are not posted"),
     ):
         await rig.turn(chat, channel_id, *lines, text=verdict, tags=tags)
         await rig.turn(chat, "b", "An answer, which hides nothing.")

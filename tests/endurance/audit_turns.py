@@ -1,5 +1,6 @@
 """Checks that each question had its turn, and that each turn was played to its end."""
 
+import re
 from datetime import datetime
 
 from endurance.scripts import question_in, rounds_for
@@ -37,7 +38,7 @@ class _Turns:
         self._kill_times = kill_times
         self._questions, self._heard_at = {}, {}
         self._briefing = ""
-        self._unfinished, self._next_round = None, 0
+        self._unfinished, self._next_round, self._first_heard_at = None, 0, None
 
     def read(self, record):
         first = next(iter(record["blocks"]), {})
@@ -49,7 +50,7 @@ class _Turns:
         elif record["kind"] == "notice" and text.startswith("This turn answers"):
             self.break_off("another turn begins")
             self._briefing = text
-        elif record["kind"] == "notice" and f"interrupted {KILLS_THAT_END_A_TURN} times" in text:
+        elif record["kind"] == "notice" and re.search(r"interrupted \d+ times", text):
             self._give_up(time)
 
     def break_off(self, why):
@@ -61,16 +62,23 @@ class _Turns:
         """A follow-up in the same room may take a turn over, so a new question is no fault."""
         question = self._questions[mark["question"]]
         self.rounds += 1
+        if self._unfinished is None:
+            asked = (self._questions[number] for number in mark["answers"])
+            self._first_heard_at = min(self._heard_at[each] for each in (question, *asked))
         if self._is_briefed_for(question):
             self.answered.update(mark["answers"])
         self._next_round = mark["round"] + 1
         self._unfinished = question if self._next_round < len(rounds_for(question)) else None
 
     def _give_up(self, time):
-        """That excuses a question only if the host really was killed so often since it came."""
+        """That excuses a question only if the host really was killed so often since it came.
+
+        For one that joined a turn, it is since the first of that turn's questions came.
+        """
         self.given_up += 1
         for question, heard_at in self._heard_at.items():
-            kills = sum(heard_at <= kill <= time for kill in self._kill_times)
+            since = self._first_heard_at if question == self._unfinished else heard_at
+            kills = sum(since <= kill <= time for kill in self._kill_times)
             is_open = question == self._unfinished or question.number not in self.answered
             if is_open and kills >= KILLS_THAT_END_A_TURN and self._is_briefed_for(question):
                 self.excused.add(question)

@@ -212,12 +212,13 @@ async def test_what_only_looks_like_a_secret_is_left_in_an_error(rig):
     assert results(rig)[0].endswith(error)
 
 
-async def test_any_value_in_the_query_of_a_url_is_a_secret(rig):
+async def test_a_value_in_the_query_of_a_url_is_a_secret_unless_it_is_a_short_word(rig):
     async with StandInServer("s", transport="ws") as server:
-        server.on["initialize"] = raising(RpcError(1, "bad signature hunter/2"))
-        await rig.start(servers={"s": {"url": server.settings["url"] + "?sig=hunter%2F2&v=2"}})
+        server.on["initialize"] = raising(RpcError(1, "main: bad signature hunter/2 or sesame"))
+        query = "?sig=hunter%2F2&v=2&world=main&token=sesame"
+        await rig.start(servers={"s": {"url": server.settings["url"] + query}})
         await rig.until(lambda: rig.events(ServerLost))
-    assert rig.events(ServerLost)[0].reason.endswith("bad signature [redacted]")
+    assert rig.events(ServerLost)[0].reason.endswith("main: bad signature [redacted] or [redacted]")
 
 
 async def test_an_answer_with_no_result_is_still_an_answer(rig, chat):
