@@ -75,7 +75,7 @@ def _prose(text: str, unfound: list[Post]) -> list[_Piece]:
     """Cuts the text behind the words of each post that it holds, and takes those off `unfound`."""
     ends: list[tuple[Where, int]] = []
     for post in list(unfound):
-        if (start := _start_of(post.text, text, ends[-1][1] if ends else 0)) >= 0:
+        if (start := start_of(post.text, text, ends[-1][1] if ends else 0)) >= 0:
             unfound.remove(post)
             if ends and ends[-1][0] == _where(post):
                 ends.pop()
@@ -85,7 +85,7 @@ def _prose(text: str, unfound: list[Post]) -> list[_Piece]:
     return [(where, Text(text[cuts[n] : cuts[n + 1]].strip())) for n, where in enumerate(places)]
 
 
-def _start_of(words: str, text: str, after: int) -> int:
+def start_of(words: str, text: str, after: int) -> int:
     """Short words can also be part of the target before them, which does not end its line."""
     start = first = text.find(words, after)
     while start >= 0:

@@ -2,11 +2,12 @@
 
 from attrs import evolve
 
-from host_core.history import messages, turns
+from host_core.history import messages, posts, turns
 from host_core.history.messages import Stored
 from host_core.history.posts import Post
 from host_core.history.store import Db
 from host_core.history.turns import Turn
+from host_core.recall.parts import start_of
 from host_core.servers.calls import unanswered
 from host_core.speech import journal
 from host_core.values.content import Text, ToolResult, body_of, calls_in, text_of
@@ -23,9 +24,17 @@ def resume(db: Db, turn: Turn, times: int) -> None:
 
 def abandon_round(db: Db, turn: Turn) -> None:
     """Keeps prose that was not routed as a draft, and asks no plugin about it."""
-    last = turns.last_round(db, turn.id)
-    if last and not last.routed and (text := text_of(last.reply.content).strip()):
-        post = Post(kind="prose", text=text, turn_id=turn.id, round=last.number, state="held")
+    if (last := turns.last_round(db, turn.id)) is None or last.routed:
+        return
+    rest = text_of(last.reply.content)
+    state: posts.State = "held"
+    for post in (each for each in posts.of_round(db, turn.id, last.number) if each.kind == "prose"):
+        if (start := start_of(post.text, rest, 0)) >= 0:
+            rest = rest[start + len(post.text) :]
+        elif post.may_have_posted:  # Routing rewrote them, so they may be any of the rest.
+            state = "unconfirmed"
+    if text := rest.strip():
+        post = Post(kind="prose", text=text, turn_id=turn.id, round=last.number, state=state)
         aim = turn.place if audience_of(turn.place) else None
         journal.record(db, evolve(post, aim=aim, reason="their round could not be finished"))
 

@@ -156,6 +156,27 @@ async def test_a_turn_is_resumed_three_times_at_most(rig, chat):
     assert [turn.error for turn in rig.events(TurnEnded)] == ["it was interrupted 4 times"]
 
 
+@pytest.mark.parametrize(
+    ("text", "drafts"),
+    [
+        ("Once.", [("Once.", "unconfirmed")]),
+        ("Once.\n>>>b Never.", [(">>>b Never.", "held"), ("Once.", "unconfirmed")]),
+    ],
+)
+async def test_giving_up_on_a_round_drafts_no_words_that_may_be_posted(rig, chat, text, drafts):
+    chat.on["channels/publish"] = gate = Gate()
+    await rig.start(chat, **routing("hybrid"))
+    rig.model.will(text)
+    await chat.hear("a", "hi")
+    await gate.reached.wait()
+    await rig.stop()
+    with store(rig) as db, db:
+        db.execute("UPDATE turns SET resumptions = 4")
+    await rig.start(chat, **routing("hybrid"))
+    await rig.settle()
+    assert [(each.text, each.state) for each in await rig.host.drafts()] == drafts
+
+
 async def test_a_second_host_cannot_open_the_same_store(rig):
     await rig.start()
     with pytest.raises(HostError, match="another mcpl-host is using it"):
