@@ -51,8 +51,8 @@ def _read(name: str | None, db: Db) -> tuple[Story | None, str]:
     if name:
         found, aside = picking.meant_by(db, name), "That also matches {}."
     else:
-        latest = picking.latest_unanswered(db), picking.latest_unanswered_call(db)
-        found = [each for each in latest if each]
+        latest = picking.latest_unanswered(db)
+        found = [each for each in (latest, latest and picking.latest_ignored(db)) if each]
         aside = "The latest that addressed the agent and got no reply is {}."
     if not found:
         return None, ""

@@ -19,15 +19,15 @@ def line(text: str = "", *, colour: str | None = None, aside: bool = False) -> N
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
     cells = [[printable(cell) for cell in row] for row in rows]
     if title:
         click.secho(f"\n{printable(title)}", bold=True)
     if not sys.stdout.isatty():  # Padding to the longest cell would bury the rest.
         return _plain(headings, cells)
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     columns = (Column(heading, overflow="fold") for heading in headings)
     grid = Table(*columns, show_lines=any("\n" in cell for row in cells for cell in row))
     for row in cells:

@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import anyio
-import click
 from attrs import evolve
 
-from host_core.cli import logs
+from host_core.cli import logs, printing
 from host_core.cli.group import exit_status
 from host_core.cli.signals import until_signalled
 from host_core.config import Config
@@ -62,7 +61,7 @@ async def _chat(config: Config) -> None:
     events = host.events()
     async with host:
         if sys.stdin.isatty():
-            click.echo(f"Write to {config.agent.name}. Ctrl-D ends the chat.", err=True)
+            printing.line(f"Write to {config.agent.name}. Ctrl-D ends the chat.", aside=True)
         await terminal.input_ended.wait()
         await host.wait_idle()
     errors = [event.error async for event in events if isinstance(event, TurnEnded)]

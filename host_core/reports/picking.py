@@ -29,8 +29,8 @@ def meant_by(db: Db, name: str) -> list[Stored]:
     return _asked(db, chain(in_order, posted)) or _asked(db, _by_words(db, name))
 
 
-def latest_unanswered_call(db: Db) -> Stored | None:
-    """Of those that addressed the agent, not too long ago."""
+def latest_ignored(db: Db) -> Stored | None:
+    """The latest that addressed the agent and got no reply, if that was not too long ago."""
     addressed = (each for each in islice(messages.heard(db), _RECENT) if _ADDRESSED in each.tags)
     return next((m for m in addressed if not (_is_no_question(m) or _was_answered(db, m))), None)
 

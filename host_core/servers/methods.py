@@ -6,6 +6,7 @@ from host_core.servers.inference import Inference
 from host_core.servers.intake import Intake
 from host_core.servers.registration import Registration
 from host_core.servers.server import Server
+from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.wire.errors import unknown_method
 from host_core.wire.peer import Call
 
@@ -13,11 +14,11 @@ from host_core.wire.peer import Call
 class Methods:
     def __init__(self, registration: Registration, intake: Intake, inference: Inference) -> None:
         self._methods: dict[str, tuple[str, Callable[[Server, Call], object]]] = {
-            "channels/register": ("channels.register", registration.register),
-            "channels/changed": ("channels.register", registration.change),
-            "channels/list": ("channels.register", registration.list),
-            "channels/incoming": ("channels.incoming", intake.incoming),
-            "push/event": ("pushEvents", intake.push),
+            "channels/register": (REGISTER, registration.register),
+            "channels/changed": (REGISTER, registration.change),
+            "channels/list": (REGISTER, registration.list),
+            "channels/incoming": (INCOMING, intake.incoming),
+            "push/event": (PUSH, intake.push),
             "model/info": ("modelInfo", inference.model_info),
             "inference/request": ("inferenceRequest", inference.request),
         }

@@ -21,8 +21,7 @@ class Permissions:
         return self._denies_everywhere(capability) or self.narrows(capability, channel_id)
 
     def narrows(self, capability: str, channel_id: str | None) -> bool:
-        rules = self._settings.narrow
-        return bool(rules) and any(rule.denies(capability, channel_id) for rule in rules)
+        return any(rule.denies(capability, channel_id) for rule in self._settings.narrow)
 
     def permits_tool(self, name: str) -> bool:
         """A tool with no class is in every denied class, and in no allowed one (RFC-008)."""
