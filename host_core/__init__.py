@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from host_core.hookspecs import hookimpl
     from host_core.host import Host
     from host_core.servers.channels import ChannelRegistry
+    from host_core.values.arguments import ToolArguments
     from host_core.values.content import (
         Attachment,
         Block,
@@ -81,7 +82,8 @@ else:
     _HOMES = (
         *(f"values.{each}" for each in ("errors", "places", "content", "inbound", "limits")),
         *(f"values.{each}" for each in ("model", "servers", "speech", "events", "history")),
-        *("values.tools", "values.context", "hookspecs", "config", "host"),
+        *("values.tools", "values.context", "hookspecs", "values.arguments"),
+        *("config", "host"),
     )
 
     def __getattr__(name):
@@ -157,6 +159,7 @@ __all__ = [
     "Text",
     "Thinking",
     "Tool",
+    "ToolArguments",
     "ToolCall",
     "ToolCalled",
     "ToolError",

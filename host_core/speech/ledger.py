@@ -7,6 +7,7 @@ from attrs import evolve
 
 from host_core.history.posts import Post
 from host_core.values.places import Destination, Place, audience_of, destination_of, place_of
+from host_core.values.speech import Reason
 
 SILENCED = {
     "surely": "a send tool already spoke there in this turn",
@@ -42,7 +43,7 @@ def screen(
         return evolve(post, state="held", reason=reason)
     if copies and not risk_repeat:
         kept = post.kind == "send" or any(each.draft_id for each in copies)
-        reason = "these words may already have been posted there"
+        reason = Reason.MAY_BE_A_REPEAT
         return evolve(post, state="repeated" if kept else "held", reason=reason)
     return post
 

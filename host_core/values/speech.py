@@ -1,6 +1,7 @@
 """The values of routing, silencing and delivery."""
 
 from collections.abc import Callable, Mapping
+from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
@@ -9,6 +10,12 @@ from host_core.values.places import Destination, Place
 
 Pin: TypeAlias = Place | Literal["private", "lost"] | None
 """Where unprefixed text goes: a place, nowhere by choice, nowhere after a bad target, or unset."""
+
+
+class Reason(StrEnum):
+    """Why words were not posted, in the cases that the kernel itself decides."""
+
+    MAY_BE_A_REPEAT = "these words may already have been posted there"
 
 
 @frozen(kw_only=True)
@@ -136,3 +143,8 @@ class Delivery:
     placed_by_server: bool = False
     partial: bool = False
     draft_id: str | None = None
+
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether nobody knows if the words were posted, so that sending them risks a repeat."""
+        return self.outcome == "unconfirmed" or self.reason is Reason.MAY_BE_A_REPEAT
