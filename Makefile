@@ -1,11 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
+LOCK := .ci/constraints.txt
 
-# Or else every process that a test starts would compile the host again.
+# Runs a command with pip held to the locked versions. `pip -c` does not reach isolated builds, so
+# this uses the environment: builds obey PIP_CONSTRAINT before pip 26.2, and PIP_BUILD_CONSTRAINT
+# from 25.3. pip splits both at spaces, so the path is given as a URL.
+SPACE := $() $()
+LOCK_URL := file://$(subst $(SPACE),%20,$(abspath $(LOCK)))
+LOCKED := PIP_CONSTRAINT="$(LOCK_URL)" PIP_BUILD_CONSTRAINT="$(LOCK_URL)"
+
+# Without cached bytecode, every process that a test starts would compile the host again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo picture test installs lint benchmark crash soak
+.PHONY: demo picture test installs lint lock benchmark benchmark-smoke crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
@@ -13,18 +21,22 @@ demo: .venv/.demo
 picture: .venv/.demo
 	COLUMNS=90 $(BIN)/python examples/demo.py docs/demo.svg
 
-# Every test syncs its commits to disk, which takes a third of the time unless that is memory.
+# Tests keep their files in memory if there is space, since syncing to disk takes a third of the time.
 SHARED_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 1e6 { print "/dev/shm" }')
 
 test: .venv/.dev
-	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest -q -n 3 --dist worksteal -m 'not installs'
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest -q -n 3 --dist worksteal -m 'not installs and not benchmarks'
 
 installs: .venv/.dev
-	$(BIN)/pytest -q -m installs tests/test_guide.py
+	$(LOCKED) $(BIN)/pytest -q -m installs tests/test_guide.py
 
 # For example: make benchmark OPTIONS='turn calls'
 benchmark: .venv/.dev .venv/nanobot/.installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks --nanobot .venv/nanobot/bin/python $(OPTIONS)
+
+# Runs every benchmark at a tiny size, to check that they still work.
+benchmark-smoke: .venv/.dev
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest -q -m benchmarks tests/benchmarks
 
 # For example: make crash OPTIONS='--kills 20 --seed 7'
 crash soak: .venv/.dev
@@ -37,6 +49,14 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/towncrier build --draft --version unreleased > /dev/null
 
+# Moves every locked package to its newest allowed release. Run it after changing a dependency.
+# No project lists `editables`: hatchling asks for it during an editable build.
+lock: | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check --upgrade uv
+	echo 'editables~=0.3' | $(BIN)/uv pip compile -q --upgrade --universal --python-version 3.11 \
+		--no-annotate --no-emit-package mcpl-host --custom-compile-command 'make lock' -o $(LOCK) \
+		--extra dev --extra test - pyproject.toml $(PLUGINS:%=%/pyproject.toml) docs/zulip/pyproject.toml
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mcpl-host needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
@@ -45,11 +65,11 @@ $(BIN)/pip:
 	$(BIN)/pip install -q --disable-pip-version-check -e . -e plugins/discord -e plugins/telegram
 	@touch $@
 
-.venv/.dev: pyproject.toml $(PLUGINS:%=%/pyproject.toml) | $(BIN)/pip
-	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]' $(PLUGINS:%=-e %)
+.venv/.dev: $(LOCK) pyproject.toml $(PLUGINS:%=%/pyproject.toml) | $(BIN)/pip
+	$(LOCKED) $(BIN)/pip install -q --disable-pip-version-check -e '.[dev]' $(PLUGINS:%=-e %)
 	@touch $@
 
-# A baseline, which needs an older MCP SDK than ours.
+# nanobot is a benchmark baseline. It needs an older MCP SDK than ours, so it has its own environment.
 .venv/nanobot/.installed: | $(BIN)/pip
 	$(BIN)/python -m venv $(@D)
 	$(@D)/bin/pip install -q --disable-pip-version-check nanobot-ai==0.3.5

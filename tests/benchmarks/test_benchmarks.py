@@ -3,7 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.benchmarks
 def test_the_benchmarks_run_and_print_their_baselines():
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks", "--shrink", "1000"],
