@@ -1,12 +1,11 @@
-"""What a model provider needs whichever HTTP API it speaks. Public, and optional.
+"""Optional public helpers for writing a model provider on any HTTP API.
 
-A provider writes a function that sends one request, and wraps it in `ResilientModel`.
+A provider writes a function that sends one request and wraps it in `ResilientModel`, which repairs
+the request, parses tool calls and classifies failures.
 """
 
-from host_core.providers.bodies import as_json, with_options
 from host_core.providers.failures import failure_of
-from host_core.providers.history import Rules
-from host_core.providers.model import ResilientModel
-from host_core.providers.settings import checked_settings
+from host_core.providers.model import ResilientModel, checked_settings
+from host_core.providers.request import Rules, as_json, with_options
 
 __all__ = ["ResilientModel", "Rules", "as_json", "checked_settings", "failure_of", "with_options"]

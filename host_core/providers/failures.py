@@ -1,17 +1,34 @@
-"""Decides what a failure means for the kernel. APIs agree on statuses, but not on wording."""
+"""Classifies a model API's failures for the kernel, and recovers from rejected blocks.
 
+APIs agree on what HTTP statuses mean but word their errors differently, so each provider reads its
+own API's wording and passes the conclusion to `failure_of`.
+
+Only the API can tell that some stored blocks are unacceptable. An image may be corrupt, or the
+model may not support images. Thinking is signed, and may stop being valid when the model, the key
+or the earlier messages change. Repeating such a request would never help, so `RejectedBlocks` sends
+it again without those blocks.
+"""
+
+import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from json import JSONDecodeError
-from typing import Literal
+from typing import Literal, TypeAlias
 
-from host_core import Image, ModelError, Thinking
-from host_core.providers.rejections import Rejection
+from attrs import evolve
+
+from host_core import Block, Image, Message, ModelError, ModelReply, Thinking, ToolResult
+from host_core.providers.request import image_placeholder
 
 _MAX_MESSAGE_LENGTH = 1000
+
+_BlockType: TypeAlias = type[Image] | type[Thinking]
+
+
+# Classifying a failure.
 
 
 def failure_of(
@@ -21,12 +38,15 @@ def failure_of(
     *,
     about: Literal["quota", "length", "images", "thinking"] | None = None,
 ) -> ModelError:
-    """The error for an HTTP answer. `about` is what the provider makes of its wording.
+    """Returns the `ModelError` for an HTTP error response.
 
-    `quota` is fatal, and `length` means that the prompt was too long. After `images` or `thinking`,
-    or status 413, `ResilientModel` asks again without those blocks. Otherwise 408, 409, 429 and 5xx
-    are transient, with the delay that `headers` ask for. 400, 403, 422 and 451 are refusals, and
-    the rest are fatal.
+    `about` is the cause that the provider recognised in the error's wording, if any. `quota` is
+    fatal, and `length` means that the prompt was too long. After `images` or `thinking`,
+    `ResilientModel` sends the request again without those blocks. It treats status 413 like
+    `images`, and reports the prompt as too long if leaving them out does not help.
+
+    Otherwise the status decides. 408, 409, 429 and 5xx are transient, with the delay that `headers`
+    ask for. 400, 403, 422 and 451 are refusals, and the rest are fatal.
     """
     message = f"The model's API answered {status}: {explanation}"
     if about == "quota":
@@ -34,19 +54,20 @@ def failure_of(
     if about == "length" and status != 429:  # A rate limit may advise a shorter prompt.
         return ModelError(message, "context")
     if status == 413:
-        return Rejection(ModelError(message, "context"), Image)
+        return _Rejection(ModelError(message, "context"), Image)
     failure = ModelError(message, "refused" if status in (400, 403, 422, 451) else "fatal")
     if status in (408, 409, 429) or status >= 500:
         failure = ModelError(
             message, "transient", _retry_after(headers), may_be_refusal=status == 500
         )
-    # For a model that cannot see, some servers say 404 and some say 500.
+    # When a model does not support images, some servers answer 404 and some answer 500.
     if about in ("images", "thinking") and status in (400, 404, 422, 500):
-        return Rejection(failure, Image if about == "images" else Thinking)
+        return _Rejection(failure, Image if about == "images" else Thinking)
     return failure
 
 
-def unexplained(error: Exception) -> ModelError:
+def default_error(error: Exception) -> ModelError:
+    """Returns the `ModelError` for an exception that the provider did not recognise."""
     match error:
         case ModelError():
             return error
@@ -56,13 +77,17 @@ def unexplained(error: Exception) -> ModelError:
 
 
 def redacted(error: ModelError, key: str | None) -> ModelError:
-    """A server may quote the key that it refuses, or answer with a whole page of HTML."""
+    """Returns the error with the API key removed from its message, and the message shortened.
+
+    A server may quote the key that it refuses, or answer with a whole page of HTML.
+    """
     message = str(error).replace(key, "[API key]") if key else str(error)
     message = message[:_MAX_MESSAGE_LENGTH]
     return ModelError(message, error.kind, error.retry_after, may_be_refusal=error.may_be_refusal)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Returns the delay in seconds that the headers ask for, or None if they give no valid one."""
     headers = {name.lower(): value for name, value in headers.items()}
     seconds = math.nan
     with suppress(KeyError, ValueError):
@@ -73,3 +98,83 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         else:
             seconds = float(headers["retry-after"])
     return max(seconds, 0) if math.isfinite(seconds) else None
+
+
+# Retrying without the blocks that the API rejected.
+
+
+class _Rejection(ModelError):
+    """A failure that the API blames on one type of block, either images or thinking."""
+
+    def __init__(self, error: ModelError, block_type: _BlockType) -> None:
+        super().__init__(
+            str(error), error.kind, error.retry_after, may_be_refusal=error.may_be_refusal
+        )
+        self.block_type = block_type
+
+
+class RejectedBlocks:
+    """Remembers which blocks the API rejected, so that later requests succeed at once."""
+
+    def __init__(self) -> None:
+        self._fingerprints: set[int] = set()
+
+    async def send_without(
+        self, messages: Sequence[Message], send: Callable[[list[Message]], Awaitable[ModelReply]]
+    ) -> ModelReply:
+        """Sends the messages, leaving out more blocks after each rejection until one try succeeds.
+
+        A rejection names only a type of block, so all blocks of that type are left out.
+        They are remembered only if the request then succeeds.
+        """
+        left_out = set(self._fingerprints)
+        while True:
+            remaining = [_without(each, left_out) if left_out else each for each in messages]
+            try:
+                reply = await send(remaining)
+            except _Rejection as rejection:
+                # The newest message's images matter most, so try dropping the older blocks first.
+                older = _fingerprints(remaining[:-1], rejection.block_type)
+                suspects = older or _fingerprints(remaining, rejection.block_type)
+                if not suspects:
+                    raise
+                left_out |= suspects
+            else:
+                self._fingerprints |= left_out
+                return reply
+
+
+def _fingerprints(messages: Iterable[Message], block_type: _BlockType) -> set[int]:
+    blocks = (block for message in messages for block in _flattened(message))
+    return {_fingerprint(block) for block in blocks if isinstance(block, block_type)}
+
+
+def _fingerprint(block: Image | Thinking) -> int:
+    if isinstance(block, Image):
+        return hash(block.data)
+    return hash(json.dumps(block.data, sort_keys=True, default=dict))
+
+
+def _flattened(message: Message) -> Iterator[Block]:
+    """Yields a message's blocks, with each tool result replaced by the blocks inside it."""
+    for block in message.content:
+        yield from block.content if isinstance(block, ToolResult) else [block]
+
+
+def _without(message: Message, left_out: Set[int]) -> Message:
+    """Returns the message without the blocks in `left_out`. An image leaves a placeholder."""
+
+    def is_left_out(block: Block) -> bool:
+        return isinstance(block, Image | Thinking) and _fingerprint(block) in left_out
+
+    placeholder = image_placeholder("the model's API rejected it, or another sent with it")
+    content: list[Block] = []
+    for block in message.content:
+        if isinstance(block, ToolResult):
+            parts = tuple(placeholder if is_left_out(part) else part for part in block.content)
+            content.append(evolve(block, content=parts))
+        elif not is_left_out(block):
+            content.append(block)
+        elif isinstance(block, Image):
+            content.append(placeholder)
+    return Message(message.role, tuple(content))

@@ -1,4 +1,4 @@
-"""A model that says what it is told to."""
+"""A model for tests that plays back a script of replies and records its requests."""
 
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -15,18 +15,21 @@ Line: TypeAlias = Answer | Callable[[], Awaitable[Answer]]
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
+    """Returns a call of the tool `name`, with a new id, for use in `reply`."""
     return ToolCall(f"call_{uuid4().hex[:12]}", name, arguments)
 
 
 def reply(*parts: str | ToolCall) -> ModelReply:
+    """Returns a model reply made of these texts and tool calls, in order."""
     return ModelReply(tuple(Text(part) if isinstance(part, str) else part for part in parts))
 
 
 class ScriptedModel:
-    """A plugin that provides the model `scripted`. Past the end of its script it says nothing.
+    """A plugin that provides the model `scripted`, which answers each request from a script.
 
-    A request for a summary takes no line of the script. It is kept in `summaries`, and answered
-    with `summary`.
+    When the script runs out, its replies are empty. Requests are recorded in `requests`. A request
+    for a summary does not use the script: it is recorded in `summaries` and answered with
+    `summary`.
     """
 
     name = "scripted"
@@ -38,20 +41,25 @@ class ScriptedModel:
         self.summary: Line = "I remember."
 
     def will(self, *lines: Line) -> None:
-        """Each is one round: text, a reply, an error to raise, or an async function giving one."""
+        """Adds lines to the script, one for each round.
+
+        A line is text, a `ModelReply`, an exception to raise, or an async function that returns one
+        of those.
+        """
         self.script.extend(lines)
 
     def seen(self, index: int = -1) -> str:
-        """The text of one request's messages, tool results included."""
+        """Returns the text of one request's messages and tool results, by default the latest's."""
         blocks = (block for message in self.requests[index].messages for block in message.content)
         return "\n".join(block.text for block in blocks if isinstance(block, Text | ToolResult))
 
     def results(self) -> list[ToolResult]:
-        """The tool results in the latest request, oldest first."""
+        """Returns the tool results in the latest request, oldest first."""
         blocks = (block for message in self.requests[-1].messages for block in message.content)
         return [block for block in blocks if isinstance(block, ToolResult)]
 
     async def respond(self, request: ModelRequest) -> ModelReply:
+        """Records the request and plays the next line of the script."""
         if request.purpose == "summary":
             self.summaries.append(request)
             line = self.summary

@@ -1,4 +1,4 @@
-"""Starts, drives and stops a real host, with its store in a folder."""
+"""Starts, drives and stops a real host in a test."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -10,7 +10,7 @@ from anyio.abc import TaskStatus
 
 from host_core.tasks import Signal, background, ungrouped
 from host_core.testing.model import Line, ScriptedModel
-from host_core.testing.server import PATIENCE_SECONDS, StandInServer
+from host_core.testing.server import TIMEOUT_SECONDS, StandInServer
 from host_core.values.events import Event
 
 if TYPE_CHECKING:
@@ -20,6 +20,12 @@ E = TypeVar("E", bound=Event)
 
 
 class Rig(anyio.AsyncContextManagerMixin):
+    """An async context manager that runs a real host with a scripted model and stand-in servers.
+
+    The host keeps its store in `folder`. After `start`, it is available as `host`. Leaving the
+    context stops the host and the servers.
+    """
+
     host: "Host"
 
     def __init__(self, folder: Path, model: ScriptedModel | None = None) -> None:
@@ -49,9 +55,10 @@ class Rig(anyio.AsyncContextManagerMixin):
         settings: Mapping[str, Mapping[str, Any]] | None = None,
         **tables: Any,
     ) -> None:
-        """Returns once the servers are connected.
+        """Starts a host, and returns once the servers are connected.
 
-        `tables` are those of the configuration file, and `settings` has each `[plugins.NAME]`.
+        `tables` are tables of the configuration file, such as `agent={...}`. `settings` maps a
+        plugin's name to its `[plugins.NAME]` table.
         """
         from host_core.config import Config
         from host_core.host import Host
@@ -66,12 +73,12 @@ class Rig(anyio.AsyncContextManagerMixin):
         config = Config.from_mapping(tables | {"plugins": dict(settings or {})}, self.folder)
         self.host = Host(config, plugins=[*plugins, self.model])
         self._stop = await self._tasks.start(self._run)
-        with anyio.fail_after(PATIENCE_SECONDS):
+        with anyio.fail_after(TIMEOUT_SECONDS):
             await self.host.wait_ready()
             await self._catch_up()
 
     async def stop(self) -> None:
-        """Stops the host. The servers and the store remain, for another `start`."""
+        """Stops the host. The servers and the store remain, so `start` can be called again."""
         if self._stop:
             self._stop.set()
             self._stop = None
@@ -80,28 +87,32 @@ class Rig(anyio.AsyncContextManagerMixin):
     async def turn(
         self, server: StandInServer, channel_id: str, *lines: Line, text: str = "hello", **more: Any
     ) -> None:
-        """Someone writes, the model plays these rounds, and everything comes to rest."""
+        """Delivers a message that mentions the agent, and waits until the host has dealt with it.
+
+        The model answers with `lines`, one for each round. `more` sets fields of the message.
+        """
         self.model.will(*lines)
         await server.hear(channel_id, text, **more)
         await self.settle()
 
     async def settle(self) -> None:
-        """Returns once no turn is running or due, and the servers have read all they were sent."""
-        with anyio.fail_after(PATIENCE_SECONDS):
+        """Waits until no turn is running or due, and the servers have read all they were sent."""
+        with anyio.fail_after(TIMEOUT_SECONDS):
             await self._catch_up()
             await self.host.wait_idle()
             await self._catch_up()
 
     async def drafts(self) -> list[str]:
-        """The text of each open draft, oldest first."""
+        """Returns the text of each open draft, oldest first."""
         return [draft.text for draft in reversed(await self.host.drafts())]
 
     def events(self, kind: type[E]) -> list[E]:
+        """Returns the host's events of this type so far, including those before a restart."""
         return [event for event in self._events if isinstance(event, kind)]
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each of the host's events."""
-        with anyio.fail_after(PATIENCE_SECONDS):
+        """Waits until `condition()` is true, checking it after each of the host's events."""
+        with anyio.fail_after(TIMEOUT_SECONDS):
             await self._changed.until(condition)
 
     async def _catch_up(self) -> None:
@@ -109,6 +120,7 @@ class Rig(anyio.AsyncContextManagerMixin):
             await server.catch_up()
 
     async def _run(self, task_status: TaskStatus[anyio.Event]) -> None:
+        """Runs the host and records its events, until the event passed to `started` is set."""
         stop, events, recorded = anyio.Event(), self.host.events(), anyio.Event()
         self._stopped = anyio.Event()
 
@@ -129,6 +141,7 @@ class Rig(anyio.AsyncContextManagerMixin):
 
 
 async def _listen(server: StandInServer, task_status: TaskStatus[None]) -> None:
+    """Keeps a stand-in server listening until the task is cancelled."""
     async with server:
         task_status.started()
         await anyio.sleep_forever()
