@@ -1,39 +1,60 @@
-"""Runs one round through the SDK."""
+"""Sends requests through Anthropic's SDK, and turns the SDK's exceptions into `ModelError`."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-from anthropic import AsyncAnthropic, AsyncStream
+from anthropic import APIConnectionError, APIStatusError, AsyncAnthropic, AsyncStream
 
-from host_core import Model, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import ResilientModel, as_json, checked_settings
-from mcpl_host_anthropic.errors import model_error
-from mcpl_host_anthropic.reply import read_reply
-from mcpl_host_anthropic.request import RULES, write_request
+from host_core import Model, ModelError, ModelReply, ModelRequest, ModelSettings
+from host_core.providers import ResilientModel, as_json, checked_settings, failure_of
+from mcpl_host_anthropic.messages import RULES, read_reply, write_request
+
+# Patterns that recognise a failure's cause in the body of an error. The first match wins.
+_WORDING: dict[Literal["quota", "length", "images", "thinking"], str] = {
+    "quota": r"billing_error|spend_limit|credit balance",
+    "length": r"prompt is too long|context[ _](limit|window|size|length)",
+    "images": r"image",
+    "thinking": r"thinking`? block|signature|content\.\d+\.thinking",
+}
+
+# An error inside a stream arrives with HTTP status 200, so its type is mapped to a status.
+_STATUS_OF_TYPE: dict[str | None, int] = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
 
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
+    """Checks the settings, and yields a model whose HTTP client stays open until the block ends."""
     settings = checked_settings(
         settings,
         key_variable="ANTHROPIC_API_KEY",
         reserved_options={"model", "stream", "system", "messages", "tools"},
     )
     async with AsyncAnthropic(
-        api_key=settings.api_key or "none",  # Given no key, the SDK would go looking for one.
+        api_key=settings.api_key or "none",  # With no key, the SDK would look for its own.
         base_url=settings.base_url or None,
         max_retries=0,
-        timeout=None,  # The kernel limits the whole round.
+        timeout=None,  # The kernel applies its own timeout to the whole request.
     ) as client:
         send = partial(_send, client, settings)
-        yield ResilientModel(send=send, explain=model_error, rules=RULES, key=settings.api_key)
+        yield ResilientModel(send=send, explain=_model_error, rules=RULES, key=settings.api_key)
 
 
 async def _send(
     client: AsyncAnthropic, settings: ModelSettings, request: ModelRequest
 ) -> ModelReply:
+    """Posts one request, and reads the streamed reply."""
     async with await client.post(
         "/v1/messages",
         content=as_json(write_request(request, settings)),
@@ -42,3 +63,24 @@ async def _send(
         stream_cls=AsyncStream[dict[str, Any]],
     ) as events:
         return await read_reply(events)
+
+
+def _model_error(error: Exception) -> ModelError | None:
+    """Returns the `ModelError` for one of the SDK's exceptions, or None for any other."""
+    match error:
+        case APIStatusError():
+            return _status_error(error)
+        case APIConnectionError():
+            cause = error.__cause__ or error
+            return ModelError(f"The connection to the model failed: {cause!r}", "transient")
+    return None
+
+
+def _status_error(error: APIStatusError) -> ModelError:
+    """Classifies an error that the API reported, by its status and its wording."""
+    status = error.status_code
+    if status == 200:
+        status = _STATUS_OF_TYPE.get(error.type, 500)
+    body = str(error.body)
+    about = next((key for key, words in _WORDING.items() if re.search(words, body, re.I)), None)
+    return failure_of(status, error.api_message or body, error.response.headers, about=about)

@@ -1,9 +1,10 @@
-"""OpenAI and OpenAI-compatible models for mcpl-host."""
+"""The `openai` model provider for mcpl-host, for OpenAI and for compatible servers."""
 
 from contextlib import AbstractAsyncContextManager
 
 from host_core import Model, ModelProvider, ModelSettings, hookimpl
 
+# The settings that `mcpl-host init` writes for this provider.
 _STANZA = """\
 [model]
 provider = "openai"  # its key is read from OPENAI_API_KEY
@@ -18,7 +19,7 @@ def mcpl_models() -> list[ModelProvider]:
 
 
 def _open(settings: ModelSettings) -> AbstractAsyncContextManager[Model]:
-    # The SDK is slow to import, so only a host that picks this provider pays for it.
+    # The SDK is slow to import, so it is imported only when a host uses this provider.
     from mcpl_host_openai.model import open_model
 
     return open_model(settings)

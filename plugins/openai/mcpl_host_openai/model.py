@@ -1,4 +1,4 @@
-"""Runs one round through the SDK."""
+"""Sends requests through OpenAI's SDK, to either the Responses API or Chat Completions."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,40 +10,45 @@ from openai import APIError, AsyncOpenAI, AsyncStream
 from host_core import Model, ModelReply, ModelRequest, ModelSettings
 from host_core.providers import ResilientModel, as_json, checked_settings
 from mcpl_host_openai.chat import CHAT
-from mcpl_host_openai.dialect import Dialect
-from mcpl_host_openai.errors import model_error
+from mcpl_host_openai.common import Dialect, model_error
 from mcpl_host_openai.responses import RESPONSES
 
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
+    """Checks the settings, and yields a model whose HTTP client stays open until the block ends."""
     settings = checked_settings(
         settings,
         key_variable="OPENAI_API_KEY",
         reserved_options={"model", "stream", "instructions", "messages", "input", "tools"},
     )
     async with AsyncOpenAI(
-        api_key=settings.api_key or "none",  # Given no key, the SDK would go looking for one.
+        api_key=settings.api_key or "none",  # With no key, the SDK would look for its own.
         base_url=settings.base_url or None,
         max_retries=0,
-        timeout=None,  # The kernel limits the whole round.
+        timeout=None,  # The kernel applies its own timeout to the whole request.
     ) as client:
         dialect = CHAT if settings.base_url else RESPONSES
-        send = _Sender(client, dialect, settings).send
+        send = _AdaptiveClient(client, dialect, settings).send
         yield ResilientModel(
             send=send, explain=model_error, rules=dialect.rules, key=settings.api_key
         )
 
 
 @define
-class _Sender:
-    """Keeps the options that the server has asked for."""
+class _AdaptiveClient:
+    """Sends requests, adding any options that the server's errors have shown it to need."""
 
     _client: AsyncOpenAI
     _dialect: Dialect
     _settings: ModelSettings
 
     async def send(self, request: ModelRequest) -> ModelReply:
+        """Posts one request, and reads the streamed reply.
+
+        If another option would avoid the error, it tries again with that option, and keeps it for
+        later requests. The operator's own options are never replaced.
+        """
         settings = self._settings
         try:
             async with await self._client.post(

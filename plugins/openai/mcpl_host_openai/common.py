@@ -1,0 +1,129 @@
+"""What the Responses API and Chat Completions share: an interface, content formats and errors."""
+
+import json
+import re
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from attrs import frozen
+from openai import APIConnectionError, APIError, APIStatusError
+
+from host_core import (
+    Block,
+    Image,
+    ModelError,
+    ModelReply,
+    ModelRequest,
+    ModelSettings,
+    Text,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Usage,
+)
+from host_core.providers import Rules, failure_of
+
+MAX_IMAGE_BASE64_BYTES = 20 * 2**20
+
+# Patterns that recognise a failure's cause in the body of an error. The first match wins.
+_WORDING: dict[Literal["quota", "length", "images", "thinking"], str] = {
+    "quota": r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded",
+    "length": r"context[ _](length|window|size|limit)|(prompt|input) is too long"
+    r"|maximum model length",
+    "images": r"image|multimodal",
+    "thinking": r"reasoning|thinking|signature|encrypted.content|'rs_",
+}
+_BLAMES_THE_REQUEST = re.compile(r"invalid|image|policy|mismatch")
+
+
+@frozen(kw_only=True)
+class Dialect:
+    """The parts that differ between OpenAI's two APIs.
+
+    `options_after` takes the message of an API error, and returns the request options that would
+    avoid that error, if there are any.
+    """
+
+    path: str
+    rules: Rules
+    write_request: Callable[[ModelRequest, ModelSettings], dict[str, Any]]
+    read_reply: Callable[[AsyncIterable[dict[str, Any]]], Awaitable[ModelReply]]
+    options_after: Callable[[str, ModelSettings], dict[str, Any]]
+
+
+# Content that both APIs write in the same way.
+
+
+def function_of(tool: ToolSpec) -> dict[str, Any]:
+    """Returns a tool's definition as a function."""
+    return {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+
+
+def invocation_of(call: ToolCall) -> dict[str, Any]:
+    """Returns a call's name, and its arguments as JSON text."""
+    arguments = json.dumps(call.arguments, ensure_ascii=False, default=dict)
+    return {"name": call.name, "arguments": arguments}
+
+
+def output_of(result: ToolResult) -> tuple[Block, ...]:
+    """Returns a result's content, marked in text if it failed: neither API has a flag for that."""
+    return (Text("[error]"), *result.content) if result.is_error else result.content
+
+
+def images_of(blocks: Iterable[Block]) -> list[Image]:
+    return [block for block in blocks if isinstance(block, Image)]
+
+
+def usage_of(counts: dict[str, Any], input_field: str, output_field: str) -> Usage:
+    """Converts token counts, whose input and output fields each API names differently."""
+    details = counts.get(f"{input_field}_details") or {}
+    return Usage(
+        input_tokens=counts.get(input_field) or 0,
+        output_tokens=counts.get(output_field) or 0,
+        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
+    )
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.mime_type};base64,{image.data}"
+
+
+# Errors.
+
+
+def model_error(error: Exception) -> ModelError | None:
+    """Returns the `ModelError` for one of the SDK's exceptions, or None for any other."""
+    match error:
+        case APIStatusError():
+            return _classified(error.status_code, error.body, error.response.headers)
+        case APIConnectionError():
+            cause = error.__cause__ or error
+            return ModelError(f"The connection to the model failed: {cause!r}", "transient")
+        case APIError():
+            return stream_error(error.body)
+    return None
+
+
+def stream_error(body: object) -> ModelError:
+    """Returns the `ModelError` for an error that arrived inside a stream.
+
+    The HTTP status of the stream is 200, so a status is inferred from the error's code and type.
+    """
+    fields = body if isinstance(body, Mapping) else {}
+    code = str(fields.get("code"))
+    if re.fullmatch(r"[45]\d\d", code):
+        status = int(code)
+    elif "rate_limit" in code:
+        status = 429
+    else:
+        status = 400 if _BLAMES_THE_REQUEST.search(f"{code} {fields.get('type')}") else 500
+    return _classified(status, body, {})
+
+
+def _classified(status: int, body: object, headers: Mapping[str, str]) -> ModelError:
+    """Classifies an error that the API reported, by its status and its wording."""
+    explanation = body.get("message", body) if isinstance(body, Mapping) else body
+    text = str(body)
+    about = next((key for key, words in _WORDING.items() if re.search(words, text, re.I)), None)
+    return failure_of(status, str(explanation), headers, about=about)
