@@ -4,8 +4,8 @@ PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 LOCK := .ci/constraints.txt
 
 # Runs a command with pip held to the locked versions. `pip -c` does not reach isolated builds, so
-# this uses the environment: builds obey PIP_CONSTRAINT before pip 26.2, and PIP_BUILD_CONSTRAINT
-# from 25.3. pip splits both at spaces, so the path is given as a URL.
+# this uses the environment: builds obey PIP_CONSTRAINT in older versions of pip, and
+# PIP_BUILD_CONSTRAINT in newer ones. pip splits both at spaces, so the path is given as a URL.
 SPACE := $() $()
 LOCK_URL := file://$(subst $(SPACE),%20,$(abspath $(LOCK)))
 LOCKED := PIP_CONSTRAINT="$(LOCK_URL)" PIP_BUILD_CONSTRAINT="$(LOCK_URL)"

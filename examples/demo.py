@@ -1,4 +1,8 @@
-"""One agent in two chat servers. The host, its store and the pipes are real; the rest is staged."""
+"""A demo of one agent in two chat servers, which `make demo` runs.
+
+The host, its store and the stdio pipes are real. The servers are stand-ins and the model is
+scripted. Given a path, it also saves its output there as an SVG picture.
+"""
 
 import re
 import sys
@@ -22,15 +26,17 @@ name = "wren"
 provider = "openai"
 name = "qwen3"
 base_url = "http://127.0.0.1:8080/v1"   # llama.cpp, Ollama, vLLM, OpenRouter..."""
-FETCHED_FONTS = re.compile(r"@font-face \{.*?\}", re.DOTALL)
+REMOTE_FONTS = re.compile(r"@font-face \{.*?\}", re.DOTALL)
 
 console = Console(highlight=False, record=True)
 
 
-class Stage:
+class Demo:
+    """Two stand-in servers connected to a host, and a transcript of each of their channels."""
+
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
-        self.rooms: dict[str, list[str]] = {"#general": [], "#news": [], "Bo": []}
+        self.transcripts: dict[str, list[str]] = {"#general": [], "#news": [], "Bo": []}
         self.discord = StandInServer(
             "discord",
             [channel("1", "#general"), channel("2", "#news", direction="inbound")],
@@ -38,7 +44,7 @@ class Stage:
             tools={"fetch_history": "Cy: the hall is booked for Friday at 7"},
             transport="stdio",
         )
-        # The same channel id as #general: a place is always a server and a channel.
+        # Bo has the same channel id as #general: a destination is a server and a channel.
         self.telegram = StandInServer(
             "telegram",
             [channel("1", "Bo")],
@@ -50,19 +56,23 @@ class Stage:
     async def start(self) -> None:
         await self.rig.start(self.discord, self.telegram, plugins=["discord", "telegram"])
 
-    async def scene(self, room: str, who: str, text: str, *script: str | ModelReply) -> None:
-        """Someone writes in a room, and the model plays these rounds."""
-        server = self.telegram if room == "Bo" else self.discord
-        channel_id = next(each["id"] for each in server.channels if each["label"] == room)
+    async def exchange(self, label: str, who: str, text: str, *script: str | ModelReply) -> None:
+        """Delivers a message in the channel `label`, and prints the posts and drafts that result.
+
+        The model answers with `script`, one item for each round.
+        """
+        server = self.telegram if label == "Bo" else self.discord
+        channel_id = next(each["id"] for each in server.channels if each["label"] == label)
         known = await self.rig.host.drafts()
         await self.rig.turn(server, channel_id, *script, text=text, author={"id": who, "name": who})
-        self._show(room, f"{who}: {text}")
+        self._show(label, f"{who}: {text}")
         self._show_what_arrived()
         for draft in (each for each in await self.rig.host.drafts() if each not in known):
             console.print(f"  [yellow]{'draft':9}[/] {escape(draft.text)}")
             console.print(f"  {'':9} [dim]{escape(draft.reason)}")
 
     def _show_what_arrived(self) -> None:
+        """Prints what the servers have received since the last call, by publish or by send tool."""
         for server in self.discord, self.telegram:
             labels = {each["id"]: each["label"] for each in server.channels}
             sent = [(each["chat_id"], each["message"]) for each in server.calls("send_message")]
@@ -70,31 +80,32 @@ class Stage:
                 self._show(labels[channel_id], f"wren: {text}")
             server.received.clear()
 
-    def _show(self, room: str, line: str) -> None:
-        self.rooms[room].append(line)
-        console.print(f"  [cyan]{room:9}[/] {escape(line)}")
+    def _show(self, label: str, line: str) -> None:
+        self.transcripts[label].append(line)
+        console.print(f"  [cyan]{label:9}[/] {escape(line)}")
 
 
-async def play(stage: Stage) -> None:
-    await stage.start()
+async def play(demo: Demo) -> None:
+    """Runs the demo's four examples in order."""
+    await demo.start()
     console.print("\n[bold]A question is answered where it was asked.")
     look = reply("Let me look.", call("discord--fetch_history", channelId="1"))
-    await stage.scene("#general", "Ann", "When do we meet?", look, "Friday at 7.")
+    await demo.exchange("#general", "Ann", "When do we meet?", look, "Friday at 7.")
 
     console.print("\n[bold]The model sends one message twice, then narrates. Bo reads it once.")
     send = {"chat_id": "1", "message": "Yes, bring the cake."}
     twice = [reply(call("telegram--send_message", **send)) for _ in range(2)]
-    await stage.scene("Bo", "Bo", "Shall I bring anything?", *twice, "I told Bo about the cake.")
+    await demo.exchange("Bo", "Bo", "Shall I bring anything?", *twice, "I told Bo about the cake.")
 
     console.print("\n[bold]An inbound-only channel takes no posts, and the words are kept.")
-    await stage.scene("#news", "Feed", "The hall is shut.", "Then we need another hall.")
+    await demo.exchange("#news", "Feed", "The hall is shut.", "Then we need another hall.")
 
-    await stage.rig.stop()
-    await stage.start()
+    await demo.rig.stop()
+    await demo.start()
     console.print("\n[bold]After a restart, the agent sends that draft somewhere else.")
-    latest = (await stage.rig.host.drafts())[0]
+    latest = (await demo.rig.host.drafts())[0]
     resend = call("drafts", action="resend", draftIds=[latest.id], destination="#general")
-    await stage.scene("#general", "Ann", "Any news?", reply(resend))
+    await demo.exchange("#general", "Ann", "Any news?", reply(resend))
 
 
 async def main(picture: Path | None) -> None:
@@ -104,12 +115,12 @@ async def main(picture: Path | None) -> None:
     console.print("The chat servers are stand-ins, and [bold]the model is scripted[/].")
     with TemporaryDirectory() as folder:
         async with Rig(Path(folder)) as rig:
-            await play(stage := Stage(rig))
+            await play(demo := Demo(rig))
     if picture:
-        picture.write_text(FETCHED_FONTS.sub("", console.export_svg(title="make demo")))
+        picture.write_text(REMOTE_FONTS.sub("", console.export_svg(title="make demo")))
 
     table = Table("Discord #general", "Discord #news", "Telegram, Bo", title="What each room holds")
-    table.add_row(*(escape("\n".join(lines)) for lines in stage.rooms.values()))
+    table.add_row(*(escape("\n".join(lines)) for lines in demo.transcripts.values()))
     console.line()
     console.print(table)
     console.print("\n[bold]To go on with a real model,[/] save this as mcpl-host.toml:\n")

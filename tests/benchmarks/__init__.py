@@ -1,1 +1,1 @@
-"""Each figure beside its baseline from the same run. `make benchmark` runs them."""
+"""Benchmarks that print each figure beside a baseline from the same run: `make benchmark`."""

@@ -1,3 +1,5 @@
+"""The command that runs the benchmarks and prints a table for each."""
+
 import platform
 import sqlite3
 import tempfile

@@ -1,4 +1,4 @@
-"""Starts the host, or a baseline, as a process with its own stdio servers."""
+"""Starts the host, or a baseline agent, as a process with its own stdio servers."""
 
 import json
 import os
@@ -18,24 +18,30 @@ PATIENCE_SECONDS = 120
 
 
 def server_command(channels=1, tools=10, lifecycle=False):
+    """Returns the command that runs `programs/server.py` with this many channels and tools."""
     arguments = PROGRAMS / "server.py", channels, tools, int(lifecycle)
     return [sys.executable, "-S", *map(str, arguments)]
 
 
 class Agent:
-    """Its first server does the timing, so every agent is measured from the same two ends."""
+    """A running agent, which is driven through its first server.
+
+    That server also does the timing, so every agent is measured between the same two points.
+    """
 
     def __init__(self, process, orders):
         self.pid = process.pid
         self._orders = orders
 
     def order(self, name, *arguments):
-        """The seconds that it took. The names are those of the server's methods."""
+        """Has the server run its method `name`, and returns the seconds that it took."""
         print(json.dumps([name, *arguments]), file=self._orders, flush=True)
         return float(self._orders.readline())
 
 
 def host(folder, model, servers, routing="locus"):
+    """Returns a context manager that runs `mcpl-host` with these servers, and yields an `Agent`."""
+
     def configure(commands):
         settings = {
             "agent": {"system_prompt": "You are in a chat."},
@@ -50,7 +56,10 @@ def host(folder, model, servers, routing="locus"):
 
 
 def baselines(folder, model, servers, scale):
-    """By name. They offer the model the tools of its last request."""
+    """Returns a context manager like that of `host` for each baseline agent, by name.
+
+    The baselines offer the model the same tools as its last request did, so run the host first.
+    """
     tools = model.last_request["tools"]
 
     def start(python, program):
@@ -69,6 +78,10 @@ def baselines(folder, model, servers, scale):
 
 @contextmanager
 def _running(command, folder, servers, configure, connections):
+    """Starts an agent's process, and yields an `Agent` once it has made `connections`.
+
+    `configure` is given the servers' commands, and writes the agent's settings.
+    """
     folder.mkdir(exist_ok=True)
     env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
     with (

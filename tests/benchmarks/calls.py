@@ -1,4 +1,4 @@
-"""Tool calls over stdio, one after another, by three clients of the same server."""
+"""Measures the rate of sequential tool calls over stdio, for three clients of the same server."""
 
 import itertools
 import json
@@ -26,7 +26,11 @@ TOOL, ARGUMENTS = "list_0", {"channelId": "room-0"}
 
 @asynccontextmanager
 async def host(folder):
-    """Its client alone: grant, timeout, limits and parsing. `scripts` times the storing too."""
+    """Yields a function that makes one call through the host's client alone.
+
+    That covers the grant, the timeout, the limits and the parsing. The `scripts` benchmark also
+    includes storing the call.
+    """
     server = Server("chat", ServerSettings(command=tuple(server_command())), connect=None)
     async with spawn(server.settings.command, {}, folder, print) as link:
         server.peer, server.grant = Peer(link, print, server.log), Grant(frozenset({"tools"}))
@@ -41,6 +45,7 @@ async def host(folder):
 
 @asynccontextmanager
 async def blocking_pipe(folder):
+    """Yields a function that makes one call by writing and reading JSON on a blocking pipe."""
     ids = itertools.count()
     with subprocess.Popen(server_command(), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
 
@@ -56,6 +61,7 @@ async def blocking_pipe(folder):
 
 @asynccontextmanager
 async def official_client(folder):
+    """Yields a function that makes one call through the official MCP SDK."""
     program, *arguments = server_command()
     server = StdioServerParameters(command=program, args=arguments)
     async with stdio_client(server) as streams, ClientSession(*streams) as session:
@@ -68,6 +74,8 @@ async def official_client(folder):
 
 
 async def _rates(folder, scale):
+    """Returns each client's median calls a second, from runs that alternate between the clients."""
+
     async def repeat(call):
         for _ in range(scale.of(CALLS)):
             assert await call() == ARGUMENTS["channelId"]

@@ -1,4 +1,4 @@
-"""Made-up chat: words by Zipf's law, about 115 characters to a message."""
+"""Generates chat messages of about 115 characters, from made-up words that follow Zipf's law."""
 
 import itertools
 import random
@@ -10,13 +10,14 @@ LETTERS = "eeeeeetttttaaaaoooiiinnnsssrrhhlldcumfpgwybvk"
 
 @cache
 def vocabulary():
+    """Returns the words, the most frequent first."""
     rng = random.Random(1)
     made_up = ("".join(rng.choices(LETTERS, k=rng.randint(2, 9))) for _ in range(50_000))
     return ["the", "and", "that", *made_up]
 
 
 def texts(count):
-    """The rare word is in three of them."""
+    """Yields `count` message texts, three of which contain the word `RARE`."""
     rng, words = random.Random(count), vocabulary()
     weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
     for number in range(count):

@@ -1,4 +1,4 @@
-"""What a benchmark is given, what it yields, and how that is printed."""
+"""The benchmarks' shared parts: their sizes, their results, timers and the printed table."""
 
 import statistics
 import time
@@ -12,17 +12,25 @@ from rich.table import Table
 
 @frozen
 class Scale:
+    """The options of a run: a divisor for sizes, the folder for stores, and nanobot's Python."""
+
     shrink: int
     stores: Path
     nanobot: str | None
 
     def of(self, size):
+        """Returns `size` divided by `shrink`, and at least 1."""
         return max(size // self.shrink, 1)
 
 
 @frozen
 class Figure:
-    """A target bounds the figure itself, its `"ratio"` to the baseline or its `"excess"`."""
+    """One measurement, with an optional baseline and an optional target.
+
+    `against` names the baseline. Without a baseline, `at_most` and `at_least` bound the value
+    itself. With one, they bound the value's `"ratio"` to it or its `"excess"` over it, as `by`
+    says.
+    """
 
     name: str
     value: float
@@ -35,6 +43,7 @@ class Figure:
 
     @property
     def cells(self):
+        """The cells of this figure's line in the printed table."""
         measured = f"{_number(self.value)} {self.unit}"
         if self.baseline is None:
             return self.name, measured, "", "", self._verdict(self.value, f" {self.unit}")

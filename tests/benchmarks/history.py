@@ -1,4 +1,4 @@
-"""Search, start-up and a turn with a large history."""
+"""Measures search, start-up and a turn when the history is large."""
 
 import shutil
 import sqlite3
@@ -19,12 +19,15 @@ SMALL, RESTARTS = 1000, 15
 
 
 class Peek:
+    """A plugin that captures its `PluginContext`, so that the benchmark can search history."""
+
     @hookimpl
     def mcpl_tools(self, context):
         self.context = context
 
 
 def queries():
+    """Yields the name, query and scope of each search to measure."""
     words, everything = vocabulary(), HistoryScope()
     middling = next(word for word in words[2000:] if len(word) == 6)
     long_ago = HistoryScope(until=datetime.now(UTC) - timedelta(days=3650))
@@ -46,7 +49,10 @@ def queries():
 
 
 async def searches(folder, scale):
-    """The baseline scans the same table, newest first, and stops at 20 too."""
+    """Returns a figure for each query.
+
+    The baseline is a `LIKE` scan of the same table, newest first, which also stops at 20 matches.
+    """
     figures = []
     async with Rig(folder) as rig:
         await rig.start(plugins=[peek := Peek()])
@@ -70,6 +76,7 @@ async def searches(folder, scale):
 
 
 async def start_up_and_turn(folder):
+    """Returns the seconds taken by start-up, by the first turn and by the second."""
     rooms = [channel(f"room-{number}") for number in range(stores.ROOMS)]
     async with Rig(folder) as rig:
         began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Messages stored, indexed and acknowledged, in batches of 16."""
+"""Measures how fast messages are stored, indexed and acknowledged, in batches of 16."""
 
 import shutil
 import sqlite3
@@ -16,11 +16,11 @@ WAYS = {
     "one batch in flight": (1, 1),
     "the same, each from 16 channels": (BATCH, 1),
 }
-"""From how many rooms a batch is, and how many may be unacknowledged."""
+"""For each case, the number of channels in a batch, and of batches that may be unacknowledged."""
 
 
 def measure(folder, scale):
-    """The rate is over all runs, so that it pays for the index's merges too."""
+    """Yields the rates. Each is taken over all runs, so that it includes the index's merges."""
     stored, runs = scale.of(stores.LARGE), scale.of(RUNS)
     for copy in "data", "bare":
         shutil.copytree(stores.filled(scale, stored) / "data", folder / copy)
@@ -52,7 +52,7 @@ def measure(folder, scale):
 
 
 def _insert(db, batches):
-    """Only the text, and the host's own trigram index."""
+    """The baseline: stores only the text, and adds it to the host's own trigram index."""
     for batch in batches:
         with db:
             for text, folded in batch:

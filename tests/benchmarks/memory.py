@@ -1,4 +1,4 @@
-"""The resident memory of an agent's own process, at rest after one turn."""
+"""Measures the resident memory of an agent's own process, idle after one turn."""
 
 import subprocess
 import time

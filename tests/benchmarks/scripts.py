@@ -1,4 +1,4 @@
-"""Times a warm script's start, and what a script adds to each call, inside a running host."""
+"""Measures a warm script's start, and the time that a script adds to each call, in a real host."""
 
 import statistics
 from itertools import count
@@ -13,7 +13,7 @@ CALLS, RUNS = 100, 21
 
 
 class Stopwatch:
-    """Its tool makes calls as the model's are made, through the dispatcher, and times them."""
+    """A plugin whose tool times calls made through the dispatcher, as the model's calls are."""
 
     def __init__(self, runs):
         self.runs, self.figures, self.numbers = runs, {}, count()
@@ -30,7 +30,10 @@ class Stopwatch:
 
     async def measure(self, arguments, round):
         async def stored(work):
-            """Calls are stored in the background, which a loop that never waits would leave out."""
+            """Awaits `work`, and then waits for its calls to be stored.
+
+            Calls are stored in the background, so a loop that never waited would not count that.
+            """
             await work
             await round.drafts.unsettled(1)
 

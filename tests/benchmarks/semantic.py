@@ -1,4 +1,4 @@
-"""Times the top 20 of 100,000 vectors, through the index as a search uses it."""
+"""Measures finding the nearest 20 of 100,000 vectors, using the index as a real search does."""
 
 import statistics
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""How long the command takes to answer."""
+"""Measures how long `mcpl-host --help` takes, beside the start-up of Python itself."""
 
 import statistics
 import subprocess

@@ -1,4 +1,4 @@
-"""Stores of any size, filled through a running host as a server would fill them."""
+"""Builds stores of any size, by sending messages from a server to a running host."""
 
 import itertools
 
@@ -10,7 +10,10 @@ LARGE, ROOMS, BATCH = 1_000_000, 20, 500
 
 
 def filled(scale, count):
-    """The folder of an agent that has heard `count` messages, and has not been woken."""
+    """Returns the folder of an agent that has received `count` messages and never been woken.
+
+    The folder is reused if an earlier call filled it.
+    """
     folder = scale.stores / f"{count}-messages"
     if not (folder / "full").exists():
         folder.mkdir(parents=True)

@@ -1,3 +1,5 @@
+"""A smoke test that runs every benchmark at a tiny size. `make benchmark-smoke` runs it."""
+
 import os
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""From a message leaving a server to the answer's arrival there."""
+"""Measures a turn, from when a message leaves a server until the answer arrives there."""
 
 import statistics
 import time
@@ -11,10 +11,11 @@ from benchmarks.model import ANSWER, instant_model
 CONTEXT, SAMPLES = 400, 61
 SERVERS, CHANNELS = 50, 10_000
 REST_SECONDS = 0.01
-"""So that what one agent does after its answer is not charged to the next."""
+"""A pause after each turn, so that work an agent does after answering does not slow the next."""
 
 
 def against_others(folder, scale):
+    """Yields the host's time for a turn, beside that of each baseline agent."""
     servers = [agents.server_command()]
     with instant_model() as model, ExitStack() as stack:
         running = {"host": stack.enter_context(agents.host(folder, model, servers))}
@@ -31,6 +32,7 @@ def against_others(folder, scale):
 
 
 def in_a_crowd(folder, scale):
+    """Yields the time for a turn with many servers and channels, beside that with one of each."""
     count, channels = max(scale.of(SERVERS), 2), scale.of(CHANNELS)
     first = agents.server_command(channels // count)
 
@@ -51,6 +53,7 @@ def in_a_crowd(folder, scale):
 
 
 def _among(crowds, folder, routing, answer, scale):
+    """Runs a host for each list of servers in `crowds`, and compares them with `_take_turns`."""
     (folder := folder / routing).mkdir()
     with instant_model(answer) as model, ExitStack() as stack:
         running = {
@@ -61,7 +64,11 @@ def _among(crowds, folder, routing, answer, scale):
 
 
 def _take_turns(running, model, scale):
-    """Each agent's median while its context passes its size, and how many tools it offers."""
+    """Asks each agent in rotation, until their contexts have grown past `CONTEXT` messages.
+
+    Returns two dicts by agent name: the median milliseconds of the turns around that size, and the
+    number of tools offered to the model.
+    """
     samples = scale.of(SAMPLES)
     turns = (scale.of(CONTEXT) + samples) // 2 + 1
     took, offered = {name: [] for name in running}, {}

@@ -1,1 +1,5 @@
-"""A real `mcpl-host run`, killed again and again (`make crash`) or worked long (`make soak`)."""
+"""Endurance tests, which run a real `mcpl-host run` and then audit what it did.
+
+`make crash` kills the host repeatedly under traffic. `make soak` keeps one host busy for a long
+time and looks for leaks.
+"""

@@ -1,4 +1,8 @@
-"""The plugin inside the host: a model that plays the scripts, a length limit, and a task count."""
+"""The plugin that runs inside the host under test.
+
+It provides a model that plays the scripts, a send tool, a limit on the length of a post, and a way
+to count the host's tasks.
+"""
 
 import asyncio
 import random
@@ -15,7 +19,11 @@ NAME = "endurance"
 
 
 class Player:
-    """Answers the newest question. It remembers nothing: its own last round says where it was."""
+    """A model that answers the newest question with the next round of that question's script.
+
+    It keeps no state, so it survives a kill. Each reply has a thinking block that records the
+    round's number, and the next request shows that block again.
+    """
 
     def __init__(self, latency):
         self._latency = latency
@@ -32,20 +40,21 @@ class Player:
                 unanswered.append(question := asked)
         number = 0 if unanswered else last["round"] + 1
         rounds = rounds_for(question)
-        if number >= len(rounds):  # The host has reminded it of held words, which may stay held.
+        if number >= len(rounds):  # This round is a reminder about held text, which may stay held.
             return ModelReply()
-        # History keeps this, so the audit can tell what was put to the model.
+        # The mark is stored in history, so the audit can tell which questions the model saw.
         answers = [each.number for each in unanswered if each.room == question.room]
         mark = {"question": question.number, "round": number, "answers": answers}
         return ModelReply((Thinking(NAME, mark), *rounds[number]))
 
 
 async def count_tasks_on_request():
+    """Prints the number of asyncio tasks each time that the process receives SIGUSR1."""
     with anyio.open_signal_receiver(signal.SIGUSR1) as requests:
         async for _ in requests:
-            # anyio retires its idle worker threads only when it is given work.
+            # anyio ends idle worker threads only when it is given work, so give it some.
             await anyio.to_thread.run_sync(int)
-            print(len(asyncio.all_tasks()), end="", flush=True)  # One write, so one read.
+            print(len(asyncio.all_tasks()), end="", flush=True)  # One write, read in one piece.
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""Holds what the servers saw against what the host's commands say."""
+"""Compares what the servers saw with what the host's `history` and `drafts` commands report."""
 
 import json
 from collections import Counter
@@ -9,6 +9,7 @@ from endurance.scripts import Room, room_meant_by, words_in
 
 
 async def audit(report, host, chat, kill_times=()):
+    """Runs every check, and adds the figures and failures to `report`."""
     history, drafts = await host.ask("history", "export"), await host.ask("drafts")
     servers = chat.servers.values()
     acknowledged = [
@@ -28,6 +29,7 @@ async def audit(report, host, chat, kill_times=()):
 
 
 def _blocks(history, kind):
+    """Returns the blocks of all the history records of one kind."""
     return [block for record in history if record["kind"] == kind for block in record["blocks"]]
 
 
@@ -36,6 +38,7 @@ def _repeated(items):
 
 
 def _audit_messages(report, history, acknowledged):
+    """Checks that every message that the host acknowledged is stored, and only once."""
     stored = [
         (Room(r["serverId"], r["channelId"], r.get("threadId", "")), r["blocks"][0]["text"])
         for r in history
@@ -47,9 +50,10 @@ def _audit_messages(report, history, acknowledged):
 
 
 def _audit_wire(report, arrivals):
+    """Checks that no word reached a server twice, or in a place that it was not meant for."""
     lookups = sum(room.channel == "lookup" for room, _ in arrivals)
     report.figures |= {"posts": len(arrivals) - lookups, "plain tool calls": lookups}
-    # Word by word, since a repeat may be split at other points than the original.
+    # Compare word by word, since a repeat may be split at different points from the original.
     seen, repeats, strays = set(), [], []
     for room, text in arrivals:
         words = words_in(text)
@@ -63,7 +67,7 @@ def _audit_wire(report, arrivals):
 
 
 def _audit_words(report, history, drafts, arrived):
-    """What became of each word that history says the model wrote."""
+    """Checks that each word that the model wrote was delivered, drafted or reported as failed."""
     said = _blocks(history, "said")
     written = words_in(json.dumps(said))
     calls = {b["id"]: words_in(json.dumps(b)) for b in said if b["type"] == "tool_call"}
@@ -79,12 +83,12 @@ def _audit_words(report, history, drafts, arrived):
         "calls that failed, and said so": len(errors) - len(unknown),
     }
     drafted = [word for draft in drafts for word in words_in(draft["text"])]
-    # The words of a failed call are no draft: its result tells the agent.
+    # A failed call's text does not become a draft, because the call's result tells the agent.
     in_failed_calls = (word for id in errors for word in calls[id])
     report.forbid("words lost", set(written).difference(arrived, drafted, in_failed_calls))
     report.forbid("words stored or drafted twice", _repeated(written) + _repeated(drafted))
     report.forbid("words sent but not stored", arrived.difference(written))
-    # The agent would take these for unsaid, and say them again.
+    # The agent is told that these were not sent. If they were, it might send them a second time.
     denied = [*(words_in(draft["text"]) for draft in held), *(calls[id] for id in not_made)]
     report.forbid("words sent but reported unsent", arrived & {w for ws in denied for w in ws})
     answers = Counter(result["call_id"] for result in results)

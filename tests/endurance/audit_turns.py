@@ -1,4 +1,4 @@
-"""Checks that each question had its turn, and that each turn was played to its end."""
+"""Checks that each question got a turn, and that each turn ran to the end of its script."""
 
 import re
 from datetime import datetime
@@ -7,10 +7,11 @@ from endurance.scripts import question_in, rounds_for
 from host_core import Destination, Place
 
 KILLS_THAT_END_A_TURN = 4
-"""A turn is resumed three times at most."""
+"""The host resumes a turn at most three times, so the fourth kill ends it."""
 
 
 def audit_turns(report, history, acknowledged, kill_times):
+    """Adds to `report` the questions that got no turn, and the turns that ended early."""
     turns = _Turns(kill_times)
     for record in history:
         turns.read(record)
@@ -30,7 +31,7 @@ def audit_turns(report, history, acknowledged, kill_times):
 
 
 class _Turns:
-    """Follows the turns through history, by the host's notices and the model's own marks."""
+    """Reconstructs the turns in history from the host's notices and the marks of the model."""
 
     def __init__(self, kill_times):
         self.answered, self.excused, self.broken_off = set(), set(), []
@@ -41,6 +42,7 @@ class _Turns:
         self._unfinished, self._next_round, self._first_heard_at = None, 0, None
 
     def read(self, record):
+        """Takes in the next record of history."""
         first = next(iter(record["blocks"]), {})
         text, time = first.get("text", ""), datetime.fromisoformat(record["timestamp"])
         if record["kind"] == "heard" and (question := question_in(text)):
@@ -54,12 +56,16 @@ class _Turns:
             self._give_up(time)
 
     def break_off(self, why):
+        """Records the current turn as ended early, if its script has rounds left."""
         if self._unfinished:
             self.broken_off.append(f"{self._unfinished}: {why} before round {self._next_round}")
         self._unfinished = None
 
     def _play(self, mark):
-        """A follow-up in the same room may take a turn over, so a new question is no fault."""
+        """Records one round from the model's mark.
+
+        A follow-up in the same place may take over a turn, so a change of question is not a fault.
+        """
         question = self._questions[mark["question"]]
         self.rounds += 1
         if self._unfinished is None:
@@ -71,9 +77,11 @@ class _Turns:
         self._unfinished = question if self._next_round < len(rounds_for(question)) else None
 
     def _give_up(self, time):
-        """That excuses a question only if the host really was killed so often since it came.
+        """Records that the host gave up a turn, and excuses its questions if that was justified.
 
-        For one that joined a turn, it is since the first of that turn's questions came.
+        A question is excused only if the host really was killed often enough after it arrived. For
+        a question that joined a turn, kills are counted from the arrival of the turn's first
+        question.
         """
         self.given_up += 1
         for question, heard_at in self._heard_at.items():
@@ -86,6 +94,7 @@ class _Turns:
             self._unfinished = None
 
     def _is_briefed_for(self, question):
+        """Returns whether the notice that began the current turn names the question's place."""
         server, channel, thread = question.room
         place = Place(Destination(server, channel), thread or None)
         return self._briefing.startswith(f"This turn answers {place}.")

@@ -1,4 +1,4 @@
-"""Chat servers that answer slowly, go down, and deliver a message until it is acknowledged."""
+"""Chat servers that answer slowly, go down, and redeliver a message until it is acknowledged."""
 
 import itertools
 from collections import Counter
@@ -12,7 +12,7 @@ from host_core.testing import RpcError, StandInServer, channel
 from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
 
 THREADS = {"a": ("", "t1", "t2"), "b": ("", "t1"), "old": ("",)}
-"""Every server has the same ids, so that a host that mixes servers up is found out."""
+"""The threads of each channel. All servers use the same ids, to catch a host that confuses them."""
 
 
 def text_of(message):
@@ -20,6 +20,8 @@ def text_of(message):
 
 
 class ChatServer(StandInServer):
+    """A stand-in server that adds latency and outages, and records what the audit needs."""
+
     def __init__(self, id, transport, chance, latency, reconnect_seconds):
         super().__init__(
             id,
@@ -34,17 +36,18 @@ class ChatServer(StandInServer):
         self.inferences = Counter()
         self.acknowledged = {}
         self.arrivals = []
-        """The room and the text of each post and each tool call."""
+        """The place and the text of each post and each tool call."""
         self.progress = Signal()
         self._chance, self._latency = chance, latency
 
     def go_down(self):
+        """Disconnects, and refuses new connections until `is_down` is cleared."""
         self.is_down = True
         with suppress(NotSent):
             self.disconnect()
 
     async def deliver(self, messages):
-        """Whatever is not acknowledged is sent again on the next connection."""
+        """Sends the messages, and resends those not acknowledged on each new connection."""
         while messages:
             tried_on = self.connections
             with suppress(NotSent, NoAnswer, RpcError):
@@ -58,9 +61,11 @@ class ChatServer(StandInServer):
                 await self.connected_after(tried_on)
 
     async def connected_after(self, connections):
+        """Waits until the host has completed more than this number of handshakes."""
         await self.progress.until(lambda: self.connections > connections)
 
     async def receive(self, room, text):
+        """Waits until this text has arrived in this place."""
         await self.progress.until(lambda: (room, text) in self.arrivals)
 
     def answer(self, method, params):
@@ -68,7 +73,7 @@ class ChatServer(StandInServer):
         if self.is_down and method == "initialize":
             raise RpcError(INTERNAL_ERROR, "down for now")
         match method:
-            case "tools/list":  # The last step of a handshake.
+            case "tools/list":  # This is the last step of a handshake.
                 self.connections += 1
             case "inference/lifecycle":
                 self.inferences[params["phase"]] += 1
@@ -81,6 +86,7 @@ class ChatServer(StandInServer):
         return super().answer(method, params)
 
     def _take(self, method, params, address, text):
+        """Records a post or call, and then answers it after a delay or drops the connection."""
         room = Room(self.id, address["channelId"], address.get("threadId") or "")
         self.arrivals.append((room, text))
         if self.drops_next_request:
@@ -95,7 +101,7 @@ class ChatServer(StandInServer):
 
 
 class Chat:
-    """The servers, and the people who write in them."""
+    """Holds all the servers, and makes the messages that people write in them."""
 
     def __init__(self, servers, chance):
         self.servers = {server.id: server for server in servers}
@@ -105,17 +111,22 @@ class Chat:
         self._rooms_in_play = set()
 
     def chatter(self, room):
-        """A message that wakes nobody."""
+        """Returns a message that does not wake the agent."""
         return self._message(room, f"chatter {next(self._numbers)}", tags=["chat:ambient"])
 
     def question(self, room, script):
-        # Half of the sends go to the asker's own room, where they hold the turn's prose.
+        """Returns a message that wakes the agent, and names the script to answer it with."""
+        # Half of the sends go to the question's own place, which makes the host hold the prose.
         elsewhere = self._chance.choice([room, self._chance.choice(self.rooms)])
         self._rooms_in_play |= {room, elsewhere}
         return self._message(room, str(Question(next(self._numbers), script, room, elsewhere)))
 
     async def come_to_rest(self):
-        """A room is answered in order, so nothing is owed once each has had a last answer."""
+        """Waits until the host has answered every question.
+
+        Questions in one place are answered in order, so it asks a last question in each place that
+        was used, and waits for those answers.
+        """
         answers = []
         for room in sorted(self._rooms_in_play):
             message = self.question(room, "prose")
@@ -131,7 +142,7 @@ class Chat:
 
 @asynccontextmanager
 async def open_chat(transports, chance, *, latency, reconnect_seconds):
-    """`transports` maps each server's id to its transport."""
+    """Starts the servers and yields a `Chat`. `transports` maps each server id to its transport."""
     servers = [
         ChatServer(id, transport, chance, latency, reconnect_seconds)
         for id, transport in transports.items()

@@ -25,10 +25,14 @@ PHASES = {
     "around a post or call": 3,
     "at any time": 3,
 }
-"""When a kill comes, with its weight. The first turn to start is mostly one that resumes."""
+"""The phases in which a kill can come, with their weights.
+
+The first turn to start after a kill is usually a resumed one.
+"""
 
 
 async def crash(folder, *, seed, kills):
+    """Kills the host `kills` times, lets it finish its work, and returns the audit's report."""
     report, chance = Report(), random.Random(seed)
     async with open_chat(
         TRANSPORTS, random.Random(seed), latency=LATENCY_SECONDS, reconnect_seconds=0.02
@@ -50,7 +54,7 @@ async def crash(folder, *, seed, kills):
 
 
 class Traffic:
-    """Each channel writes on its own, so that several deliveries are in flight at once."""
+    """Writes in all channels independently, so that several deliveries are in flight at once."""
 
     def __init__(self, chat, seed):
         self._chat, self._seed = chat, seed
@@ -64,7 +68,7 @@ class Traffic:
         self._finished.set()
 
     async def finish(self):
-        """Returns once all that was written has been acknowledged."""
+        """Stops writing, and waits until every message written has been acknowledged."""
         self._is_finishing = True
         await self._finished.wait()
 
@@ -75,7 +79,7 @@ class Traffic:
             batch = [chat.chatter(chance.choice(rooms)) for _ in range(chance.randint(1, 2))]
             if chance.random() < 0.1:
                 batch.append(chat.question(chance.choice(rooms), chance.choice(SCRIPTS)))
-            # Real servers also send again some of what was acknowledged.
+            # Real servers sometimes resend a message that was already acknowledged.
             again = [chance.choice(recent)] if recent and chance.random() < 0.3 else []
             await server.deliver(again + batch)
             recent.extend(batch)
@@ -83,6 +87,8 @@ class Traffic:
 
 
 class Killer:
+    """Starts the host and kills it at a random moment, sometimes with a server going down or up."""
+
     def __init__(self, host, chat, chance, report):
         self.times, self.tally = [], Counter()
         self._host, self._chance, self._report = host, chance, report
@@ -92,8 +98,9 @@ class Killer:
     async def start_and_kill(self):
         chance = self._chance
         [phase] = chance.choices(list(PHASES), list(PHASES.values()))
-        phase = phase if self.times else "at an acknowledgement"  # So that a short run has one.
-        # One server stays up, to tell how far the host has come.
+        # The first kill is always at an acknowledgement, so that even a short run has one.
+        phase = phase if self.times else "at an acknowledgement"
+        # One server, the witness, stays up so that it can observe the host's progress.
         witness, other = sorted(chance.sample(self._servers, 2), key=lambda each: each.is_down)
         kill_at, change_at = chance.random(), chance.random()
         changes = chance.random() < (0.7 if other.is_down else 0.3)
@@ -115,7 +122,7 @@ class Killer:
         self.tally["kills with a server down"] += other.is_down
 
     async def _reach(self, phase, witness):
-        """Returns how long that phase lasts."""
+        """Waits until the host reaches `phase`, and returns the seconds within which to kill it."""
         if phase == "at start-up":
             return self._start_up_seconds
 
@@ -127,12 +134,12 @@ class Killer:
         with self._report.in_time("the host did not connect"):
             await witness.connected_after(witness.connections)
         self._start_up_seconds = time.monotonic() - began
-        # In terms of the start-up, so that the host gets as far on a slow machine.
+        # Scale by the start-up time, so that the host gets just as far on a slow machine.
         longest_life = 1.5 * self._start_up_seconds
         if phase == "at any time":
             return longest_life
         if phase == "at an acknowledgement":
-            # So many that they would still be on their way to the disk, were it too early.
+            # Send so many that a premature acknowledgement would come before they reach the disk.
             await witness.deliver([self._chat.chatter(witness.rooms[0]) for _ in range(200)])
             return 0
         with anyio.move_on_after(longest_life):  # The turn may wait for the other server.

@@ -1,4 +1,4 @@
-"""The installed `mcpl-host`, in a folder of its own, seen only from outside."""
+"""Runs the installed `mcpl-host` command in its own folder, and observes it only from outside."""
 
 import json
 import os
@@ -18,6 +18,8 @@ _PROGRAM = Path(sys.executable).with_name("mcpl-host")
 
 
 class HostProcess:
+    """A host's folder and settings, from which the host can be started any number of times."""
+
     def __init__(self, folder, chat, model_latency):
         self.folder = folder
         self.log = folder / "host.log"
@@ -27,7 +29,7 @@ class HostProcess:
             "plugins.enable": [agent.NAME],
             "model.provider": agent.NAME,
             "model.name": agent.NAME,
-            "model.context_tokens": 24_000,  # Small, so that it folds every few turns.
+            "model.context_tokens": 24_000,  # This is small, to force a fold every few turns.
             "model.options.latency": model_latency,
         }
         for server in chat.servers.values():
@@ -37,7 +39,7 @@ class HostProcess:
 
     @asynccontextmanager
     async def running(self, until_signal):
-        """Yields the process, and sends it that signal when the block ends."""
+        """Starts the host and yields its process. Sends it `until_signal` when the block ends."""
         with self.log.open("a") as log:
             process = await anyio.open_process(
                 [_PROGRAM, "run"], cwd=self.folder, env=self._env, stdin=DEVNULL, stderr=log
@@ -54,15 +56,17 @@ class HostProcess:
             await anyio.aclose_forcefully(process)
 
     async def ask(self, *arguments):
-        """What a subcommand prints with `--json`."""
+        """Runs a subcommand with `--json`, and returns its parsed output."""
         command = [_PROGRAM, *arguments, "--json"]
         done = await anyio.run_process(command, cwd=self.folder, env=self._env, stderr=None)
         return json.loads(done.stdout)
 
     def _install_plugin(self):
+        """Makes `endurance.agent` discoverable, by writing package metadata with an entry point."""
         (info := self.folder / "site" / f"{agent.NAME}-1.dist-info").mkdir(parents=True)
         (info / "METADATA").write_text(f"Name: {agent.NAME}\nVersion: 1\n")
         (info / "entry_points.txt").write_text(f"[mcpl_host]\n{agent.NAME} = {agent.__name__}\n")
         paths = info.parent, *Path(__file__).parents[1:3]
         self._env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
-        self._env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every start compiles the host again.
+        # Without cached bytecode, every start would compile the host again.
+        self._env.pop("PYTHONDONTWRITEBYTECODE", None)

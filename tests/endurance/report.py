@@ -1,4 +1,4 @@
-"""A run's figures and failures, and how a command prints them."""
+"""Collects and prints the figures and failures of an endurance run."""
 
 import logging
 import shutil
@@ -16,12 +16,14 @@ EXAMPLES = 5
 
 
 class Report:
+    """The figures of one run, and a few examples of each kind of failure."""
+
     def __init__(self):
         self.figures = {}
         self.failures = {}
 
     def forbid(self, name, cases):
-        """Counts something of which there must be none."""
+        """Records the number of `cases` as a figure, and fails the run if there are any."""
         cases = list(cases)
         self.figures[name] = len(cases)
         if cases:
@@ -29,7 +31,10 @@ class Report:
 
     @contextmanager
     def in_time(self, what):
-        """A host that is stuck fails the run, and the audit still says what it left undone."""
+        """Cancels the block if it takes too long, and records `what` as a failure.
+
+        It does not raise, so that the audit can still report what a stuck host left undone.
+        """
         with anyio.move_on_after(PATIENCE_SECONDS) as waiting:
             yield waiting
         if waiting.cancelled_caught:
@@ -37,8 +42,8 @@ class Report:
 
 
 def run_and_print(run, **options):
-    """The host's folder is kept if the run fails."""
-    logging.disable(logging.WARNING)  # A stand-in warns of each connection that it refuses.
+    """Calls `run` with a new folder and prints its report. Keeps the folder if the run fails."""
+    logging.disable(logging.WARNING)  # A stand-in logs each connection that it refuses.
     folder, began = Path(tempfile.mkdtemp(prefix="mcpl-host-endurance-")), time.monotonic()
     print(*(f"{name} {value}" for name, value in options.items()), sep=", ", flush=True)
     report = anyio.run(lambda: run(folder, **options))

@@ -1,9 +1,9 @@
-"""The questions that are put to the agent, and the rounds with which it answers them.
+"""The questions that the agent is asked, and the scripted rounds with which it answers them.
 
-Every word names its question, its number and the room it is meant for, and depends on nothing
-else. A round that was lost before it was stored is asked for again and reads the same, but none of
-it has left the host. So a word that reaches a server twice was repeated by the host, even if it
-got there by running a whole turn again.
+Each word of an answer encodes its question, its own number and the place that it is meant for, and
+depends on nothing else. If a round is lost before it is stored, the host asks for it again and gets
+the same words, but none of them has left the host yet. So a word that reaches a server twice was
+repeated by the host, even if the host did that by running a whole turn again.
 """
 
 import itertools
@@ -20,6 +20,8 @@ _WORD = re.compile(r"\bq\d+w\d+@[\w/]+")
 
 
 class Room(NamedTuple):
+    """A place: a server, a channel and an optional thread."""
+
     server: str
     channel: str
     thread: str = ""
@@ -29,11 +31,16 @@ class Room(NamedTuple):
 
     @property
     def address(self):
+        """The fields that name this place in a message or in a call's arguments."""
         return {"channelId": self.channel} | ({"threadId": self.thread} if self.thread else {})
 
 
 class Question(NamedTuple):
-    """`elsewhere` is where its script sends, publishes or looks things up."""
+    """A message that wakes the agent, and names the script that answers it.
+
+    `room` is where it is asked. `elsewhere` is where the script sends, publishes or looks things
+    up.
+    """
 
     number: int
     script: str
@@ -45,6 +52,7 @@ class Question(NamedTuple):
 
 
 def question_in(text):
+    """Returns the question that `text` contains, or None."""
     if not (found := _QUESTION.search(text)):
         return None
     number, script, *rooms = found.groups()
@@ -52,6 +60,7 @@ def question_in(text):
 
 
 def words_in(text):
+    """Returns the scripted words that `text` contains."""
     return _WORD.findall(text)
 
 
@@ -60,7 +69,7 @@ def room_meant_by(word):
 
 
 def rounds_for(question):
-    """Each round's blocks."""
+    """Returns the model's answer to a question, as a list of blocks for each round."""
     numbers, there = itertools.count(), question.elsewhere
 
     def words(room, count=2):

@@ -17,15 +17,16 @@ from endurance.scripts import SCRIPTS
 
 FLAKY = {"socket": "tcp", "child": "stdio", "web": "ws"}
 STEADY = {"steady": "tcp"}
-"""It never hangs up, so it hears of the end of every turn."""
+"""This server never disconnects, so it is notified of the end of every turn."""
 MOST_GROWTH = 0.1
 SETTLING_SECONDS = 15
-"""Longer than an idle worker thread is kept."""
+"""How long to wait for the counts to fall. It is longer than an idle worker thread lives."""
 
 
 async def soak(folder, *, seed, messages, turns, reconnects, most_growth=MOST_GROWTH):
+    """Runs the load, and returns a report of leaks, memory growth and the audit's findings."""
     report, chance = Report(), random.Random(seed)
-    # The pause doubles each time that a young connection is lost, so it has to start tiny.
+    # The host's reconnect delay doubles whenever a recent connection is lost, so start it tiny.
     first_pause = 0.05 / 2 ** (reconnects / len(FLAKY))
     async with open_chat(FLAKY | STEADY, chance, latency=0, reconnect_seconds=first_pause) as chat:
         host = HostProcess(folder, chat, model_latency=0)
@@ -60,11 +61,16 @@ async def soak(folder, *, seed, messages, turns, reconnects, most_growth=MOST_GR
 
 
 def left_over(warm, last):
+    """Returns the names of the counts that are higher at the end than after the warm-up."""
     return [name for name in warm if last[name] > warm[name]]
 
 
 async def settled_counts(process, folder, warm):
-    """Nothing outside the host is told when a summary is done or a thread retires, so this asks."""
+    """Polls the host's counts until none is above its `warm` value, or time runs out.
+
+    It has to poll because nothing outside the host is told when a summary finishes or a thread
+    ends.
+    """
     deadline = anyio.current_time() + SETTLING_SECONDS
     while left_over(warm, last := await vitals.counts(process, folder)):
         if anyio.current_time() > deadline:
@@ -74,7 +80,7 @@ async def settled_counts(process, folder, warm):
 
 
 class Load:
-    """Spreads the messages and the reconnects evenly over the turns."""
+    """Drives the host turn by turn, spreading the messages and reconnects evenly over the turns."""
 
     def __init__(self, chat, chance, report, messages, turns, reconnects):
         self._chat, self._chance, self._report = chat, chance, report
@@ -95,7 +101,7 @@ class Load:
         if hangs_up := self._share(self._reconnects):
             asked = asked._replace(server=next(self._flaky))
         server = chat.servers[asked.server]
-        # In mid-turn, so that the host is left with a request that nobody will answer.
+        # Disconnect in mid-turn, so that the host is left with a request that is never answered.
         server.drops_next_request, connections = bool(hangs_up), server.connections
         await server.deliver([chat.question(asked, SCRIPTS[played % len(SCRIPTS)])])
         if hangs_up:
@@ -104,7 +110,11 @@ class Load:
         await steady.progress.until(lambda: steady.inferences["completed"] > played)
 
     def _share(self, total):
-        """Rounded up, so that reconnects come early in a stretch, and not just before a count."""
+        """Returns the current turn's share of `total`.
+
+        It rounds up, so that a reconnect comes early in its stretch of turns and not just before a
+        measurement.
+        """
         before, after = (math.ceil(total * (self._played + n) / self._turns) for n in (0, 1))
         return after - before
 

@@ -1,3 +1,5 @@
+"""Short versions of the crash run and the soak, for the ordinary test suite."""
+
 import math
 
 import pytest

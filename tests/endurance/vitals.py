@@ -1,4 +1,4 @@
-"""What a running host holds, as Linux and the plugin inside it report."""
+"""Measures a running host's resources, through Linux's /proc and the plugin inside the host."""
 
 import signal
 from contextlib import suppress
@@ -8,6 +8,7 @@ PROC = Path("/proc")
 
 
 async def counts(process, folder):
+    """Returns the host's numbers of tasks, threads, file descriptors and child processes."""
     process.send_signal(signal.SIGUSR1)
     tasks, own = int(await process.stdout.receive()), PROC / str(process.pid)
     return {
@@ -23,7 +24,10 @@ def resident_mib(process):
 
 
 def descendants(process, folder):
-    """Zombies are known by their parent, and orphans by running in the host's folder."""
+    """Returns the ids of the processes that the host started.
+
+    Zombies are recognised by their parent's id, and orphans by running in the host's folder.
+    """
     found = []
     for each in PROC.glob("[0-9]*"):
         with suppress(OSError):

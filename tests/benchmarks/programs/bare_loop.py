@@ -1,4 +1,4 @@
-"""The least that an agent on OpenAI's SDK can do. It stores nothing."""
+"""A baseline: the smallest possible agent on OpenAI's SDK. It stores nothing."""
 
 import asyncio
 

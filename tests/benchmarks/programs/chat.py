@@ -13,6 +13,8 @@ def start(command):
 
 
 async def converse(server, answer):
+    """Acknowledges each incoming message, and publishes what `answer` returns for its text."""
+
     def write(**frame):
         server.stdin.write(json.dumps({"jsonrpc": "2.0", **frame}).encode() + b"\n")
         server.stdin.flush()

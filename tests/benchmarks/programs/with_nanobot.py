@@ -1,4 +1,7 @@
-"""nanobot behind the same pipe. Servers after the first are its MCP servers."""
+"""A baseline: nanobot, connected to the first server by the same pipes as the bare loop.
+
+The other servers are configured as its MCP servers.
+"""
 
 import asyncio
 import json
@@ -12,6 +15,8 @@ from nanobot.agent.tools.base import Tool
 
 
 class Offered(Tool):
+    """A tool with the same definition as one of the host's. It is offered but never called."""
+
     name = description = parameters = None
 
     def __init__(self, function):
@@ -22,7 +27,10 @@ class Offered(Tool):
 
 
 def no_download(name):
-    """Without its vocabulary, nanobot counts bytes, which is quicker than counting tokens."""
+    """Stops tiktoken from downloading its vocabulary.
+
+    nanobot then counts bytes, which is quicker than counting tokens.
+    """
     raise OSError(f"{name} is not downloaded")
 
 
