@@ -1,32 +1,35 @@
-"""The `mcpl-host` command. Each subcommand imports what it needs, so that --help is quick."""
+"""The `mcpl-host` command line: every command's arguments, options and help text.
+
+The work of each command is in the module of the same name (`chat` is in `run`). That module is
+imported only when the command runs, so that `--help` and shell completion are quick. The
+docstrings of the commands here are the help text that the operator sees.
+"""
 
 import io
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from host_core.cli import signals
-from host_core.cli.group import Commands
-from host_core.cli.history import history
-from host_core.cli.options import config_option, json_option, log_options
+from host_core.cli.group import CommandGroup, config_option, json_option, log_options
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=CommandGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="mcpl-host")
 def main() -> None:
     """Keeps one LLM agent present in many chat servers at once.
 
     Start with init, then check, then chat or run.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Chat text can be in any script; a locale not.
+    # Chat text can hold characters that the locale cannot encode. Escape them rather than crash.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-main.add_command(history)
-
-
-@main.command()
+@main.command("init")
 @config_option
 @click.option(
     "--from",
@@ -35,114 +38,205 @@ main.add_command(history)
     help="Convert this connectome-host recipe, mcpl-servers.json or mcpServers file.",
 )
 @json_option
-def init(config: Path, original: Path | None, as_json: bool) -> None:
+def init_command(config: Path, original: Path | None, as_json: bool) -> None:
     """Write a configuration file. It overwrites nothing."""
-    from host_core.cli import starting
+    from host_core.cli.init import init
 
-    starting.init(config, original, as_json=as_json)
+    init(config, original, as_json=as_json)
 
 
-@main.command()
+@main.command("check")
 @config_option
 @click.option("--force", is_flag=True, help="Connect even where that can cost messages.")
 @json_option
-def check(config: Path, force: bool, as_json: bool) -> None:
+def check_command(config: Path, force: bool, as_json: bool) -> None:
     """Try the settings, the model and each server, and post nothing."""
-    from host_core.cli import checking
+    from host_core.cli.check import check
 
-    checking.check(config, force=force, as_json=as_json)
+    check(config, force=force, as_json=as_json)
 
 
-@main.command()
+@main.command("run")
 @config_option
 @log_options
-def run(config: Path, verbose: bool, log_format: str) -> None:
+def run_command(config: Path, verbose: bool, log_format: str) -> None:
     """Run the agent until SIGINT or SIGTERM."""
-    signals.exit_on_them()
-    from host_core.cli import running
+    signals.exit_on_signal()
+    from host_core.cli.run import run
 
-    running.run(config, verbose=verbose, log_format=log_format)
+    run(config, verbose=verbose, log_format=log_format)
 
 
-@main.command()
+@main.command("chat")
 @config_option
 @log_options
-def chat(config: Path, verbose: bool, log_format: str) -> None:
+def chat_command(config: Path, verbose: bool, log_format: str) -> None:
     """Run the agent, with this terminal as one more channel."""
-    signals.exit_on_them()
-    from host_core.cli import running
+    signals.exit_on_signal()
+    from host_core.cli.run import chat
 
-    running.chat(config, verbose=verbose, log_format=log_format)
+    chat(config, verbose=verbose, log_format=log_format)
 
 
-@main.command()
+@main.command("why")
 @click.argument("message", required=False)
 @config_option
 @json_option
-def why(message: str | None, config: Path, as_json: bool) -> None:
+def why_command(message: str | None, config: Path, as_json: bool) -> None:
     """Tell what came of a message, and why.
 
     MESSAGE is its id in history, its id on its platform, or some of its words. Left out, it is
     the latest that got no reply.
     """
-    from host_core.cli import explaining
+    from host_core.cli.why import why
 
-    explaining.why(config, message, as_json=as_json)
+    why(config, message, as_json=as_json)
 
 
-@main.command()
+@main.command("status")
 @config_option
 @click.option(
     "--days", type=click.IntRange(1, 36_500), default=7, show_default=True, help="Of tokens."
 )
 @json_option
-def status(config: Path, days: int, as_json: bool) -> None:
+def status_command(config: Path, days: int, as_json: bool) -> None:
     """Show servers, waiting messages, the outbox, drafts and tokens."""
-    from host_core.cli import overview
+    from host_core.cli.status import status
 
-    overview.status(config, days, as_json=as_json)
+    status(config, days, as_json=as_json)
 
 
-@main.command()
+@main.command("backup")
 @click.argument("target", type=click.Path(), default="./")
 @config_option
 @json_option
-def backup(target: str, config: Path, as_json: bool) -> None:
+def backup_command(target: str, config: Path, as_json: bool) -> None:
     """Make a consistent copy of the store, even while the host runs.
 
     TARGET is a new file, or a folder in which the copy is named for the time. Left out, it is the
     current folder.
     """
-    from host_core.cli import copying
+    from host_core.cli.backup import backup
 
-    copying.backup(config, target, as_json=as_json)
+    backup(config, target, as_json=as_json)
 
 
-@main.command()
+@main.command("plugins")
 @config_option
 @json_option
-def plugins(config: Path, as_json: bool) -> None:
+def plugins_command(config: Path, as_json: bool) -> None:
     """List each plugin with its version, hooks and send tools."""
-    from host_core.cli import listings
-    from host_core.cli.extensions import source_if_any
+    from host_core.cli.plugins import plugins
 
-    listings.plugins(source_if_any(config), as_json=as_json)
+    plugins(config, as_json=as_json)
 
 
-@main.command()
+@main.command("drafts")
 @config_option
 @json_option
-def drafts(config: Path, as_json: bool) -> None:
+def drafts_command(config: Path, as_json: bool) -> None:
     """List the words that were not posted, or may not have been."""
-    from host_core.cli import listings
+    from host_core.cli.drafts import drafts
 
-    listings.drafts(config, as_json=as_json)
+    drafts(config, as_json=as_json)
 
 
-@main.command()
+@main.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> None:
+def completion_command(shell: str) -> None:
     """Print the script that makes a shell complete this command."""
     from click.shell_completion import shell_complete
 
     shell_complete(main, {}, "mcpl-host", "_MCPL_HOST_COMPLETE", f"{shell}_source")
+
+
+@main.group("history")
+def history_group() -> None:
+    """Search, show or export all that the agent heard and said."""
+
+
+_COUNT = click.IntRange(0, 1 << 32)
+
+# Each value is named like the argument of the agent's history tools, so one parser reads both.
+_FILTERS = (
+    click.option(
+        "--from", "from", metavar="TIME", help="ISO 8601, in UTC unless it has an offset."
+    ),
+    click.option("--to", "to", metavar="TIME", help="Included. A bare date includes that day."),
+    click.option("--server", "serverId", metavar="ID"),
+    click.option("--channel", "channelId", metavar="NAME", help="An id or a label."),
+    click.option("--thread", "threadId", metavar="ID"),
+    click.option("--author", "author", multiple=True, metavar="NAME", help="A name or an id."),
+    click.option("--exclude-author", "excludeAuthor", multiple=True, metavar="NAME"),
+)
+
+
+def _history_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the filters and `--config`, which every `history` command takes."""
+    for option in reversed((*_FILTERS, config_option)):
+        command = option(command)
+    return command
+
+
+@history_group.command("search")
+@click.argument("query")
+@click.option("--regex", is_flag=True, help="Read QUERY as a Python regular expression.")
+@click.option("--case-sensitive", is_flag=True)
+@click.option("--whole-word", is_flag=True)
+@click.option("--oldest-first", is_flag=True)
+@click.option("--limit", type=_COUNT, default=20, show_default=True)
+@_history_options
+@json_option
+def search_command(
+    query: str,
+    regex: bool,
+    case_sensitive: bool,
+    whole_word: bool,
+    oldest_first: bool,
+    limit: int,
+    config: Path,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """List the messages that hold QUERY, newest first."""
+    from host_core.cli.history import HistoryCommands
+    from host_core.values.history import HistoryQuery
+
+    wanted = HistoryQuery(query, regex, case_sensitive, whole_word)
+    HistoryCommands(config, filters, as_json).search(wanted, limit, oldest_first)
+
+
+@history_group.command("show")
+@click.argument("message_id", metavar="[ID]", required=False)
+@click.option("--limit", type=_COUNT, default=20, show_default=True, help="With no ID.")
+@click.option("--before", type=_COUNT, default=3, show_default=True, help="With an ID.")
+@click.option("--after", type=_COUNT, default=3, show_default=True, help="With an ID.")
+@_history_options
+@json_option
+def show_command(
+    message_id: str | None,
+    limit: int,
+    before: int,
+    after: int,
+    config: Path,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """Show the latest messages, or one in full among its neighbours."""
+    from host_core.cli.history import HistoryCommands
+
+    history = HistoryCommands(config, filters, as_json)
+    if message_id is None:
+        history.show_latest(limit)
+    else:
+        history.show_around(message_id, before, after)
+
+
+@history_group.command("export")
+@_history_options
+@click.option("--json", "as_json", is_flag=True, help="Print one array.")
+def export_command(config: Path, as_json: bool, **filters: Any) -> None:
+    """Print every stored message whole, as one line of JSON each."""
+    from host_core.cli.history import HistoryCommands
+
+    HistoryCommands(config, filters, as_json).export()

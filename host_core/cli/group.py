@@ -1,14 +1,43 @@
-"""Adds the picked plugins' commands to the host's, and turns its errors into exit statuses."""
+"""The click group behind `mcpl-host`, and the options that its commands share.
 
-from typing import Any
+`--help` imports this module, so the configuration and the plugins are imported only when needed.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.text import printable
 
+if TYPE_CHECKING:
+    from host_core.plugins.catalog import Catalog
 
-class Commands(click.Group):
+DEFAULT_CONFIG = Path("mcpl-host.toml")
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    default=DEFAULT_CONFIG,
+    show_default=True,
+    help="The configuration file.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def log_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--verbose` and `--log-format`."""
+    verbose = click.option("--verbose", "-v", is_flag=True, help="Log every decision.")
+    formats = click.Choice(["text", "json"])
+    log_format = click.option("--log-format", type=formats, default="text", show_default=True)
+    return verbose(log_format(command))
+
+
+class CommandGroup(click.Group):
+    """A group that also runs the commands of plugins, and turns errors into exit statuses."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -19,14 +48,40 @@ class Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        # A shell that asks for completions must not be answered with a broken plugin's error.
-        if args[0] not in self.commands and not ctx.resilient_parsing:
-            from host_core.cli.extensions import plugin_commands
-
-            if command := plugin_commands(args).get(args[0]):
-                return args[0], command, args[1:]
+        # Plugins are not loaded during shell completion ("resilient parsing"), because a broken
+        # one would print its error in place of the completions.
+        is_for_plugins = args[0] not in self.commands and not ctx.resilient_parsing
+        if is_for_plugins and (command := _plugin_commands(args).get(args[0])):
+            return args[0], command, args[1:]
         return super().resolve_command(ctx, args)
 
 
 def exit_status(error: HostError) -> int:
+    """Returns 2 for a wrong setting, and 1 for any other failure."""
     return 2 if isinstance(error, ConfigError) else 1
+
+
+def load_plugins(path: Path) -> "Catalog":
+    """Loads the plugins that a configuration file picks.
+
+    If the default file does not exist yet, this loads every installed plugin.
+    """
+    from host_core.config.reading import Source
+    from host_core.plugins.catalog import Catalog
+
+    if path == DEFAULT_CONFIG and not path.exists():
+        return Catalog(Source(str(path), Path.cwd(), {}))
+    return Catalog(Source.from_file(path))
+
+
+def _plugin_commands(arguments: Sequence[str]) -> dict[str | None, click.Command]:
+    """Returns the plugins' commands by name.
+
+    The configuration decides which plugins load, so `--config` is parsed ahead of the command.
+    """
+    parser = config_option(click.Command(None, add_help_option=False))
+    parsed = parser.make_context(
+        None, list(arguments), ignore_unknown_options=True, allow_extra_args=True
+    )
+    manager = load_plugins(parsed.params["config"]).manager
+    return {each.name: each for _, each in manager.collect("mcpl_commands", click.Command)}

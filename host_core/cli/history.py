@@ -1,95 +1,136 @@
-"""The `history` subcommands' options. They only read, so they work beside a running host."""
+"""`mcpl-host history`: searches, shows and exports the stored messages.
 
-from collections.abc import Callable
+These commands only read the store, so they work while the host runs.
+"""
+
+import re
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import anyio
 import click
 
-from host_core.cli.options import config_option, json_option
+from host_core.cli import output
+from host_core.config.reading import Source
+from host_core.history import export, schema
+from host_core.history.reader import Reader
+from host_core.history.store import peek
+from host_core.recall import scopes
+from host_core.recall.archive import Archive
+from host_core.values.content import body_of
+from host_core.values.errors import ToolError
+from host_core.values.history import HistoryEntry, HistoryPage, HistoryQuery, HistoryScope
+from host_core.values.text import printable
 
-_COUNT = click.IntRange(0, 1 << 32)
+T = TypeVar("T")
 
-_SCOPE = (
-    click.option(
-        "--from", "from", metavar="TIME", help="ISO 8601, in UTC unless it has an offset."
-    ),
-    click.option("--to", "to", metavar="TIME", help="Included. A bare date includes that day."),
-    click.option("--server", "serverId", metavar="ID"),
-    click.option("--channel", "channelId", metavar="NAME", help="An id or a label."),
-    click.option("--thread", "threadId", metavar="ID"),
-    click.option("--author", "author", multiple=True, metavar="NAME", help="A name or an id."),
-    click.option("--exclude-author", "excludeAuthor", multiple=True, metavar="NAME"),
-)
-
-
-def _scoped(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed((*_SCOPE, config_option)):
-        command = option(command)
-    return command
+_EMPTY_PAGE = HistoryPage((), ())
 
 
-@click.group()
-def history() -> None:
-    """Search, show or export all that the agent heard and said."""
+class HistoryCommands:
+    """The `history` commands, over the messages in one store that pass the given filters."""
+
+    def __init__(self, config: Path, filters: Mapping[str, Any], as_json: bool) -> None:
+        self._folder = Source.from_file(config).data_dir()
+        self._filters = {key: value for key, value in filters.items() if value != ()}
+        self._as_json = as_json
+
+    def search(self, query: HistoryQuery, limit: int, oldest_first: bool) -> None:
+        page = self._query(
+            lambda archive, scope: archive.search(
+                query, scope, limit=limit, oldest_first=oldest_first
+            )
+        )
+        self._print_page(page or _EMPTY_PAGE, "snippet")
+        if page and page.has_more:
+            output.line("There are more. Raise --limit, or narrow the search.", stderr=True)
+
+    def show_latest(self, limit: int) -> None:
+        page = self._query(
+            lambda archive, scope: archive.extract(scope, limit=limit, newest_first=True)
+        )
+        self._print_page(page or _EMPTY_PAGE, "content", reverse=True)
+
+    def show_around(self, message_id: str, before: int, after: int) -> None:
+        """Prints one message in full, and lists the messages before and after it."""
+
+        async def read(archive: Archive, scope: HistoryScope) -> tuple[HistoryPage, str]:
+            given = None if scope == HistoryScope() else scope
+            page = await archive.around(message_id, given, before=before, after=after)
+            return page, body_of(await archive.blocks(message_id))
+
+        if (found := self._query(read)) is None:
+            raise click.UsageError(printable(f"there is no message {message_id!r}"))
+        page, body = found
+        if self._as_json:
+            rows = [entry.heading() | {"content": entry.text} for entry in page.entries]
+            output.json({"id": message_id, "text": body, "messages": rows})
+        else:
+            self._print_page(page, "content")
+            output.line(f"\n{message_id} in full:\n{body}")
+
+    def export(self) -> None:
+        async def resolved(archive: Archive, scope: HistoryScope) -> HistoryScope:
+            return scope
+
+        write = output.json_array if self._as_json else output.json_lines
+        if scope := self._query(resolved):
+            # If the records go to the terminal, a progress bar would be drawn over them.
+            with nullcontext(None) if sys.stdout.isatty() else output.progress("Exporting") as bar:
+                peek(self._folder, lambda db: write(export.records(db, scope, bar)))
+        else:
+            write(())
+
+    def _query(self, read: Callable[[Archive, HistoryScope], Awaitable[T]]) -> T | None:
+        """Calls `read` with the archive and the parsed filters. Returns None for an empty store."""
+
+        async def run() -> T:
+            archive = Archive(Reader(self._folder), tuple)
+            return await read(archive, await archive.scope(self._filters))
+
+        try:
+            scopes.read(self._filters)  # Rejects a bad filter even if the store is empty.
+            return anyio.run(run) if peek(self._folder, schema.require_current) else None
+        except ToolError as error:
+            raise click.UsageError(printable(_with_option_name(str(error)))) from None
+
+    def _print_page(self, page: HistoryPage, text_key: str, *, reverse: bool = False) -> None:
+        """Prints a page of messages. In JSON, each message's text goes under `text_key`."""
+        entries = page.entries[::-1] if reverse else page.entries
+        if self._as_json:
+            output.json([entry.heading() | {text_key: entry.text} for entry in entries])
+        elif entries:
+            output.table(("Message", "Where", "Who", "Text"), map(_table_row, entries))
+        else:
+            output.line("Nothing found.")
+        if page.behind:
+            output.line(
+                f"The index is behind by {page.behind} messages, so some may be missing. "
+                "It catches up while the host runs.",
+                stderr=True,
+            )
 
 
-@history.command()
-@click.argument("query")
-@click.option("--regex", is_flag=True, help="Read QUERY as a Python regular expression.")
-@click.option("--case-sensitive", is_flag=True)
-@click.option("--whole-word", is_flag=True)
-@click.option("--oldest-first", is_flag=True)
-@click.option("--limit", type=_COUNT, default=20, show_default=True)
-@_scoped
-@json_option
-def search(
-    query: str,
-    regex: bool,
-    case_sensitive: bool,
-    whole_word: bool,
-    oldest_first: bool,
-    limit: int,
-    config: Path,
-    as_json: bool,
-    **scope: Any,
-) -> None:
-    """List the messages that hold QUERY, newest first."""
-    from host_core.cli.looking import Look
-    from host_core.values.history import HistoryQuery
-
-    asked = HistoryQuery(query, regex, case_sensitive, whole_word)
-    Look(config, scope, as_json).search(asked, limit, oldest_first)
+def _table_row(entry: HistoryEntry) -> tuple[str, ...]:
+    heading = entry.heading()
+    where = (heading.get(key) for key in ("serverId", "channelId", "threadId", "privateWith"))
+    who = heading["author"] or heading["participant"] or ""
+    return (
+        f"{entry.id}\n{entry.time:%Y-%m-%d %H:%M}Z",
+        "\n".join(filter(None, where)),
+        who,
+        entry.text,
+    )
 
 
-@history.command()
-@click.argument("message_id", metavar="[ID]", required=False)
-@click.option("--limit", type=_COUNT, default=20, show_default=True, help="With no ID.")
-@click.option("--before", type=_COUNT, default=3, show_default=True, help="With an ID.")
-@click.option("--after", type=_COUNT, default=3, show_default=True, help="With an ID.")
-@_scoped
-@json_option
-def show(
-    message_id: str | None,
-    limit: int,
-    before: int,
-    after: int,
-    config: Path,
-    as_json: bool,
-    **scope: Any,
-) -> None:
-    """Show the latest messages, or one in full among its neighbours."""
-    from host_core.cli.looking import Look
+def _with_option_name(message: str) -> str:
+    """Replaces the tool argument's name that starts an error with the matching option's name.
 
-    look = Look(config, scope, as_json)
-    look.latest(limit) if message_id is None else look.around(message_id, before, after)
-
-
-@history.command()
-@_scoped
-@click.option("--json", "as_json", is_flag=True, help="Print one array.")
-def export(config: Path, as_json: bool, **scope: Any) -> None:
-    """Print every stored message whole, as one line of JSON each."""
-    from host_core.cli.looking import Look
-
-    Look(config, scope, as_json).export()
+    The errors are written for the agent's history tools, which say `channelId` for `--channel`.
+    """
+    options = {each.name: each.opts[0] for each in click.get_current_context().command.params}
+    options["wholeWord"] = "--whole-word"
+    return re.sub(r"^\w+", lambda name: options.get(name[0], name[0]), message)

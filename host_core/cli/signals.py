@@ -1,4 +1,7 @@
-"""The signals that stop a running host."""
+"""Stops `run`, `chat` and `check` cleanly on SIGINT, SIGTERM or SIGHUP.
+
+`--help` imports this module, so anyio and logging are imported only when needed.
+"""
 
 import signal
 import sys
@@ -8,13 +11,17 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def exit_on_them() -> None:
-    """For the time that the kernel takes to import, when there is nothing yet to stop."""
+def exit_on_signal() -> None:
+    """Makes a stop signal exit at once, with status 0.
+
+    This covers the time spent importing the kernel, when there is nothing to shut down yet.
+    """
     for number in _stop_signals():
         signal.signal(number, lambda *_: sys.exit(0))
 
 
-async def until_signalled(work: Callable[[], Awaitable[T]]) -> T | None:
+async def run_until_signal(work: Callable[[], Awaitable[T]]) -> T | None:
+    """Returns the result of `work`, or cancels it and returns None if a stop signal arrives."""
     import logging
 
     import anyio
@@ -36,5 +43,6 @@ async def until_signalled(work: Callable[[], Awaitable[T]]) -> T | None:
 
 
 def _stop_signals() -> list[signal.Signals]:
+    """Returns the signals to stop on. SIGHUP is left out if it is ignored, as under nohup."""
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]

@@ -1,4 +1,4 @@
-"""`run` and `chat`."""
+"""`mcpl-host run` and `mcpl-host chat`: run a host in this process until it is stopped."""
 
 import gc
 import logging
@@ -10,9 +10,9 @@ from pathlib import Path
 import anyio
 from attrs import evolve
 
-from host_core.cli import logs, printing
+from host_core.cli import logs, output
 from host_core.cli.group import exit_status
-from host_core.cli.signals import until_signalled
+from host_core.cli.signals import run_until_signal
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
 from host_core.config.sections import Globs, NamedRule
@@ -26,7 +26,9 @@ from host_core.values.text import printable
 def run(path: Path, *, verbose: bool, log_format: str) -> None:
     async def serve(config: Config) -> None:
         async with Host(config):
-            gc.freeze()  # Or each full collection walks an SDK's classes, for 50 ms.
+            # Exempt what start-up allocated from garbage collection. Otherwise each full
+            # collection spends 50 ms walking the classes of the model's SDK.
+            gc.freeze()
             await anyio.sleep_forever()
 
     _start(serve, path, logging.DEBUG if verbose else logging.INFO, log_format)
@@ -39,10 +41,14 @@ def chat(path: Path, *, verbose: bool, log_format: str) -> None:
 def _start(
     work: Callable[[Config], Awaitable[None]], path: Path, level: int, log_format: str
 ) -> None:
+    """Sets up logging, loads the configuration, and runs `work` until it ends or is stopped.
+
+    With JSON logs, a fatal error is logged rather than printed, so that every line is JSON.
+    """
     logs.to_stderr(log_format, level, secrets := set[str]())
     try:
         secrets |= all_secrets(config := Config.load(path))
-        anyio.run(until_signalled, partial(work, config))
+        anyio.run(run_until_signal, partial(work, config))
     except HostError as error:
         if log_format == "text":
             raise
@@ -51,17 +57,18 @@ def _start(
 
 
 async def _chat(config: Config) -> None:
+    """Runs a host with the terminal as a channel, until the input ends and the agent is idle."""
     from host_core.builtin.terminal import Terminal
 
     terminal = Terminal(config.agent.name, printable)
-    # Rules that keep strangers out are not meant for the operator.
+    # This rule goes first, so that wake rules that keep strangers out do not ignore the operator.
     operator = NamedRule(name="mcpl-host chat", server=Globs((terminal.name,)), action="now")
     config = evolve(config, wake=(operator, *config.wake))
     host = Host(config, plugins=[*picked_names(config.source), terminal])
     events = host.events()
     async with host:
         if sys.stdin.isatty():
-            printing.line(f"Write to {config.agent.name}. Ctrl-D ends the chat.", aside=True)
+            output.line(f"Write to {config.agent.name}. Ctrl-D ends the chat.", stderr=True)
         await terminal.input_ended.wait()
         await host.wait_idle()
     errors = [event.error async for event in events if isinstance(event, TurnEnded)]

@@ -1,0 +1,483 @@
+"""`mcpl-host check`: tries the settings, the model and every server as a real host would.
+
+It stores nothing, posts nothing and accepts no messages. In order, this module runs the checks,
+probes a server, works out the warnings about a server's set-up, and prints the report.
+"""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import anyio
+from attrs import asdict, define, field, frozen
+
+from host_core.cli import logs, output
+from host_core.cli.group import exit_status
+from host_core.cli.signals import run_until_signal
+from host_core.config import Config
+from host_core.config.secrets import all_secrets
+from host_core.config.sections import SendToolRule, WakeRule
+from host_core.history import servers as stored
+from host_core.history.store import in_memory, peek
+from host_core.plugins.catalog import Catalog
+from host_core.plugins.hooks import Hooks
+from host_core.servers import lookalikes
+from host_core.servers.connecting import attempt, configured
+from host_core.servers.memory import ChannelMemory
+from host_core.servers.recognition import recognise
+from host_core.servers.registration import Registration
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.servers.session import Session
+from host_core.tasks import background, foreign
+from host_core.tools.toolbox import Toolbox
+from host_core.turns.inbox import decide
+from host_core.validation import require_room, validate
+from host_core.values.capabilities import INCOMING, PUSH, REGISTER
+from host_core.values.content import Text, body_of
+from host_core.values.errors import ConfigError, HostError, ModelError
+from host_core.values.inbound import Author, Inbound
+from host_core.values.model import Message, ModelRequest
+from host_core.values.parsing import Invalid, suggestion
+from host_core.values.places import Destination, Place
+from host_core.values.text import as_toml, describe, redacted
+from host_core.wire import shapes
+from host_core.wire.blocks import read_content
+from host_core.wire.errors import UNAVAILABLE, RpcError, unknown_method
+from host_core.wire.links import Link
+from host_core.wire.peer import Call
+from send_tool_specs import Row, SendTable
+
+MODEL_SECONDS = 120
+"""The longest to wait for the model's reply, if its own timeout is longer."""
+
+CHANNEL_WAIT_SECONDS = 3
+"""How long to wait for channels. Some servers register them only after logging in to a platform."""
+
+MAX_CHANNELS_SHOWN = 20
+MAX_MESSAGES_SHOWN = 20
+
+_TEST_REQUEST = ModelRequest(
+    system="This is a test of the connection.",
+    messages=(Message("user", (Text("Reply with the one word: ready"),)),),
+    purpose="check",
+)
+_ONLY_A_CHECK = "This connection is only a check, and takes no messages"
+_COMMON_TAGS = ("chat:mention", "chat:dm", "chat:reply", "chat:ambient")
+
+_UNKNOWN_ID = "\0"
+"""An author or channel id that no rule names, so that only a wildcard matches it."""
+
+
+@frozen(kw_only=True)
+class ServerReport:
+    """What the check found out about one server.
+
+    `hazard` is set only if the server was skipped, and says why connecting could lose messages.
+    """
+
+    server: Server
+    failure: str | None = None
+    hazard: str | None = None
+    send_tools: Mapping[str, Row] = field(factory=dict)
+    warnings: list[str] = field(factory=list)
+
+    @property
+    def offered_tools(self) -> list[str]:
+        permits = self.server.permissions.permits_tool
+        return [tool.name for tool in self.server.tools if permits(tool.name)]
+
+
+@define(kw_only=True)
+class CheckReport:
+    """Everything that the check found.
+
+    `failures` holds only those of the settings and the store. Failures are kept as errors because
+    their type decides the exit status: a `ConfigError` means a wrong setting.
+    """
+
+    plugins: list[str]
+    warnings: list[str]
+    failures: list[HostError] = field(factory=list)
+    model_seconds: float = 0
+    model_failure: HostError | None = None
+    servers: list[ServerReport] = field(factory=list)
+
+    @property
+    def all_failures(self) -> list[HostError]:
+        of_servers = (HostError(each.failure) for each in self.servers if each.failure)
+        return [*self.failures, *filter(None, [self.model_failure]), *of_servers]
+
+
+def check(path: Path, *, force: bool, as_json: bool) -> None:
+    config = Config.load(path)
+    logs.to_stderr("text", logging.WARNING, all_secrets(config))
+    with output.progress("Trying the model and the servers"):
+        result = anyio.run(run_until_signal, partial(_run_checks, config, force=force))
+    if result is None:
+        raise HostError("the check was stopped")
+    if as_json:
+        output.json(_as_json(config, result))
+    else:
+        _print_report(config, result)
+    sys.exit(max(map(exit_status, result.all_failures), default=0))
+
+
+async def _run_checks(config: Config, *, force: bool) -> CheckReport:
+    """Tries the model and the servers concurrently. Only `force` probes a server with a hazard."""
+    catalog = Catalog(config.source, None, config.send_tools)
+    result = CheckReport(plugins=catalog.picked, warnings=validate(config, catalog))
+    servers, hooks = configured(config), Hooks(catalog)
+    hazards = _known_hazards(config, catalog, servers, result)
+    async with in_memory() as scratch_store, anyio.create_task_group() as tasks:
+        registry = Registry(servers, ChannelMemory(scratch_store))
+        probes = {
+            name: ServerProbe(server, registry, catalog, hooks)
+            for name, server in servers.items()
+            if force or not hazards.get(name)
+        }
+        tasks.start_soon(_check_model, config, catalog, result)
+        for probe in probes.values():
+            tasks.start_soon(probe.run)
+    result.servers = [
+        _server_report(probes[name], config, catalog, hooks)
+        if name in probes
+        else ServerReport(server=server, hazard=hazards[name])
+        for name, server in servers.items()
+    ]
+    try:
+        require_room(config, catalog, Toolbox(catalog, servers.values()))
+    except ConfigError as error:
+        result.failures.append(error)
+    return result
+
+
+def _known_hazards(
+    config: Config, catalog: Catalog, servers: Mapping[str, Server], result: CheckReport
+) -> dict[str, str]:
+    """Returns the hazard of connecting to each server that the agent has connected to before.
+
+    It also gives each server what the store knows of it, and adds a failure to `result` if the
+    store cannot be read.
+    """
+    known: Mapping[str, stored.KnownServer] = {}
+    try:
+        known = peek(config.data_dir, stored.known) or {}
+    except HostError as error:
+        result.failures.append(error)
+    for name, server in servers.items():
+        recognise(catalog, server, known.get(name, server.known))
+    return {
+        name: _connection_hazard(server.known, catalog)
+        for name, server in servers.items()
+        if name in known
+    }
+
+
+def _connection_hazard(known: stored.KnownServer, catalog: Catalog) -> str:
+    """Returns why connecting to a server could lose messages, or "" if it is harmless."""
+    if known.ignores_grant:
+        return "it keeps to no grant, and sends what is due to whoever connects"
+    _, family = catalog.families.get(known.family or "", ("", None))
+    return family.connection_hazard if family and known.name else ""
+
+
+async def _check_model(config: Config, catalog: Catalog, result: CheckReport) -> None:
+    """Sends the model one short request, and records in `result` its duration or its failure."""
+    seconds = min(config.model.timeout_seconds, MODEL_SECONDS)
+    try:
+        async with AsyncExitStack() as stack:
+            model, began = await catalog.open_model(config.model, stack), time.monotonic()
+            with anyio.fail_after(seconds), foreign():
+                await model.respond(_TEST_REQUEST)
+            result.model_seconds = time.monotonic() - began
+    except ConfigError as error:
+        result.model_failure = error
+    except TimeoutError:
+        result.model_failure = HostError(f"no answer within {seconds:g} s")
+    except Exception as error:
+        cause = str(error) if isinstance(error, ModelError) else describe(error)
+        result.model_failure = HostError(redacted(cause, all_secrets(config)))
+
+
+@define
+class ServerProbe:
+    """Connects to a server just long enough to see what it offers, and accepts no messages.
+
+    After `run`, `server` has the tools, channels and offer that a running host would see.
+    """
+
+    server: Server
+    _registry: Registry
+    _catalog: Catalog
+    _hooks: Hooks
+    failure: str | None = field(default=None, init=False)
+    warnings: list[str] = field(factory=list, init=False)
+    refused: list[str] = field(factory=list, init=False)
+    """The text of each message that the server sent although its grant did not allow it."""
+
+    async def run(self) -> None:
+        self.server.withheld = INCOMING, PUSH
+        self.server.log.logger = _WarningCollector(self.warnings)
+        self.failure = (await attempt(self.server, self._run_session))[0] or None
+
+    async def _run_session(self, link: Link) -> str:
+        """Does the handshake and waits for channels. Returns why the link ended early, or ""."""
+        server, ready, scope = self.server, anyio.Event(), anyio.CancelScope()
+        session = Session(
+            server, link, self._handle, self._hooks, partial(recognise, self._catalog)
+        )
+
+        async def disconnect_when_done() -> None:
+            await ready.wait()
+            with anyio.move_on_after(CHANNEL_WAIT_SECONDS if REGISTER in server.grant else 0):
+                await self._registry.changed.until(lambda: server.channels)
+            scope.cancel()
+
+        async with background(disconnect_when_done):
+            with scope:
+                return await session.run(ready.set, lambda change: None)
+        return ""
+
+    def _handle(self, server: Server, call: Call) -> object:
+        """Answers a request from the server: registers its channels, but refuses its messages."""
+        registration = Registration(self._registry, self._hooks)
+        match call.method:
+            case "ping":
+                return {}
+            case "channels/register" | "channels/changed":
+                server.grant.require(REGISTER)
+                if call.method == "channels/register":
+                    return registration.register(server, call)
+                return registration.change(server, call)
+            case "channels/incoming" | "push/event":
+                self.refused += _message_texts(call.params)
+                raise RpcError(UNAVAILABLE, _ONLY_A_CHECK, {"refusal": "unavailable"})
+        raise unknown_method(call.method)
+
+
+def _message_texts(params: object) -> Iterator[str]:
+    """Yields the text of each valid message in a `channels/incoming` or `push/event` request."""
+    batch = shapes.member(params, "messages")
+    for message in batch if isinstance(batch, list) else [shapes.member(params, "payload")]:
+        with suppress(Invalid):
+            yield body_of(read_content(shapes.member(message, "content")))
+
+
+class _WarningCollector(logging.Logger):
+    """A logger that collects the warnings that a running host would log, each of them once.
+
+    It leaves out the warnings about messages that the probe itself refused.
+    """
+
+    def __init__(self, lines: list[str]) -> None:
+        super().__init__("check", logging.WARNING)
+        self._lines = lines
+
+    def handle(self, record: logging.LogRecord) -> None:
+        line = record.getMessage()
+        if line not in self._lines and _ONLY_A_CHECK not in line:
+            self._lines.append(line)
+
+
+def _server_report(
+    probe: ServerProbe, config: Config, catalog: Catalog, hooks: Hooks
+) -> ServerReport:
+    server, table = probe.server, catalog.send_tools
+    warnings = [line.removeprefix(f"{server.id}: ") for line in probe.warnings]
+    warnings += _refused_message_warnings(probe.refused)
+    if hazard := _connection_hazard(server.known, catalog):
+        warnings.append(f"connecting to it is not harmless, since {hazard}")
+    if probe.failure:
+        return ServerReport(server=server, failure=probe.failure, warnings=warnings)
+    warnings += _wake_warnings(server, config.wake, hooks)
+    warnings += _send_tool_warnings(server, table, config.send_tools)
+    warnings += _undeclared_send_tool_warnings(server)
+    rows = {tool.name: row for tool in server.tools if (row := table.find(tool.name, server.id))}
+    return ServerReport(server=server, send_tools=rows, warnings=warnings)
+
+
+def _wake_warnings(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Iterator[str]:
+    """Warns if a stranger can wake the agent.
+
+    It runs a stranger's message through the wake decision for each combination of channel and tag
+    that the rules could treat differently.
+    """
+    offer = server.offer
+    if not (INCOMING in offer or (PUSH in offer and REGISTER in offer)):
+        return
+    patterns = [each for rule in rules for each in rule.channel or ()]
+    patterns += (each for rule in server.settings.narrow for each in rule.except_channels)
+    tags = (*_COMMON_TAGS, *(each for rule in rules for each in rule.tags or ()))
+    for channel_id, tag in product(dict.fromkeys((_UNKNOWN_ID, *patterns)), dict.fromkeys(tags)):
+        message = Inbound(
+            server_id=server.id,
+            place=Place(Destination(server.id, channel_id)),
+            author=Author(_UNKNOWN_ID),
+            content=(Text("hello"),),
+            tags=(tag, "chat:from-human"),
+        )
+        wakes = decide(rules, hooks, server, message, channel_id).action in ("now", "debounce")
+        if wakes and not server.permissions.narrows(INCOMING, channel_id):
+            where = "" if channel_id == _UNKNOWN_ID else f" in the channel {channel_id!r}"
+            name = f"server = {as_toml(server.id)}"
+            yield (
+                f"anyone{where} can wake the agent, and so have it use its tools. To choose who, "
+                "put these before your other rules:\n"
+                f'[[wake]]\n{name}\nauthor = ["AUTHOR_ID"]\ntags = ["chat:addressed"]\n'
+                f'action = "now"\n[[wake]]\n{name}\naction = "never"'
+            )
+            return
+
+
+def _send_tool_warnings(
+    server: Server, table: SendTable, operator_rules: Sequence[SendToolRule]
+) -> Iterator[str]:
+    """Warns of send-tool rows that name a tool or a text argument that the server lacks."""
+    for tool in server.tools:
+        row, declared = table.find(tool.name, server.id), tool.inputSchema.get("properties")
+        declared = declared if isinstance(declared, dict) else {}
+        if row and (declared or tool.inputSchema.get("additionalProperties") is False):
+            words = row.tool.words
+            missing = [key for key in words if not lookalikes.takes_text(declared.get(key))]
+            # A plugin may list the argument names of several versions of its server, so its
+            # send-tool row is wrong only if the tool takes none of them.
+            if missing and (len(missing) == len(words) or row.source == "operator"):
+                yield (
+                    f"the row for {tool.name}, from {row.source}, names "
+                    f"{' and '.join(map(repr, missing))}, but the tool takes no such text "
+                    f"argument{suggestion(missing[0], declared.keys() - set(missing))}"
+                )
+    names = [tool.name for tool in server.tools]
+    for rule in operator_rules:
+        is_listed = rule.name.removeprefix(f"{server.id}--") in names
+        if rule.server == server.id and not is_listed:
+            hint = suggestion(rule.name, names, list_all=False)
+            yield f"there is a row for {rule.name}, but the server lists no such tool{hint}"
+
+
+def _refused_message_warnings(texts: Sequence[str]) -> Iterator[str]:
+    if texts:
+        shown = "".join(f"\n{text!r:.500}" for text in texts[:MAX_MESSAGES_SHOWN])
+        yield (
+            f"it sent messages though it was not granted to ({len(texts)} in all). They were "
+            f"refused and not stored, and not every server sends them again:{shown}"
+        )
+
+
+def _undeclared_send_tool_warnings(server: Server) -> Iterator[str]:
+    """Warns of tools that seem to post messages but have no send-tool row, and suggests rows."""
+    if rows := lookalikes.rowless(server):
+        tables = (("[[send_tools]]", *lookalikes.settings_of(server.id, row)) for row in rows)
+        yield "\n".join((f"{lookalikes.complaint(rows)}:", *map("\n".join, tables)))
+
+
+def _print_report(config: Config, result: CheckReport) -> None:
+    output.line(f"{config.source.name} is valid. Plugins: {', '.join(result.plugins) or 'none'}.")
+    _print_problems(result.warnings, result.failures)
+    model = f"The model {config.model.name}, from {config.model.provider},"
+    if result.model_failure:
+        _print_problems((), [f"{model} failed: {result.model_failure}"])
+    else:
+        output.line(f"{model} answered in {result.model_seconds:.1f} s.")
+    for report in result.servers:
+        _print_server(report)
+    warnings = len(result.warnings) + sum(len(each.warnings) for each in result.servers)
+    output.line(f"\nFailures: {len(result.all_failures)}. Warnings: {warnings}.")
+
+
+def _print_server(report: ServerReport) -> None:
+    server = report.server
+    output.line(f"\nServer {server.id}", colour="cyan")
+    if report.hazard:
+        output.line(f"Left alone, since {report.hazard}. To connect anyway, add --force.")
+    elif not report.failure:
+        policy = server.offer.as_policy()
+        facts = {
+            "It is": [f"{server.known.name or 'nameless'} {server.version}".strip()],
+            "Family": [server.known.family or "none"],
+            "Granted": policy["effectiveCapabilities"] or ["nothing"],
+            "Denied": policy["deniedCapabilities"],
+            "Feature sets on": policy["enabled"],
+            "Feature sets off": policy["disabled"],
+            "Tools": [
+                f"{len(server.tools)}, with {len(report.offered_tools)} offered to the model"
+            ],
+        }
+        for name, values in facts.items():
+            if values:
+                output.line(f"{name + ':':18}{', '.join(values)}")
+        _print_server_tables(report)
+    _print_problems(report.warnings, [report.failure] if report.failure else [])
+
+
+def _print_server_tables(report: ServerReport) -> None:
+    channels = list(report.server.channels.values())
+    if channels:
+        shown = channels[:MAX_CHANNELS_SHOWN]
+        more = f"; --json has the rest of {len(channels)}" if len(shown) < len(channels) else ""
+        rows = ((each.id, each.direction, each.label) for each in shown)
+        output.table(("Channel", "Direction", "Label"), rows, f"Channels{more}")
+    else:
+        output.line(f"{'Channels:':18}none")
+    if report.send_tools:
+        sends = (
+            (name, ", ".join(row.tool.words), "yes" if row.tool.silences else "no", row.source)
+            for name, row in report.send_tools.items()
+        )
+        output.table(("Tool", "Words", "Silences", "Row from"), sends, "Send tools")
+    else:
+        output.line(f"{'Send tools:':18}none")
+
+
+def _print_problems(warnings: Iterable[str], failures: Iterable[object]) -> None:
+    for warning in warnings:
+        output.line(f"\nWarning: {warning}", colour="yellow")
+    for failure in failures:
+        output.line(f"Error: {failure}", colour="red")
+
+
+def _as_json(config: Config, result: CheckReport) -> object:
+    return {
+        "ok": not result.all_failures,
+        "plugins": result.plugins,
+        "errors": list(map(str, result.failures)),
+        "warnings": result.warnings,
+        "model": {
+            "provider": config.model.provider,
+            "name": config.model.name,
+            "error": result.model_failure and str(result.model_failure),
+            "seconds": None if result.model_failure else result.model_seconds,
+        },
+        "servers": list(map(_server_as_json, result.servers)),
+    }
+
+
+def _server_as_json(report: ServerReport) -> object:
+    server, policy = report.server, report.server.offer.as_policy()
+    return {
+        "id": server.id,
+        "error": report.failure,
+        "skipped": report.hazard,
+        "name": server.known.name,
+        "version": server.version,
+        "family": server.known.family,
+        "granted": policy["effectiveCapabilities"],
+        "denied": policy["deniedCapabilities"],
+        "feature_sets": dict(server.offer.enabled),
+        "channels": [
+            {"id": each.id, "label": each.label, "direction": each.direction}
+            for each in server.channels.values()
+        ],
+        "tools": report.offered_tools,
+        "send_tools": [
+            {**asdict(row.tool), "name": name, "source": row.source}
+            for name, row in report.send_tools.items()
+        ],
+        "warnings": report.warnings,
+    }

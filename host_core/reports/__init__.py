@@ -1,1 +1,0 @@
-"""Works out what `check`, `why` and `status` tell the operator. It writes and posts nothing."""
