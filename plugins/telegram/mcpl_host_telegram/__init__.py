@@ -1,20 +1,105 @@
-"""Teaches mcpl-host the Telegram server."""
+"""The mcpl-host plugin for Telegram: the family, its send tools and its hooks.
 
-from mcpl_host_telegram.channels import mcpl_find_channel, mcpl_read_channel, mcpl_read_manifest
-from mcpl_host_telegram.family import mcpl_families, mcpl_send_tools
-from mcpl_host_telegram.messages import mcpl_read_message
-from mcpl_host_telegram.posting import mcpl_carry, mcpl_limits
-from mcpl_host_telegram.sends import mcpl_aim, mcpl_read_send
+The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
+posts. Both use `channels` to turn Telegram's ids into channels.
+"""
 
-__all__ = [
-    "mcpl_aim",
-    "mcpl_carry",
-    "mcpl_families",
-    "mcpl_find_channel",
-    "mcpl_limits",
-    "mcpl_read_channel",
-    "mcpl_read_manifest",
-    "mcpl_read_message",
-    "mcpl_read_send",
-    "mcpl_send_tools",
-]
+from host_core import (
+    Channel,
+    Destination,
+    Family,
+    Inbound,
+    Limits,
+    Manifest,
+    Place,
+    PublishWith,
+    SendOutcome,
+    ServerInfo,
+    ToolCall,
+    ToolResult,
+    hookimpl,
+)
+from mcpl_host_telegram import inbound, sending
+from send_tool_specs import SendTool
+
+FAMILY = "telegram"
+
+_STANZA = """\
+[servers.telegram]
+command = ["uv", "--directory", "telegram-mcpL", "run", "main.py"]  # a clone of the server
+request_seconds = 120  # older builds load every dialog before they answer
+env.TELEGRAM_API_ID = "${TELEGRAM_API_ID}"
+env.TELEGRAM_API_HASH = "${TELEGRAM_API_HASH}"
+env.TELEGRAM_SESSION_STRING = "${TELEGRAM_SESSION_STRING}"
+"""
+
+_SEND_TOOLS = (
+    SendTool("send_message", words=("message",), silences=True, family=FAMILY),
+    SendTool("reply_to_message", words=("text",), silences=True, family=FAMILY),
+    SendTool("send_file", words=("caption",), silences=False, family=FAMILY),
+    SendTool("send_album", words=("caption",), silences=False, family=FAMILY),
+    SendTool("send_scheduled_message", words=("message",), silences=False, family=FAMILY),
+    SendTool("create_poll", words=("question",), silences=False, family=FAMILY),
+    SendTool("edit_message", words=("new_text",), silences=False, family=FAMILY),
+)
+
+
+@hookimpl
+def mcpl_families() -> list[Family]:
+    quirks = (*inbound.QUIRKS, *sending.QUIRKS)
+    return [Family(FAMILY, server_names=("telegram",), quirks=quirks, stanza=_STANZA)]
+
+
+@hookimpl
+def mcpl_send_tools() -> tuple[SendTool, ...]:
+    return _SEND_TOOLS
+
+
+@hookimpl
+def mcpl_read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest | None:
+    return inbound.read_manifest(server, manifest)
+
+
+@hookimpl
+def mcpl_read_channel(server: ServerInfo, channel: Channel) -> Channel:
+    return inbound.read_channel(server, channel)
+
+
+@hookimpl
+def mcpl_find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
+    return inbound.find_channel(server, message)
+
+
+@hookimpl
+def mcpl_read_message(server: ServerInfo, message: Inbound) -> Inbound | None:
+    return inbound.read_message(server, message)
+
+
+@hookimpl
+def mcpl_limits(call: ToolCall | None) -> Limits | None:
+    return sending.limits(call) if call is None or _is_send(call) else None
+
+
+@hookimpl
+def mcpl_carry(server: ServerInfo, place: Place, reply_to: str | None) -> PublishWith | str | None:
+    return sending.carry(server, place, reply_to)
+
+
+@hookimpl
+def mcpl_aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
+    return sending.aim(server, call)
+
+
+@hookimpl
+def mcpl_read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None) -> SendOutcome:
+    """Reads the result of any send tool, including one that the operator declared.
+
+    The host's default reading relies on `isError`, which this server's tools do not set when
+    they fail.
+    """
+    return sending.read_send(server, call, result)
+
+
+def _is_send(call: ToolCall) -> bool:
+    """Returns whether the call is to one of the send tools that this plugin declares."""
+    return any(tool.name == call.server_tool for tool in _SEND_TOOLS)
