@@ -1,4 +1,7 @@
-"""The server uploads any file that it can read, so the host keeps it to the operator's folders."""
+"""Restricts uploads to the folders that the operator lists.
+
+The server uploads any file that it can read, so the host checks each path before it makes the call.
+"""
 
 import logging
 import os
@@ -16,13 +19,16 @@ _SETTING = "`upload_folders` in [plugins.discord]"
 
 @frozen(kw_only=True)
 class Settings:
-    """The table `[plugins.discord]`."""
+    """The settings in `[plugins.discord]`."""
 
     upload_folders: tuple[Path, ...] = ()
 
 
-def refusal(server: ServerInfo, call: ToolCall, settings: Settings) -> str | None:
-    """Any tool's `files` are checked, so that a tool new to the server is covered too."""
+def guard(server: ServerInfo, call: ToolCall, settings: Settings) -> str | None:
+    """Returns the reason to refuse a call whose `files` are not allowed, or else None.
+
+    Every tool is checked, not only the send tools, so that tools in later builds are covered too.
+    """
     files, folders = call.arguments.get("files"), settings.upload_folders
     if files is None or not (problem := _problem(files, folders)):
         return None
@@ -36,6 +42,7 @@ def refusal(server: ServerInfo, call: ToolCall, settings: Settings) -> str | Non
 
 
 def _problem(files: object, folders: Sequence[Path]) -> str | None:
+    """Describes the first thing that is wrong with a `files` argument, if anything is."""
     malformed = '`files` must be a list such as [{"path": "/folder/file.png"}]'
     if not isinstance(files, list | tuple):
         return malformed
@@ -43,21 +50,25 @@ def _problem(files: object, folders: Sequence[Path]) -> str | None:
         if not isinstance(file, Mapping) or not isinstance(written := file.get("path"), str):
             return malformed
         path = Path(written)
-        # The server has its own working directory, and applies ".." before it follows links.
+        # The server could resolve such a path to a different file, because it has its own working
+        # directory, and applies ".." before it follows symbolic links.
         if not path.is_absolute() or ".." in path.parts:
             return f'{written!r:.200} is not an absolute path without ".."'
-        # One answer for all that is left, which says nothing about files elsewhere.
+        # Every other problem gets the same message, which reveals nothing about files elsewhere.
         if not any(_is_file_in(path, folder) for folder in folders):
             return f"{written!r:.200} is not a file in an allowed folder"
     return None
 
 
 def _is_file_in(path: Path, folder: Path) -> bool:
+    """Returns whether a path is a regular file in the folder, both as written and resolved."""
     try:
-        str(path).encode()  # The server would read a lone surrogate as another character.
+        # This raises on a lone surrogate, which the server would read as a different character.
+        str(path).encode()
         real_path, real_folder = path.resolve(strict=True), folder.resolve(strict=True)
-        # A link from outside, such as /proc/self/cwd, can lead the server somewhere else.
+        # A link outside the folder, such as /proc/self/cwd, may point elsewhere for the server.
         starts_inside = path.is_relative_to(folder) or path.is_relative_to(real_folder)
         return starts_inside and real_folder in real_path.parents and real_path.is_file()
-    except (OSError, ValueError, RuntimeError):  # Before Python 3.13, a loop is a RuntimeError.
+    except (OSError, ValueError, RuntimeError):
+        # Before Python 3.13, a loop of symbolic links raises RuntimeError.
         return False
