@@ -1,5 +1,109 @@
-"""Teaches mcpl-host the Slack server."""
+"""The mcpl-host plugin for Slack: the family, its send tools and its hooks.
 
-from mcpl_host_slack.plugin import SlackPlugin
+The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
+posts. Both use `channels` to turn Slack's ids and names into channels.
+"""
+
+from collections.abc import Iterable
+
+from host_core import (
+    Carrier,
+    Channel,
+    Destination,
+    Family,
+    Inbound,
+    Limits,
+    Place,
+    SendOutcome,
+    ServerInfo,
+    ToolCall,
+    ToolResult,
+    hookimpl,
+)
+from mcpl_host_slack import inbound, sending
+from send_tool_specs import SendTool
 
 __all__ = ["SlackPlugin"]
+
+FAMILY = "slack"
+
+_STANZA = """\
+[servers.slack]
+command = ["slack-mcpl", "--stdio"]
+env = { SLACK_BOT_TOKEN = "${SLACK_BOT_TOKEN}", SLACK_APP_TOKEN = "${SLACK_APP_TOKEN}" }
+"""
+
+_SEND_TOOLS = (
+    SendTool("send_message", words=("content",), silences=True, family=FAMILY),
+    SendTool("reply_message", words=("content",), silences=True, family=FAMILY),
+    SendTool("send_dm", words=("content",), silences=True, family=FAMILY),
+    SendTool("edit_message", words=("content",), silences=False, family=FAMILY),
+    # This tool's `content` argument is the file, not the agent's text.
+    SendTool("upload_file", words=("comment",), silences=False, family=FAMILY),
+)
+
+
+class SlackPlugin:
+    """The plugin's hooks. They are in a class so that each host remembers its own replies."""
+
+    name = "slack"
+
+    def __init__(self) -> None:
+        self._replies = sending.ThreadReplies()
+
+    @hookimpl
+    def mcpl_families(self) -> Iterable[Family]:
+        quirks = (*inbound.QUIRKS, *sending.QUIRKS)
+        return [Family(FAMILY, server_names=("slack-mcpl",), quirks=quirks, stanza=_STANZA)]
+
+    @hookimpl
+    def mcpl_send_tools(self) -> Iterable[SendTool]:
+        return _SEND_TOOLS
+
+    @hookimpl
+    def mcpl_read_channel(self, channel: Channel) -> Channel:
+        return inbound.read_channel(channel)
+
+    @hookimpl
+    def mcpl_find_channel(self, server: ServerInfo, message: Inbound) -> Channel | None:
+        return inbound.find_channel(server, message)
+
+    @hookimpl
+    def mcpl_read_message(self, server: ServerInfo, message: Inbound) -> Inbound:
+        """Normalises a message, and remembers it if it is a reply in a thread."""
+        message = inbound.read_message(server, message)
+        place, ts = message.place, message.message_id
+        if place and ts and place.thread_id not in (None, ts):
+            self._replies.add(place.destination, ts)
+        return message
+
+    @hookimpl
+    def mcpl_guard(self, call: ToolCall) -> str | None:
+        # A send with an MCPL id fails visibly at the server, so it needs no guard.
+        return None if _is_send(call) else sending.guard(call)
+
+    @hookimpl
+    def mcpl_limits(self, call: ToolCall | None) -> Limits | None:
+        return sending.limits(call)
+
+    @hookimpl
+    def mcpl_carry(self, server: ServerInfo, place: Place, text: str) -> Carrier | None:
+        return sending.carry(server, place, text)
+
+    @hookimpl
+    def mcpl_aim(self, server: ServerInfo, call: ToolCall) -> Place | Destination | None:
+        return sending.aim(server, call, self._replies) if _is_send(call) else None
+
+    @hookimpl
+    def mcpl_read_send(
+        self, server: ServerInfo, call: ToolCall, result: ToolResult | None
+    ) -> SendOutcome | None:
+        return sending.read_send(server, call, result, self._replies) if _is_send(call) else None
+
+
+def _is_send(call: ToolCall) -> bool:
+    """Returns whether the call is to one of the send tools that this plugin declares.
+
+    The operator or the server can declare others, whose arguments the plugin does not know.
+    """
+    return any(tool.name == call.server_tool for tool in _SEND_TOOLS)

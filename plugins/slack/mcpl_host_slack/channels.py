@@ -1,47 +1,56 @@
-"""Descriptors: those that the server registers, and those that it leaves out."""
+"""Maps Slack's ways of naming a conversation to the host's channels.
+
+A channel's MCPL id is `slack:ID`, where ID is Slack's own id for the conversation, such as `C1`.
+The server's tools take that bare id. The lookups accept any value, because their arguments come
+unvalidated from the model or the server.
+"""
 
 import re
+from collections.abc import Callable, Mapping
 
-from attrs import evolve
+from host_core import Channel, Destination, ServerInfo
 
-from host_core import Author, Channel, Inbound, ServerInfo
-from mcpl_host_slack import conversations
-from mcpl_host_slack.family import UNREGISTERED_CHANNELS
-from mcpl_host_slack.inbound import LABEL
-from mcpl_host_slack.names import unquoted
+CONVERSATION_ID = r"[CGD][A-Z0-9]+"
 
-# `DM: @name (Team)`. Either name may have brackets of its own.
-_DM_LABEL = re.compile(r"DM: @(?P<name>.+?)(?: \((?:[^()]|\([^()]*+\))*+\))?")
+_PREFIX = "slack:"
 
 
-def read(channel: Channel) -> Channel:
-    """Says who a direct message is with, so that `@name` and `<@id>` reach it."""
-    label, user_id = _DM_LABEL.fullmatch(channel.label), conversations.user_of(channel)
-    if label is None or user_id is None:
-        return channel
-    return _with_person(channel, Author(user_id, unquoted(label["name"])))
-
-
-def infer(server: ServerInfo, message: Inbound) -> Channel | None:
-    """The server lists its conversations once, so a new one arrives unannounced."""
-    if UNREGISTERED_CHANNELS not in server.quirks or message.place is None:
+def bare_id(channel_id: object) -> str | None:
+    """Returns Slack's own id from an MCPL id, or None if the value is not an MCPL id."""
+    if not isinstance(channel_id, str):
         return None
-    if (bare_id := conversations.bare_id(message.place.channel_id)) is None:
+    found = re.fullmatch(f"{_PREFIX}({CONVERSATION_ID})", channel_id)
+    return found[1] if found else None
+
+
+def user_of(channel: Channel) -> str | None:
+    """Returns the id of the other person in a direct message, or None for any other channel."""
+    user_id = channel.address.get("userId") if isinstance(channel.address, Mapping) else None
+    return user_id if isinstance(user_id, str) else None
+
+
+def by_id(server: ServerInfo, conversation_id: object) -> Destination | None:
+    """Returns the destination with this bare id, whether or not the server has registered it."""
+    if isinstance(conversation_id, str) and re.fullmatch(CONVERSATION_ID, conversation_id):
+        return Destination(server.id, _PREFIX + conversation_id)
+    return None
+
+
+def by_user(server: ServerInfo, user_id: object) -> Destination | None:
+    """Returns the registered direct message with this user, if there is exactly one."""
+    if not isinstance(user_id, str):
         return None
-    channel = Channel(
-        server_id=server.id,
-        id=message.place.channel_id,
-        type="slack",
-        label=str(message.metadata.get(LABEL) or bare_id),
-        address={"channelId": bare_id},
-    )
-    person = message.author
-    if not bare_id.startswith("D") or person is None or not person.id:
-        return channel
-    label, address = f"DM: @{person.name or person.id}", channel.address | {"userId": person.id}
-    return _with_person(evolve(channel, label=label, address=address), person)
+    return _only(server, lambda channel: user_of(channel) == user_id)
 
 
-def _with_person(channel: Channel, person: Author) -> Channel:
-    recipient = {"recipientId": person.id, "recipientName": person.name}
-    return evolve(channel, metadata={**recipient, **channel.metadata})
+def by_name(server: ServerInfo, name: object) -> Destination | None:
+    """Returns the registered channel that `name` or `#name` means, if exactly one matches."""
+    if not isinstance(name, str):
+        return None
+    label = f"#{name.removeprefix('#')}"
+    return _only(server, lambda channel: channel.label.partition(" ")[0] == label)
+
+
+def _only(server: ServerInfo, matches: Callable[[Channel], bool]) -> Destination | None:
+    found = [channel for channel in server.channels.values() if matches(channel)]
+    return found[0].destination if len(found) == 1 else None

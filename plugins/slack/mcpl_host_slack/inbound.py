@@ -1,44 +1,174 @@
-"""Brings a message to one form, whichever build sent it and by whichever method."""
+"""Normalises what the Slack server sends: its channels, its messages and its pushes.
 
-from attrs import evolve
+A message's text has up to three parts: the server's notes (`<system>` lines and a `<backscroll>`
+block), the prefix `[location] Author: `, and the author's own words. The prefix is removed, because
+the host shows the same facts.
+"""
 
-from host_core import Inbound, Place, ServerInfo, Text
-from mcpl_host_slack import conversations
-from mcpl_host_slack.family import BARE_PUSH_CHANNEL, PUSH_THREAD_TS
-from mcpl_host_slack.prefix import take_apart
+import json
+import re
+from collections.abc import Iterator
 
-LABEL = "channelLabel"
-"""The key of a message's metadata that keeps the label which its text began with."""
+from attrs import evolve, frozen
+
+from host_core import Author, Channel, Inbound, Place, ServerInfo, Text
+from mcpl_host_slack import channels
+
+BARE_PUSH_CHANNEL = "bare_push_channel"
+PUSH_THREAD_TS = "push_thread_ts"
+UNREGISTERED_CHANNELS = "unregistered_channels"
+QUIRKS = (BARE_PUSH_CHANNEL, PUSH_THREAD_TS, UNREGISTERED_CHANNELS)
+
+# The metadata key in which `read_message` saves the channel's label from the prefix that it
+# removes, so that `find_channel` can use it.
+_LABEL_KEY = "channelLabel"
+
+# Newer builds write a name as a JSON string, unless it needs no quoting.
+_QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
+# A direct message's label is `DM: @name (Team)`. Either name may itself contain parentheses.
+_DM_LABEL = re.compile(r"DM: @(?P<name>.+?)(?: \((?:[^()]|\([^()]*+\))*+\))?")
+
+_SYSTEM_LINES = re.compile(r"(?:<system>.*</system>\n)*+")
+_BACKSCROLL_END = re.compile(r"\n</backscroll>(?=\n)")
+_NOTE_TAG = re.compile(r"\s*+</?(?:system|backscroll)", re.IGNORECASE)
+
+# A location such as `[#ops (Club) channelId=C1 id=3.3] `. Every part is optional, because the
+# server leaves it out on some builds, or when the conversation has not changed.
+_LOCATION = rf"""
+    \[
+    (?: (?P<channel> \#[^\s\]]++ | {_QUOTED} ) | DM | {channels.CONVERSATION_ID} )?
+    (?: \ ?in\ thread )?
+    (?: \ ?\( (?P<team> {_QUOTED} | [^\]\n]* ) \) )?
+    (?: \ ?(?:channelId|thread|id)=[\w.]++ )*+
+    \]\x20
+"""
 
 
-def read(server: ServerInfo, message: Inbound) -> Inbound:
+def read_channel(channel: Channel) -> Channel:
+    """Names the recipient of a registered direct message, from its label and address."""
+    label, user_id = _DM_LABEL.fullmatch(channel.label), channels.user_of(channel)
+    if label is None or user_id is None:
+        return channel
+    return _with_recipient(channel, Author(user_id, _unquote(label["name"])))
+
+
+def find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
+    """Builds a channel for a conversation that the server has not registered.
+
+    The server lists its conversations only once, so any that start later arrive unannounced.
+    """
+    if UNREGISTERED_CHANNELS not in server.quirks or message.place is None:
+        return None
+    if (bare_id := channels.bare_id(message.place.channel_id)) is None:
+        return None
+    channel = Channel(
+        server_id=server.id,
+        id=message.place.channel_id,
+        type="slack",
+        label=str(message.metadata.get(_LABEL_KEY) or bare_id),
+        address={"channelId": bare_id},
+    )
+    person = message.author
+    if not bare_id.startswith("D") or person is None or not person.id:
+        return channel
+    label, address = f"DM: @{person.name or person.id}", channel.address | {"userId": person.id}
+    return _with_recipient(evolve(channel, label=label, address=address), person)
+
+
+def _with_recipient(channel: Channel, person: Author) -> Channel:
+    """Records who a direct message is with, so that the targets `@name` and `<@id>` find it."""
+    recipient = {"recipientId": person.id, "recipientName": person.name}
+    return evolve(channel, metadata={**recipient, **channel.metadata})
+
+
+def read_message(server: ServerInfo, message: Inbound) -> Inbound:
+    """Fills in a push's place, and removes the prefix from a message or a push."""
     if message.feature_set is not None:
         message = evolve(message, place=_place_of_push(server, message))
     return _without_prefix(message)
 
 
 def _place_of_push(server: ServerInfo, push: Inbound) -> Place | None:
+    """Returns a push's place, using Slack's own fields where the MCPL ones are missing."""
     place = push.place
     if place is None and BARE_PUSH_CHANNEL in server.quirks:
-        destination = conversations.by_id(server, push.metadata.get("channelId"))
+        destination = channels.by_id(server, push.metadata.get("channelId"))
         place = Place(destination) if destination else None
     if place is None or place.thread_id or PUSH_THREAD_TS not in server.quirks:
         return place
     thread_ts = push.metadata.get("threadTs")
-    # A thread's parent has its own ts there, and stands at the root.
+    # A thread's parent has its own id in `threadTs`, but belongs to the channel's root.
     is_reply = isinstance(thread_ts, str) and thread_ts not in ("", push.message_id)
     return evolve(place, thread_id=thread_ts) if is_reply else place
 
 
 def _without_prefix(message: Inbound) -> Inbound:
+    """Removes the prefix, leaving the notes and the author's words as separate text blocks."""
     first = message.content[0] if message.content else None
     if not (isinstance(first, Text) and message.author and message.author.name):
         return message
-    if (parts := take_apart(first.text, message.author.name)) is None:
+    if (parts := _parse_text(first.text, message.author.name)) is None:
         return message
     texts = (Text(text) for text in (parts.notes, parts.words) if text)
-    return evolve(
-        message,
-        content=(*texts, *message.content[1:]),
-        metadata={**message.metadata, LABEL: parts.label} if parts.label else message.metadata,
-    )
+    metadata = {**message.metadata, _LABEL_KEY: parts.label} if parts.label else message.metadata
+    return evolve(message, content=(*texts, *message.content[1:]), metadata=metadata)
+
+
+@frozen
+class _TextParts:
+    """A message's text, split at its prefix. `label` is the channel's, if the prefix names it."""
+
+    notes: str
+    label: str | None
+    words: str
+
+
+def _parse_text(text: str, author: str) -> _TextParts | None:
+    """Splits a message's text at its prefix, or returns None if there is any doubt where that is.
+
+    Older builds do not escape what people write, so a person can imitate a prefix or a note.
+    """
+    prefix = re.compile(rf"(?x:{_LOCATION})??(?P<author>{re.escape(author)}|{_QUOTED}): ")
+    matches = (prefix.match(text, start) for start in _possible_ends_of_notes(text))
+    found = [m for m in matches if m and author in (m["author"], _unquote(m["author"]))]
+    if len(found) != 1:
+        return None
+    words = text[found[0].end() :]
+    # Without the author's name before them, such words would look like a note from the server.
+    if _NOTE_TAG.match(words):
+        return None
+    return _TextParts(text[: found[0].start()].removesuffix("\n"), _label(found[0]), words)
+
+
+def _possible_ends_of_notes(text: str) -> Iterator[int]:
+    """Yields every offset at which the server's notes could end.
+
+    There can be several, because someone quoted in the backscroll may have typed its closing tag.
+    """
+    start = _skip_system_lines(text, 0)
+    if text.startswith("<backscroll ", start):
+        for closing_tag in _BACKSCROLL_END.finditer(text):
+            yield _skip_system_lines(text, closing_tag.end() + 1)
+    else:
+        yield start
+
+
+def _skip_system_lines(text: str, start: int) -> int:
+    lines = _SYSTEM_LINES.match(text, start)
+    return lines.end() if lines else start
+
+
+def _label(location: re.Match[str]) -> str | None:
+    """Returns the label `#name (Team)` for a matched location, if it names a channel."""
+    if not location["channel"]:
+        return None
+    team = f" ({_unquote(location['team'])})" if location["team"] else ""
+    return _unquote(location["channel"]) + team
+
+
+def _unquote(name: str) -> str:
+    """Decodes a name that is written as a JSON string, and returns any other name unchanged."""
+    try:
+        return str(json.loads(name)) if re.fullmatch(_QUOTED, name) else name
+    except ValueError:
+        return name

@@ -1,0 +1,178 @@
+"""Describes posting to Slack: its limits, how to reach a thread, and where a send went.
+
+Slack identifies a message by its timestamp, `ts`, and a thread by the `ts` of its parent message.
+"""
+
+import re
+
+from host_core import (
+    Carrier,
+    Destination,
+    Limits,
+    Pace,
+    Place,
+    SendOutcome,
+    ServerInfo,
+    ToolCall,
+    ToolResult,
+)
+from mcpl_host_slack import channels
+
+SPEECH_THROUGH_TOOLS = "speech_through_tools"
+QUIRKS = (SPEECH_THROUGH_TOOLS,)
+
+# Slack allows one post a second in each channel, and tolerates short bursts.
+_PACE = Pace(10, 10, per_channel=True)
+_MAX_REPLIES = 10_000
+
+# Newer builds say when nothing was posted. They do so at the start of the error, or in a last
+# paragraph after the text from Slack's client library.
+_SAYS_NOTHING_HAPPENED = re.compile(
+    r"(?:Nothing was (?:posted|sent|uploaded|shared|done)|The message wasn't changed)[:.]"
+)
+_SAYS_UNKNOWN = re.compile(r"\bis unknown\b")
+
+# How the server begins a refusal that it makes before it posts anything.
+_REFUSED_BY_THE_SERVER = re.compile(
+    r"\w+ is required$"
+    r"|Unknown tool: "
+    r"|There's no tool named "
+    r"|Feature set '[^']*' is not enabled"
+    r"|\w+ is turned off on this host"
+    r"|Writing to \S+ is not allowed"
+    r"|Direct messages are disabled"
+    r"|Could not open a DM with "
+)
+
+_SLACK_ERROR_CODE = re.compile(r"An API error occurred: (\w+)$", re.MULTILINE)
+# The error codes with which Slack rejects a request without acting on it.
+_REFUSED_BY_SLACK = re.compile(
+    r"(?:channel|user|thread|message)_not_found|invalid_channel_id|bad_timestamp"
+    r"|not_in_channel|is_archived|is_inactive|thread_locked|cannot_reply_to_message"
+    r"|user_not_visible|user_disabled|cannot_dm_bot|messages_tab_disabled"
+    r"|no_text|msg_too_long|cant_update_message|edit_window_closed"
+    r"|restricted_action\w*|ekm_access_denied|no_permission|missing_scope"
+    r"|invalid_auth|not_authed|account_inactive|token_revoked|token_expired|rate_?limited"
+)
+
+
+class ThreadReplies:
+    """The most recent messages that are known to be replies in a thread.
+
+    A reply's `ts` looks just like a parent's, so remembering them is the only way to tell which
+    of the two a tool's `messageId` is.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Destination, str], None] = {}  # Used as an ordered set.
+
+    def add(self, destination: Destination, ts: str) -> None:
+        self._known[destination, ts] = None
+        if len(self._known) > _MAX_REPLIES:
+            del self._known[next(iter(self._known))]
+
+    def has(self, destination: Destination, ts: str) -> bool:
+        return (destination, ts) in self._known
+
+
+def guard(call: ToolCall) -> str | None:
+    """Returns the reason to refuse a call whose `channelId` is an MCPL id, or else None.
+
+    The model is shown MCPL ids, but the server's tools take only Slack's own. Given the wrong kind,
+    a tool such as `subscribe_channel` seems to work and has no effect.
+    """
+    bare_id = channels.bare_id(call.arguments.get("channelId"))
+    return f"channelId takes Slack's own id, so call again with {bare_id!r}" if bare_id else None
+
+
+def limits(call: ToolCall | None) -> Limits | None:
+    """Returns the limits for a tool call, or for prose if there is no call."""
+    if call is None or call.server_tool in ("send_message", "reply_message", "send_dm"):
+        # Slack does not say how it counts characters, so this uses the stricter unit.
+        return Limits(length=4000, unit="utf-16", pace=_PACE)
+    # Uploads and edits are not split: each part would upload the file again, or overwrite the last.
+    return Limits(pace=_PACE) if call.server_tool == "upload_file" else None
+
+
+def carry(server: ServerInfo, place: Place, text: str) -> Carrier | None:
+    """Returns a tool call that posts prose in a channel where a publish cannot target a thread.
+
+    Without exact publishing (MCPL RFC-011), the server puts a publish in whichever of the
+    channel's threads had the latest message.
+    """
+    channel, bare_id = server.channels.get(place.channel_id), channels.bare_id(place.channel_id)
+    if SPEECH_THROUGH_TOOLS not in server.quirks or (channel and channel.targets_threads):
+        return None
+    # Both tools post for the whole channel to see, so neither can reach a single person.
+    if bare_id is None or place.audience is not None:
+        return None
+    arguments = {"channelId": bare_id, "content": text}
+    if place.thread_id is None:
+        return Carrier("send_message", arguments)
+    return Carrier("reply_message", arguments | {"messageId": place.thread_id})
+
+
+def aim(server: ServerInfo, call: ToolCall, replies: ThreadReplies) -> Place | Destination | None:
+    """Returns where a send's arguments point: a place, or a channel if the thread is unknown."""
+    if (destination := _destination(server, call)) is None:
+        return None
+    parent = call.arguments.get("messageId")
+    match call.server_tool:
+        case "send_message" | "send_dm":
+            return Place(destination)
+        case "upload_file" if parent in (None, ""):
+            return Place(destination)
+        case "reply_message" | "upload_file" if isinstance(parent, str) and parent:
+            # Slack expects a parent's `ts`, and does not say where a post lands if it is given a
+            # reply's instead.
+            return destination if replies.has(destination, parent) else Place(destination, parent)
+    return destination
+
+
+def _destination(server: ServerInfo, call: ToolCall) -> Destination | None:
+    if call.server_tool == "send_dm":
+        return channels.by_user(server, call.arguments.get("userId"))
+    # The server passes `channelId` to Slack unchanged, and Slack also accepts a user's id or a
+    # channel's name there.
+    named = call.arguments.get("channelId")
+    named = channels.bare_id(named) or named
+    return (
+        channels.by_id(server, named)
+        or channels.by_user(server, named)
+        or channels.by_name(server, named)
+    )
+
+
+def read_send(
+    server: ServerInfo, call: ToolCall, result: ToolResult | None, replies: ThreadReplies
+) -> SendOutcome:
+    """Returns whether a send posted, and where. A reply that was posted is added to `replies`."""
+    where = aim(server, call, replies)
+    if result is None:
+        return SendOutcome("maybe", where)
+    if result.is_error:
+        return SendOutcome("no" if _proves_nothing_posted(result.text) else "maybe", where)
+    if call.server_tool == "edit_message":
+        return SendOutcome("yes", where)
+
+    receipt = result.fields
+    if call.server_tool == "send_dm" and (dm := channels.by_id(server, receipt.get("channelId"))):
+        where = Place(dm)
+    # Older builds return an empty id if Slack's response named no message.
+    posted_id = receipt.get("fileId" if call.server_tool == "upload_file" else "messageId")
+    if not (isinstance(posted_id, str) and posted_id):
+        return SendOutcome("maybe", where)
+    if call.server_tool == "reply_message" and isinstance(where, Place):
+        replies.add(where.destination, posted_id)
+    return SendOutcome("yes", where)
+
+
+def _proves_nothing_posted(error: str) -> bool:
+    """Returns whether an error rules out a post. A network or internal Slack error does not."""
+    if _SAYS_UNKNOWN.search(error):
+        return False
+    if any(map(_SAYS_NOTHING_HAPPENED.match, (error, error.rpartition("\n\n")[2]))):
+        return True
+    if code := _SLACK_ERROR_CODE.match(error):
+        return _REFUSED_BY_SLACK.fullmatch(code[1]) is not None
+    return _REFUSED_BY_THE_SERVER.match(error) is not None
