@@ -112,7 +112,7 @@ async def test_a_file_of_whereabouts_that_cannot_be_used_costs_no_whisper(mcpl_r
 
 
 async def test_whoever_was_seen_longest_ago_is_forgotten_first(mcpl_rig, world, monkeypatch):
-    monkeypatch.setattr("mcpl_host_eidoverse.whereabouts.MAX_PEOPLE", 2)
+    monkeypatch.setattr("mcpl_host_eidoverse.people.MAX_PEOPLE", 2)
     await world.notices("* al, bo, al nearby — 1 arrival", "activity-digest")
     await world.speaks("cy", TRAVEL, whisper("al", "for al"), whisper("bo", "for bo"))
     assert (world.whispers, await mcpl_rig.drafts()) == ([("bo", "for bo")], ["for al"])
