@@ -1,4 +1,4 @@
-"""Teaches mcpl-host the Zulip server. The host finds the hooks among this module's names."""
+"""The Zulip family for mcpl-host. The host finds the hooks among this module's attributes."""
 
 from mcpl_host_zulip.family import mcpl_families, mcpl_send_tools
 from mcpl_host_zulip.inbound import mcpl_read_message

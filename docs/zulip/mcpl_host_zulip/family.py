@@ -1,8 +1,9 @@
-"""Which servers are Zulip's, and which of their tools carry words."""
+"""Declares the Zulip family and its send tools."""
 
 from host_core import Family, hookimpl
 from send_tool_specs import SendTool
 
+# The tools that post a new message. `edit_message` carries text too, but only changes an old one.
 SENDS = ("send_message", "send_dm")
 
 

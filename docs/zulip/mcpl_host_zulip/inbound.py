@@ -1,4 +1,4 @@
-"""Gives each message its topic as a thread, and its author's name once."""
+"""Reads incoming messages: uses the topic as the thread, and removes the server's header."""
 
 from attrs import evolve
 
@@ -17,7 +17,10 @@ def mcpl_read_message(server: ServerInfo, message: Inbound) -> Inbound:
 
 
 def _without_header(message: Inbound) -> tuple[Content, ...]:
-    """The server says exactly what it put before the words, so none of them can be taken for it."""
+    """Returns the message's content without the header that the server put before the text.
+
+    The server reports the exact header, so text that only looks like one is never removed.
+    """
     header, blocks = message.metadata.get("attributionHeader"), message.content
     # In a conversation's first DM, a note from the server comes before the block with the header.
     for index, block in enumerate(blocks):

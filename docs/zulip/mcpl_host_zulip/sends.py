@@ -1,4 +1,4 @@
-"""Takes words to a topic, and reads where the agent's own sends went."""
+"""Delivers prose to a topic, and works out where the agent's own sends went."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,8 @@ from host_core import (
 from mcpl_host_zulip.channels import dm_with, find_dm, find_stream, stream_name
 from mcpl_host_zulip.family import SENDS
 
-# These come before anything is posted. Any other error can follow a long message's first parts.
+# The server returns these errors before it posts anything. Any other error may come after it has
+# posted the first parts of a long message.
 REFUSED = re.compile(
     r"Feature set '.*' is not enabled"
     r"|Error: (content is required|type and to are required|to must name|reply_to (must|sets) )"
@@ -64,8 +65,11 @@ def mcpl_read_send(
 def _landing(
     server: ServerInfo, call: ToolCall, answer: Mapping[str, Any]
 ) -> Place | Destination | None:
-    """Older servers say only whom a `send_dm` reached. Newer ones name the channel of any send."""
-    # It may only echo the arguments, so it counts if it is a channel that the host knows.
+    """Returns where the server's answer says that a send landed, or None if it does not say.
+
+    Newer servers name the channel of every send. Older ones only list whom a `send_dm` reached.
+    """
+    # `channelId` may merely echo the arguments, so it is trusted only for a registered channel.
     if channel := server.channels.get(str(answer.get("channelId"))):
         if stream_name(channel.id) is None:
             return Place(channel.destination)
@@ -77,4 +81,5 @@ def _landing(
 
 
 def _in_topic(stream: Destination, topic: object) -> Place | Destination:
+    """Returns that topic of the stream, or the whole stream if `topic` is missing or blank."""
     return Place(stream, topic.strip()) if isinstance(topic, str) and topic.strip() else stream

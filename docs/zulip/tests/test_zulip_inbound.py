@@ -7,7 +7,7 @@ NOTE = "<system>Direct message from Ann Lee.</system>"
 
 
 async def push(rig, zulip, channel_id, topic, text="hello", **origin):
-    """A mention in a closed channel. Its topic is not where the specification puts a thread."""
+    """Pushes a mention in a closed channel, with its thread in `topic` and not in `threadId`."""
     rig.model.will("Noon.")
     origin |= {"mcplChannelId": channel_id, "messageId": "77", "topic": topic}
     await zulip.push(text, featureSet="zulip.messaging", origin=origin, tags=["chat:mention"])

@@ -19,7 +19,7 @@ def stream(to="general", topic="lunch", **more):
 
 
 def said(zulip):
-    """The words of each `send_message` and publish."""
+    """Returns the text of each `send_message` call, and then of each publish."""
     sends = [each.get("content") for each in zulip.calls("send_message")]
     return sends + [text for _, text in zulip.posts]
 
@@ -49,7 +49,7 @@ async def test_an_answer_that_fails_is_a_draft(rig, zulip, answer, state):
 @pytest.mark.parametrize(
     ("tool", "arguments", "answer", "held"),
     [
-        # The older answers name no channel, so the arguments must.
+        # An older server's answer names no channel, so the plugin reads the call's arguments.
         ("send_message", stream(), SENT, [LUNCH]),
         ("send_message", stream("General", " lunch "), SENT, [LUNCH]),
         ("send_message", stream("1"), SENT, [LUNCH]),
@@ -62,7 +62,7 @@ async def test_an_answer_that_fails_is_a_draft(rig, zulip, answer, state):
         ("send_message", {"reply_to": 77}, SENT, PLACES),
         ("send_dm", {"to": ["b", "a"]}, SENT | {"to_user_ids": [42, 7]}, [ANN_AND_BO]),
         ("send_dm", {"to": ["Cy"]}, SENT | {"to_user_ids": [9]}, []),
-        # The newer ones do.
+        # A newer server's answer names the channel.
         (
             "send_message",
             {"reply_to": 77},
@@ -77,13 +77,13 @@ async def test_an_answer_that_fails_is_a_draft(rig, zulip, answer, state):
         ),
         ("send_message", {"reply_to": 77}, SENT | {"channelId": "zulip:dm:7"}, [ANN]),
         ("send_message", stream("General"), SENT | {"channelId": "zulip:General"}, [LUNCH]),
-        # An error may follow a post, unless it is one of those that cannot.
+        # A send that returns an error may have posted, unless the error is a known refusal.
         ("send_message", stream(), error("Error: fetch failed"), [LUNCH]),
         ("send_dm", {"to": ["ann lee"]}, error("Error: fetch failed"), [ANN]),
         ("send_message", stream(), error("Error: Posted as message 5. Missing topic"), [LUNCH]),
         ("send_message", stream(), error("Error: Missing topic"), []),
         ("send_message", stream(), error("Feature set 'zulip.messaging' is not enabled"), []),
-        # Files and edits do not stand in for prose.
+        # Sending only a file, or editing a message, does not silence prose.
         ("send_message", stream(content="", attachments=[{"file": "a/b"}]), SENT, []),
         ("edit_message", {"message_id": 900}, SENT, []),
     ],
