@@ -1,1 +1,1 @@
-"""The plugins that ship with the kernel. They use the public API alone, like any other."""
+"""The plugins that ship with the kernel. Like any other plugin, they use only the public API."""

@@ -1,28 +1,70 @@
-"""The tool with which the agent lists, reads, resends and dismisses its drafts."""
+"""The tool `drafts`, with which the agent lists, reads, resends and dismisses its drafts."""
 
 import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from host_core import Draft, Place, Round, RoutingMode, Tool, ToolError, hookimpl
-from host_core.builtin.arguments import Arguments, only, optional, required, schema, string
-from host_core.builtin.channels import THREAD, in_thread
-from host_core.builtin.receipts import receipt
+from attrs import field, frozen
 
-PAGE = 10
+from host_core import Draft, Place, Round, RoutingMode, Tool, ToolArguments, ToolError, hookimpl
+from host_core.builtin.channels import AtRoot, ThreadId, describe_delivery, with_thread
+
+PAGE_SIZE = 10
 MAX_IDS = 20
-PREVIEW = 80
+PREVIEW_CHARACTERS = 80
+
+
+def _offset(value: object) -> int:
+    if type(value) is not int:
+        raise ValueError("offset must be a whole number")
+    if not 0 <= value < 1 << 32:
+        raise ValueError("offset is out of range")
+    return value
+
+
+@frozen(kw_only=True)
+class _Arguments(ToolArguments):
+    """The argument that every call has. Each action has a subclass, and refuses the others'."""
+
+    action: Literal["list", "read", "resend", "dismiss"]
+
+
+@frozen(kw_only=True)
+class _ListArguments(_Arguments):
+    """The arguments of `list`."""
+
+    offset: Annotated[int, "For list."] = field(default=0, converter=_offset)
+
+
+@frozen(kw_only=True)
+class _IdArguments(_Arguments):
+    """The arguments of `read` and `dismiss`."""
+
+    draftIds: list[str]
+
+    def __attrs_post_init__(self) -> None:
+        if not 1 <= len(self.draftIds) <= MAX_IDS:
+            raise ValueError(f"draftIds must list 1 to {MAX_IDS} ids")
+
+
+@frozen(kw_only=True)
+class _ResendArguments(_IdArguments):
+    """The arguments of `resend`."""
+
+    destination: Annotated[
+        str | None, "For resend: a channel's id or label. By default, where it was going."
+    ] = None
+    confirmDuplicate: Annotated[bool, "Resend what may have been posted."] = False
+    threadId: ThreadId | None = None
+    atRoot: AtRoot = False
 
 
 @hookimpl
 def mcpl_tools() -> list[Tool]:
-    input_schema = schema(
-        "action",
-        action={"type": "string", "enum": list(_ACTIONS)},
-        draftIds={"type": "array", "items": {"type": "string"}},
-        destination=string("For resend: a channel's id or label. By default, where it was going."),
-        confirmDuplicate={"type": "boolean", "description": "Resend what may have been posted."},
-        offset={"type": "integer", "description": "For list."},
-        **THREAD,
-    )
+    # The schema offers the arguments of every action, and requires only `action`.
+    schema = _Arguments.input_schema()
+    for each in _ResendArguments, _ListArguments:
+        schema["properties"] |= each.input_schema()["properties"]
     description = (
         "Your words that were not posted, or may not have been. None is sent unless you ask."
     )
@@ -30,7 +72,7 @@ def mcpl_tools() -> list[Tool]:
         Tool(
             name="drafts",
             description=description,
-            input_schema=input_schema,
+            input_schema=schema,
             run=_run,
             delays_prose=_delays_prose,
             sends=True,
@@ -38,64 +80,78 @@ def mcpl_tools() -> list[Tool]:
     ]
 
 
-def _delays_prose(arguments: Arguments, mode: RoutingMode) -> bool:
-    # In any mode, so that prose using {{unsent}} sees what became of the draft.
+def _delays_prose(arguments: Mapping[str, Any], mode: RoutingMode) -> bool:
+    """Makes the round's prose wait for a call that changes a draft.
+
+    It waits in every routing mode, so that prose with `{{unsent}}` sees what became of the draft.
+    """
     return arguments.get("action") in ("resend", "dismiss")
 
 
-async def _run(arguments: Arguments, round: Round) -> str:
-    if (action := required(arguments, "action", str)) not in _ACTIONS:
-        raise ToolError(f"action must be one of {', '.join(_ACTIONS)}")
-    return await _ACTIONS[action](arguments, round)
+async def _run(arguments: Mapping[str, Any], round: Round) -> str:
+    match _Arguments.parse(arguments, ignore_unknown=True).action:
+        case "list":
+            return await _list(_ListArguments.parse(arguments), round)
+        case "read":
+            return await _read(_IdArguments.parse(arguments), round)
+        case "resend":
+            return await _resend(_ResendArguments.parse(arguments), round)
+        case "dismiss":
+            return await _dismiss(_IdArguments.parse(arguments), round)
 
 
-async def _list(arguments: Arguments, round: Round) -> str:
-    only(arguments, "action", "offset")
-    offset = optional(arguments, "offset", int) or 0
-    if not 0 <= offset < 1 << 32:
-        raise ToolError("offset is out of range")
-    found = await round.drafts.unsettled(PAGE + 1, offset)
-    page = [_summary(draft) | {"preview": draft.text[:PREVIEW]} for draft in found[:PAGE]]
-    more = {"nextOffset": offset + PAGE} if len(found) > PAGE else {}
+async def _list(call: _ListArguments, round: Round) -> str:
+    found = await round.drafts.unsettled(PAGE_SIZE + 1, call.offset)
+    page = [
+        _summary(draft) | {"preview": draft.text[:PREVIEW_CHARACTERS]}
+        for draft in found[:PAGE_SIZE]
+    ]
+    more = {"nextOffset": call.offset + PAGE_SIZE} if len(found) > PAGE_SIZE else {}
     return json.dumps({"drafts": page, **more}, ensure_ascii=False)
 
 
-async def _read(arguments: Arguments, round: Round) -> str:
-    only(arguments, "action", "draftIds")
-    found = [_summary(draft) | {"text": draft.text} for draft in await _named(arguments, round)]
+async def _read(call: _IdArguments, round: Round) -> str:
+    found = [_summary(draft) | {"text": draft.text} for draft in await _load(call, round)]
     return json.dumps(found, ensure_ascii=False)
 
 
-async def _dismiss(arguments: Arguments, round: Round) -> str:
-    only(arguments, "action", "draftIds")
-    named = await _named(arguments, round)
-    for draft in named:
+async def _dismiss(call: _IdArguments, round: Round) -> str:
+    drafts = await _load(call, round)
+    for draft in drafts:
         await round.drafts.dismiss(draft.id)
-    return f"Dismissed {', '.join(draft.id for draft in named)}."
+    return f"Dismissed {', '.join(draft.id for draft in drafts)}."
 
 
-async def _resend(arguments: Arguments, round: Round) -> str:
-    """In order, and no further than the first that is not delivered."""
-    only(arguments, "action", "draftIds", "destination", "confirmDuplicate", *THREAD)
-    confirmed = optional(arguments, "confirmDuplicate", bool) or False
+async def _resend(call: _ResendArguments, round: Round) -> str:
+    """Resends the drafts in the order given, and stops at the first that fails."""
     lines = []
-    for draft in await _named(arguments, round):
-        if fate := {"delivered": "posted", "queued": "in the outbox"}.get(draft.state):
-            lines.append(f"{draft.id}: Already {fate}, so not sent again.")
-            continue
+    for draft in await _load(call, round):
         try:
-            place = in_thread(_destination(draft, arguments, round), arguments)
-            delivery = await round.resend(draft.id, place, risk_repeat=confirmed)
-            lines.append(f"{draft.id}: {receipt(delivery)}")
+            lines.append(f"{draft.id}: {await _resend_one(draft, call, round)}")
         except ToolError as error:
-            hint = " To risk a repeat, set confirmDuplicate." if "may " in str(error) else ""
-            raise ToolError("\n".join([*lines, f"{draft.id}: {error}{hint}"])) from None
+            raise ToolError("\n".join([*lines, f"{draft.id}: {error}"])) from None
     return "\n".join(lines)
 
 
-def _destination(draft: Draft, arguments: Arguments, round: Round) -> Place:
-    """Naming a draft's own channel keeps its thread."""
-    if (target := optional(arguments, "destination", str)) is None:
+async def _resend_one(draft: Draft, call: _ResendArguments, round: Round) -> str:
+    """Resends a draft. If the words may be posted already, the error says how to insist."""
+    if fate := {"delivered": "posted", "queued": "in the outbox"}.get(draft.state):
+        return f"Already {fate}, so not sent again."
+    place = with_thread(_destination(draft, call.destination, round), call.threadId, call.atRoot)
+    # `resend` raises for an unconfirmed draft. Once there is a delivery, that knows better.
+    is_uncertain = draft.state == "unconfirmed"
+    try:
+        delivery = await round.resend(draft.id, place, risk_repeat=call.confirmDuplicate)
+        is_uncertain = delivery.is_uncertain
+        return describe_delivery(delivery)
+    except ToolError as error:
+        hint = " To risk a repeat, set confirmDuplicate." if is_uncertain else ""
+        raise ToolError(f"{error}{hint}") from None
+
+
+def _destination(draft: Draft, target: str | None, round: Round) -> Place:
+    """Returns where to resend a draft. It keeps its thread if `target` names its own channel."""
+    if target is None:
         if draft.place is None:
             raise ToolError("it was going nowhere, so destination is needed")
         return draft.place
@@ -103,11 +159,9 @@ def _destination(draft: Draft, arguments: Arguments, round: Round) -> Place:
     return draft.place if draft.place and draft.place.destination == place.destination else place
 
 
-async def _named(arguments: Arguments, round: Round) -> list[Draft]:
-    ids = required(arguments, "draftIds", list)
-    if not 1 <= len(ids) <= MAX_IDS or not all(isinstance(each, str) for each in ids):
-        raise ToolError(f"draftIds must list 1 to {MAX_IDS} ids")
-    return [await round.drafts.get(each) for each in dict.fromkeys(ids)]
+async def _load(call: _IdArguments, round: Round) -> list[Draft]:
+    """Loads each named draft once. One wrong id fails the call before anything is changed."""
+    return [await round.drafts.get(each) for each in dict.fromkeys(call.draftIds)]
 
 
 def _summary(draft: Draft) -> dict[str, str | None]:
@@ -119,6 +173,3 @@ def _summary(draft: Draft) -> dict[str, str | None]:
         "for": place,
         "created": draft.created,
     }
-
-
-_ACTIONS = {"list": _list, "read": _read, "resend": _resend, "dismiss": _dismiss}

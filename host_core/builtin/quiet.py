@@ -1,44 +1,63 @@
-"""The tools with which the agent keeps things to itself."""
+"""The tools `skip_reply` and `think`, with which the agent keeps its words private."""
 
-from host_core import Round, Tool, ToolError, hookimpl
-from host_core.builtin.arguments import Arguments, schema, string
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from attrs import field, frozen, validators
+
+from host_core import Round, Tool, ToolArguments, hookimpl
 
 LONGEST_TIMER_SECONDS = 3600
 
 
+@frozen(kw_only=True)
+class _SkipReplyArguments(ToolArguments):
+    """The arguments of `skip_reply`. The tool never reads `reason`, so any value is accepted."""
+
+    reason: Annotated[str, "For your own memory."] = field(default="", converter=str)
+    wake_in_seconds: Annotated[
+        float | None, f"Wake again after 1 to {LONGEST_TIMER_SECONDS} s, unless woken sooner."
+    ] = field(default=None, validator=validators.optional(validators.ge(1)))
+
+
+@frozen(kw_only=True)
+class _ThinkArguments(ToolArguments):
+    """The arguments of `think`. They only give its schema, since the tool accepts any call."""
+
+    content: str
+
+
 @hookimpl
 def mcpl_tools() -> list[Tool]:
-    when = f"Wake again after 1 to {LONGEST_TIMER_SECONDS} s, unless woken sooner."
-    timer = {"type": "number", "description": when}
     return [
         Tool(
             name="skip_reply",
             description="Ends your turn. Any text beside this call stays private.",
-            input_schema=schema(reason=string("For your own memory."), wake_in_seconds=timer),
+            input_schema=_SkipReplyArguments.input_schema(),
             run=_skip_reply,
             delays_prose=lambda arguments, mode: True,
         ),
         Tool(
             name="think",
             description="Notes a private thought. Its content is never posted.",
-            input_schema=schema("content", content={"type": "string"}),
+            input_schema=_ThinkArguments.input_schema(),
             run=_think,
         ),
     ]
 
 
-async def _skip_reply(arguments: Arguments, round: Round) -> str:
-    round.keep_private()  # Even if the call is then refused.
-    seconds = arguments.get("wake_in_seconds")
+async def _skip_reply(arguments: Mapping[str, Any], round: Round) -> str:
+    # This comes before parsing, so that the prose stays private even if the call is refused.
+    round.keep_private()
+    seconds = _SkipReplyArguments.parse(arguments, ignore_unknown=True).wake_in_seconds
     if seconds is None:
         round.end_turn()
         return "Turn ended."
-    if type(seconds) not in (int, float) or not seconds >= 1:
-        raise ToolError("wake_in_seconds must be a number, 1 or more")
     seconds = min(seconds, LONGEST_TIMER_SECONDS)
     round.end_turn(seconds)
     return f"Turn ended. You will be woken in {seconds:g} s, unless something wakes you sooner."
 
 
-async def _think(arguments: Arguments, round: Round) -> str:
+async def _think(arguments: Mapping[str, Any], round: Round) -> str:
+    """Does nothing. The thought is already stored in history, as this call's arguments."""
     return "Noted."

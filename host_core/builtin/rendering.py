@@ -1,4 +1,4 @@
-"""The default form of each block in history."""
+"""The default text for each stored block, which is what history searches and shows."""
 
 from host_core import (
     Attachment,
@@ -16,6 +16,10 @@ from send_tool_specs import bare_name
 
 @hookimpl
 def mcpl_render(block: Block, purpose: Purpose, context: PluginContext) -> str:
+    """Returns a block's text, or the words of a send. Other blocks get only a label.
+
+    The semantic index gets no labels, since they have no meaning to search by.
+    """
     match block:
         case Text(text):
             return text
@@ -27,7 +31,11 @@ def mcpl_render(block: Block, purpose: Purpose, context: PluginContext) -> str:
 
 
 def _label(block: Block) -> str:
-    """Never arguments or a result's body: ids, paths and earlier searches would fill every hit."""
+    """Returns a short label for a block, without a call's arguments or a result's body.
+
+    Those are full of ids, paths and the results of earlier searches, which would crowd out the real
+    hits.
+    """
     match block:
         case ToolCall(name=name):
             return f"[tool_use: {name}]"

@@ -1,4 +1,4 @@
-"""The terminal as one more channel. `mcpl-host chat` adds it."""
+"""A plugin that makes the terminal a channel. `mcpl-host chat` adds it to the host."""
 
 import os
 import sys
@@ -13,6 +13,11 @@ from host_core import LocalChannel, hookimpl
 
 
 class Terminal:
+    """Delivers each line of standard input as a message, and prints the agent's posts.
+
+    `printable` makes a post safe to print. `input_ended` is set at the end of the input.
+    """
+
     name = "terminal"
 
     def __init__(self, agent_name: str, printable: Callable[[str], str]) -> None:
@@ -41,9 +46,13 @@ class Terminal:
 
 
 async def _read_stdin() -> bytes:
-    """Without a thread, which could not be stopped while it waited for a line."""
+    """Returns the next bytes of standard input, or no bytes at its end.
+
+    It uses no thread, because a thread that is waiting for a line cannot be stopped.
+    """
     descriptor = sys.stdin.fileno()
-    with suppress(OSError):  # A plain file cannot be waited on, and needs no waiting.
+    # Waiting fails if the input is a regular file, but such a file is always ready to read.
+    with suppress(OSError):
         await anyio.wait_readable(descriptor)
     return os.read(descriptor, 1 << 16)
 

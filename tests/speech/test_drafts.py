@@ -81,6 +81,32 @@ async def test_words_that_may_have_been_posted_are_resent_only_knowingly(rig, ch
     assert (chat.posts, await rig.drafts()) == ([("b", "x")], [])
 
 
+@pytest.mark.parametrize(
+    ("answer", "result", "is_hinted"),
+    [
+        ({"delivered": False, "reason": "you may not post here"}, "you may not post here", False),
+        ({}, "Unconfirmed", True),
+    ],
+)
+async def test_only_an_uncertain_resend_suggests_confirming(rig, chat, answer, result, is_hinted):
+    await rig.start(chat)
+    await refused(rig, chat, "x")
+    chat.on["channels/publish"] = lambda _: answer
+    text = await use(rig, chat, "resend", FIRST)
+    assert result in text
+    assert ("confirmDuplicate" in text) == is_hinted
+
+
+async def test_a_resend_stopped_as_a_possible_repeat_suggests_confirming(rig, chat):
+    await rig.start(chat)
+    await refused(rig, chat, "x")
+    chat.on["channels/publish"] = lambda _: {}
+    publish = call("channel_publish", content="x")
+    await rig.turn(chat, "b", reply(publish, call("drafts", action="resend", draftIds=[FIRST])))
+    assert "Not sent again" in results(rig)[-1]
+    assert "set confirmDuplicate" in results(rig)[-1]
+
+
 async def test_a_failed_resend_keeps_the_one_draft_and_stops_the_rest(rig, chat):
     await rig.start(chat)
     await refused(rig, chat, "x", "y")
