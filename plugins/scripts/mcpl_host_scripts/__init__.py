@@ -3,15 +3,14 @@
 from collections.abc import Awaitable, Callable
 
 from host_core import PluginContext, Tool, hookimpl
-from mcpl_host_scripts.runner import Runner
 from mcpl_host_scripts.settings import Settings
-from mcpl_host_scripts.tool import script_tool
+from mcpl_host_scripts.tool import Runner, script_tool
 
 __all__ = ["ScriptsPlugin"]
 
 
 class ScriptsPlugin:
-    """A class, so that each host has workers of its own."""
+    """The plugin. It is a class so that each host gets its own instance, and its own workers."""
 
     name = "scripts"
 
@@ -28,9 +27,10 @@ class ScriptsPlugin:
 
     @hookimpl
     def mcpl_services(self, context: PluginContext) -> list[Callable[[], Awaitable[None]]]:
-        return [self._runner_for(context).keep_workers]
+        return [self._runner_for(context).stop_workers_on_exit]
 
     def _runner_for(self, context: PluginContext) -> Runner:
+        """Returns the runner that the tool and the service share. A new context gets a new one."""
         if self._runner is None or self._runner[0] is not context:
             self._runner = context, Runner(context.settings)
         return self._runner[1]

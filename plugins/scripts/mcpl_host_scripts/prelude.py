@@ -1,18 +1,21 @@
-"""What runs in the sandbox before each script, to give it `tools`."""
+"""The code that runs in the sandbox before each script, and defines `tools` for it."""
 
 CALL = "_tools_call"
-"""The one function that the host answers. It takes a tool's name, and its arguments as JSON."""
+"""The only function that the host provides. It takes a tool's name, and its arguments as JSON."""
 
 UNAWAITED = "', '.join({name: 0 for name in _tools_unawaited.values()})[:500]"
-"""Names the tools of the calls that were written and never started."""
+"""An expression that lists the tools whose calls the script created but never awaited."""
 
 NAMES = frozenset({CALL, "_tools_make", "_tools_unawaited"})
+"""The prelude's other global names, through which a script could bypass `tools`."""
 
-# Arguments are encoded in the sandbox, under its limits: Monty would hand over a function or a
-# cycle as its repr. A call is a coroutine so that `gather` starts calls in their written order.
-# An answer that is already at hand comes as an exception: a plain value cannot be awaited, and a
-# future costs twice the time.
-# The built-ins are bound early, since a script may use their names for its own variables.
+# Four choices in this code need a reason:
+# - It encodes arguments as JSON itself, under the sandbox's limits. If Monty passed them out, a
+#   function or a cycle would arrive as its repr instead of failing.
+# - A tool call is a coroutine, so that `gather` starts calls in the order they are written.
+# - When the host already has a call's result, it raises that as a `LookupError`. A plain value
+#   cannot be awaited, and a future takes twice as long.
+# - It binds the built-ins as defaults, since a script may reuse their names for its own variables.
 SOURCE = """
 _tools_unawaited = {}
 
@@ -52,4 +55,4 @@ tools = _tools_make()
 """
 
 SCRIPT_FILE = "<python-input-1>"
-"""What Monty calls the code that a session is fed next."""
+"""The file name that Monty gives the script, as the second piece of code in its session."""

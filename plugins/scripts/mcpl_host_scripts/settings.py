@@ -1,4 +1,4 @@
-"""The table `[plugins.scripts]`."""
+"""The settings in `[plugins.scripts]`, and how the model is told that a script exceeded one."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ from attrs import Attribute, field, frozen
 
 
 def _limit(default: float, least: float, most: float) -> Any:
+    """Returns a field whose value must be from `least` to `most`."""
+
     def check(settings: object, attribute: "Attribute[float]", value: float) -> None:
         if not least <= value <= most:
             raise ValueError(f"{attribute.name} must be from {least:,} to {most:,}, not {value}")
@@ -15,6 +17,8 @@ def _limit(default: float, least: float, most: float) -> Any:
 
 @frozen(kw_only=True)
 class Settings:
+    """The limits on scripts. The README describes each."""
+
     timeout_seconds: float = _limit(120, 0.01, 86_400)
     compute_seconds: float = _limit(10, 0.01, 86_400)
     max_memory_mb: int = _limit(128, 8, 65_536)
@@ -24,8 +28,8 @@ class Settings:
     max_argument_chars: int = _limit(1_000_000, 2, 10_000_000)
     max_running: int = _limit(16, 1, 256)
 
-    def passed(self, name: str) -> str:
-        """Says that a script passed one of these limits."""
+    def describe_exceeded(self, name: str) -> str:
+        """Returns the clause that tells the model that a script exceeded the named limit."""
         return f"it passed {_WORDING[name].format(getattr(self, name))} (plugins.scripts.{name})"
 
 

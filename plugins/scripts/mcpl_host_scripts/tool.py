@@ -1,14 +1,27 @@
-"""The tool `code_execution`."""
+"""The tool `code_execution`, and the runner that owns a host's pool of workers."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from contextvars import ContextVar
+from importlib import import_module
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
-from host_core import PluginContext, Round, RoutingMode, Tool, ToolError
-from mcpl_host_scripts.holds import Holds
-from mcpl_host_scripts.runner import Runner
+import anyio
+from attrs import evolve, frozen
+
+from host_core import PluginContext, Round, RoutingMode, Tool, ToolArguments, ToolError
+from mcpl_host_scripts.analysis import Analyzer
+from mcpl_host_scripts.script import Report, Script
 from mcpl_host_scripts.settings import Settings
 
-UNWINDING_SECONDS = 30
+if TYPE_CHECKING:
+    from pydantic_monty import AsyncMonty
+
+MAX_NESTING = 3
+# The host's timeout for the tool is this much longer than a script's own, so that a script that
+# runs out of time can still cancel its calls and report.
+CLEANUP_SECONDS = 30
 
 DESCRIPTION = (
     "Runs Python in a fresh sandbox with no files, network or environment. You get what it prints "
@@ -23,31 +36,43 @@ DESCRIPTION = (
     "Limits: {0.timeout_seconds:g} s, {0.max_calls} calls, "
     "{0.max_output_chars} characters of output."
 )
-SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
-def script_tool(context: PluginContext, runner: Runner) -> Tool:
+@frozen(kw_only=True)
+class _Arguments(ToolArguments):
+    """The arguments of `code_execution`."""
+
+    code: str
+
+
+def script_tool(context: PluginContext, runner: "Runner") -> Tool:
     settings: Settings = context.settings
-    holds = Holds(context)
+    analyzer = Analyzer(context)
 
-    def refusal(arguments: Mapping[str, Any]) -> str | None:
-        code = arguments.get("code")
-        if not isinstance(code, str) or not code.strip():
-            return "code must be a string that is not blank"
-        return settings.passed("max_code_chars") if len(code) > settings.max_code_chars else None
+    def code_of(arguments: Mapping[str, Any]) -> str:
+        code = _Arguments.parse(arguments, ignore_unknown=True).code
+        if len(code) > settings.max_code_chars:
+            raise ToolError(settings.describe_exceeded("max_code_chars"))
+        return code
 
+    # A call that `run` will refuse neither delays prose nor sends.
     def delays_prose(arguments: Mapping[str, Any], mode: RoutingMode) -> bool:
-        return not refusal(arguments) and holds.delays_prose(arguments["code"], mode)
+        with suppress(ToolError):
+            return analyzer.delays_prose(code_of(arguments), mode)
+        return False
 
     def sends(arguments: Mapping[str, Any]) -> bool:
-        return not refusal(arguments) and holds.sends(arguments["code"])
+        with suppress(ToolError):
+            return analyzer.sends(code_of(arguments))
+        return False
 
     async def run(arguments: Mapping[str, Any], round: Round) -> str:
-        if reason := refusal(arguments):
-            raise ToolError(f"The script was not run: {reason}.")
-        code = arguments["code"]
-        report = await runner.run(code, round, holds.too_late_for(code, round.mode))
-        report.written = holds.written_in(code)
+        try:
+            code = code_of(arguments)
+        except ToolError as error:
+            raise ToolError(f"The script was not run: {error}.") from None
+        report = await runner.run(code, round, analyzer.late_call_check(code, round.mode))
+        report = evolve(report, tools_in_code=analyzer.tools_in(code))
         if report.failure:
             raise ToolError(report.text)
         return report.text
@@ -55,9 +80,73 @@ def script_tool(context: PluginContext, runner: Runner) -> Tool:
     return Tool(
         name="code_execution",
         description=DESCRIPTION.format(settings),
-        input_schema=SCHEMA,
+        input_schema=_Arguments.input_schema(),
         run=run,
         delays_prose=delays_prose,
         sends=sends,
-        timeout_seconds=settings.timeout_seconds + UNWINDING_SECONDS,
+        timeout_seconds=settings.timeout_seconds + CLEANUP_SECONDS,
     )
+
+
+class Runner:
+    """Runs one host's scripts. It loads Monty and opens the pool only for the first script."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._pool: AsyncMonty | None = None
+        self._opening, self._closing = anyio.Lock(), AsyncExitStack()
+        self._running = 0
+        # The script whose tool call is running. A script's calls inherit this variable, so a nested
+        # script finds its parent even if some other tool started it.
+        self._caller: ContextVar[Script | None] = ContextVar("calling_script", default=None)
+
+    async def stop_workers_on_exit(self) -> None:
+        """Waits until the host stops, and then ends the workers."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._pool = None
+            with anyio.CancelScope(shield=True):
+                await self._closing.aclose()
+
+    async def run(self, code: str, round: Round, is_too_late: Callable[[str], bool]) -> Report:
+        """Runs a script. Raises `ToolError` if it is nested too deep, or too many are running."""
+        settings, caller = self._settings, self._caller.get()
+        numbers, depth = (caller.call_numbers, caller.depth + 1) if caller else (count(1), 1)
+        if depth > MAX_NESTING:
+            raise ToolError(f"The script was not run: scripts nest at most {MAX_NESTING} deep.")
+        pool = self._pool or await self._open()
+        # The script is refused rather than queued, to avoid a deadlock: the running scripts may be
+        # waiting for this one, or for prose that is itself waiting for this one.
+        if self._running >= settings.max_running:
+            exceeded = settings.describe_exceeded("max_running")
+            raise ToolError(f"The script was not run: {exceeded}.")
+        script = Script(code, settings, round, is_too_late, numbers, depth)
+        token = self._caller.set(script)
+        self._running += 1
+        try:
+            await _run_with_timeout(pool, script)
+        finally:
+            self._running -= 1
+            self._caller.reset(token)
+        return script.report
+
+    async def _open(self) -> "AsyncMonty":
+        async with self._opening:
+            if self._pool is None:
+                # The import runs in a thread, since it is slow enough to stall the host.
+                sandbox = await anyio.to_thread.run_sync(import_module, f"{__package__}.sandbox")
+                pool: AsyncMonty = sandbox.new_pool(self._settings)
+                with anyio.CancelScope(shield=True):
+                    await self._closing.enter_async_context(pool)
+                self._pool = pool
+            return self._pool
+
+
+async def _run_with_timeout(pool: "AsyncMonty", script: Script) -> None:
+    from mcpl_host_scripts import sandbox
+
+    with script.scope, anyio.move_on_after(script.settings.timeout_seconds) as clock:
+        await sandbox.run(pool, script)
+    if clock.cancelled_caught:
+        script.stop_at("timeout_seconds")
