@@ -1,9 +1,9 @@
-"""Search by meaning over an mcpl-host agent's history."""
+"""Lets an mcpl-host agent search its history by meaning."""
 
 from collections.abc import Awaitable, Callable
 
 from host_core import Block, PluginContext, Purpose, Tool, hookimpl
-from mcpl_host_semantic.notes import note_in
+from mcpl_host_semantic.notes import render_note
 from mcpl_host_semantic.service import Service
 from mcpl_host_semantic.settings import Settings
 from mcpl_host_semantic.tool import search_tool
@@ -12,7 +12,7 @@ __all__ = ["SemanticPlugin"]
 
 
 class SemanticPlugin:
-    """A class, so that each host has a service of its own."""
+    """The plugin. It is a class so that each host gets its own instance, and its own service."""
 
     name = "semantic"
 
@@ -33,10 +33,12 @@ class SemanticPlugin:
 
     @hookimpl
     def mcpl_render(self, block: Block, purpose: Purpose, context: PluginContext) -> str | None:
+        """Renders the agent's private notes for the semantic index, if the settings allow it."""
         wanted = purpose == "semantic" and context.settings.include_private_tools
-        return note_in(block) if wanted else None
+        return render_note(block) if wanted else None
 
     def _service_for(self, context: PluginContext) -> Service:
+        """Returns the service that the tool also uses. A new context gets a new one."""
         if self._service is None or self._service.context is not context:
             self._service = Service(context)
         return self._service

@@ -1,4 +1,4 @@
-"""The tools in which the agent writes to itself."""
+"""Recognises the agent's private notes: what it writes to itself in tools such as `think`."""
 
 from host_core import Block, ToolCall
 
@@ -7,8 +7,12 @@ PRIVATE_TOOLS = ("think", "journal", "skip_reply", "private_note")
 _LABELS = tuple(f"[{name}] " for name in PRIVATE_TOOLS)
 
 
-def note_in(block: Block) -> str | None:
-    """The name must be exact: a server's `notes--journal` is some other tool."""
+def render_note(block: Block) -> str | None:
+    """Returns a private tool's text arguments as `[think] words`, or None for any other block.
+
+    The name must match exactly, because a server's tool such as `notes--journal` is a different
+    tool.
+    """
     if not isinstance(block, ToolCall) or block.name not in PRIVATE_TOOLS:
         return None
     values = (value for value in block.arguments.values() if isinstance(value, str))
@@ -16,4 +20,5 @@ def note_in(block: Block) -> str | None:
 
 
 def may_hold_note(text: str) -> bool:
+    """Returns whether rendered text has a note's label, which ordinary prose could also have."""
     return any(label in text for label in _LABELS)

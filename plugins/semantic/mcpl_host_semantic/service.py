@@ -1,28 +1,32 @@
-"""Runs the indexer beside the host, and answers searches."""
+"""The background service that keeps the index up to date with history, and answers searches."""
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
-from host_core import PluginContext
-from mcpl_host_semantic.embedding.embedder import Unavailable
-from mcpl_host_semantic.embedding.model import Model
+from host_core import HistoryEntry, HistoryFeed, PluginContext
+from mcpl_host_semantic.embedding import Model, Unavailable, same_model
 from mcpl_host_semantic.index import Counts, Damaged, Hit, Index, Selection
-from mcpl_host_semantic.indexer import Indexer
+from mcpl_host_semantic.settings import Settings
 
 log = logging.getLogger("mcpl_host.semantic")
 
+PAGE_SIZE = 64
 POLL_SECONDS = 3
 FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 300
+# How long a search waits for the model to load, and then for the index to catch up.
 LOAD_SECONDS = 15
 CATCH_UP_SECONDS = 2
 
 
 @frozen
 class Answer:
+    """A search's hits, with the state of the index when it was made."""
+
     hits: list[Hit]
     counts: Counts
     behind: int
@@ -30,13 +34,16 @@ class Answer:
 
 
 class Service:
+    """Runs the indexer for as long as the host runs, and lets searches wait for it."""
+
     def __init__(self, context: PluginContext) -> None:
         self.context = context
         self._model = Model(context.settings)
         self._index = Index(lambda: context.data_dir / "index.sqlite3")
         self._indexer = Indexer(context, self._index, self._model)
         self._last_error: str | None = None
-        # A search takes a number. It is served by a step that began later and ended the work.
+        # Searches are numbered, and `_asked` is the latest number. `_served` reaches a search's
+        # number once a step that began after that search has failed or found nothing left to do.
         self._asked = self._served = 0
         self._woken, self._stepped = anyio.Event(), anyio.Event()
 
@@ -48,24 +55,26 @@ class Service:
             self._model.close()
 
     async def search(self, query: str, selection: Selection) -> Answer:
-        """Raises `Unavailable`."""
+        """Lets the index catch up briefly, and then searches it. Raises `Unavailable`."""
         await self._catch_up()
         if not self._indexer.searchable:
             raise Unavailable(self._last_error or "the model is still being downloaded or loaded")
-        # Read first, or the answer could claim entries that arrived after the ranking.
+        # These are read before the ranking. Otherwise the answer could claim to cover entries
+        # that were indexed only after it.
         behind, last_error = self._indexer.behind, self._last_error
         try:
             (vector,) = await self._model.embed([query])
             hits = await self._index.search(vector, selection)
             return Answer(hits, await self._index.counts(), behind, last_error)
         except Unavailable:
-            self._indexer.doubt_model()
+            self._indexer.recheck_model()
             raise
         except Damaged as error:
             self._woken.set()
             raise Unavailable(str(error)) from error
 
     async def _catch_up(self) -> None:
+        """Wakes the indexer, and waits a limited time for it to load the model and finish."""
         number = self._asked = self._asked + 1
         self._woken.set()
         await self._until(lambda: self._served >= number or self._indexer.searchable, LOAD_SECONDS)
@@ -77,13 +86,14 @@ class Service:
                 await self._stepped.wait()
 
     async def _keep_indexing(self) -> None:
+        """Steps the indexer for ever. A search cuts short any pause, even one after a failure."""
         retry = FIRST_RETRY_SECONDS
         while True:
             self._woken, asked, before = anyio.Event(), self._asked, self._index.progress
             try:
                 more = await self._indexer.step(model_wanted=asked > self._served)
-            except Exception as error:  # The host would not start this service again.
-                self._failed(error)
+            except Exception as error:  # The host does not restart a service that raises.
+                self._record_failure(error)
                 pause, retry = retry, min(2 * retry, LONGEST_RETRY_SECONDS)
             else:
                 pause = 0 if more else POLL_SECONDS
@@ -96,11 +106,140 @@ class Service:
             with anyio.move_on_after(pause):
                 await self._woken.wait()
 
-    def _failed(self, error: Exception) -> None:
-        self._indexer.doubt_model()
+    def _record_failure(self, error: Exception) -> None:
+        """Remembers an error for the next search to show, and logs it unless it is a repeat."""
+        self._indexer.recheck_model()
         expected = isinstance(error, Unavailable | Damaged | OSError)
         reason = str(error) if expected else repr(error)
         if reason != self._last_error:
             trace = None if expected else error
             log.warning("semantic search: %s. It will be tried again", reason, exc_info=trace)
         self._last_error = reason
+
+
+class Indexer:
+    """Brings the index up to date with history, one page at a time.
+
+    `searchable` is true when the index is open and its vectors are those of the loaded model.
+    `Progress` explains the walk and the landmark.
+    """
+
+    def __init__(self, context: PluginContext, index: Index, model: Model) -> None:
+        self.searchable = False
+        self._context, self._index, self._model = context, index, model
+        self._settings: Settings = context.settings
+        self._resumed = self._model_checked = False
+        self._unread = 0
+
+    @property
+    def behind(self) -> int:
+        """Roughly how many messages are still to be read, or to be read again."""
+        return max(self._unread, int(self._index.progress.walk_cursor is not None))
+
+    async def step(self, *, model_wanted: bool) -> bool:
+        """Does a bounded piece of work, and returns whether there may be more.
+
+        `model_wanted` means that a search is waiting, so the model is loaded even if there is
+        nothing to embed.
+        """
+        if not (self._resumed and self._index.is_open):
+            await self._resume()
+        progress, rendering = self._index.progress, self._context.history.rendering
+        source_changed = progress.signature and progress.source != self._settings.source
+        if (model_wanted or source_changed) and not self._model_checked:
+            await self._check_model()
+            return True
+        if progress.rendering != rendering:
+            # With no signature nothing has been stored, so start from the beginning with no walk.
+            start = {"walk_cursor": 0} if progress.signature else {"cursor": 0}
+            await self._save(rendering=rendering, walk=progress.walk + 1, **start)
+        # New messages come first, so that a long walk does not delay finding what was just said.
+        return await self._read_new() or await self._continue_walk()
+
+    def recheck_model(self) -> None:
+        """Has the model checked again, since an endpoint may return from a failure with another."""
+        self._model_checked = False
+
+    async def _resume(self) -> None:
+        """Opens the index, and checks that it still matches history and the settings."""
+        self.searchable = self._resumed = self._model_checked = False
+        await self._index.open()
+        progress = self._index.progress
+        if progress.landmark:
+            page = await self._feed(progress.landmark_cursor)
+            if progress.landmark not in map(_landmark, page.entries):
+                # History may have been replaced, in which case the cursor is meaningless.
+                await self._save(cursor=0, landmark=None, rendering="")
+        if not self._settings.include_private_tools and await self._index.holds_notes():
+            # Whole entries are deleted, so force a walk to restore their text other than notes.
+            await self._save(rendering="")
+            await self._index.drop_notes()
+        self._resumed = True
+
+    async def _check_model(self) -> None:
+        """Loads the model, and empties the index if another model made its vectors."""
+        signature, stored = await self._model.signature(), self._index.progress.signature
+        # An endpoint's address is left out, because moving it does not change the model.
+        was, now = (
+            each.partition(" at ")[0]
+            for each in (self._index.progress.source, self._settings.source)
+        )
+        if stored and (was != now or not same_model(signature, stored)):
+            log.info("semantic search: the model has changed, so everything is embedded again")
+            self.searchable = False
+            await self._index.open(afresh=True)
+        signature = self._index.progress.signature or signature
+        await self._save(source=self._settings.source, signature=signature)
+        self.searchable = self._model_checked = True
+
+    async def _read_new(self) -> bool:
+        """Indexes one page of new messages. Returns whether there were any."""
+        progress = self._index.progress
+        page = await self._feed(progress.cursor)
+        if page.cursor == progress.cursor:
+            return False
+        changes: dict[str, Any] = {"cursor": page.cursor}
+        if page.entries:
+            changes |= {"landmark": _landmark(page.entries[-1]), "landmark_cursor": progress.cursor}
+        await self._store(page, **changes)
+        return True
+
+    async def _continue_walk(self) -> bool:
+        """Reads one more page of the walk, or finishes it. Returns whether one was under way."""
+        progress = self._index.progress
+        if progress.walk_cursor is None:
+            self._unread = 0
+            return False
+        page = await self._feed(progress.walk_cursor)
+        if progress.walk_cursor < progress.cursor and page.cursor != progress.walk_cursor:
+            await self._store(page, walk_cursor=page.cursor)
+        else:
+            await self._index.drop_missed_by_walk()
+            await self._save(walk_cursor=None)
+        return True
+
+    async def _store(self, page: HistoryFeed, **changes: Any) -> None:
+        """Embeds a page's new passages, and stores its entries with these changes to progress."""
+        self._unread = page.remaining + len({entry.id for entry in page.entries})
+        records, texts = await self._index.prepare(
+            page.entries, with_notes=self._settings.include_private_tools
+        )
+        if texts and not self._model_checked:
+            # The check may empty the index, so this page is left for the next step to read again.
+            await self._check_model()
+            return
+        for start in range(0, len(texts), self._settings.batch_size):
+            batch = texts[start : start + self._settings.batch_size]
+            await self._index.add_vectors(batch, await self._model.embed_accepted(batch))
+        await self._index.put(evolve(self._index.progress, **changes), records)
+        self._unread = page.remaining
+
+    async def _save(self, **changes: Any) -> None:
+        await self._index.put(evolve(self._index.progress, **changes))
+
+    async def _feed(self, after: int) -> HistoryFeed:
+        return await self._context.history.feed(after, PAGE_SIZE, "semantic")
+
+
+def _landmark(entry: HistoryEntry) -> str:
+    return f"{entry.id} {entry.time.isoformat()}"

@@ -1,4 +1,4 @@
-"""The table `[plugins.semantic]`."""
+"""The settings in `[plugins.semantic]`."""
 
 import re
 from pathlib import Path
@@ -14,6 +14,8 @@ _positive: Any = validators.gt(0)
 
 @frozen(kw_only=True)
 class Settings:
+    """Which model to use, and what to index. The README describes each setting."""
+
     model: str | None = None
     folder: Path | None = None
     onnx_file: str = "onnx/model_quantized.onnx"
@@ -40,14 +42,17 @@ class Settings:
 
     @property
     def source(self) -> str:
-        """Where the model comes from."""
+        """Where the model comes from. It is shown in errors, and stored to detect a change."""
         if self.base_url:
             return f"{self.model} at {self.base_url}"
         return f"{self.folder or self.model or DEFAULT_MODEL}/{self.onnx_file}"
 
 
 def _is_plain_http_url(text: str) -> bool:
-    """An address is logged, so it may not carry a credential."""
+    """Returns whether this is an HTTP address with no user, password or query.
+
+    The address is logged, so it must have nowhere to carry a credential.
+    """
     try:
         url = urlsplit(text)
         has_address = bool(url.hostname) and url.port != 0

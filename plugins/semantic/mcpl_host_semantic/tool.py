@@ -1,15 +1,20 @@
-"""The tool `history--semantic_search`."""
+"""The tool `history--semantic_search`: its arguments and its answer."""
 
 import json
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from host_core import PluginContext, Round, Tool, ToolError
-from mcpl_host_semantic.arguments import SCHEMA, parsed
-from mcpl_host_semantic.embedding.embedder import Unavailable
-from mcpl_host_semantic.index import Hit
+from attrs import field, frozen, validators
+
+from host_core import HistoryScope, PluginContext, Round, Tool, ToolArguments, ToolError
+from mcpl_host_semantic.embedding import Unavailable
+from mcpl_host_semantic.index import Hit, Selection
 from mcpl_host_semantic.service import Answer, Service
+
+DEFAULT_HITS = 10
+MAX_HITS = 50
+MAX_QUERY_CHARACTERS = 2000
 
 DESCRIPTION = (
     "Searches all you heard and said, and your summaries, by meaning. A score of 0.6 is strong, "
@@ -17,9 +22,66 @@ DESCRIPTION = (
 )
 
 
+def _unchecked(value: Any) -> Any:
+    """Leaves an argument for `History.scope` to check, which also takes a number for an id."""
+    return value
+
+
+@frozen(kw_only=True)
+class _Arguments(ToolArguments):
+    """The arguments of `history--semantic_search`."""
+
+    query: str
+    limit: Annotated[int, f"Default {DEFAULT_HITS}, at most {MAX_HITS}."] = field(
+        default=DEFAULT_HITS, validator=validators.ge(1)
+    )
+    from_: Annotated[str | None, "ISO 8601, as is `to`."] = field(
+        default=None, converter=_unchecked
+    )
+    to: str | None = field(default=None, converter=_unchecked)
+    channelId: str | None = field(default=None, converter=_unchecked)
+    serverId: str | None = field(default=None, converter=_unchecked)
+    kinds: Literal["both", "messages", "summaries"] = "both"
+    level: Annotated[int | None, "Only summaries of this level."] = field(
+        default=None, validator=validators.optional(validators.ge(1))
+    )
+    minScore: float | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.minScore is not None and not -1 <= self.minScore <= 1:
+            raise ValueError("minScore must be a number from -1 to 1")
+        if self.level and self.kinds == "messages":
+            raise ValueError("level is for summaries, so it cannot go with kinds: messages")
+        for name, value in ("channelId", self.channelId), ("serverId", self.serverId):
+            if self.summaries and value is not None:
+                raise ValueError(f"{name} is for messages: leave it out, or else kinds and level")
+
+    @property
+    def summaries(self) -> bool | None:
+        """True to search only summaries, false for only messages, and None for both."""
+        if self.level:
+            return True
+        return None if self.kinds == "both" else self.kinds == "summaries"
+
+    def selection(self, scope: HistoryScope) -> Selection:
+        return Selection(
+            limit=min(self.limit, MAX_HITS),
+            since=scope.since,
+            until=scope.until,
+            server_id=scope.server_id,
+            channel_id=scope.channel_id,
+            summaries=self.summaries,
+            level=self.level,
+            min_score=self.minScore,
+        )
+
+
 def search_tool(context: PluginContext, service: Service) -> Tool:
     async def run(arguments: Mapping[str, Any], round: Round) -> str:
-        query, selection = await parsed(arguments, context.history)
+        call = _Arguments.parse(arguments)
+        selection = call.selection(await context.history.scope(arguments))
+        # JSON allows a lone surrogate, such as half of an emoji, which UTF-8 cannot encode.
+        query = call.query[:MAX_QUERY_CHARACTERS].encode(errors="replace").decode()
         began = time.monotonic()
         try:
             answer = await service.search(query, selection)
@@ -29,6 +91,7 @@ def search_tool(context: PluginContext, service: Service) -> Tool:
                 "Use history--search for now."
             ) from None
         count, took = len(answer.hits), int((time.monotonic() - began) * 1000)
+        # The worst hits are dropped until the answer fits, since clipping would break its JSON.
         while not round.fits(text := _as_json(answer, count, took)) and count:
             count -= 1
         if answer.hits and not count:
@@ -36,11 +99,14 @@ def search_tool(context: PluginContext, service: Service) -> Tool:
         return text
 
     return Tool(
-        name="history--semantic_search", description=DESCRIPTION, input_schema=SCHEMA, run=run
+        name="history--semantic_search",
+        description=DESCRIPTION,
+        input_schema=_Arguments.input_schema(),
+        run=run,
     )
 
 
-def _row(hit: Hit) -> dict[str, object]:
+def _hit_fields(hit: Hit) -> dict[str, object]:
     stored_id, is_summary = hit.shown["id"], hit.shown["kind"] == "summary"
     return {
         **hit.shown,
@@ -53,7 +119,8 @@ def _row(hit: Hit) -> dict[str, object]:
 
 
 def _as_json(answer: Answer, count: int, milliseconds: int) -> str:
-    hits = list(map(_row, answer.hits[:count]))
+    """Returns the tool's result, with only the first `count` hits."""
+    hits = list(map(_hit_fields, answer.hits[:count]))
     index = {
         "indexed": answer.counts.entries,
         "behind": answer.behind,

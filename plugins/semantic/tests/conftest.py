@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from host_core.testing import StandInServer, call, channel, reply
-from mcpl_host_semantic.embedding.model import PROBE
+from mcpl_host_semantic.embedding import PROBE
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""Fetches a model's files from the Hugging Face Hub, into its client's own cache."""
+"""Downloads a model's files from the Hugging Face Hub, into the Hub client's own cache."""
 
 import logging
 from pathlib import Path
@@ -10,8 +10,8 @@ from huggingface_hub.utils.tqdm import tqdm
 log = logging.getLogger("mcpl_host.semantic")
 
 
-def fetched(model: str, file: str) -> Path:
-    """A cached file is used as it is, so that a restart needs no network."""
+def download(model: str, file: str) -> Path:
+    """Returns the file's path. A cached file is not checked, so a restart needs no network."""
     if isinstance(cached := try_to_load_from_cache(model, file), str):
         return Path(cached)
     log.info("semantic search: downloading %s of %s", file, model)
@@ -19,7 +19,7 @@ def fetched(model: str, file: str) -> Path:
 
 
 class _LoggedProgress(tqdm):
-    """A line in the log for each tenth of a file, in place of a bar."""
+    """Logs a line for each tenth of a download, instead of drawing a progress bar."""
 
     n: float
 

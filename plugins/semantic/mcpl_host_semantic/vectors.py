@@ -1,31 +1,45 @@
-"""The vectors in memory, and their ranking."""
+"""The arithmetic on vectors: scaling them for storage, and ranking them against a query.
+
+This module needs numpy, which is slow to import, so it is imported only when first used.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from mcpl_host_semantic.index.tables import Row
-from mcpl_host_semantic.index.values import MESSAGE_LEVEL, Selection, milliseconds
+from mcpl_host_semantic.embedding import Rejected
+from mcpl_host_semantic.index import MESSAGE_LEVEL, PassageRow, Selection, milliseconds
 
-# Vectors grow by a block at a time, since copying them to a larger array would double the memory.
+# The matrix grows by adding blocks, since copying it to a larger array would double its memory.
 BLOCK_ROWS = 4096
 
 _REMOVED = 0
+"""The entry id that marks a removed row. Real ids start at 1."""
+
+
+def pack(numbers: ArrayLike) -> bytes:
+    """Returns a vector as float32 bytes of unit length, so that a dot product is a cosine."""
+    vector = np.asarray(numbers, np.float64)
+    length = np.linalg.norm(vector)
+    if vector.ndim != 1 or not vector.size or not length < np.inf:
+        raise Rejected("the model gave something that is not a usable vector")
+    return (vector / (length or 1)).astype(np.float32).tobytes()
 
 
 class Matrix:
-    """One row for each passage."""
+    """The index's vectors in memory, one row for each passage, with the labels that filter them."""
 
     def __init__(self) -> None:
         self._size = 0
         self._blocks: list[NDArray[np.float32]] = []
-        # Entry, part, time, level, server and channel. A name is stored as its number.
+        # Each passage's entry, part, time, level, server and channel. A server's or a channel's
+        # id is stored as the number that `_numbers` gives it.
         self._labels = np.empty((6, 0), np.int64)
         self._numbers: dict[str | None, int] = {}
 
-    def extend(self, rows: Sequence[Row]) -> None:
+    def extend(self, rows: Sequence[PassageRow]) -> None:
         if not rows:
             return
         start, end = self._size, self._size + len(rows)
@@ -40,20 +54,22 @@ class Matrix:
         self._size = end
 
     def remove(self, entries: Sequence[int]) -> None:
+        """Excludes these entries from searches. Their rows still take up memory."""
         if entries:
             self._labels[0, np.isin(self._labels[0], entries)] = _REMOVED
 
     def best(self, query: bytes, selection: Selection) -> list[tuple[int, int, float]]:
-        """Each entry once, with its best part and that part's score, the highest first."""
+        """Returns the entry, best part and score of each top-scoring entry, the highest first."""
         if not self._size:
             return []
         vector = np.frombuffer(query, np.float32)
-        # Unlike `@`, vecdot keeps to one thread.
+        # `vecdot` uses only one thread, unlike `@`.
         scores = np.concatenate([np.vecdot(block, vector) for block in self._blocks])
         rows = np.flatnonzero(self._selected(selection, scores[: self._size]))
         losses, depth = -scores[rows], selection.limit
         while True:
-            # A long message can take many of the top rows.
+            # One long message can fill many of the top rows, so look deeper until there are
+            # enough distinct entries.
             depth *= 4
             top = rows if depth >= len(rows) else rows[np.argpartition(losses, depth)[:depth]]
             found: dict[int, tuple[int, int, float]] = {}
@@ -64,6 +80,7 @@ class Matrix:
                 return list(found.values())[: selection.limit]
 
     def _selected(self, selection: Selection, scores: NDArray[Any]) -> NDArray[np.bool_]:
+        """Returns a mask of the rows that pass the selection's filters."""
         entry, _, time, level, server, channel = self._labels[:, : self._size]
         kept: NDArray[np.bool_] = entry != _REMOVED
         if selection.since:
@@ -82,7 +99,7 @@ class Matrix:
             kept &= scores >= selection.min_score
         return kept
 
-    def _labels_of(self, row: Row) -> tuple[int, ...]:
+    def _labels_of(self, row: PassageRow) -> tuple[int, ...]:
         server = self._numbers.setdefault(row.server, len(self._numbers))
         channel = self._numbers.setdefault(row.channel, len(self._numbers))
         return row.entry, row.part, row.time, row.level, server, channel

@@ -1,4 +1,4 @@
-"""A sentence-transformers model in ONNX form, run in this process."""
+"""Embeds text in this process, with a sentence-transformers model in ONNX form."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,12 +8,14 @@ import onnxruntime  # type: ignore[import-untyped]
 from anyio import to_thread
 from tokenizers import Tokenizer, Truncation
 
-from mcpl_host_semantic.embedding.vectors import packed
+from mcpl_host_semantic.vectors import pack
 
 MAX_TOKENS = 512
 
 
 class LocalEmbedder:
+    """An `Embedder` that runs the model on one thread, and averages the vectors of the tokens."""
+
     def __init__(self, tokenizer: Path, weights: Path) -> None:
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         options = onnxruntime.SessionOptions()
@@ -22,8 +24,8 @@ class LocalEmbedder:
         self._input_names = [each.name for each in self._session.get_inputs()]
 
     async def embed(self, texts: Sequence[str]) -> list[bytes]:
-        # On one thread a batch is no faster, and quantising it makes each vector depend on the
-        # others. One text is also all that a stopping host has to wait for.
+        # Texts are embedded one at a time. On one thread a batch is no faster, and quantising a
+        # batch makes each vector depend on the others. A stopping host also waits for only one.
         return [await to_thread.run_sync(self._embed, text) for text in texts]
 
     def close(self) -> None:
@@ -38,4 +40,4 @@ class LocalEmbedder:
         }
         inputs = {name: np.array([known[name]], np.int64) for name in self._input_names}
         by_token = self._session.run(None, inputs)[0][0]
-        return packed(by_token.mean(axis=0))
+        return pack(by_token.mean(axis=0))

@@ -1,1 +1,0 @@
-"""Turns text into vectors. `local`, `download`, `endpoint` and `vectors` are slow to import."""
