@@ -138,7 +138,7 @@ async def _resend_one(draft: Draft, call: _ResendArguments, round: Round) -> str
     if fate := {"delivered": "posted", "queued": "in the outbox"}.get(draft.state):
         return f"Already {fate}, so not sent again."
     place = with_thread(_destination(draft, call.destination, round), call.threadId, call.atRoot)
-    # `resend` raises for an unconfirmed draft. Once there is a delivery, that knows better.
+    # If `resend` refuses, the draft's state decides the hint. Otherwise the delivery does.
     is_uncertain = draft.state == "unconfirmed"
     try:
         delivery = await round.resend(draft.id, place, risk_repeat=call.confirmDuplicate)

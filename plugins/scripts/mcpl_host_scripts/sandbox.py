@@ -58,11 +58,10 @@ async def _drive(session: monty.AsyncMontySession, script: Script) -> None:
 
     Either way, any of its calls that are still running are cancelled first.
     """
+    ending: monty.MontyComplete | monty.MontyError
     async with anyio.create_task_group() as tasks:
         try:
-            ending: monty.MontyComplete | monty.MontyError = await _Driver(script, tasks).run(
-                session
-            )
+            ending = await _Driver(script, tasks).run(session)
         except monty.MontyError as error:
             ending = error  # If it were raised here, the task group would wrap it in a group.
         tasks.cancel_scope.cancel()
