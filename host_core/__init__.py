@@ -21,7 +21,6 @@ if TYPE_CHECKING:
         body_of,
         text_of,
     )
-    from host_core.values.context import PluginContext
     from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
     from host_core.values.events import (
         Drafted,
@@ -46,10 +45,10 @@ if TYPE_CHECKING:
         HistoryPage,
         HistoryQuery,
         HistoryScope,
+        HistoryTools,
         Purpose,
     )
     from host_core.values.inbound import Author, Inbound, WakeAction
-    from host_core.values.limits import Limits, Pace
     from host_core.values.model import (
         Message,
         Model,
@@ -67,6 +66,8 @@ if TYPE_CHECKING:
         Delivery,
         Draft,
         Hold,
+        Limits,
+        Pace,
         Pin,
         Private,
         PublishWith,
@@ -76,19 +77,20 @@ if TYPE_CHECKING:
         Segment,
         SendOutcome,
     )
-    from host_core.values.tools import Round, Tool
+    from host_core.values.tools import PluginContext, Round, Tool
 else:
-    # Each is imported on first use, the lightest first: --help needs none, and a plugin no kernel.
-    _HOMES = (
-        *(f"values.{each}" for each in ("errors", "places", "content", "inbound", "limits")),
+    # Each name is imported on first use, so that --help imports none of them and a plugin does not
+    # import the kernel. These modules are searched in order, the cheapest to import first.
+    _MODULES = (
+        *(f"values.{each}" for each in ("errors", "places", "content", "inbound")),
         *(f"values.{each}" for each in ("model", "servers", "speech", "events", "history")),
-        *("values.tools", "values.context", "hookspecs", "values.arguments"),
+        *("values.tools", "hookspecs", "values.arguments"),
         *("config", "host"),
     )
 
     def __getattr__(name):
-        for home in _HOMES if name in __all__ else ():
-            if hasattr(module := import_module(f"host_core.{home}"), name):
+        for path in _MODULES if name in __all__ else ():
+            if hasattr(module := import_module(f"host_core.{path}"), name):
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'host_core' has no attribute {name!r}")
 
@@ -119,6 +121,7 @@ __all__ = [
     "HistoryPage",
     "HistoryQuery",
     "HistoryScope",
+    "HistoryTools",
     "Hold",
     "Host",
     "HostError",

@@ -1,244 +1,311 @@
-"""Every hook that a plugin can implement.
+"""Every hook that a plugin can implement, and the rule by which the host calls each.
 
-A hook is a plain function marked with `@hookimpl`. It takes any of the arguments listed here, by
-name, and is never `async`: work that needs I/O is returned as an async callable. Returning None
-means "no opinion". Plugins are asked in the operator's order, or else by name, and the built-in
-ones last. A plugin that names families is asked only about servers of those families.
+A plugin implements a hook with a plain function marked `@hookimpl`. The function takes any of the
+arguments listed here, by name. It is never `async`: work that needs I/O is returned as an async
+callable. Returning None means that the plugin has no opinion.
+
+Plugins are asked in the operator's order, or else by name, and the built-in ones last. A plugin
+that declares families is asked only about servers of those families.
+
+The `@hookspec` line of each hook says how the plugins' answers are merged, and what happens when a
+plugin raises or gives an invalid answer. `plugins/manager.py` carries those rules out.
 
 Plugins describe and propose. Only the kernel sends.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
+from attrs import evolve, frozen
 
 from host_core.values.content import Block, ToolCall, ToolResult
-from host_core.values.context import PluginContext
 from host_core.values.events import Published, PublishedComplete
-from host_core.values.history import Purpose
+from host_core.values.history import HistoryTools, Purpose
 from host_core.values.inbound import Inbound, WakeAction
-from host_core.values.limits import Limits
 from host_core.values.model import ModelProvider
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
-from host_core.values.speech import Carrier, PublishWith, Routing, RoutingMode, Segment, SendOutcome
-from host_core.values.tools import Tool
+from host_core.values.speech import (
+    Carrier,
+    Hold,
+    Limits,
+    PublishWith,
+    Routing,
+    RoutingMode,
+    Segment,
+    SendOutcome,
+)
+from host_core.values.tools import PluginContext, Tool
 from send_tool_specs import SendTool
 
 if TYPE_CHECKING:
     import click
 
-hookspec = pluggy.HookspecMarker("mcpl_host")
+F = TypeVar("F", bound=Callable[..., object])
+
 hookimpl = pluggy.HookimplMarker("mcpl_host")
 
 
-# What a plugin brings. Each is asked once, and a failure stops start-up.
+class Merge(Enum):
+    """How the answers of several plugins become one result."""
+
+    FIRST = auto()
+    """The first answer wins, and later plugins are not asked."""
+
+    EACH = auto()
+    """Every plugin is asked, and every answer counts."""
+
+    VETO = auto()
+    """Plugins are asked until one answers False."""
 
 
-@hookspec
+@frozen
+class Chain:
+    """A merge in which each plugin's answer replaces this argument for the next plugin."""
+
+    argument: str
+
+
+class OnError(Enum):
+    """What happens when a plugin raises, or gives an answer that the hook does not allow."""
+
+    STOP_STARTUP = auto()
+    """The host does not start, and its error names the plugin."""
+
+    ASK_NEXT = auto()
+    """The error is reported, and the next plugin is asked."""
+
+    DETACH = auto()
+    """The error is reported, and that plugin's hook is never called again."""
+
+
+@frozen
+class Fallback:
+    """An error policy that reports the error, asks no more plugins, and uses a safe answer.
+
+    `answer` makes that answer from the error's message and the hook's original arguments.
+    """
+
+    answer: Callable[[str, Mapping[str, Any]], object]
+
+
+@frozen
+class HookRule:
+    """The two things that `@hookspec` declares about a hook."""
+
+    merge: Merge | Chain
+    on_error: OnError | Fallback
+
+
+def hookspec(merge: Merge | Chain, on_error: OnError | Fallback) -> Callable[[F], F]:
+    """Declares a hook to pluggy, and keeps its `HookRule` on the function as `rule`."""
+
+    def declare(function: F) -> F:
+        vars(function)["rule"] = HookRule(merge, on_error)
+        return pluggy.HookspecMarker("mcpl_host")(function)
+
+    return declare
+
+
+_NO_ANSWER = Fallback(lambda error, asked: None)
+_REFUSE = Fallback(lambda error, asked: error)
+
+
+# What a plugin contributes. The host asks each of these once, at start-up.
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_settings() -> type | None:
-    """An attrs class or dataclass against which `[plugins.NAME]` is validated."""
+    """Returns an attrs class or a dataclass, against which `[plugins.NAME]` is validated."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_send_tools(context: PluginContext) -> Iterable[SendTool] | None:
-    """Which calls carry the agent's words, in which arguments, and do they silence?"""
+    """Declares which tools post the agent's words, and which arguments hold those words."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_families(context: PluginContext) -> Iterable[Family] | None:
-    """Which servers are this plugin's?"""
+    """Declares the kinds of server that this plugin supports."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_routing_modes(context: PluginContext) -> Iterable[RoutingMode] | None:
-    """Values for `speech.routing`. `mcpl_route` carries them out."""
+    """Adds values for the setting `speech.routing`. `mcpl_route` implements them."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_tools(context: PluginContext) -> Iterable[Tool] | None:
-    """Tools that run in the host."""
+    """Adds tools that run in the host's process."""
 
 
-@hookspec
+@hookspec(Merge.FIRST, OnError.STOP_STARTUP)
+def mcpl_history_tools(context: PluginContext) -> HistoryTools | None:
+    """Names the tools that read history.
+
+    Where the host clips or leaves out a message, its notice points the model to these tools.
+    """
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_models(context: PluginContext) -> Iterable[ModelProvider] | None:
-    """Values for `model.provider`."""
+    """Adds values for the setting `model.provider`."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_channels(context: PluginContext) -> Iterable[LocalChannel] | None:
-    """Channels inside the host's process, such as the terminal."""
+    """Adds channels that live inside the host's process, such as the terminal."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_services(context: PluginContext) -> Iterable[Callable[[], Awaitable[None]]] | None:
-    """Work that runs beside the host until it stops. One that raises is reported, not restarted."""
+    """Adds tasks that run until the host stops. A task that raises is reported, not restarted."""
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_commands() -> "Iterable[click.Command] | None":
-    """Subcommands of `mcpl-host`."""
+    """Adds subcommands to `mcpl-host`."""
 
 
-# Reading a server's dialect. Each plugin is given what the one before it returned.
+# How to read what a server sends, where it departs from the specification.
 
 
-@hookspec
+@hookspec(Chain("manifest"), Fallback(lambda error, asked: asked["manifest"]))
 def mcpl_read_manifest(
     server: ServerInfo, manifest: Manifest, context: PluginContext
 ) -> Manifest | None:
-    """What the server really offers, before the operator's policy applies.
-
-    If it raises, the manifest stands as the server wrote it.
-    """
+    """Returns what the server really offers. The operator's settings are applied afterwards."""
 
 
-@hookspec
+@hookspec(Chain("channel"), Fallback(lambda error, asked: asked["channel"]))
 def mcpl_read_channel(
     server: ServerInfo, channel: Channel, context: PluginContext
 ) -> Channel | None:
-    """A descriptor as the host should read it. Its server and id cannot change.
-
-    If it raises, the descriptor stands as the server wrote it.
-    """
+    """Returns a channel as the host should read it. Its server and its id cannot change."""
 
 
-@hookspec
+@hookspec(Chain("message"), Fallback(lambda error, asked: evolve(asked["message"], place=None)))
 def mcpl_read_message(
     server: ServerInfo, message: Inbound, context: PluginContext
 ) -> Inbound | None:
-    """A message as the host should read it: its place, tags, author and content.
-
-    If it raises, the message is kept, with no place to answer it.
-    """
+    """Returns a message as the host should read it: its place, tags, author and content."""
 
 
-@hookspec
+@hookspec(Merge.FIRST, OnError.ASK_NEXT)
 def mcpl_find_channel(
     server: ServerInfo, message: Inbound, context: PluginContext
 ) -> Channel | None:
-    """A descriptor for the channel that a message names and its server never registered.
+    """Describes a channel that a message names and that its server never registered.
 
-    The first answer is registered, if the grant lets that server register channels. Such a
-    channel is posted to but never opened, and is remembered across restarts.
+    The host registers this inferred channel, if the server's grant lets it register channels. The
+    host posts to it but never opens it, and remembers it across restarts.
     """
 
 
-# Decisions. Unless it says otherwise, the first answer wins.
+# Decisions while the host runs.
 
 
-@hookspec
+@hookspec(Merge.FIRST, OnError.ASK_NEXT)
 def mcpl_wake(server: ServerInfo, message: Inbound, context: PluginContext) -> WakeAction | None:
-    """Does this message start a turn? Asked when none of the operator's rules matches.
-
-    If it raises, the next plugin is asked, and in the end the default rules.
-    """
+    """Decides whether a message starts a turn, if none of the operator's rules matches it."""
 
 
-@hookspec
+@hookspec(Merge.FIRST, _REFUSE)
 def mcpl_guard(server: ServerInfo | None, call: ToolCall, context: PluginContext) -> str | None:
-    """A reason to refuse this call, which the model reads. A host tool has no `server`.
-
-    If it raises, the call is refused.
-    """
+    """Returns a reason to refuse a call, which the model reads. A host tool has no `server`."""
 
 
-@hookspec
+def _hold_the_segment(error: str, asked: Mapping[str, Any]) -> Routing:
+    return Routing((Hold(asked["segment"].text, error),), asked["segment"].pin)
+
+
+@hookspec(Merge.FIRST, Fallback(_hold_the_segment))
 def mcpl_route(segment: Segment, context: PluginContext) -> Routing | None:
-    """Where do these words go, or are they held?
-
-    If it raises, or nobody answers, they become a draft.
-    """
+    """Decides where a segment of prose goes. If no plugin answers, it becomes a draft."""
 
 
-@hookspec
+@hookspec(Merge.FIRST, _NO_ANSWER)
 def mcpl_follow(server: ServerInfo, place: Place, context: PluginContext) -> Place | None:
-    """Where do words for this place go, now that its channel is gone? Its audience cannot change.
+    """Returns where a place has moved to, when its channel is no longer registered.
 
-    If it raises, or nobody answers, they become a draft.
+    The audience cannot change. If no plugin answers, words for that place become a draft.
     """
 
 
-@hookspec
+@hookspec(Merge.FIRST, _REFUSE)
 def mcpl_limits(server: ServerInfo, call: ToolCall | None, context: PluginContext) -> Limits | None:
-    """How long may this be, and how soon? With no `call`, it is words that the host posts.
+    """Returns the platform's limits on length and rate. `call` is None for the host's own posts.
 
-    A send whose words are over the length is made once for each part, with its other arguments as
-    they are. Any call with a pace keeps to it, and to its written order among the round's sends.
-    If it raises, nothing is sent.
+    If a send tool's words are too long, it is called once for each part, with its other arguments
+    unchanged. Any call that has a pace keeps to it, and runs in its written order among the
+    round's sends.
     """
 
 
-@hookspec
+@hookspec(Merge.FIRST, _REFUSE)
 def mcpl_carry(
     server: ServerInfo, place: Place, text: str, reply_to: str | None, context: PluginContext
 ) -> Carrier | PublishWith | str | None:
-    """How is this place reached, if not by a plain publish? A string says why it cannot be.
+    """Says how to reach a place where a plain publish would not. A string says why nothing can.
 
-    It is also asked with no text, only to learn whether the server would pick the thread.
     `reply_to` is the id of the message being answered, if the place is that message's thread. A
-    place with an audience can be reached only by a `Carrier`. If it raises, nothing is sent and
-    prose becomes a draft.
+    place with an audience can be reached only by a `Carrier`. The host also asks with an empty
+    `text`, to learn whether the server would choose the thread.
     """
 
 
-@hookspec
+@hookspec(Merge.FIRST, _NO_ANSWER)
 def mcpl_aim(
     server: ServerInfo, call: ToolCall, context: PluginContext
 ) -> Place | Destination | None:
-    """Where is this send aimed? Asked before the call, to catch repeats and inbound-only channels.
+    """Returns where a call of a send tool is aimed.
 
-    If it raises, the aim is unknown.
+    The host asks before the call, so that it can stop a repeat or a post to an inbound-only
+    channel.
     """
 
 
-@hookspec
+@hookspec(Merge.FIRST, Fallback(lambda error, asked: SendOutcome("maybe")))
 def mcpl_read_send(
     server: ServerInfo, call: ToolCall, result: ToolResult | None, context: PluginContext
 ) -> SendOutcome | None:
-    """Did this send post, and where? `result` is None if the server never answered.
+    """Says whether a call of a send tool posted, and where. `result` is None if no answer came.
 
-    Prose is held wherever a silencing send posted or may have. If it raises, the send may have
-    posted anywhere on that server.
+    The turn's prose is held wherever a silencing send tool posted or may have.
     """
 
 
-@hookspec
+@hookspec(Merge.VETO, Fallback(lambda error, asked: False))
 def mcpl_may_stream(
     server: ServerInfo, place: Place, started: tuple[Destination, ...], context: PluginContext
 ) -> bool | None:
-    """May a stream start at this place? `started` is where this inference streams on this server.
+    """Decides whether an outgoing stream may start in a place.
 
-    One False is a veto. If it raises, no stream starts.
+    `started` has the channels of this server in which the same inference is already streaming.
     """
 
 
-@hookspec
+@hookspec(Merge.EACH, OnError.DETACH)
 def mcpl_watch_stream(
     server: ServerInfo, event: Published | PublishedComplete, context: PluginContext
 ) -> None:
-    """Every plugin sees each chunk and complete. It must not block.
-
-    If it raises, it is not called again.
-    """
+    """Observes each chunk of an outgoing stream, and its end. It must not block."""
 
 
-@hookspec
+@hookspec(Merge.FIRST, OnError.ASK_NEXT)
 def mcpl_give_up(server: ServerInfo, code: int, message: str, context: PluginContext) -> str | None:
-    """A reason never to connect again, after this error answered `initialize`.
+    """Returns a reason never to reconnect, after the server answered `initialize` with an error.
 
-    A server that has never said who it is has no family, and every plugin is asked about it.
-    If it raises, the host tries again as usual.
+    A server that has never given its name has no family, so every plugin is asked about it.
     """
 
 
-@hookspec
+@hookspec(Merge.FIRST, OnError.ASK_NEXT)
 def mcpl_render(block: Block, purpose: Purpose, context: PluginContext) -> str | None:
-    """How does this block read in history? An empty string leaves it out.
+    """Returns a block's text in history. An empty string leaves the block out.
 
     It is called in worker threads. Its answer is indexed, so it may depend only on the block, the
     plugin's settings and, for a call, the send-tool table.
-
-    If it raises, the next plugin is asked, and in the end the default form is used.
     """

@@ -1,4 +1,4 @@
-"""Starts the parts and stops them, in order."""
+"""The `Host`: checks the settings, builds the parts of the kernel, and starts and stops them."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -7,41 +7,82 @@ from functools import partial
 from typing import Self
 
 import anyio
+from attrs import frozen
 
 from host_core.config import Config
-from host_core.history import store as storage
-from host_core.history.posts import Post
+from host_core.config.sections import any_glob
+from host_core.context.budget import Budget, ContextTooSmall
+from host_core.context.builder import ContextBuilder
+from host_core.context.prompts import Omissions, summary_prompt, system_prompt
+from host_core.context.summaries import Summariser
 from host_core.plugins.catalog import Catalog
-from host_core.servers.channels import ChannelRegistry
-from host_core.speech import journal
-from host_core.tasks import EventBus, background, foreign
-from host_core.validation import validate
-from host_core.values.errors import HostError
+from host_core.plugins.hooks import Hooks
+from host_core.search.entries import EntryRenderer
+from host_core.search.history import LiveHistory, Reader
+from host_core.search.indexer import Indexer
+from host_core.servers.channels import ChannelRegistry, OpenChannels
+from host_core.servers.inbound import ChannelIntake, MessageIntake, RequestRouter
+from host_core.servers.inference import ServerInference
+from host_core.servers.registry import Registry
+from host_core.servers.supervisor import Supervisor, all_servers, restore_identities
+from host_core.speech.delivery import Sender
+from host_core.speech.outbox import Outbox
+from host_core.speech.record import DraftStore, PostRecord, recover_posts
+from host_core.speech.routing import Addresses, ProseRouter
+from host_core.speech.stream import Stream
+from host_core.store import posts
+from host_core.store import servers as stored
+from host_core.store.database import Store, explain_errors, open_database
+from host_core.store.turns import Turn
+from host_core.tasks import EventBus, TaskPool, background, plugin_code
+from host_core.turns.inbox import Inbox
+from host_core.turns.limits import LoopLimits, TokenMeter
+from host_core.turns.model import ModelClient
+from host_core.turns.presence import Presence
+from host_core.turns.scheduler import Scheduler
+from host_core.turns.tools import Dispatcher, OfferedTools
+from host_core.turns.turn import Start, TurnRunner
+from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
+from host_core.values.inbound import Author
+from host_core.values.parsing import suggestion
 from host_core.values.places import Destination, Place, place_of
 from host_core.values.speech import Delivery, Draft
-from host_core.wiring import Parts, Work, wire
 
 log = logging.getLogger("mcpl_host.config")
+
+
+@frozen
+class _Running:
+    """The parts of a running host that its public methods use."""
+
+    channels: ChannelRegistry
+    registry: Registry
+    addresses: Addresses
+    sender: Sender
+    drafts: DraftStore
+    outbox: Outbox
+    summariser: Summariser
+    scheduler: Scheduler
 
 
 class Host(anyio.AsyncContextManagerMixin):
     """One agent. It runs for as long as its `async with` block does, and can be entered once.
 
-    `plugins`, each a name or an object, replace those that the settings pick. A wrong setting or
-    plugin raises `ConfigError`, and a store that cannot be opened `HostError`.
+    `plugins`, each a name or an object, replace those that the settings enable. A wrong setting or
+    plugin raises `ConfigError`, and a store that cannot be opened raises `HostError`.
     """
 
     def __init__(self, config: Config, *, plugins: Iterable[object] | None = None) -> None:
         self._config = config
         self._events = EventBus()
         self._catalog = Catalog(config.source, plugins, config.send_tools, self._events.emit)
-        self._running: Parts | None = None
+        self._running: _Running | None = None
         for warning in validate(config, self._catalog):
             log.warning("%s", warning)
 
     def events(self) -> AsyncIterator[Event]:
-        """Everything that happens from this call on, until the host stops."""
+        """Yields everything that happens from this call until the host stops."""
         return self._events.subscribe()
 
     @property
@@ -49,28 +90,28 @@ class Host(anyio.AsyncContextManagerMixin):
         return self._parts.channels
 
     async def speak(self, to: Place | Destination | str, text: str) -> Delivery:
-        """Posts words outside any turn. A name that is not one channel's raises `UnknownTarget`."""
+        """Posts words outside any turn.
+
+        A name that matches no one channel raises `UnknownTarget`.
+        """
         if not text.strip():
             raise ValueError("there are no words to post")
-        speech = self._parts.speech
-        to = speech.resolve(to, None) if isinstance(to, str) else to
-        place = place_of(to)
-        delivery = await speech.poster.post(Post(kind="publish", text=text), place)
-        if fate := {"delivered": "was", "queued": "will be"}.get(delivery.outcome):
-            speech.journal.tell(f"This {fate} posted in your name to {place}: {text!r}")
-        return delivery
+        parts = self._parts
+        place = parts.addresses.resolve(to, None) if isinstance(to, str) else place_of(to)
+        return await parts.sender.speak(text, place)
 
     async def drafts(self) -> list[Draft]:
-        """The held and unconfirmed drafts, newest first."""
-        return await self._parts.speech.drafts.unsettled(limit=-1)
+        """Returns the held and unconfirmed drafts, newest first."""
+        parts = self._parts
+        return await parts.drafts.unsettled(limit=-1)
 
     async def wait_ready(self) -> None:
-        """Returns once every server has connected, or has failed to at least once."""
-        registry = self._parts.speech.registry
-        await registry.changed.until(lambda: all(s.attempted for s in registry.servers.values()))
+        """Waits until every server has connected, or has failed to at least once."""
+        parts = self._parts
+        await parts.registry.wait_attempted()
 
     async def wait_idle(self) -> None:
-        """Returns once no turn is running or due, and no summary or queued post is under way."""
+        """Waits until no turn is running or due, and no summary or queued post is under way."""
         parts = self._parts
         await parts.scheduler.wait_idle()
         while not parts.summariser.is_idle:
@@ -79,7 +120,7 @@ class Host(anyio.AsyncContextManagerMixin):
         await parts.outbox.wait_idle()
 
     @property
-    def _parts(self) -> Parts:
+    def _parts(self) -> _Running:
         if self._running is None:
             raise HostError("the host is not running: use it in `async with`")
         return self._running
@@ -88,27 +129,171 @@ class Host(anyio.AsyncContextManagerMixin):
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         if self._events.closed:
             raise HostError("this host has stopped: make a new one")
-        # They stop in reverse, so that a turn's last frames reach servers, and their last
-        # answers the store.
-        async with AsyncExitStack() as stack:
-            stack.callback(self._events.close)
-            stack.callback(setattr, self, "_running", None)
-            store = await stack.enter_async_context(storage.opened(self._config.data_dir))
-            await store.run(journal.recover)
-            model = await self._catalog.open_model(self._config.model, stack)
-            parts = self._running = await wire(
-                self._config, self._catalog, self._events, store, model
-            )
-            stack.callback(setattr, self._catalog, "history", None)
-            services = (partial(self._serve, *service) for service in self._catalog.services)
-            works: Iterable[Work] = *parts.beneath, *services, *parts.above
-            for work in works:
-                await stack.enter_async_context(background(work))
-            yield self
-
-    async def _serve(self, plugin: str, service: Callable[[], Awaitable[None]]) -> None:
         try:
-            with foreign():
-                await service()
-        except Exception as error:
-            self._catalog.manager.report(plugin, "mcpl_services", error)
+            async with AsyncExitStack() as stack:
+                self._running = await _start(self._config, self._catalog, self._events, stack)
+                yield self
+        finally:
+            self._running = None
+            self._events.close()
+
+
+async def _start(
+    config: Config, catalog: Catalog, events: EventBus, stack: AsyncExitStack
+) -> _Running:
+    """Builds each part from the ones before it, and starts the background tasks.
+
+    `stack` stops them in reverse order, so that a turn's last frames still reach the servers, and
+    the servers' last answers still reach the store.
+    """
+    agent, clock, hooks = config.agent, config.clock, Hooks(catalog)
+    mode, servers = catalog.modes[config.speech.routing], all_servers(config, catalog)
+
+    # The store. Every commit updates the search index, which needs to know the servers' families.
+    db = await stack.enter_async_context(open_database(config.data_dir, clock))
+    with explain_errors(config.data_dir):
+        known = stored.known(db)
+    restore_identities(known, catalog, servers)
+    renderer = EntryRenderer(catalog, hooks, Author(agent.name, agent.name))
+    indexer = Indexer(renderer, catalog.send_tools_changed, clock)
+    store = Store(db, before_commit=indexer.index_changes)
+    await stack.enter_async_context(background(store.serve))
+    await store.run(recover_posts)
+
+    # The model.
+    meter = TokenMeter(store, clock, agent.max_tokens_per_day)
+    await meter.load()
+    report = partial(catalog.report, catalog.models[config.model.provider][0], "mcpl_models")
+    provider = await catalog.open_model(config.model, stack)
+    model = ModelClient(provider, config.model.timeout_seconds, report, meter)
+
+    # From a server to a stored message.
+    registry = Registry(servers, store, await store.run(stored.last_channels))
+    loops = LoopLimits(agent.max_bot_turns, agent.max_own_turns)
+    inbox = Inbox(config.wake, hooks, loops, store, events)
+    channel_intake = ChannelIntake(registry, hooks)
+    message_intake = MessageIntake(channel_intake, hooks, inbox)
+    inference = ServerInference(model.ask_once, config.model)
+    requests = RequestRouter(channel_intake, message_intake, inference)
+    supervisor = Supervisor(registry, known, requests.handle, catalog, hooks, store, events, clock)
+    open_channels = OpenChannels(registry, message_intake, store, await store.run(stored.choices))
+    channels = ChannelRegistry(registry, open_channels, agent.name)
+
+    # From the agent's words to a server.
+    record, drafts, pool = PostRecord(store, events), DraftStore(store), TaskPool()
+    outbox = Outbox(await store.run(posts.queued), config.speech.outbox_seconds, registry, clock)
+    sender = Sender(record, outbox, pool, registry, open_channels, hooks, events, clock, agent.name)
+    addresses = Addresses(registry, sender)
+
+    # The model's context.
+    budget, omissions = Budget(config.model), Omissions(catalog.history_tools)
+    summariser = Summariser(store, model.ask_once, budget, omissions, summary_prompt(agent))
+    prompt = system_prompt(config, mode)
+    builder = ContextBuilder(
+        store, model.ask, model.ask_once, budget, omissions, prompt, summariser
+    )
+
+    # Turns, which join all of those.
+    dispatcher = Dispatcher(
+        catalog, hooks, registry, mode, addresses, sender, drafts, channels, store, events
+    )
+
+    async def run_turn(turn: Turn, start: Start) -> None:
+        await TurnRunner(
+            turn=turn,
+            agent=agent,
+            mode=mode,
+            posts_narration=config.speech.narration == "all",
+            inbox=inbox,
+            meter=meter,
+            context=builder,
+            dispatcher=dispatcher,
+            presence=Presence(registry, agent.name),
+            new_router=partial(ProseRouter, mode, addresses, sender, record, drafts, hooks, store),
+            new_stream=partial(Stream, channels, registry, hooks, events),
+            store=store,
+            events=events,
+        ).run(start)
+
+    home = agent.home.place if agent.home else None
+    scheduler = Scheduler(run_turn, inbox, addresses, meter, registry, store, clock, home)
+
+    history = LiveHistory(Reader(config.data_dir), registry.all, renderer)
+    stack.enter_context(catalog.serving_history(history))
+    tasks: list[Callable[[], Awaitable[None]]] = [
+        partial(indexer.run, store),
+        registry.run,
+        supervisor.run,
+        open_channels.run,
+        sender.run_outbox,
+        pool.run,
+        *(partial(_run_service, catalog, *service) for service in catalog.services),
+        summariser.run,
+        scheduler.run,
+    ]
+    for task in tasks:
+        await stack.enter_async_context(background(task))
+    return _Running(channels, registry, addresses, sender, drafts, outbox, summariser, scheduler)
+
+
+async def _run_service(
+    catalog: Catalog, plugin: str, service: Callable[[], Awaitable[None]]
+) -> None:
+    try:
+        with plugin_code():
+            await service()
+    except Exception as error:
+        catalog.report(plugin, "mcpl_services", error)
+
+
+def validate(config: Config, catalog: Catalog) -> list[str]:
+    """Checks the settings that depend on what plugins contribute.
+
+    It raises `ConfigError` for a mistake, and returns warnings.
+    """
+    source = config.source
+    source.data_dir()  # Refuse a wrong path now, and not when the store opens.
+    if (provider := config.model.provider) not in catalog.models:
+        raise source.error(
+            "model.provider",
+            f"no picked plugin provides {provider!r}. Install its plugin, and name it in "
+            f"plugins.enable if that is set{suggestion(provider, catalog.models)}",
+        )
+    if config.speech.routing not in catalog.modes:
+        raise source.unknown("speech.routing", config.speech.routing, "mode", catalog.modes)
+    for name, server in config.servers.items():
+        if server.family is not None and server.family not in catalog.family_names:
+            key, known = f"servers.{name}.family", catalog.family_names
+            raise source.unknown(key, server.family, "picked plugin for the family", known)
+        families = [server.family] if server.family else catalog.families
+        quirks = {quirk for family in families for quirk in catalog.quirks_of(family)}
+        for quirk in sorted(set(server.disable_quirks) - quirks):
+            raise source.unknown(f"servers.{name}.disable_quirks", quirk, "quirk", quirks)
+        if name in catalog.channels:
+            plugin = catalog.channels[name][0]
+            raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")
+
+    require_context_fits(config, catalog, OfferedTools(catalog, ()))
+    servers = [*config.servers, *catalog.channels]
+    if (home := config.agent.home) and home.server not in servers:
+        raise source.unknown("agent.home.server", home.server, "server", servers)
+
+    # A rule for an unknown server is only a warning, so that a server can be commented out alone.
+    named = [
+        (f"wake[{n}]", each) for n, rule in enumerate(config.wake) for each in rule.server or ()
+    ]
+    named += [(f"send_tools[{n}]", rule.server) for n, rule in enumerate(config.send_tools)]
+    return [
+        str(source.unknown(f"{key}.server", pattern, "server", servers))
+        for key, pattern in named
+        if not any(any_glob((pattern,), name) for name in servers)
+    ]
+
+
+def require_context_fits(config: Config, catalog: Catalog, tools: OfferedTools) -> None:
+    """Raises `ConfigError` if the system prompt and the tools leave too few tokens for messages."""
+    try:
+        prompt = system_prompt(config, catalog.modes[config.speech.routing])
+        Budget(config.model).fixed_cost(prompt, tools.specs)
+    except ContextTooSmall as error:
+        raise ConfigError(f"{config.source.name}: {error}") from None

@@ -1,14 +1,15 @@
-"""Small pieces of async plumbing that several layers share."""
+"""Async building blocks that several layers share: background tasks, promises and signals."""
 
 import asyncio
 import random
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 from weakref import WeakSet
 
 import anyio
+from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from host_core.values.events import Event
@@ -22,9 +23,10 @@ JITTER = 0.25
 
 @asynccontextmanager
 async def background(work: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
-    """Runs `work` until this block ends, and no shorter.
+    """Runs `work` in a task for as long as this block lasts.
 
-    Cancellation from outside does not reach it, so nested blocks always stop in reverse order.
+    The task is shielded from outside cancellation and is cancelled only when the block ends. Nested
+    blocks therefore always stop in reverse order.
     """
     scope = anyio.CancelScope(shield=True)
 
@@ -43,7 +45,7 @@ async def background(work: Callable[[], Awaitable[object]]) -> AsyncIterator[Non
 
 @contextmanager
 def ungrouped() -> Iterator[None]:
-    """Raises a task group's lone error as itself."""
+    """Unwraps an exception group that holds one error, so that callers can catch it by type."""
     try:
         yield
     except BaseExceptionGroup as group:
@@ -53,8 +55,13 @@ def ungrouped() -> Iterator[None]:
 
 
 @contextmanager
-def foreign() -> Iterator[None]:
-    """Around a plugin's coroutine. Awaiting a task that it cancelled must not stop the host's."""
+def plugin_code() -> Iterator[None]:
+    """Wraps an `await` of a plugin's coroutine.
+
+    If the plugin awaits a task that it has cancelled, a `CancelledError` escapes although nobody
+    cancelled the host. This turns it into an ordinary error, so that it cannot stop the host's
+    task.
+    """
     try:
         yield
     except asyncio.CancelledError as error:
@@ -65,14 +72,39 @@ def foreign() -> Iterator[None]:
 
 
 def backoff(first: float) -> Iterator[float]:
-    """Pauses that double, up to a minute, with jitter."""
+    """Yields the pauses between retries: they double from `first` up to a minute, with jitter."""
     while True:
         yield first * random.uniform(1, 1 + JITTER)
         first = max(first, min(first * 2, LONGEST_BACKOFF_SECONDS / (1 + JITTER)))
 
 
+class TaskPool:
+    """Runs tasks that may outlive the caller that started them. They end when `run` does."""
+
+    def __init__(self) -> None:
+        self._group: TaskGroup | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._group is not None
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as self._group:
+            try:
+                await anyio.sleep_forever()
+            finally:
+                self._group = None
+
+    def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        assert self._group
+        self._group.start_soon(work)
+
+
 class Promise(Generic[T]):
-    """A result to come. Unlike `anyio.Future`, it raises the very error that it was failed with."""
+    """A result that will arrive later.
+
+    Unlike `anyio.Future`, it raises the original error when it fails, and not a wrapper.
+    """
 
     _result: T
 
@@ -83,11 +115,11 @@ class Promise(Generic[T]):
         self._callbacks: list[Callable[[T], object]] = []
 
     def then(self, callback: Callable[[T], object]) -> Self:
-        """`callback` runs as soon as the promise is kept, before any waiter."""
+        """Adds a callback for the result. It runs before any waiting task resumes."""
         self._callbacks.append(callback)
         return self
 
-    def keep(self, result: T) -> None:
+    def resolve(self, result: T) -> None:
         self._result, self.done = result, True
         self._changed.fire()
         for callback in self._callbacks:
@@ -108,12 +140,20 @@ class Promise(Generic[T]):
 
 
 class Signal:
-    """Wakes whoever waits for something to change. Take `next()` before looking at that thing."""
+    """Tells waiting tasks that its owner's state has changed. Only the owner fires it.
 
-    def __init__(self) -> None:
+    A signal also fires whenever one of its `sources` does. That is how a part waits for its own
+    state and another part's at once.
+    """
+
+    def __init__(self, *sources: "Signal") -> None:
         self._event: anyio.Event | None = None
+        self._followers: list[Signal] = []
+        for source in sources:
+            source._followers.append(self)
 
     def next(self) -> anyio.Event:
+        """Returns the next change. Call it before reading the state, or a change can be missed."""
         self._event = self._event or anyio.Event()
         return self._event
 
@@ -121,14 +161,20 @@ class Signal:
         if self._event:
             self._event.set()
             self._event = None
+        for follower in self._followers:
+            follower.fire()
 
     async def until(self, condition: Callable[[], object]) -> None:
+        """Waits until `condition` is true, checking it after each change."""
         while not condition():
             await self.next().wait()
 
 
 class EventBus:
-    """Gives every subscriber every event. One that falls far behind loses the oldest."""
+    """Gives every event to every subscriber.
+
+    A subscriber that falls far behind loses the oldest.
+    """
 
     def __init__(self) -> None:
         self.closed = False
@@ -152,6 +198,8 @@ class EventBus:
 
 
 class _Subscription(AsyncIterator[Event]):
+    """One subscriber's queue of unread events."""
+
     def __init__(self, bus: EventBus) -> None:
         self.backlog: deque[Event] = deque(maxlen=EVENT_BACKLOG)
         self._bus = bus

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import anyio
@@ -97,3 +98,14 @@ def test_the_demo_and_its_picture(tmp_path, monkeypatch):
         ("#general", "Then we need another hall."),
     ]
     assert "the model is scripted" in shown
+
+
+def test_the_trace_of_a_message_names_code_that_exists():
+    trace = page("architecture").split("## One message")[1].split("Along the way")[0]
+    steps = re.findall(r"(?ms)^\d+\. \[`(\S+)`\](.*?)(?=^\d+\. |\Z)", trace)
+    assert len(steps) > 10
+    for path, text in steps:
+        module = import_module(f"host_core.{path.removesuffix('.py').replace('/', '.')}")
+        named = re.findall(r"`([A-Z]\w+)\.(\w+)`", text)
+        assert named
+        assert [name for name in named if not hasattr(getattr(module, name[0]), name[1])] == []

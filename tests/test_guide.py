@@ -157,6 +157,13 @@ async def test_rendering(rig, load, chat):
     assert "[poll] Soup?" in results(rig)[-1]
 
 
+async def test_history_tools(rig, load, chat):
+    chat.tools["read"] = "word " * 100_000
+    await rig.start(chat, plugins=[load("mcpl_history_tools")])
+    await rig.turn(chat, "a", reply(call("chat--read")))
+    assert "For more, call archive_read with id" in results(rig)[0]
+
+
 async def test_models(rig, load, chat):
     await rig.start(chat, plugins=[load("mcpl_models")], model={"provider": "away"})
     await rig.turn(chat, "a")

@@ -21,6 +21,7 @@ from host_core import (
     HistoryPage,
     HistoryQuery,
     HistoryScope,
+    HistoryTools,
     Image,
     PluginContext,
     Round,
@@ -43,6 +44,14 @@ Format = Literal["text", "raw"]
 Handler = Callable[[History, Mapping[str, Any], Round], Awaitable[str | Sequence[Content]]]
 
 
+TOOLS = HistoryTools(search="history--search", extract="history--extract", read="history--read")
+
+
+@hookimpl
+def mcpl_history_tools() -> HistoryTools:
+    return TOOLS
+
+
 @hookimpl
 def mcpl_tools(context: PluginContext) -> list[Tool]:
     def tool(name: str, handler: Handler, declared: type[ToolArguments], description: str) -> Tool:
@@ -55,21 +64,21 @@ def mcpl_tools(context: PluginContext) -> list[Tool]:
 
     return [
         tool(
-            "history--search",
+            TOOLS.search,
             _search,
             _SearchArguments,
             "Finds a substring in all that you heard and said, newest first. "
             "For the next page, repeat the call with cursor set to nextCursor.",
         ),
         tool(
-            "history--extract",
+            TOOLS.extract,
             _extract,
             _ExtractArguments,
             "Reads past messages: a range, oldest first, or those around one id. As text, a call "
             "that sent your words reads [NAME] words, and any other call [tool_use: NAME].",
         ),
         tool(
-            "history--read",
+            TOOLS.read,
             _read,
             _ReadArguments,
             "Reads one past message or tool result in full, from an offset in characters.",

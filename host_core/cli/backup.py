@@ -1,11 +1,11 @@
 """`mcpl-host backup`: makes a consistent copy of the store, even while the host runs."""
 
-import time
 from pathlib import Path
 
 from host_core.cli import output
+from host_core.clock import SYSTEM_CLOCK
 from host_core.config.reading import Source
-from host_core.history.backup import copy
+from host_core.store.backup import copy
 
 
 def backup(config: Path, target_name: str, *, as_json: bool) -> None:
@@ -15,7 +15,7 @@ def backup(config: Path, target_name: str, *, as_json: bool) -> None:
     """
     folder, target = Source.from_file(config).data_dir(), Path(target_name)
     if target.is_dir() or target_name.endswith("/"):
-        target /= time.strftime("history-%Y%m%dT%H%M%SZ.sqlite3", time.gmtime())
+        target /= SYSTEM_CLOCK.utc().strftime("history-%Y%m%dT%H%M%SZ.sqlite3")
     with output.progress("Copying") as progress:
         copy(folder, target, progress)
     size = target.stat().st_size

@@ -6,7 +6,6 @@ probes a server, works out the warnings about a server's set-up, and prints the 
 
 import logging
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -22,22 +21,26 @@ from host_core.cli.signals import run_until_signal
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
 from host_core.config.sections import SendToolRule, WakeRule
-from host_core.history import servers as stored
-from host_core.history.store import in_memory, peek
+from host_core.host import require_context_fits, validate
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
-from host_core.servers import lookalikes
-from host_core.servers.connecting import attempt, configured
-from host_core.servers.memory import ChannelMemory
-from host_core.servers.recognition import recognise
-from host_core.servers.registration import Registration
+from host_core.servers.connection import Connection
+from host_core.servers.inbound import ChannelIntake
 from host_core.servers.registry import Registry
 from host_core.servers.server import Server
-from host_core.servers.session import Session
-from host_core.tasks import background, foreign
-from host_core.tools.toolbox import Toolbox
+from host_core.servers.supervisor import configured_server, connect_once
+from host_core.servers.tools import (
+    recognise,
+    settings_of,
+    takes_text,
+    undeclared_problem,
+    undeclared_send_tools,
+)
+from host_core.store import servers as stored
+from host_core.store.database import in_memory, peek
+from host_core.tasks import background, plugin_code
 from host_core.turns.inbox import decide
-from host_core.validation import require_room, validate
+from host_core.turns.tools import OfferedTools
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import Text, body_of
 from host_core.values.errors import ConfigError, HostError, ModelError
@@ -45,12 +48,12 @@ from host_core.values.inbound import Author, Inbound
 from host_core.values.model import Message, ModelRequest
 from host_core.values.parsing import Invalid, suggestion
 from host_core.values.places import Destination, Place
-from host_core.values.text import as_toml, describe, redacted
+from host_core.values.text import as_toml, describe_error, redacted
 from host_core.wire import shapes
-from host_core.wire.blocks import read_content
-from host_core.wire.errors import UNAVAILABLE, RpcError, unknown_method
+from host_core.wire.errors import UNAVAILABLE, ExpectedRefusal, unknown_method
 from host_core.wire.links import Link
 from host_core.wire.peer import Call
+from host_core.wire.shapes import read_content
 from send_tool_specs import Row, SendTable
 
 MODEL_SECONDS = 120
@@ -132,10 +135,15 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
     """Tries the model and the servers concurrently. Only `force` probes a server with a hazard."""
     catalog = Catalog(config.source, None, config.send_tools)
     result = CheckReport(plugins=catalog.picked, warnings=validate(config, catalog))
-    servers, hooks = configured(config), Hooks(catalog)
+    logged = {name: _WarningCollector() for name in config.servers}
+    servers = {
+        name: configured_server(config, name, logger=logged[name], withheld=(INCOMING, PUSH))
+        for name in config.servers
+    }
+    hooks = Hooks(catalog)
     hazards = _known_hazards(config, catalog, servers, result)
     async with in_memory() as scratch_store, anyio.create_task_group() as tasks:
-        registry = Registry(servers, ChannelMemory(scratch_store))
+        registry = Registry(servers, scratch_store)
         probes = {
             name: ServerProbe(server, registry, catalog, hooks)
             for name, server in servers.items()
@@ -145,13 +153,13 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         for probe in probes.values():
             tasks.start_soon(probe.run)
     result.servers = [
-        _server_report(probes[name], config, catalog, hooks)
+        _server_report(probes[name], logged[name].lines, config, catalog, hooks)
         if name in probes
         else ServerReport(server=server, hazard=hazards[name])
         for name, server in servers.items()
     ]
     try:
-        require_room(config, catalog, Toolbox(catalog, servers.values()))
+        require_context_fits(config, catalog, OfferedTools(catalog, servers.values()))
     except ConfigError as error:
         result.failures.append(error)
     return result
@@ -192,16 +200,16 @@ async def _check_model(config: Config, catalog: Catalog, result: CheckReport) ->
     seconds = min(config.model.timeout_seconds, MODEL_SECONDS)
     try:
         async with AsyncExitStack() as stack:
-            model, began = await catalog.open_model(config.model, stack), time.monotonic()
-            with anyio.fail_after(seconds), foreign():
+            model, began = await catalog.open_model(config.model, stack), config.clock.monotonic()
+            with anyio.fail_after(seconds), plugin_code():
                 await model.respond(_TEST_REQUEST)
-            result.model_seconds = time.monotonic() - began
+            result.model_seconds = config.clock.monotonic() - began
     except ConfigError as error:
         result.model_failure = error
     except TimeoutError:
         result.model_failure = HostError(f"no answer within {seconds:g} s")
     except Exception as error:
-        cause = str(error) if isinstance(error, ModelError) else describe(error)
+        cause = str(error) if isinstance(error, ModelError) else describe_error(error)
         result.model_failure = HostError(redacted(cause, all_secrets(config)))
 
 
@@ -217,47 +225,44 @@ class ServerProbe:
     _catalog: Catalog
     _hooks: Hooks
     failure: str | None = field(default=None, init=False)
-    warnings: list[str] = field(factory=list, init=False)
     refused: list[str] = field(factory=list, init=False)
     """The text of each message that the server sent although its grant did not allow it."""
 
     async def run(self) -> None:
-        self.server.withheld = INCOMING, PUSH
-        self.server.log.logger = _WarningCollector(self.warnings)
-        self.failure = (await attempt(self.server, self._run_session))[0] or None
+        self.failure = (await connect_once(self.server, self._run_connection))[0] or None
 
-    async def _run_session(self, link: Link) -> str:
+    async def _run_connection(self, link: Link) -> str:
         """Does the handshake and waits for channels. Returns why the link ended early, or ""."""
         server, ready, scope = self.server, anyio.Event(), anyio.CancelScope()
-        session = Session(
+        connection = Connection(
             server, link, self._handle, self._hooks, partial(recognise, self._catalog)
         )
 
         async def disconnect_when_done() -> None:
             await ready.wait()
             with anyio.move_on_after(CHANNEL_WAIT_SECONDS if REGISTER in server.grant else 0):
-                await self._registry.changed.until(lambda: server.channels)
+                await self._registry.wait_for_channels(server)
             scope.cancel()
 
         async with background(disconnect_when_done):
             with scope:
-                return await session.run(ready.set, lambda change: None)
+                return await connection.run(ready.set, lambda change: None)
         return ""
 
     def _handle(self, server: Server, call: Call) -> object:
         """Answers a request from the server: registers its channels, but refuses its messages."""
-        registration = Registration(self._registry, self._hooks)
+        intake = ChannelIntake(self._registry, self._hooks)
         match call.method:
             case "ping":
                 return {}
             case "channels/register" | "channels/changed":
                 server.grant.require(REGISTER)
                 if call.method == "channels/register":
-                    return registration.register(server, call)
-                return registration.change(server, call)
+                    return intake.register(server, call)
+                return intake.change(server, call)
             case "channels/incoming" | "push/event":
                 self.refused += _message_texts(call.params)
-                raise RpcError(UNAVAILABLE, _ONLY_A_CHECK, {"refusal": "unavailable"})
+                raise ExpectedRefusal(UNAVAILABLE, _ONLY_A_CHECK, {"refusal": "unavailable"})
         raise unknown_method(call.method)
 
 
@@ -270,26 +275,22 @@ def _message_texts(params: object) -> Iterator[str]:
 
 
 class _WarningCollector(logging.Logger):
-    """A logger that collects the warnings that a running host would log, each of them once.
+    """A logger for one server that collects, once each, the warnings that a host would log."""
 
-    It leaves out the warnings about messages that the probe itself refused.
-    """
-
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self) -> None:
         super().__init__("check", logging.WARNING)
-        self._lines = lines
+        self.lines: list[str] = []
 
     def handle(self, record: logging.LogRecord) -> None:
-        line = record.getMessage()
-        if line not in self._lines and _ONLY_A_CHECK not in line:
-            self._lines.append(line)
+        if (line := vars(record)["server_line"]) not in self.lines:
+            self.lines.append(line)
 
 
 def _server_report(
-    probe: ServerProbe, config: Config, catalog: Catalog, hooks: Hooks
+    probe: ServerProbe, logged: Sequence[str], config: Config, catalog: Catalog, hooks: Hooks
 ) -> ServerReport:
     server, table = probe.server, catalog.send_tools
-    warnings = [line.removeprefix(f"{server.id}: ") for line in probe.warnings]
+    warnings = list(logged)
     warnings += _refused_message_warnings(probe.refused)
     if hazard := _connection_hazard(server.known, catalog):
         warnings.append(f"connecting to it is not harmless, since {hazard}")
@@ -344,7 +345,7 @@ def _send_tool_warnings(
         declared = declared if isinstance(declared, dict) else {}
         if row and (declared or tool.inputSchema.get("additionalProperties") is False):
             words = row.tool.words
-            missing = [key for key in words if not lookalikes.takes_text(declared.get(key))]
+            missing = [key for key in words if not takes_text(declared.get(key))]
             # A plugin may list the argument names of several versions of its server, so its
             # send-tool row is wrong only if the tool takes none of them.
             if missing and (len(missing) == len(words) or row.source == "operator"):
@@ -372,9 +373,9 @@ def _refused_message_warnings(texts: Sequence[str]) -> Iterator[str]:
 
 def _undeclared_send_tool_warnings(server: Server) -> Iterator[str]:
     """Warns of tools that seem to post messages but have no send-tool row, and suggests rows."""
-    if rows := lookalikes.rowless(server):
-        tables = (("[[send_tools]]", *lookalikes.settings_of(server.id, row)) for row in rows)
-        yield "\n".join((f"{lookalikes.complaint(rows)}:", *map("\n".join, tables)))
+    if rows := undeclared_send_tools(server):
+        tables = (("[[send_tools]]", *settings_of(server.id, row)) for row in rows)
+        yield "\n".join((f"{undeclared_problem(rows)}:", *map("\n".join, tables)))
 
 
 def _print_report(config: Config, result: CheckReport) -> None:

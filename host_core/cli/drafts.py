@@ -10,13 +10,13 @@ from attrs import asdict
 
 from host_core.cli import output
 from host_core.config.reading import Source
-from host_core.history import drafts as stored_drafts
-from host_core.history.store import peek
+from host_core.store import posts
+from host_core.store.database import peek
 from host_core.values.speech import Draft
 
 
 def drafts(path: Path, *, as_json: bool) -> None:
-    found = peek(Source.from_file(path).data_dir(), stored_drafts.unsettled) or []
+    found = peek(Source.from_file(path).data_dir(), posts.unsettled_drafts) or []
     if as_json:
         output.json_array(map(draft_as_json, found))
     elif found:

@@ -83,5 +83,5 @@ def _plugin_commands(arguments: Sequence[str]) -> dict[str | None, click.Command
     parsed = parser.make_context(
         None, list(arguments), ignore_unknown_options=True, allow_extra_args=True
     )
-    manager = load_plugins(parsed.params["config"]).manager
-    return {each.name: each for _, each in manager.collect("mcpl_commands", click.Command)}
+    catalog = load_plugins(parsed.params["config"])
+    return {each.name: each for _, each in catalog.collect("mcpl_commands", click.Command)}

@@ -3,7 +3,6 @@
 These commands only read the store, so they work while the host runs.
 """
 
-import re
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
@@ -15,13 +14,12 @@ import click
 
 from host_core.cli import output
 from host_core.config.reading import Source
-from host_core.history import export, schema
-from host_core.history.reader import Reader
-from host_core.history.store import peek
-from host_core.recall import scopes
-from host_core.recall.archive import Archive
+from host_core.search import queries
+from host_core.search.history import Reader, StoredHistory, read_scope
+from host_core.store import schema
+from host_core.store.database import peek
 from host_core.values.content import body_of
-from host_core.values.errors import ToolError
+from host_core.values.errors import ArgumentError, ToolError
 from host_core.values.history import HistoryEntry, HistoryPage, HistoryQuery, HistoryScope
 from host_core.values.text import printable
 
@@ -40,7 +38,7 @@ class HistoryCommands:
 
     def search(self, query: HistoryQuery, limit: int, oldest_first: bool) -> None:
         page = self._query(
-            lambda archive, scope: archive.search(
+            lambda history, scope: history.search(
                 query, scope, limit=limit, oldest_first=oldest_first
             )
         )
@@ -50,17 +48,17 @@ class HistoryCommands:
 
     def show_latest(self, limit: int) -> None:
         page = self._query(
-            lambda archive, scope: archive.extract(scope, limit=limit, newest_first=True)
+            lambda history, scope: history.extract(scope, limit=limit, newest_first=True)
         )
         self._print_page(page or _EMPTY_PAGE, "content", reverse=True)
 
     def show_around(self, message_id: str, before: int, after: int) -> None:
         """Prints one message in full, and lists the messages before and after it."""
 
-        async def read(archive: Archive, scope: HistoryScope) -> tuple[HistoryPage, str]:
+        async def read(history: StoredHistory, scope: HistoryScope) -> tuple[HistoryPage, str]:
             given = None if scope == HistoryScope() else scope
-            page = await archive.around(message_id, given, before=before, after=after)
-            return page, body_of(await archive.blocks(message_id))
+            page = await history.around(message_id, given, before=before, after=after)
+            return page, body_of(await history.blocks(message_id))
 
         if (found := self._query(read)) is None:
             raise click.UsageError(printable(f"there is no message {message_id!r}"))
@@ -73,29 +71,29 @@ class HistoryCommands:
             output.line(f"\n{message_id} in full:\n{body}")
 
     def export(self) -> None:
-        async def resolved(archive: Archive, scope: HistoryScope) -> HistoryScope:
+        async def resolved(history: StoredHistory, scope: HistoryScope) -> HistoryScope:
             return scope
 
         write = output.json_array if self._as_json else output.json_lines
         if scope := self._query(resolved):
             # If the records go to the terminal, a progress bar would be drawn over them.
             with nullcontext(None) if sys.stdout.isatty() else output.progress("Exporting") as bar:
-                peek(self._folder, lambda db: write(export.records(db, scope, bar)))
+                peek(self._folder, lambda db: write(queries.export(db, scope, bar)))
         else:
             write(())
 
-    def _query(self, read: Callable[[Archive, HistoryScope], Awaitable[T]]) -> T | None:
-        """Calls `read` with the archive and the parsed filters. Returns None for an empty store."""
+    def _query(self, read: Callable[[StoredHistory, HistoryScope], Awaitable[T]]) -> T | None:
+        """Calls `read` with the history and the parsed filters. Returns None for an empty store."""
 
         async def run() -> T:
-            archive = Archive(Reader(self._folder), tuple)
-            return await read(archive, await archive.scope(self._filters))
+            history = StoredHistory(Reader(self._folder), tuple)
+            return await read(history, await history.scope(self._filters))
 
         try:
-            scopes.read(self._filters)  # Rejects a bad filter even if the store is empty.
+            read_scope(self._filters)  # Rejects a bad filter even if the store is empty.
             return anyio.run(run) if peek(self._folder, schema.require_current) else None
         except ToolError as error:
-            raise click.UsageError(printable(_with_option_name(str(error)))) from None
+            raise click.UsageError(printable(_with_option_name(error))) from None
 
     def _print_page(self, page: HistoryPage, text_key: str, *, reverse: bool = False) -> None:
         """Prints a page of messages. In JSON, each message's text goes under `text_key`."""
@@ -126,11 +124,13 @@ def _table_row(entry: HistoryEntry) -> tuple[str, ...]:
     )
 
 
-def _with_option_name(message: str) -> str:
+def _with_option_name(error: ToolError) -> str:
     """Replaces the tool argument's name that starts an error with the matching option's name.
 
     The errors are written for the agent's history tools, which say `channelId` for `--channel`.
     """
+    if not isinstance(error, ArgumentError):
+        return str(error)
     options = {each.name: each.opts[0] for each in click.get_current_context().command.params}
     options["wholeWord"] = "--whole-word"
-    return re.sub(r"^\w+", lambda name: options.get(name[0], name[0]), message)
+    return options.get(error.argument, error.argument) + error.problem

@@ -16,7 +16,7 @@ from host_core.cli.group import DEFAULT_CONFIG
 from host_core.config.reading import Source
 from host_core.plugins.catalog import Catalog
 from host_core.values.errors import ConfigError, HostError
-from host_core.values.text import mended, printable
+from host_core.values.text import printable, repair_surrogates
 
 _HEADER = """\
 # mcpl-host's settings. `mcpl-host check` tries them, and docs/configuration.md has them all.
@@ -61,7 +61,7 @@ def init(path: Path, original: Path | None, *, as_json: bool) -> None:
         conversion = importer.Conversion()
         servers = [each.stanza for _, each in catalog.families.values() if each.stanza]
         text = _starter_file(models, servers)
-    _create(path, mended(text))
+    _create(path, repair_surrogates(text))
     if as_json:
         notes = [{"setting": setting, "why": why} for setting, why in conversion.notes.items()]
         return output.json({"path": str(path.absolute()), "not_carried_over": notes})

@@ -13,11 +13,11 @@ from send_tool_specs import SendTool
 def plugins(path: Path, *, as_json: bool) -> None:
     """Prints each plugin. One that is not picked is never imported, so it shows no hooks."""
     catalog = load_plugins(path)
-    versions = {plugin.name: plugin.version for plugin in catalog.manager.plugins}
+    versions = {plugin.name: plugin.version for plugin in catalog.plugins}
     picked = set(versions)
     for name, (entry, *_) in sorted(discovery.installed().items()):
         versions.setdefault(name, entry.dist.version if entry.dist else None)
-    hooks = catalog.manager.hooks_of
+    hooks = catalog.hooks_of
 
     def send_tools(name: str) -> list[SendTool]:
         return [row.tool for row in catalog.send_tools.rows if row.source == name]

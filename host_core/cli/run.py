@@ -15,9 +15,9 @@ from host_core.cli.group import exit_status
 from host_core.cli.signals import run_until_signal
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
-from host_core.config.sections import Globs, NamedRule
+from host_core.config.sections import CommandRule, Globs
 from host_core.host import Host
-from host_core.plugins.discovery import picked_names
+from host_core.plugins.discovery import enabled_names
 from host_core.values.errors import HostError
 from host_core.values.events import TurnEnded
 from host_core.values.text import printable
@@ -62,9 +62,9 @@ async def _chat(config: Config) -> None:
 
     terminal = Terminal(config.agent.name, printable)
     # This rule goes first, so that wake rules that keep strangers out do not ignore the operator.
-    operator = NamedRule(name="mcpl-host chat", server=Globs((terminal.name,)), action="now")
+    operator = CommandRule(name="mcpl-host chat", server=Globs((terminal.name,)), action="now")
     config = evolve(config, wake=(operator, *config.wake))
-    host = Host(config, plugins=[*picked_names(config.source), terminal])
+    host = Host(config, plugins=[*enabled_names(config.source), terminal])
     events = host.events()
     async with host:
         if sys.stdin.isatty():

@@ -12,12 +12,14 @@ from attrs import asdict, evolve, field, frozen
 
 from host_core.cli import output
 from host_core.cli.drafts import draft_as_json, print_drafts
+from host_core.clock import SYSTEM_CLOCK
 from host_core.config.reading import Source
-from host_core.history import drafts, lock, posts, schema, servers, spending, turns, waiting
-from host_core.history.spending import Spent
-from host_core.history.store import Db, peek
-from host_core.history.waiting import Queue
+from host_core.store import posts, schema, servers, turns, waiting
+from host_core.store.database import Db, is_in_use, peek
+from host_core.store.turns import Spent
+from host_core.store.waiting import Queue
 from host_core.values.places import Channel
+from host_core.values.posts import Post
 from host_core.values.speech import Draft
 
 MAX_ROWS = 10
@@ -51,7 +53,7 @@ class Status:
     servers: list[ServerStatus]
     unfinished: list[turns.Turn] = field(factory=list)
     waiting: list[Queue] = field(factory=list)
-    outbox: list[posts.Post] = field(factory=list)
+    outbox: list[Post] = field(factory=list)
     drafts: list[Draft] = field(factory=list)
     tokens: list[Spent] = field(factory=list)
 
@@ -67,8 +69,8 @@ def status(path: Path, days: int, *, as_json: bool) -> None:
 
 def _read_status(folder: Path, server_ids: list[str], days: int) -> Status:
     """Reads the snapshot, with the tokens of the last `days` days in UTC, including today."""
-    is_running = lock.is_held(folder)
-    first_day = datetime.now(UTC).date() - timedelta(days=days - 1)
+    is_running = is_in_use(folder)
+    first_day = SYSTEM_CLOCK.utc().date() - timedelta(days=days - 1)
 
     def read(db: Db) -> Status:
         schema.require_current(db)
@@ -80,10 +82,10 @@ def _read_status(folder: Path, server_ids: list[str], days: int) -> Status:
             unfinished=turns.unfinished(db),
             waiting=waiting.queues(db),
             outbox=posts.queued(db),
-            drafts=drafts.unsettled(db),
+            drafts=posts.unsettled_drafts(db),
             tokens=[
                 evolve(each, label=labels.get((each.server_id, each.channel_id), ""))
-                for each in spending.since(db, first_day.isoformat())
+                for each in turns.usage_since(db, first_day.isoformat())
             ],
         )
 

@@ -4,7 +4,6 @@ In order, this module finds the message that the operator means, reads its trace
 turns, tool calls and posts), draws a conclusion from the trace, and prints both.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,23 +16,23 @@ from attrs import asdict, frozen
 from host_core.cli import output
 from host_core.cli.drafts import draft_as_json
 from host_core.cli.output import shorten, timestamp
+from host_core.clock import SYSTEM_CLOCK
 from host_core.config.reading import Source
-from host_core.history import drafts, lock, messages, posts, schema, search, turns, waiting
-from host_core.history.messages import Stored
-from host_core.history.posts import Post
-from host_core.history.store import Db, peek
-from host_core.history.turns import StoredRound, Turn
-from host_core.history.waiting import Conversation
-from host_core.recall.archive import named
-from host_core.speech import ledger
-from host_core.turns.inbox import AS_HISTORY, BY_MAX_WAITING
-from host_core.turns.loops import BY_THE_BOT_BUDGET
+from host_core.search import queries
+from host_core.search.history import message_named
+from host_core.speech import rules
+from host_core.store import messages, posts, schema, turns, waiting
+from host_core.store.database import Db, is_in_use, peek
+from host_core.store.messages import StoredMessage
+from host_core.store.turns import StoredRound, Turn
+from host_core.store.waiting import Conversation
 from host_core.values.content import ToolCall, ToolResult, body_of, calls_in
 from host_core.values.errors import HostError, ToolError
 from host_core.values.history import HistoryQuery, HistoryScope, message_name
-from host_core.values.inbound import AMENDMENTS, BACKSCROLL
+from host_core.values.inbound import AMENDMENTS, BACKSCROLL, ByKernel, ByPlugin, ByRule, Decider
+from host_core.values.posts import Post
 from host_core.values.speech import Draft
-from host_core.values.text import mended
+from host_core.values.text import repair_surrogates
 
 MAX_MATCHES = 6
 """The most messages that a name can match. The first is explained, and the others are named."""
@@ -46,12 +45,14 @@ _NEVER_STORED = (
     "A message is not stored if a `drop` rule matched it, if the host refused it, which the log "
     "says, or if its server never sent it"
 )
-_DECIDERS = {
-    "plugin waking": "the default rules (plugin waking)",
-    "kernel": "the kernel, since no rule and no plugin decided",
-    AS_HISTORY.decided_by: "the kernel, since it came as history when its channel was opened",
-    BY_THE_BOT_BUDGET: f"{BY_THE_BOT_BUDGET}, since no person had spoken there for so many turns",
-    BY_MAX_WAITING: f"{BY_MAX_WAITING}, since so many of its server's messages were waiting",
+_DECIDERS: dict[Decider, str] = {
+    ByPlugin("waking"): "the default rules (plugin waking)",
+    ByKernel.DEFAULT: "the kernel, since no rule and no plugin decided",
+    ByKernel.BACKSCROLL: "the kernel, since it came as history when its channel was opened",
+    ByKernel.MAX_BOT_TURNS: (
+        "agent.max_bot_turns, since no person had spoken there for so many turns"
+    ),
+    ByKernel.MAX_WAITING: "max_waiting, since so many of its server's messages were waiting",
 }
 _STATE_LABELS = {
     "delivered": "posted",
@@ -108,8 +109,8 @@ class Trace:
     later attempts to post the drafts that its turns left.
     """
 
-    message: Stored
-    decision: waiting.Decided
+    message: StoredMessage
+    decision: waiting.StoredDecision
     due: float | None
     turns: list[TurnTrace]
     resent: list[PostTrace]
@@ -142,14 +143,14 @@ class Trace:
 def why(path: Path, name: str | None, *, as_json: bool) -> None:
     """Explains the message that `name` matches, or else the latest that got no reply."""
     folder = Source.from_file(path).data_dir()
-    read = partial(_find_and_trace, name and mended(name.strip()))
+    read = partial(_find_and_trace, name and repair_surrogates(name.strip()))
     trace, hint = peek(folder, read) or (None, "")
     if trace is None:
         if name:
             raise HostError(f"no stored message has the id or the words {name!r}. {_NEVER_STORED}")
         nothing = f"No stored message is without a reply. {_NEVER_STORED}."
         return output.json(None) if as_json else output.line(nothing)
-    conclusion = _conclusion(trace, is_running=lock.is_held(folder))
+    conclusion = _conclusion(trace, is_running=is_in_use(folder))
     if as_json:
         output.json(_as_json(trace) | {"verdict": conclusion})
     else:
@@ -175,7 +176,7 @@ def _find_and_trace(name: str | None, db: Db) -> tuple[Trace | None, str]:
     return _read_trace(db, found[0]), others and hint.format(others)
 
 
-def _find_messages(db: Db, name: str) -> list[Stored]:
+def _find_messages(db: Db, name: str) -> list[StoredMessage]:
     """Returns the incoming messages that `name` could mean, the likeliest first.
 
     It tries `name` as the host's id and as a platform's id, and then as text to search for.
@@ -191,14 +192,14 @@ def _find_messages(db: Db, name: str) -> list[Stored]:
     return by_id or _incoming_messages(db, _by_text(db, name))
 
 
-def _latest_unanswered_addressed(db: Db) -> Stored | None:
+def _latest_unanswered_addressed(db: Db) -> StoredMessage | None:
     """Returns the latest recent message that addressed the agent and got no reply."""
     recent = islice(messages.heard(db), _MAX_RECENT_MESSAGES)
     addressed = (each for each in recent if _ADDRESSED in each.tags)
     return next((m for m in addressed if not (_expects_no_reply(m) or _was_answered(db, m))), None)
 
 
-def _latest_unanswered(db: Db) -> Stored | None:
+def _latest_unanswered(db: Db) -> StoredMessage | None:
     """Returns the latest message that got no reply.
 
     A timer's tick, which has no author and no place, is returned only if there is nothing else.
@@ -214,11 +215,11 @@ def _latest_unanswered(db: Db) -> Stored | None:
     return tick
 
 
-def _expects_no_reply(message: Stored) -> bool:
+def _expects_no_reply(message: StoredMessage) -> bool:
     return not _NO_REPLY_EXPECTED.isdisjoint(message.tags)
 
 
-def _was_answered(db: Db, message: Stored) -> bool:
+def _was_answered(db: Db, message: StoredMessage) -> bool:
     """Whether a message got a reply.
 
     Most are answered by their turn's last post, so that is tried before the slower full trace.
@@ -233,18 +234,18 @@ def _was_answered(db: Db, message: Stored) -> bool:
     return _read_trace(db, message).was_answered
 
 
-def _by_host_id(db: Db, name: str) -> Iterator[Stored]:
+def _by_host_id(db: Db, name: str) -> Iterator[StoredMessage]:
     with suppress(ToolError):
-        yield named(db, name)
+        yield message_named(db, name)
 
 
-def _incoming_messages(db: Db, matches: Iterable[Stored]) -> list[Stored]:
+def _incoming_messages(db: Db, matches: Iterable[StoredMessage]) -> list[StoredMessage]:
     """Returns the distinct incoming messages that the matches stand for, in order."""
     heard = (_incoming_message(db, each) for each in matches)
     return list({each.id: each for each in heard if each}.values())[:MAX_MATCHES]
 
 
-def _incoming_message(db: Db, message: Stored) -> Stored | None:
+def _incoming_message(db: Db, message: StoredMessage) -> StoredMessage | None:
     """Returns an incoming message itself, or the message that the agent's own was answering."""
     if message.turn_id and message.round:
         rounds = turns.rounds(db, message.turn_id)
@@ -253,20 +254,20 @@ def _incoming_message(db: Db, message: Stored) -> Stored | None:
     return message if message.kind == "heard" else None
 
 
-def _by_text(db: Db, words: str) -> Iterator[Stored]:
-    page = search.search(db, HistoryQuery(words), HistoryScope(), _MAX_SEARCH_HITS, None, "DESC")
+def _by_text(db: Db, words: str) -> Iterator[StoredMessage]:
+    page = queries.search(db, HistoryQuery(words), HistoryScope(), _MAX_SEARCH_HITS, None, "DESC")
     heard_first = sorted(page.entries, key=lambda entry: entry.kind != "heard")
-    return (named(db, entry.id) for entry in heard_first)
+    return (message_named(db, entry.id) for entry in heard_first)
 
 
-def _is_reply(post: Post, message: Stored) -> bool:
+def _is_reply(post: Post, message: StoredMessage) -> bool:
     """Whether a post was delivered to the message's place. Any place will do if it has none."""
     if post.state != "delivered" or not (place := message.place):
         return post.state == "delivered"
-    return ledger.reached(post, place) and ledger.overlap(post.where or place, place)
+    return rules.may_have_reached(post, place) and rules.overlap(post.where or place, place)
 
 
-def _read_trace(db: Db, message: Stored) -> Trace:
+def _read_trace(db: Db, message: StoredMessage) -> Trace:
     decision = waiting.decision(db, message.id)
     assert decision
     traced = []
@@ -284,7 +285,7 @@ def _read_trace(db: Db, message: Stored) -> Trace:
     )
 
 
-def _read_turn(db: Db, turn_id: int, message: Stored) -> TurnTrace:
+def _read_turn(db: Db, turn_id: int, message: StoredMessage) -> TurnTrace:
     turn, turn_posts = turns.get(db, turn_id), posts.of_turn(db, turn_id, None)
     assert turn
     rounds = [each for each in turns.rounds(db, turn_id) if each.answering >= message.id]
@@ -298,12 +299,12 @@ def _read_round(db: Db, round_: StoredRound, turn_posts: list[Post]) -> RoundTra
         round_.number,
         [CallTrace(call, results.get(call.id)) for call in calls_in(round_.reply.content)],
         [_read_post(db, post) for post in turn_posts if post.round == round_.number],
-        round_.wishes.ends_turn,
+        round_.flags.ends_turn,
     )
 
 
 def _read_post(db: Db, post: Post) -> PostTrace:
-    return PostTrace(post, drafts.get(db, post.draft_id) if post.draft_id else None)
+    return PostTrace(post, posts.get_draft(db, post.draft_id) if post.draft_id else None)
 
 
 def _read_resent(db: Db, attempts: list[PostTrace]) -> Iterator[PostTrace]:
@@ -320,7 +321,7 @@ def _conclusion(trace: Trace, *, is_running: bool) -> str:
         return "It was answered."
     if trace.due is not None:
         due = datetime.fromtimestamp(trace.due, UTC)
-        until = f", debounced until {due:%Y-%m-%d %H:%M:%S}Z" if due > datetime.now(UTC) else ""
+        until = f", debounced until {due:%Y-%m-%d %H:%M:%S}Z" if due > SYSTEM_CLOCK.utc() else ""
         busy = "" if until else " Another turn, its server or the day's tokens can hold it up."
         return f"It is waiting for its turn{until}.{stopped or busy}"
     if not trace.turns:
@@ -401,10 +402,10 @@ def _post_step(attempt: PostTrace, when: str = "") -> tuple[str, str]:
 
 def _describe_decider(trace: Trace) -> str:
     """Says which rule, plugin or limit decided whether the message woke the agent."""
-    name = trace.decision.decided_by
-    if rule := re.fullmatch(r"wake\[(\d+)\]", name):
-        return f"your rule {name}, which was [[wake]] number {int(rule[1]) + 1} in the file"
-    return _DECIDERS.get(name, name)
+    decider = trace.decision.decided_by
+    if isinstance(decider, ByRule):
+        return f"your rule {decider}, which was [[wake]] number {decider.number + 1} in the file"
+    return _DECIDERS.get(decider, str(decider))
 
 
 def _describe_post(attempt: PostTrace) -> str:
@@ -439,7 +440,7 @@ def _as_json(trace: Trace) -> dict[str, object]:
         "author": message.author and asdict(message.author),
         "tags": message.tags,
         "text": body_of(message.content),
-        "wake": {"action": trace.decision.action, "decided_by": trace.decision.decided_by},
+        "wake": {"action": trace.decision.action, "decided_by": str(trace.decision.decided_by)},
         "waiting": trace.due is not None,
         "turns": list(map(_turn_as_json, trace.turns)),
         "segments": list(map(_post_as_json, trace.attempts)),

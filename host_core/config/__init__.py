@@ -1,4 +1,4 @@
-"""The operator's settings."""
+"""The operator's settings, read from a TOML file or a mapping."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from attrs import field, frozen
 
-from host_core.config import reading
+from host_core.clock import SYSTEM_CLOCK, Clock
+from host_core.config.reading import Source
 from host_core.config.sections import (
     AgentSettings,
     PluginChoice,
@@ -24,7 +25,7 @@ from host_core.values.model import ModelSettings
 class Config:
     """Validated settings. Make one with `load` or `from_mapping`; both raise `ConfigError`."""
 
-    source: reading.Source = field(repr=False)
+    source: Source = field(repr=False)
     agent: AgentSettings
     model: ModelSettings
     plugins: PluginChoice
@@ -32,18 +33,21 @@ class Config:
     servers: Mapping[str, ServerSettings]
     wake: tuple[WakeRule, ...]
     send_tools: tuple[SendToolRule, ...]
+    clock: Clock = field(default=SYSTEM_CLOCK, repr=False)
+    """Not a setting: the test kit replaces it to move one host's time."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        return cls._read(reading.Source.from_file(Path(path)))
+        """Reads a configuration file."""
+        return cls._read(Source.from_file(Path(path)))
 
     @classmethod
     def from_mapping(cls, data: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> Self:
-        """The same tables as the file has. Paths are relative to `folder`."""
-        return cls._read(reading.Source("settings", Path(folder).absolute(), data))
+        """Reads the same tables that a file has. Paths in them are relative to `folder`."""
+        return cls._read(Source("settings", Path(folder).absolute(), data))
 
     @classmethod
-    def _read(cls, source: reading.Source) -> Self:
+    def _read(cls, source: Source) -> Self:
         sections = source.parse(Sections, {**source.data, "plugins": {}})
         return cls(
             source=source,

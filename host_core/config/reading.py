@@ -1,4 +1,4 @@
-"""Reads the file, expands variables, and says where a mistake is."""
+"""Reads the configuration file, expands environment variables, and says where a mistake is."""
 
 import codecs
 import os
@@ -35,11 +35,14 @@ def _globs(value: object, _: object) -> tuple[str, ...]:
 def _path(value: object, _: object) -> Path:
     if not (written := _converter.structure(value, str)):
         raise ValueError("the path is empty. For the folder of this file, write '.'")
-    return _folder.get() / os.path.expanduser(written)  # noqa: PTH111 (Path's raises)
+    return _folder.get() / os.path.expanduser(written)  # noqa: PTH111 (Path.expanduser can raise)
 
 
 _folder = ContextVar[Path]("folder")
-"""That of the file being read. A converter for each file would generate its code all over again."""
+"""The folder of the file being read, against which `_path` resolves paths.
+
+It is a context variable because cattrs is slow to build a converter, so all files share one.
+"""
 _converter = strict_converter(forbid_extra_keys=True)
 _converter.register_structure_hook(Globs, _globs)
 _converter.register_structure_hook(Path, _path)
@@ -47,7 +50,11 @@ _converter.register_structure_hook(Path, _path)
 
 @frozen
 class Source:
-    """Settings as written. Each part is parsed when asked for, so reading drafts needs no key."""
+    """The settings as written, before validation.
+
+    Each part is parsed only when it is asked for, so a command that only reads the store works
+    without the model's API key in the environment.
+    """
 
     name: str
     folder: Path
@@ -64,6 +71,7 @@ class Source:
             raise ConfigError(f"{path}: nested too deeply") from None
 
     def parse(self, kind: type[T], data: object, key: str = "") -> T:
+        """Expands variables in `data` and converts it to `kind`. `key` is its path, for errors."""
         _folder.set(self.folder)
         try:
             return parse(_converter, _expand(data, key), kind, key)
@@ -75,6 +83,7 @@ class Source:
         return ConfigError(f"{self.name}: {key}: {problem}")
 
     def unknown(self, key: str, value: str, what: str, valid: Iterable[str]) -> ConfigError:
+        """Returns the error for a setting that names something that does not exist."""
         return self.error(key, f"there is no {what} {value!r}{suggestion(value, valid)}")
 
     def data_dir(self) -> Path:
@@ -99,7 +108,7 @@ class Source:
 
 
 def read_text(path: Path) -> str:
-    """Of a configuration file, however an editor has saved it."""
+    """Returns the text of a configuration file, whichever line ends and byte order mark it has."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -117,7 +126,7 @@ def read_text(path: Path) -> str:
 
 
 def _toml(text: str) -> dict[str, Any]:
-    """Names the character at fault if it is one that pasting leaves behind, which may not show."""
+    """Parses TOML. An error names a stray pasted character, which may be invisible in an editor."""
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -130,6 +139,8 @@ def _toml(text: str) -> dict[str, Any]:
 
 
 def _expand(value: object, key: str) -> object:
+    """Replaces `${NAME}` and `${NAME:-fallback}` in every string but the system prompt."""
+
     def substitute(found: re.Match[str]) -> str:
         escaped, name, fallback = found.groups()
         if escaped:

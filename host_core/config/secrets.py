@@ -11,7 +11,8 @@ from host_core.config.reading import VARIABLE
 
 SHORTEST = 4
 
-# Only the last telling word counts: SESSION_NAME_HOME is no secret, and FILE_TOKEN_HOME is one.
+# Matches the name of a variable or flag that holds a secret. The last keyword in it decides, so
+# SESSION_NAME_HOME is not a secret and FILE_TOKEN_HOME is one.
 _SECRET_NAME = re.compile(
     ".*(token|key|secret|pass|auth|session|hash|cookie|credential)"
     "(?!.*(name|file|path|dir|(?<=key)words?)$|[_-]?(name|file|path|dir)[_-])",
@@ -24,12 +25,14 @@ _ASSIGNMENT = re.compile(r"([\w-]+)=([^&\s]+)")
 
 
 def all_secrets(config: Config) -> frozenset[str]:
+    """Returns the credentials of the model and of every server."""
     model = config.model
     found = [*_variables(config.source.data), model.api_key or "", *_embedded(model.base_url or "")]
     return _forms(found).union(*(secrets_of(config, name) for name in config.servers))
 
 
 def secrets_of(config: Config, server_id: str) -> frozenset[str]:
+    """Returns the credentials in one server's command, environment, address and headers."""
     server = config.servers[server_id]
     query = (field.split("=", 1)[-1] for field in (server.url or "").partition("?")[2].split("&"))
     flags = (pair for pair in pairwise(server.command) if re.fullmatch(r"-[\w-]+", pair[0]))
@@ -46,17 +49,22 @@ def secrets_of(config: Config, server_id: str) -> frozenset[str]:
 
 
 def _variables(written: object) -> Iterator[str]:
+    """Yields the values of the secret-looking environment variables that some settings use."""
     names = (name for _, name, _ in VARIABLE.findall(repr(written)))
     return (os.environ.get(name, "") for name in names if _SECRET_NAME.match(name))
 
 
 def _embedded(text: str) -> Iterator[str]:
+    """Yields the password of a URL, and the values of secret-looking `name=value` pairs."""
     yield from _URL_PASSWORD.findall(text)
     yield from (value for name, value in _ASSIGNMENT.findall(text) if _SECRET_NAME.match(name))
 
 
 def _forms(values: Iterable[str]) -> frozenset[str]:
-    """Line by line, as a child's output is logged, and with a URL's escapes undone too."""
+    """Returns each way in which these values could appear in a log.
+
+    A child's output is logged line by line, and a value from a URL may appear without its escapes.
+    """
     lines = [line.strip() for value in values for line in value.splitlines()]
     forms = (*lines, *map(unquote, lines))
     return frozenset(f for f in forms if len(f) >= SHORTEST and f.lower() not in _PLACEHOLDERS)

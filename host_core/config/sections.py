@@ -17,14 +17,14 @@ from host_core.values.places import Destination, Place
 from send_tool_specs import SendTool
 
 Globs = NewType("Globs", tuple[str, ...])
-"""Written as one pattern or as a list of them."""
+"""Glob patterns. The file may give one pattern or a list of them."""
 
 CLASS = "class:"
-"""Before a class's name, in place of a glob on tools' names."""
+"""The prefix of a tool class in `allow_tools` and `deny_tools`, as in `class:shell`."""
 
 _positive: Any = validators.gt(0)
-_counting: Any = validators.ge(0)
-_filled: Any = validators.min_len(1)
+_not_negative: Any = validators.ge(0)
+_not_empty: Any = validators.min_len(1)
 
 
 def any_glob(patterns: tuple[str, ...], value: str) -> bool:
@@ -33,6 +33,8 @@ def any_glob(patterns: tuple[str, ...], value: str) -> bool:
 
 @frozen(kw_only=True)
 class Home:
+    """`agent.home`: where a turn speaks when the event that woke it has no place."""
+
     server: str
     channel: str
     thread: str | None = None
@@ -44,25 +46,31 @@ class Home:
 
 @frozen(kw_only=True)
 class AgentSettings:
-    name: str = field(default="agent", validator=_filled)
+    """The `[agent]` table."""
+
+    name: str = field(default="agent", validator=_not_empty)
     system_prompt: str = ""
     data_dir: str = "data"
     home: Home | None = None
     max_rounds: int = field(default=50, validator=_positive)
     max_turn_seconds: float = field(default=1800, validator=_positive)
     max_tokens_per_day: int | None = field(default=None, validator=validators.optional(_positive))
-    max_bot_turns: int = field(default=6, validator=_counting)
-    max_own_turns: int = field(default=6, validator=_counting)
+    max_bot_turns: int = field(default=6, validator=_not_negative)
+    max_own_turns: int = field(default=6, validator=_not_negative)
 
 
 @frozen(kw_only=True)
 class PluginChoice:
+    """The keys of `[plugins]` that choose the plugins."""
+
     enable: tuple[str, ...] | None = None
     disable: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)
 class SpeechSettings:
+    """The `[speech]` table."""
+
     routing: str = "locus"
     narration: Literal["all", "final"] = "all"
     outbox_seconds: float = field(default=6 * 3600, validator=_positive)
@@ -70,9 +78,9 @@ class SpeechSettings:
 
 @frozen(kw_only=True)
 class Narrowing:
-    """A denial that holds in some channels only."""
+    """A `[[servers.NAME.narrow]]` rule, which denies capabilities in some channels only."""
 
-    deny: tuple[str, ...] = field(validator=_filled)
+    deny: tuple[str, ...] = field(validator=_not_empty)
     channels: Globs = Globs(("*",))
     except_channels: Globs = Globs(())
 
@@ -81,7 +89,10 @@ class Narrowing:
         _check_paths("deny", self.deny, capabilities.covers, by_channel)
 
     def denies(self, capability: str, channel_id: str | None) -> bool:
-        """A channel that is not known may be any."""
+        """Whether the rule applies.
+
+        It applies to an unknown channel, which could be any channel.
+        """
         return any(capabilities.covers(pattern, capability) for pattern in self.deny) and (
             channel_id is None
             or (
@@ -93,6 +104,8 @@ class Narrowing:
 
 @frozen(kw_only=True)
 class ServerSettings:
+    """A `[servers.NAME]` table."""
+
     command: tuple[str, ...] = field(default=(), repr=False)
     url: str | None = field(default=None, repr=False)
     env: Mapping[str, str] = field(factory=dict, repr=False)
@@ -120,7 +133,7 @@ class ServerSettings:
             raise ValueError("`env` needs a `command`")
         if self.headers and urlsplit(self.url or "").scheme in ("", "tcp"):
             raise ValueError("`headers` need a `url` for a WebSocket or for HTTP")
-        # A mistyped denial would deny nothing, silently.
+        # Refuse unknown names, because a misspelt denial would silently deny nothing.
         _check_paths("allow", self.allow, capabilities.matches, capabilities.PATHS)
         _check_paths("deny", self.deny, capabilities.covers, capabilities.PATHS)
         patterns = *(self.allow_tools or ()), *self.deny_tools
@@ -164,6 +177,8 @@ def _check_url(text: str) -> None:
 
 @frozen(kw_only=True)
 class WakeRule:
+    """A `[[wake]]` rule."""
+
     action: WakeAction
     server: Globs | None = None
     channel: Globs | None = None
@@ -173,16 +188,18 @@ class WakeRule:
 
 
 @frozen(kw_only=True)
-class NamedRule(WakeRule):
-    """One that is not in the file, and so has no number there."""
+class CommandRule(WakeRule):
+    """A wake rule that a command adds. It is not in the file, so it has a name and no number."""
 
     name: str
 
 
 @frozen(kw_only=True)
 class SendToolRule:
-    name: str = field(validator=_filled)
-    words: tuple[str, ...] = field(validator=_filled)
+    """A `[[send_tools]]` rule, with which the operator declares a send tool."""
+
+    name: str = field(validator=_not_empty)
+    words: tuple[str, ...] = field(validator=_not_empty)
     silences: bool
     server: str = "*"
 
@@ -193,6 +210,8 @@ class SendToolRule:
 
 @frozen(kw_only=True)
 class Sections:
+    """The whole file."""
+
     model: ModelSettings
     agent: AgentSettings = field(factory=AgentSettings)
     plugins: Mapping[str, Any] = field(factory=dict)

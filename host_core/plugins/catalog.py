@@ -1,27 +1,40 @@
-"""What the picked plugins bring, gathered and checked at start-up."""
+"""Gathers and checks what the plugins contribute: settings, families, tools, models and more."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack
+import hashlib
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from host_core.config.reading import Source
 from host_core.config.sections import SendToolRule
 from host_core.plugins import discovery
-from host_core.plugins.manager import Manager, stops_start_up
-from host_core.plugins.naming import offered_name
+from host_core.plugins.manager import RULES, Manager, Report, startup_error
 from host_core.tasks import Signal
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
-from host_core.values.history import History
-from host_core.values.model import Model, ModelProvider, ModelSettings
+from host_core.values.history import History, HistoryTools
+from host_core.values.model import TOOL_NAME, Model, ModelProvider, ModelSettings
 from host_core.values.servers import Family, LocalChannel
 from host_core.values.speech import RoutingMode
 from host_core.values.tools import Tool
 from send_tool_specs import ConflictingRows, Row, SendTable, SendTool
 
+T = TypeVar("T")
+
 
 class Catalog:
+    """Everything that the plugins of one host contribute.
+
+    It is gathered at start-up, and a mistake or a clash raises `ConfigError`. The mappings give
+    each item with the name of its plugin. Only the send-tool table and the names of servers' tools
+    change afterwards, as servers say who they are and what they offer.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -30,96 +43,136 @@ class Catalog:
         emit: Callable[[Event], None] = lambda event: None,
     ) -> None:
         self.source = source
-        self.history: History | None = None
-        self.send_tools = SendTable()
-        self.rows_changed = Signal()
-        self.tools: Mapping[str, tuple[str, Tool]] = {}
-        self.owners: Mapping[str, tuple[str, str]] = {}
-        """The server and the tool that each offered name stands for."""
-        plugins = discovery.load(source, picks)
-        self._contexts = {plugin.name: _Context(plugin.name, self) for plugin in plugins}
-        self.manager = Manager(plugins, self._contexts.__getitem__, emit)
-        self._read_settings()
+        self.plugins = discovery.load(source, picks)
+        contexts = {plugin.name: _Context(plugin.name, self) for plugin in self.plugins}
+        self.manager = Manager(self.plugins, contexts, emit)
+        self.report: Report = self.manager.report
+        self._history: History | None = None
+        self.settings = self._read_settings()
 
-        self.families: Mapping[str, tuple[str, Family]] = self._named("mcpl_families", Family)
+        # A plugin's context shows these two, even to a hook that runs before they are gathered.
+        self.send_tools = SendTable()
+        self.tools: Mapping[str, tuple[str, Tool]] = {}
+
+        self.families = self._by_name("mcpl_families", Family)
         self._family_by_server_name = self._claimed_server_names()
         self.send_tools = self._table(overrides)
-        self.modes: Mapping[str, RoutingMode] = self._values("mcpl_routing_modes", RoutingMode)
-        self.tools = self._named("mcpl_tools", Tool)
-        self.models: Mapping[str, tuple[str, ModelProvider]] = self._named(
-            "mcpl_models", ModelProvider
+        self.send_tools_changed = Signal()
+        modes = self._by_name("mcpl_routing_modes", RoutingMode)
+        self.modes = {name: mode for name, (_, mode) in modes.items()}
+        self.tools = self._by_name("mcpl_tools", Tool)
+        named = self.manager.dispatch("mcpl_history_tools", {}, partial(_instance, HistoryTools))
+        self.history_tools: HistoryTools | None = named[-1].value if named else None
+        self.models = self._by_name("mcpl_models", ModelProvider)
+        self.channels = self._by_name("mcpl_channels", LocalChannel)
+        self.services: list[tuple[str, Callable[[], Awaitable[None]]]] = self.collect(
+            "mcpl_services", Callable
         )
-        self.channels: Mapping[str, tuple[str, LocalChannel]] = self._named(
-            "mcpl_channels", LocalChannel
-        )
-        self.services: list[tuple[str, Callable[[], Awaitable[None]]]] = list(
-            self.manager.collect("mcpl_services", Callable)
-        )
+        self.server_tools: Mapping[str, tuple[str, str]] = {}
+        """For each name that the model is offered, the server and its own name for the tool."""
 
     @property
     def picked(self) -> list[str]:
-        """Those that are not built in."""
-        return [each.name for each in self.manager.plugins if each.name not in discovery.BUILT_IN]
+        """The names of the plugins that are not built in."""
+        return [each.name for each in self.plugins if each.name not in discovery.BUILT_IN]
 
     @property
     def family_names(self) -> set[str]:
+        """The declared families, and those that only a send tool names."""
         return {*self.families, *(r.tool.family for r in self.send_tools.rows if r.tool.family)}
+
+    @property
+    def history(self) -> History:
+        if self._history is None:
+            raise HostError("history can be read only while the host runs")
+        return self._history
+
+    @contextmanager
+    def serving_history(self, history: History) -> Iterator[None]:
+        """Lets plugins read history during this block. They are loaded before the store opens."""
+        self._history = history
+        try:
+            yield
+        finally:
+            self._history = None
+
+    def collect(self, hook: str, kind: Any) -> list[tuple[str, Any]]:
+        """Returns every item that plugins contribute through a hook, with its plugin's name."""
+
+        def check(items: Iterable[object]) -> list[object]:
+            return [_instance(kind, item) for item in items or ()]
+
+        answers = self.manager.dispatch(hook, {}, check)
+        return [(answer.plugin, item) for answer in answers for item in answer.value]
+
+    def hooks_of(self, plugin: str) -> list[str]:
+        implemented = self.manager.implementations
+        return [hook for hook in RULES if any(each.plugin == plugin for each in implemented(hook))]
+
+    def fingerprint_of(self, hook: str) -> str:
+        """Returns a hash that changes whenever a hook's answers might.
+
+        It covers each implementing plugin's version and settings. It covers the source file too,
+        because a plugin under development keeps its version.
+        """
+        versions = {plugin.name: plugin.version for plugin in self.plugins}
+        tables = self.source.plugin_tables()
+        identities = [
+            (each.plugin, versions[each.plugin], _source_of(each.function), tables.get(each.plugin))
+            for each in self.manager.implementations(hook)
+        ]
+        return hashlib.sha256(ascii(identities).encode()).hexdigest()[:16]
 
     def quirks_of(self, family: str | None) -> frozenset[str]:
         found = self.families.get(family or "")
         return frozenset(found[1].quirks if found else ())
 
-    def recognise(self, server_name: str) -> str | None:
+    def family_of(self, server_name: str) -> str | None:
+        """Returns the family that claims the name which a server gives in its handshake."""
         return self._family_by_server_name.get(server_name)
 
-    def learn(self, server_id: str, family: str | None, declared: Iterable[SendTool]) -> None:
+    def add_server(self, server_id: str, family: str | None, declared: Iterable[SendTool]) -> None:
+        """Updates the send-tool table with a server's family and the send tools it declares."""
         self.send_tools = self.send_tools.with_server(server_id, family, declared)
-        self.rows_changed.fire()
+        self.send_tools_changed.fire()
 
     def name_tools(self, server_id: str, tools: Iterable[str]) -> None:
-        others = {name: owner for name, owner in self.owners.items() if owner[0] != server_id}
-        self.owners = others | {self.offered_name(server_id, t): (server_id, t) for t in tools}
-        self.send_tools = self.send_tools.with_names(self.owners)
+        """Replaces a server's tools in `server_tools`."""
+        others = {name: of for name, of in self.server_tools.items() if of[0] != server_id}
+        named = {self.offered_name(server_id, tool): (server_id, tool) for tool in tools}
+        self.server_tools = others | named
+        self.send_tools = self.send_tools.with_names(self.server_tools)
 
     def offered_name(self, server_id: str, tool: str) -> str:
-        return offered_name(server_id, tool, taken=f"{server_id}--{tool}" in self.tools)
+        return _offered_name(server_id, tool, taken=f"{server_id}--{tool}" in self.tools)
 
     async def open_model(self, settings: ModelSettings, stack: AsyncExitStack) -> Model:
+        """Opens the configured provider's model, which stays open until `stack` closes."""
         plugin, provider = self.models[settings.provider]
         try:
             return await stack.enter_async_context(provider.open(settings))
         except ConfigError as error:
             raise ConfigError(f"{self.source.name}: {error}") from None
         except Exception as error:
-            raise stops_start_up(plugin, "mcpl_models", error) from error
+            raise startup_error(plugin, "mcpl_models", error) from error
 
-    def _read_settings(self) -> None:
-        tables = self.source.plugin_tables()
-        for implementation in self.manager.implementations("mcpl_settings"):
-            name = implementation.plugin
-            try:
-                kind = self.manager.call(implementation, {})
-                if kind is not None and not isinstance(kind, type):
-                    raise TypeError(f"it returned {kind!r}, which is no class")
-            except (Exception, SystemExit) as error:
-                raise stops_start_up(name, "mcpl_settings", error) from error
-            if kind is not None:
-                table = tables.get(name, {})
-                self._contexts[name].settings = self.source.parse(kind, table, f"plugins.{name}")
-        for name, context in self._contexts.items():
-            if tables.get(name) and context.settings is None:
-                raise self.source.error(f"plugins.{name}", "this plugin takes no settings")
+    def _read_settings(self) -> dict[str, Any]:
+        """Validates each `[plugins.NAME]` table against the class that its plugin gives."""
+        tables, settings = self.source.plugin_tables(), {}
+        for name, kind, _ in self.manager.dispatch("mcpl_settings", {}, partial(_instance, type)):
+            settings[name] = self.source.parse(kind, tables.get(name, {}), f"plugins.{name}")
+        for plugin in self.plugins:
+            if tables.get(plugin.name) and plugin.name not in settings:
+                raise self.source.error(f"plugins.{plugin.name}", "this plugin takes no settings")
+        return settings
 
-    def _named(self, hook: str, kind: type) -> dict[str, tuple[str, Any]]:
-        found: dict[str, tuple[str, Any]] = {}
-        for plugin, item in self.manager.collect(hook, kind):
+    def _by_name(self, hook: str, kind: type[T]) -> Mapping[str, tuple[str, T]]:
+        found: dict[str, tuple[str, T]] = {}
+        for plugin, item in self.collect(hook, kind):
             if item.name in found:
                 raise _clash(found[item.name][0], plugin, f"the {kind.__name__} {item.name!r}")
             found[item.name] = plugin, item
         return found
-
-    def _values(self, hook: str, kind: type) -> dict[str, Any]:
-        return {name: item for name, (_, item) in self._named(hook, kind).items()}
 
     def _claimed_server_names(self) -> dict[str, str]:
         claims: dict[str, str] = {}
@@ -130,11 +183,27 @@ class Catalog:
         return claims
 
     def _table(self, overrides: Iterable[SendToolRule]) -> SendTable:
-        rows = (Row(tool, name) for name, tool in self.manager.collect("mcpl_send_tools", SendTool))
+        rows = (Row(tool, name) for name, tool in self.collect("mcpl_send_tools", SendTool))
         try:
             return SendTable.of(rows, ((r.server, Row(r.tool, "operator")) for r in overrides))
         except ConflictingRows as error:
             raise ConfigError(f"plugins {error}. Leave one of them out") from None
+
+
+def _instance(kind: Any, value: object) -> object:
+    if not isinstance(value, kind):
+        expected = "class" if kind is type else kind.__name__
+        raise TypeError(f"it returned {value!r}, which is no {expected}")
+    return value
+
+
+def _source_of(function: Callable[..., object]) -> bytes:
+    """Returns a function's line number and the text of its file, as far as they can be read."""
+    function, source = inspect.unwrap(function), b""
+    with suppress(AttributeError, OSError):
+        source = b"%d" % function.__code__.co_firstlineno
+        source += Path(function.__code__.co_filename).read_bytes()
+    return source
 
 
 def _clash(first: str, second: str, what: str) -> ConfigError:
@@ -142,14 +211,20 @@ def _clash(first: str, second: str, what: str) -> ConfigError:
 
 
 class _Context:
+    """Implements `PluginContext` for one plugin."""
+
     def __init__(self, plugin: str, catalog: Catalog) -> None:
-        self.settings: Any = None
         self._plugin = plugin
         self._catalog = catalog
+        self._source = catalog.source
+
+    @property
+    def settings(self) -> Any:
+        return self._catalog.settings.get(self._plugin)
 
     @property
     def data_dir(self) -> Path:
-        folder = self._catalog.source.data_dir() / "plugins" / self._plugin
+        folder = self._source.data_dir() / "plugins" / self._plugin
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -163,6 +238,20 @@ class _Context:
 
     @property
     def history(self) -> History:
-        if self._catalog.history is None:
-            raise HostError("history can be read only while the host runs")
         return self._catalog.history
+
+
+@lru_cache(maxsize=4096)
+def _offered_name(server_id: str, tool: str, *, taken: bool = False) -> str:
+    """Returns the name under which the model is offered a server's tool.
+
+    That is `SERVER--TOOL` if model APIs accept it, no other server and tool could spell it, and no
+    host tool has `taken` it. Otherwise it is a cleaned form with a hash at the end.
+    """
+    name = f"{server_id}--{tool}"
+    splits_one_way = name.index("--") == len(server_id)
+    if splits_one_way and not taken and re.fullmatch(TOOL_NAME, name):
+        return name
+    digest = hashlib.sha256(json.dumps([server_id, tool]).encode()).hexdigest()[:8]
+    prefix, bare = (re.sub(r"[^a-zA-Z0-9_-]", "_", part) for part in (server_id[:20], tool))
+    return f"{f'{prefix}--{bare}'[:55]}_{digest}"

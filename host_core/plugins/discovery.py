@@ -1,4 +1,4 @@
-"""Picks plugins and imports them. A plugin that is not picked is never imported."""
+"""Chooses the plugins to load, and imports them. A plugin that is not enabled is never imported."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -11,7 +11,7 @@ from importlib_metadata import EntryPoint, entry_points, version
 from host_core.config.reading import Source
 from host_core.values.errors import ConfigError
 from host_core.values.parsing import suggestion
-from host_core.values.text import describe
+from host_core.values.text import describe_error
 
 HOST_VERSION = version("mcpl-host")
 GROUP = "mcpl_host"
@@ -20,31 +20,38 @@ BUILT_IN = ("routing", "silencing", "waking", "rendering", "channels", "drafts",
 
 @frozen
 class Plugin:
+    """A loaded plugin. `implementation` is the module or object that has its hooks."""
+
     name: str
     version: str | None
     implementation: object
 
 
 def installed() -> Mapping[str, list[EntryPoint]]:
+    """Returns the installed plugins' entry points by name. Two distributions may claim one name."""
     found: dict[str, list[EntryPoint]] = {}
     for entry in entry_points(group=GROUP):
         found.setdefault(entry.name, []).append(entry)
     return found
 
 
-def picked_names(source: Source) -> list[str]:
+def enabled_names(source: Source) -> list[str]:
+    """Returns the names of the plugins that the settings enable."""
     choice = source.plugin_choice()
     names = sorted(installed()) if choice.enable is None else choice.enable
     return [name for name in names if name not in choice.disable]
 
 
 def load(source: Source, picks: Iterable[object] | None = None) -> list[Plugin]:
-    """The plugins in the order they are asked. `picks`, names or objects, replace the file's."""
+    """Returns the plugins in the order in which they are asked, the built-in ones last.
+
+    `picks`, each a name or an object, replace the plugins that the settings enable.
+    """
     if isinstance(picks, str):
         raise TypeError(f"plugins is a list: write [{picks!r}]")
     available, disabled = cache(installed), source.plugin_choice().disable
     plugins: list[Plugin] = []
-    for pick in picked_names(source) if picks is None else picks:
+    for pick in enabled_names(source) if picks is None else picks:
         if not isinstance(pick, str):
             plugins.append(Plugin(_name_of(pick), None, pick))
         elif pick not in BUILT_IN and all(pick != plugin.name for plugin in plugins):
@@ -84,7 +91,7 @@ def _load(source: Source, name: str, available: Mapping[str, list[EntryPoint]]) 
         implementation = loaded() if isinstance(loaded, type) else loaded
     except (Exception, SystemExit) as error:
         raise ConfigError(
-            f"plugin {name!r} failed to import ({describe(error)}). "
+            f"plugin {name!r} failed to import ({describe_error(error)}). "
             "Repair or reinstall it, or leave it out under [plugins]"
         ) from error
     return Plugin(name, entry.dist.version if entry.dist else None, implementation)

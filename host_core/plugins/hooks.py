@@ -1,21 +1,25 @@
-"""One typed method for each hook that is asked while the host runs, with its failure policy."""
+"""One typed method for each hook that the kernel calls while it runs.
 
-from collections.abc import Callable, Iterator
-from typing import Any, get_args
+Each method says which answers are valid, and what the result is if no plugin answers. How answers
+are merged, and what happens when a plugin fails, is declared in `hookspecs.py`.
+"""
 
-from attrs import frozen
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias, TypeVar, get_args
 
 from host_core.plugins.catalog import Catalog
-from host_core.plugins.manager import Implementation
-from host_core.values.content import Content, ToolCall, ToolResult
+from host_core.plugins.manager import Answer, Report
+from host_core.values.content import Block, Content, ToolCall, ToolResult
 from host_core.values.events import Published, PublishedComplete
-from host_core.values.inbound import Author, Inbound, WakeAction
-from host_core.values.limits import Limits
+from host_core.values.history import Purpose
+from host_core.values.inbound import Author, ByKernel, ByPlugin, Decider, Inbound, WakeAction
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Manifest, ServerInfo
 from host_core.values.speech import (
     Carrier,
     Hold,
+    Limits,
     Private,
     PublishWith,
     Routing,
@@ -24,39 +28,34 @@ from host_core.values.speech import (
     SendOutcome,
 )
 
-Check = Callable[[Any], bool]
+T = TypeVar("T")
 
-_is_action: Check = get_args(WakeAction).__contains__
+IsValid: TypeAlias = Callable[[Any], bool]
 
-
-@frozen
-class Failure:
-    """Stands in for the answer of a plugin that raised, or answered nonsense."""
-
-    message: str
+_WAKE_ACTIONS = get_args(WakeAction)
 
 
 class Hooks:
+    """The kernel's way to ask plugins. No method raises because of a plugin."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._manager = catalog.manager
-        self._families: dict[str, set[str]] = {}
-        for plugin, family in catalog.families.values():
-            self._families.setdefault(plugin, set()).add(family.name)
+        self._family_plugins = {family: plugin for family, (plugin, _) in catalog.families.items()}
+        self._skipped: dict[str | None, frozenset[str]] = {}
 
     def read_manifest(self, server: ServerInfo, manifest: Manifest) -> Manifest:
-        read = self._chain("mcpl_read_manifest", _is(Manifest), server, "manifest", manifest)
-        return read or manifest
+        asked = {"server": server, "manifest": manifest}
+        return self._value("mcpl_read_manifest", asked, _is(Manifest), manifest)
 
     def read_channel(self, server: ServerInfo, channel: Channel) -> Channel:
-        def valid(read: object) -> bool:
+        def is_valid(read: object) -> bool:
             return isinstance(read, Channel) and read.destination == channel.destination
 
-        return self._chain("mcpl_read_channel", valid, server, "channel", channel) or channel
+        asked = {"server": server, "channel": channel}
+        return self._value("mcpl_read_channel", asked, is_valid, channel)
 
-    def read_message(self, server: ServerInfo, message: Inbound) -> Inbound | None:
-        """None if a plugin failed."""
-
-        def valid(read: object) -> bool:
+    def read_message(self, server: ServerInfo, message: Inbound) -> Inbound:
+        def is_valid(read: object) -> bool:
             return (
                 isinstance(read, Inbound)
                 and read.server_id == server.id
@@ -65,145 +64,131 @@ class Hooks:
                 and all(isinstance(block, Content) for block in read.content)
             )
 
-        read: Inbound | None = self._chain("mcpl_read_message", valid, server, "message", message)
-        return read
+        asked = {"server": server, "message": message}
+        return self._value("mcpl_read_message", asked, is_valid, message)
 
     def find_channel(self, server: ServerInfo, message: Inbound) -> Channel | None:
-        def valid(found: object) -> bool:
+        def is_valid(found: object) -> bool:
             wanted = message.place and message.place.destination
             return isinstance(found, Channel) and found.destination == wanted
 
-        answers = self._ask("mcpl_find_channel", valid, server=server, message=message)
-        return next((found for _, found in answers if isinstance(found, Channel)), None)
+        asked = {"server": server, "message": message}
+        return self._value("mcpl_find_channel", asked, is_valid, None)
 
-    def wake(self, server: ServerInfo, message: Inbound) -> tuple[WakeAction, str]:
-        """The action, and who chose it."""
-        for plugin, action in self._ask("mcpl_wake", _is_action, server=server, message=message):
-            if not isinstance(action, Failure):
-                return action, f"plugin {plugin}"
-        return "now", "kernel"
+    def wake(self, server: ServerInfo, message: Inbound) -> tuple[WakeAction, Decider]:
+        """Returns the action, and who chose it."""
+        asked = {"server": server, "message": message}
+        answer = self._ask("mcpl_wake", asked, _WAKE_ACTIONS.__contains__)
+        return (answer.value, ByPlugin(answer.plugin)) if answer else ("now", ByKernel.DEFAULT)
 
     def guard(self, server: ServerInfo | None, call: ToolCall) -> str | None:
-        """The reason for refusing a call."""
-        for plugin, reason in self._ask("mcpl_guard", _is(str), server=server, call=call):
-            if isinstance(reason, Failure):
-                return reason.message
-            return f"plugin {plugin!r} refused it: {reason}"
-        return None
+        """Returns the reason to refuse a call, if there is one."""
+        if (answer := self._ask("mcpl_guard", {"server": server, "call": call}, _is(str))) is None:
+            return None
+        reason: str = answer.value
+        return reason if answer.failed else f"plugin {answer.plugin!r} refused it: {reason}"
 
     def route(self, segment: Segment) -> tuple[Routing, str]:
-        """The routing, and who chose it."""
-        plugin, routing = next(
-            self._ask("mcpl_route", _is_routing, segment=segment),
-            ("kernel", Failure(f"no plugin routes speech in the mode {segment.mode!r}")),
-        )
-        if isinstance(routing, Failure):
-            return Routing((Hold(segment.text, routing.message),), segment.pin), plugin
-        return routing, plugin
+        """Returns the routing, and the name of the plugin that chose it."""
+        if answer := self._ask("mcpl_route", {"segment": segment}, _is_routing):
+            return answer.value, answer.plugin
+        reason = f"no plugin routes speech in the mode {segment.mode!r}"
+        return Routing((Hold(segment.text, reason),), segment.pin), "kernel"
 
     def follow(self, server: ServerInfo, place: Place) -> Place | None:
-        def valid(found: Place) -> bool:
+        def is_valid(found: Place) -> bool:
             return _is_on(server, found, Place) and found.audience == place.audience
 
-        found = self._first("mcpl_follow", valid, server=server, place=place)
-        return found if isinstance(found, Place) else None
+        return self._value("mcpl_follow", {"server": server, "place": place}, is_valid, None)
 
-    def limits(self, server: ServerInfo, call: ToolCall | None) -> Limits | Failure:
-        found = self._first("mcpl_limits", _is(Limits), server=server, call=call)
-        return found if isinstance(found, Limits | Failure) else Limits()
+    def limits(self, server: ServerInfo, call: ToolCall | None) -> Limits | str:
+        """Returns the limits, or a string that says why nothing may be sent."""
+        return self._value("mcpl_limits", {"server": server, "call": call}, _is(Limits), Limits())
 
     def carry(
         self, server: ServerInfo, place: Place, text: str, reply_to: str | None
     ) -> Carrier | PublishWith | str | None:
-        """A string says why the place cannot be reached."""
+        """Returns how to reach a place, or a string that says why it cannot be reached."""
         asked = {"server": server, "place": place, "text": text, "reply_to": reply_to}
-        found: Carrier | PublishWith | str | Failure | None = self._first(
-            "mcpl_carry", _is(Carrier | PublishWith | str), **asked
-        )
-        return found.message if isinstance(found, Failure) else found
+        return self._value("mcpl_carry", asked, _is(Carrier | PublishWith | str), None)
 
     def aim(self, server: ServerInfo, call: ToolCall) -> Place | Destination | None:
-        aim = self._first("mcpl_aim", lambda aim: _is_on(server, aim), server=server, call=call)
-        return aim if isinstance(aim, Place | Destination) else None
+        asked = {"server": server, "call": call}
+        return self._value("mcpl_aim", asked, partial(_is_on, server), None)
 
     def read_send(
         self, server: ServerInfo, call: ToolCall, result: ToolResult | None
     ) -> tuple[SendOutcome, str]:
-        """The outcome, and who read it."""
+        """Returns the outcome, and the name of the plugin that judged it."""
 
-        def valid(outcome: object) -> bool:
+        def is_valid(outcome: object) -> bool:
             return (
                 isinstance(outcome, SendOutcome)
                 and outcome.posted in ("yes", "no", "maybe")
                 and _is_on(server, outcome.where)
             )
 
-        answers = self._ask("mcpl_read_send", valid, server=server, call=call, result=result)
-        plugin, outcome = next(answers, ("kernel", None))
-        return (outcome if isinstance(outcome, SendOutcome) else SendOutcome("maybe")), plugin
+        asked = {"server": server, "call": call, "result": result}
+        answer = self._ask("mcpl_read_send", asked, is_valid)
+        return (answer.value, answer.plugin) if answer else (SendOutcome("maybe"), "kernel")
 
     def may_stream(
         self, server: ServerInfo, place: Place, started: tuple[Destination, ...]
     ) -> bool:
-        answers = self._ask(
-            "mcpl_may_stream", _is(bool), server=server, place=place, started=started
-        )
-        return all(answer is True for _, answer in answers)
+        asked = {"server": server, "place": place, "started": started}
+        return self._value("mcpl_may_stream", asked, _is(bool), True)
 
     def watch_stream(self, server: ServerInfo, event: Published | PublishedComplete) -> None:
-        for each in self._concerned("mcpl_watch_stream", server):
-            answer = self._call(each, lambda _: True, {"server": server, "event": event})
-            if isinstance(answer, Failure):
-                self._manager.detach(each)
+        self._ask("mcpl_watch_stream", {"server": server, "event": event}, lambda _: True)
 
     def give_up(self, server: ServerInfo, code: int, message: str) -> str | None:
-        is_known = bool(server.name or server.family)
-        for each in self._concerned("mcpl_give_up", server, about_a_server=is_known):
-            asked = {"server": server, "code": code, "message": message}
-            if isinstance(reason := self._call(each, _is(str), asked), str):
-                return reason
-        return None
+        asked = {"server": server, "code": code, "message": message}
+        is_unknown = not (server.name or server.family)
+        answer = self._ask("mcpl_give_up", asked, _is(str), everyone=is_unknown)
+        return answer.value if answer else None
 
-    def _first(self, hook: str, valid: Check, **arguments: Any) -> Any:
-        return next((answer for _, answer in self._ask(hook, valid, **arguments)), None)
+    def render(self, block: Block, purpose: Purpose, report: Report) -> str:
+        """Runs in worker threads, so the caller supplies a `report` that is safe there."""
+        asked = {"block": block, "purpose": purpose}
+        answers = self._manager.dispatch("mcpl_render", asked, _checked_text, report=report)
+        return answers[-1].value if answers else ""
 
-    def _ask(self, hook: str, valid: Check, **arguments: Any) -> Iterator[tuple[str, Any]]:
-        """Each plugin's answer or `Failure`, lazily, so that the caller may stop at the first."""
-        for each in self._concerned(hook, arguments.get("server"), "server" in arguments):
-            if (answer := self._call(each, valid, arguments)) is not None:
-                yield each.plugin, answer
+    def _value(self, hook: str, asked: Mapping[str, Any], is_valid: IsValid, default: T) -> T:
+        answer = self._ask(hook, asked, is_valid)
+        return answer.value if answer else default
 
-    def _chain(self, hook: str, valid: Check, server: ServerInfo, name: str, value: Any) -> Any:
-        """Passes a value through each plugin in turn. None if one fails."""
-        for each in self._concerned(hook, server):
-            answer = self._call(each, valid, {"server": server, name: value})
-            if isinstance(answer, Failure):
-                return None
-            value = answer or value
-        return value
+    def _ask(
+        self, hook: str, asked: Mapping[str, Any], is_valid: IsValid, *, everyone: bool = False
+    ) -> Answer | None:
+        """Returns the answer that decides a hook, or None if no plugin answered."""
+        skip = () if everyone or "server" not in asked else self._not_asked_about(asked["server"])
+        answers = self._manager.dispatch(hook, asked, partial(_checked, is_valid), skip=skip)
+        return answers[-1] if answers else None
 
-    def _concerned(
-        self, hook: str, server: ServerInfo | None, about_a_server: bool = True
-    ) -> list[Implementation]:
+    def _not_asked_about(self, server: ServerInfo | None) -> frozenset[str]:
+        """Returns the plugins that declare families, none of which is this server's."""
         family = server.family if server else None
-        return [
-            each
-            for each in self._manager.implementations(hook)
-            if not about_a_server or family in self._families.get(each.plugin, {family})
-        ]
-
-    def _call(self, implementation: Implementation, valid: Check, arguments: Any) -> Any:
-        try:
-            return self._manager.ask(implementation, valid, arguments)
-        except Exception as error:
-            return Failure(self._manager.report(implementation.plugin, implementation.hook, error))
+        if family not in self._skipped:
+            others = frozenset(self._family_plugins.values())
+            self._skipped[family] = others - {self._family_plugins.get(family or "")}
+        return self._skipped[family]
 
 
-def _is(kind: Any) -> Check:
+def _is(kind: Any) -> IsValid:
     return lambda answer: isinstance(answer, kind)
 
 
+def _checked(is_valid: IsValid, answer: object) -> object:
+    if not is_valid(answer):
+        raise TypeError(f"{answer!r:.200} is not an answer that this hook may give")
+    return answer
+
+
+_checked_text = partial(_checked, _is(str))
+
+
 def _is_on(server: ServerInfo, where: object, kind: Any = Place | Destination) -> bool:
+    """Whether an answer stays on the server that it was asked about."""
     return where is None or (isinstance(where, kind) and where.server_id == server.id)
 
 

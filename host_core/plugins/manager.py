@@ -1,111 +1,140 @@
-"""Registers plugins with pluggy, and calls each implementation on its own.
+"""Registers plugins with pluggy, and calls their hooks by the rules in `hookspecs.py`.
 
-A pluggy hook call would lose every answer when one plugin raises, and not say whose it was.
+pluggy finds and checks the implementations, but the host calls each one itself. A pluggy hook call
+would lose every answer when one plugin raises, and would not say which plugin it was.
 """
 
 import inspect
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import pluggy
 from attrs import frozen
 
 from host_core import hookspecs
+from host_core.hookspecs import Chain, Fallback, HookRule, Merge, OnError
 from host_core.plugins.discovery import Plugin
-from host_core.values.context import PluginContext
 from host_core.values.errors import ConfigError
 from host_core.values.events import Event, PluginFailed
 from host_core.values.parsing import suggestion
-from host_core.values.text import describe
+from host_core.values.text import describe_error
+from host_core.values.tools import PluginContext
 
 log = logging.getLogger("mcpl_host.plugins")
 
-HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("mcpl_"))
+RULES: Mapping[str, HookRule] = {
+    name: spec.rule for name, spec in vars(hookspecs).items() if name.startswith("mcpl_")
+}
+
+Report: TypeAlias = Callable[[str, str, Exception], str]
+"""Reports that a plugin failed in a hook, and returns a message that says so."""
 
 
 @frozen
 class Implementation:
+    """One plugin's function for one hook."""
+
     plugin: str
-    hook: str
     function: Callable[..., Any]
     argument_names: tuple[str, ...]
 
 
+class Answer(NamedTuple):
+    """One plugin's answer. If the plugin `failed`, the value is the hook's fallback."""
+
+    plugin: str
+    value: Any
+    failed: bool = False
+
+
 class Manager:
+    """The loaded plugins of one host."""
+
     def __init__(
         self,
         plugins: Iterable[Plugin],
-        context_for: Callable[[str], PluginContext],
+        contexts: Mapping[str, PluginContext],
         emit: Callable[[Event], None],
     ) -> None:
-        self.plugins = tuple(plugins)
-        self._context_for = context_for
+        self._contexts = contexts
         self._emit = emit
-        manager = pluggy.PluginManager("mcpl_host")
+        manager, order = pluggy.PluginManager("mcpl_host"), []
         manager.add_hookspecs(hookspecs)
-        for plugin in self.plugins:
+        for plugin in plugins:
             _register(manager, plugin)
-        self._by_hook = {hook: self._in_order(getattr(manager.hook, hook)) for hook in HOOKS}
+            order.append(plugin.name)
+        self._by_hook = {hook: _in_order(getattr(manager.hook, hook), order) for hook in RULES}
 
     def implementations(self, hook: str) -> tuple[Implementation, ...]:
         return self._by_hook[hook]
 
-    def hooks_of(self, plugin: str) -> list[str]:
-        return [hook for hook in HOOKS if any(i.plugin == plugin for i in self._by_hook[hook])]
-
-    def call(self, implementation: Implementation, arguments: Mapping[str, object]) -> Any:
-        given = {**arguments, "context": self._context_for(implementation.plugin)}
-        return implementation.function(*[given[name] for name in implementation.argument_names])
-
-    def ask(
+    def dispatch(
         self,
-        implementation: Implementation,
-        valid: Callable[[Any], bool],
-        arguments: Mapping[str, object],
-    ) -> Any:
-        """Calls it, and raises if it has an opinion that is not `valid`."""
-        answer = self.call(implementation, arguments)
-        if answer is not None and not valid(answer):
-            raise TypeError(f"{answer!r:.200} is not an answer that this hook may give")
-        return answer
+        hook: str,
+        arguments: Mapping[str, Any],
+        check: Callable[[Any], Any],
+        *,
+        skip: Collection[str] = (),
+        report: Report | None = None,
+    ) -> list[Answer]:
+        """Asks the plugins, except those in `skip`, and returns their answers in order.
 
-    def collect(self, hook: str, kind: Any) -> Iterator[tuple[str, Any]]:
-        """Everything that the plugins bring, each with its plugin's name."""
-        for implementation in self._by_hook[hook]:
+        `check` returns an answer as the caller wants it, or raises if it is invalid. Unless the
+        hook's rule is `Merge.EACH`, the last answer is the result.
+        """
+        rule, current = RULES[hook], dict(arguments)
+        answers: list[Answer] = []
+        for each in self._by_hook[hook]:
+            if each.plugin in skip:
+                continue
+            current["context"] = self._contexts[each.plugin]
             try:
-                items = list(self.call(implementation, {}) or ())
-                if strays := [item for item in items if not isinstance(item, kind)]:
-                    raise TypeError(f"it returned {strays[0]!r}, which is no {kind.__name__}")
+                value = each.function(*[current[name] for name in each.argument_names])
+                if value is None:
+                    continue
+                value = check(value)
             except (Exception, SystemExit) as error:
-                raise stops_start_up(implementation.plugin, hook, error) from error
-            yield from ((implementation.plugin, item) for item in items)
-
-    def detach(self, implementation: Implementation) -> None:
-        hook = implementation.hook
-        self._by_hook[hook] = tuple(each for each in self._by_hook[hook] if each != implementation)
+                if rule.on_error is OnError.STOP_STARTUP:
+                    raise startup_error(each.plugin, hook, error) from error
+                if isinstance(error, SystemExit):
+                    raise
+                message = (report or self.report)(each.plugin, hook, error)
+                if isinstance(rule.on_error, Fallback):
+                    fallback = rule.on_error.answer(message, arguments)
+                    return [*answers, Answer(each.plugin, fallback, failed=True)]
+                if rule.on_error is OnError.DETACH:
+                    self._by_hook[hook] = tuple(i for i in self._by_hook[hook] if i is not each)
+                continue
+            answers.append(Answer(each.plugin, value))
+            if isinstance(rule.merge, Chain):
+                current[rule.merge.argument] = value
+            elif rule.merge is Merge.FIRST or (rule.merge is Merge.VETO and value is False):
+                break
+        return answers
 
     def report(self, plugin: str, hook: str, error: Exception) -> str:
-        message = f"plugin {plugin!r} failed in {hook}: {describe(error)}"
+        """Logs a plugin's failure and emits `PluginFailed`. Returns the message."""
+        message = f"plugin {plugin!r} failed in {hook}: {describe_error(error)}"
         log.error("%s", message, exc_info=error)
-        self._emit(PluginFailed(plugin, hook, describe(error)))
+        self._emit(PluginFailed(plugin, hook, describe_error(error)))
         return message
 
-    def _in_order(self, caller: pluggy.HookCaller) -> tuple[Implementation, ...]:
-        names = [plugin.name for plugin in self.plugins]
-        return tuple(
-            Implementation(each.plugin_name, caller.name, each.function, each.argnames)
-            for each in sorted(caller.get_hookimpls(), key=lambda i: names.index(i.plugin_name))
-        )
 
-
-def stops_start_up(plugin: str, hook: str, error: BaseException) -> ConfigError:
+def startup_error(plugin: str, hook: str, error: BaseException) -> ConfigError:
+    """Returns the error with which a plugin's failure stops the host from starting."""
     if isinstance(error, ConfigError):
         return ConfigError(f"plugin {plugin!r}: {error}")
     return ConfigError(
-        f"plugin {plugin!r} failed in {hook} ({describe(error)}). "
+        f"plugin {plugin!r} failed in {hook} ({describe_error(error)}). "
         "Repair it, or leave it out under [plugins]"
     )
+
+
+def _in_order(caller: pluggy.HookCaller, plugins: list[str]) -> tuple[Implementation, ...]:
+    """Returns a hook's implementations in the order of `plugins`. pluggy's own is the reverse."""
+    found = sorted(caller.get_hookimpls(), key=lambda each: plugins.index(each.plugin_name))
+    return tuple(Implementation(each.plugin_name, each.function, each.argnames) for each in found)
 
 
 def _register(manager: pluggy.PluginManager, plugin: Plugin) -> None:
@@ -123,15 +152,15 @@ def _register(manager: pluggy.PluginManager, plugin: Plugin) -> None:
 
 
 def _check(manager: pluggy.PluginManager, plugin: object, name: str) -> None:
-    """Refuses what pluggy would accept and then quietly do the wrong thing with."""
+    """Refuses the mistakes in a hook that pluggy would accept and then silently mishandle."""
     options = manager.parse_hookimpl_opts(plugin, name)
     if options is None:
         if name.startswith("mcpl_") and inspect.isroutine(getattr(plugin, name)):
             raise TypeError(f"{name} is not marked as a hook; add @hookimpl")
         return
     hook, function = options.get("specname") or name, getattr(plugin, name)
-    if hook not in HOOKS and not options.get("optionalhook"):
-        raise TypeError(f"there is no hook {hook}{suggestion(hook, HOOKS)}")
+    if hook not in RULES and not options.get("optionalhook"):
+        raise TypeError(f"there is no hook {hook}{suggestion(hook, RULES)}")
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{name} is `async def`, but hooks are synchronous; write it with `def`")
     if any(options.get(key) for key in ("wrapper", "hookwrapper", "tryfirst", "trylast")):

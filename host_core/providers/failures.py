@@ -11,7 +11,6 @@ it again without those blocks.
 
 import json
 import math
-import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -21,6 +20,7 @@ from typing import Literal, TypeAlias
 from attrs import evolve
 
 from host_core import Block, Image, Message, ModelError, ModelReply, Thinking, ToolResult
+from host_core.clock import SYSTEM_CLOCK
 from host_core.providers.request import image_placeholder
 
 _MAX_MESSAGE_LENGTH = 1000
@@ -94,7 +94,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         if "retry-after-ms" in headers:
             seconds = float(headers["retry-after-ms"]) / 1000
         elif headers["retry-after"].endswith("GMT"):
-            seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+            seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - SYSTEM_CLOCK.now()
         else:
             seconds = float(headers["retry-after"])
     return max(seconds, 0) if math.isfinite(seconds) else None

@@ -1,1 +1,1 @@
-"""Connections to servers: the handshake, the grant, and the channels that they register."""
+"""Everything between the wire and a stored message: connections, grants, channels and requests."""

@@ -1,26 +1,45 @@
-"""The channel registry as tools and embedders see it, and the gate of the outgoing stream."""
+"""Acts on registered channels: opening and closing them, and sending the outgoing stream.
 
+A server delivers the ordinary talk of a channel only while that channel is open. `ChannelRegistry`
+is the public interface, for embedders and for tools.
+"""
+
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 
-from host_core.servers import targets
-from host_core.servers.opening import Opening
+import anyio
+from attrs import evolve
+
+from host_core.servers.inbound import MessageIntake
 from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.store import servers as stored
+from host_core.store.database import Store
+from host_core.tasks import backoff
+from host_core.values import targets
 from host_core.values.errors import ToolError
 from host_core.values.places import Channel, Destination, Place, destination_of
 from host_core.wire import shapes
-from host_core.wire.blocks import text_blocks
-from host_core.wire.errors import NoAnswer, NotSent, RpcError
+from host_core.wire.errors import NoAnswer, NotSent, RpcError, is_retryable
+from host_core.wire.shapes import text_blocks
 
 STREAMING = "channels.streaming"
 ACKNOWLEDGE = "channels.acknowledge"
 
+LIFECYCLE = "channels.lifecycle"
+MAX_RETRIES = 8
+
 
 class ChannelRegistry:
-    """The channels that servers register. Get it from `Host.channels`."""
+    """The channels that servers have registered. Get it from `Host.channels`."""
 
-    def __init__(self, registry: Registry, opening: Opening, conversation_id: str) -> None:
+    def __init__(
+        self, registry: Registry, open_channels: "OpenChannels", conversation_id: str
+    ) -> None:
         self._registry = registry
-        self._opening = opening
+        self._open_channels = open_channels
         self._conversation_id = conversation_id
         self._started: dict[tuple[str, Destination], Place | Destination] = {}
 
@@ -31,24 +50,24 @@ class ChannelRegistry:
         return self._registry.get(destination)
 
     def resolve(self, target: str) -> Channel:
-        """The one channel with this id or name. Raises `UnknownTarget`."""
+        """Returns the one channel with this id or name, or raises `UnknownTarget`."""
         return targets.resolve(target, self.all())
 
     def is_open(self, destination: Destination) -> bool:
-        return self._opening.is_open(destination)
+        return self._open_channels.is_open(destination)
 
     async def open(self, destination: Destination, *, history: int = 0) -> None:
-        """Raises `ToolError` if the server will not. `history` asks for its latest messages."""
-        await self._opening.set_open(destination, True, history)
+        """Opens a channel, or raises `ToolError`. `history` asks for that many past messages."""
+        await self._open_channels.set_open(destination, True, history)
 
     async def close(self, destination: Destination) -> None:
-        """Raises `ToolError` if the server will not. Speech does not open the channel again."""
-        await self._opening.set_open(destination, False)
+        """Closes a channel, or raises `ToolError`. Posting there later does not reopen it."""
+        await self._open_channels.set_open(destination, False)
 
     async def acknowledge(
         self, destination: Destination, message_id: str, value: str | None = None
     ) -> None:
-        """Shows that a message was seen, perhaps by an emoji. Raises `ToolError` if it is not."""
+        """Marks a message as seen, perhaps with an emoji. Raises `ToolError` if that fails."""
         if not self._registry.granted(destination, ACKNOWLEDGE):
             raise ToolError(f"{destination} takes no acknowledgements")
         intent = "seen" if self.is_open(destination) else "seen-not-opening"
@@ -65,16 +84,17 @@ class ChannelRegistry:
 
     @property
     def streams(self) -> tuple[tuple[str, Destination], ...]:
-        """The streams that have started and not ended: each one's inference id and destination."""
+        """The inference id and the destination of each stream that has started and not ended."""
         return tuple(self._started)
 
     def send_chunk(
         self, to: Destination | Place | str, inference_id: str, index: int, delta: str
     ) -> bool:
-        """Sends `channels/outgoing/chunk` if the rules allow, and says whether they did.
+        """Sends `channels/outgoing/chunk` if the rules allow it, and returns whether they did.
 
-        A `Place` puts its `threadId` on the wire, null for the root; a `Destination` puts none.
-        A bare channel id is resolved at each call and keeps no record.
+        For a `Place` the chunk has a `threadId`, which is null for the channel's root. For a
+        `Destination` it has none. A bare channel id is resolved anew at each call, and its stream
+        is not listed in `streams`.
         """
         where = self._sole_owner(to) if isinstance(to, str) else self._start(to, inference_id)
         return self._send(where, "chunk", inference_id, {"index": index, "delta": delta})
@@ -92,7 +112,8 @@ class ChannelRegistry:
         destination = destination_of(to)
         key = inference_id, destination
         if key not in self._started and self._may_start(to):
-            self._started[key] = to  # Before the send: if that fails, a complete is still owed.
+            # Record it before sending, because the stream must be ended even if that fails.
+            self._started[key] = to
         return to if self._started.get(key) == to else None
 
     def _may_start(self, to: Destination | Place) -> bool:
@@ -127,3 +148,141 @@ class ChannelRegistry:
             server = self._registry.servers[where.server_id]
             server.notify(STREAMING, f"channels/outgoing/{kind}", params)
         return True
+
+
+class OpenChannels:
+    """Keeps track of which channels should be open, and tells their servers.
+
+    A server forgets this when it restarts, so the host stores each choice and repeats it whenever
+    the channel is registered again.
+    """
+
+    def __init__(
+        self,
+        registry: Registry,
+        intake: MessageIntake,
+        store: Store,
+        choices: Mapping[Destination, bool],
+    ) -> None:
+        self._registry = registry
+        self._intake = intake
+        self._store = store
+        self._choices = dict(choices)
+        self._changing: list[Destination] = []
+
+    async def run(self) -> None:
+        """Opens or closes each channel as it is registered, according to its stored choice."""
+        async with anyio.create_task_group() as tasks:
+            for server in self._registry.servers.values():
+                tasks.start_soon(self._restore, server)
+
+    def is_open(self, destination: Destination) -> bool:
+        channel = self._registry.get(destination)
+        return self._choices.get(destination, channel is not None and channel.initially_open)
+
+    async def set_open(self, destination: Destination, is_open: bool, history: int = 0) -> None:
+        """Asks the server to open or close a channel, and stores the choice if it agrees."""
+        channel = self._registry.get(destination)
+        # Some servers, when asked to open a channel that they do not know, open a different one.
+        if channel is None or self._registry.is_inferred(destination):
+            raise ToolError(f"{destination} is not registered")
+        if self._registry.servers[channel.server_id].permissions.narrows(LIFECYCLE, channel.id):
+            raise ToolError(f"the operator has denied {LIFECYCLE} in {destination}")
+        self._changing.append(destination)
+        try:
+            await self._request(channel, is_open, min(history, channel.longest_history or history))
+        finally:
+            self._changing.remove(destination)
+        self._choose(destination, is_open)
+
+    async def open_before_post(self, destination: Destination) -> None:
+        """Opens a channel that the agent is about to post in, so that it hears the replies."""
+        if self._should_open_to_post(destination):
+            await self.set_open(destination, True)
+
+    def open_after_send(self, destination: Destination) -> None:
+        """Does the same after a send tool has posted, without making its result wait."""
+        if self._should_open_to_post(destination):
+            self._choose(destination, True)
+            self._registry.announce_again(destination)
+
+    def _should_open_to_post(self, destination: Destination) -> bool:
+        # A channel with a stored choice is left alone: if it is closed, the agent closed it.
+        undecided = destination not in self._choices and not self.is_open(destination)
+        is_known = not self._registry.is_inferred(destination)
+        return undecided and is_known and self._registry.granted(destination, LIFECYCLE)
+
+    def _choose(self, destination: Destination, is_open: bool) -> None:
+        self._choices[destination] = is_open
+        self._store.submit(stored.choose, destination, is_open)
+
+    async def _restore(self, server: Server) -> None:
+        failing: dict[Destination, Iterator[float]] = {}
+        async with anyio.create_task_group() as retries:
+            while True:
+                channel = await self._registry.next_registered(server)
+                where, first = channel.destination, server.settings.reconnect_seconds
+                pauses = failing.pop(where, None) or islice(backoff(first), MAX_RETRIES)
+                if not await self._reconcile(server, channel) and (pause := next(pauses, None)):
+                    failing[where] = pauses
+                    retries.start_soon(self._retry_after, pause, where)
+
+    async def _reconcile(self, server: Server, channel: Channel) -> bool:
+        """Tells the server of a channel's stored choice.
+
+        Returns False if that should be retried.
+        """
+        if channel.destination in self._changing:
+            return False
+        if channel.initially_open and channel.destination not in self._choices:
+            # The server's default applies the first time. After that, the stored choice does.
+            self._choose(channel.destination, True)
+        is_open = self.is_open(channel.destination)
+        try:
+            if server.may(LIFECYCLE, channel.id) and (is_open or channel.initially_open):
+                await self._request(channel, is_open)
+        except ToolError as error:
+            return not is_retryable(error.__cause__)
+        return True
+
+    async def _retry_after(self, seconds: float, destination: Destination) -> None:
+        await anyio.sleep(seconds)
+        self._registry.announce_again(destination)
+
+    async def _request(self, channel: Channel, is_open: bool, history: int = 0) -> None:
+        server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
+        params: dict[str, object] = {"channelId": channel.id}
+        if is_open:  # Some servers select by these, and open the wrong channel without them.
+            params |= {"type": channel.type, "address": channel.address or {}}
+        if history > 0:
+            params["history"] = {"limit": history}
+        try:
+            answered = partial(self._read_answer, channel.destination)
+            answer = await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
+        except (NotSent, NoAnswer, RpcError) as error:
+            if history > 0 and isinstance(error, RpcError):
+                # The server may only lack permission to read history, so try again without it.
+                return await self._request(channel, is_open)
+            server.log.warning("cannot %s %s: %s", verb, channel.id, error)
+            raise ToolError(f"cannot {verb} {channel.destination}: {error}") from error
+        opened = server.channels.get(
+            shapes.optional_id(shapes.member(answer, "channel", "id")) or ""
+        )
+        if is_open and opened and opened.id != channel.id:
+            server.log.warning("asked to open %s, it opened %s", channel.id, opened.id)
+            if not self.is_open(opened.destination):
+                await self._request(opened, is_open=False)
+            raise ToolError(f"cannot open {channel.destination}: the server opened another")
+        return None
+
+    def _read_answer(self, destination: Destination, answer: object) -> None:
+        """Takes what an answer says about the channel: that it is inbound-only, or its history."""
+        about, direction = (shapes.member(answer, "channel", key) for key in ("id", "direction"))
+        channel, server = (
+            self._registry.get(destination),
+            self._registry.servers[destination.server_id],
+        )
+        if channel and (about, direction) == (channel.id, "inbound"):
+            self._registry.add(server, evolve(channel, direction="inbound"))
+        if channel and about in (channel.id, None):
+            self._intake.take_backscroll(server, channel.id, shapes.member(answer, "history"))

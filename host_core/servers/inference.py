@@ -1,10 +1,12 @@
-"""Lends the model to a server (SPEC 11 and 12), without the agent's prompt, memory or tools."""
+"""Answers a server's requests to use the model (MCPL specification, sections 11 and 12).
+
+The server gets the model alone, without the agent's prompt, memory or tools.
+"""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import groupby
 
-from host_core.servers.refusals import Json
 from host_core.servers.server import Server
 from host_core.values import tokens
 from host_core.values.content import Attachment, Block, Text, body_of, text_of
@@ -12,18 +14,21 @@ from host_core.values.errors import ModelError
 from host_core.values.model import Message, ModelReply, ModelRequest, ModelSettings
 from host_core.values.parsing import Invalid
 from host_core.wire import shapes
-from host_core.wire.blocks import read_content
 from host_core.wire.errors import INTERNAL_ERROR, TOO_LARGE, UNAVAILABLE, RpcError
 from host_core.wire.peer import Call
+from host_core.wire.shapes import JsonObject, read_content
 
 REQUEST = "inferenceRequest"
 STREAMING = "inferenceRequest.streaming"
 AT_ONCE = 4
+"""How many requests one server can have in progress."""
 
 _CODES = {"transient": UNAVAILABLE, "context": TOO_LARGE}
 
 
-class Inference:
+class ServerInference:
+    """Handles `model/info` and `inference/request`."""
+
     def __init__(
         self, ask: Callable[[ModelRequest], Awaitable[ModelReply]], model: ModelSettings
     ) -> None:
@@ -31,7 +36,7 @@ class Inference:
         self._model = model
         self._running = Counter[str]()
 
-    def model_info(self, server: Server, call: Call) -> Json:
+    def model_info(self, server: Server, call: Call) -> JsonObject:
         model = self._model
         return {
             "id": model.name,
@@ -40,7 +45,7 @@ class Inference:
             "capabilities": ["tools"],
         }
 
-    def request(self, server: Server, call: Call) -> Awaitable[Json]:
+    def request(self, server: Server, call: Call) -> Awaitable[JsonObject]:
         asked = shapes.read(shapes.InferenceRequest, call.params)
         server.grant.require_use(asked.featureSet, REQUEST)
         if asked.stream:
@@ -51,7 +56,7 @@ class Inference:
 
     async def _answer(
         self, server: Server, call: Call, asked: shapes.InferenceRequest, request: ModelRequest
-    ) -> Json:
+    ) -> JsonObject:
         reply = await self._reply(server, request)
         text, usage = text_of(reply.content), reply.usage
         spent = usage.input_tokens + usage.output_tokens
@@ -74,7 +79,7 @@ class Inference:
         try:
             return await self._ask(request)
         except ModelError as error:
-            # What an API says of the operator's account is no server's business.
+            # The API's message may describe the operator's account, so the server is not told it.
             server.log.warning("its inference failed: %s", error)
             raise RpcError(_CODES.get(error.kind, INTERNAL_ERROR), "The inference failed") from None
         finally:
@@ -90,9 +95,9 @@ class Inference:
         )
         if not any(each.role == "user" for each in messages):
             raise Invalid("messages: there is none from the user")
-        room = self._model.context_tokens
-        if sum(tokens.in_block(b, 2 * room) for _, blocks in said for b in blocks) > 2 * room:
-            raise RpcError(TOO_LARGE, f"The model's context holds {room} tokens")
+        limit = self._model.context_tokens
+        if sum(tokens.in_block(b, 2 * limit) for _, blocks in said for b in blocks) > 2 * limit:
+            raise RpcError(TOO_LARGE, f"The model's context holds {limit} tokens")
         most = asked.preferences.get("maxTokens")
         is_lower = type(most) is int and 0 < most < self._model.max_output_tokens
         return ModelRequest(

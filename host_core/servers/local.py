@@ -1,6 +1,8 @@
-"""Serves a plugin's `LocalChannel` as an MCPL server, so that it takes no path of its own."""
+"""Serves a plugin's `LocalChannel` as an MCPL server inside the host's process.
 
-import logging
+The rest of the kernel then needs no special case for such a channel.
+"""
+
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from uuid import uuid4
@@ -9,23 +11,25 @@ import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from attrs import frozen
 
-from host_core.servers.server import Server
-from host_core.tasks import background, foreign
+from host_core.servers.server import SERVERS_LOG, Server
+from host_core.tasks import background, plugin_code
 from host_core.values.content import text_of
 from host_core.values.servers import LocalChannel
-from host_core.wire.blocks import read_content, text_blocks
 from host_core.wire.errors import LinkClosed, unknown_method
 from host_core.wire.links import Link
 from host_core.wire.peer import Call, Peer
+from host_core.wire.shapes import read_content, text_blocks
 
-Report = Callable[[Exception], object]
+_Report = Callable[[Exception], object]
 
 _MANIFEST = {"version": "0.5", "channels": {"register": True, "publish": True, "incoming": True}}
 
 
 def connector(
-    channel: LocalChannel, report: Report
+    channel: LocalChannel, report: _Report
 ) -> Callable[[Server], AbstractAsyncContextManager[Link]]:
+    """Returns the `connect` function for a local channel's `Server`."""
+
     @asynccontextmanager
     async def connect(server: Server) -> AsyncIterator[Link]:
         to_host, from_server = anyio.create_memory_object_stream[bytes](64)
@@ -40,6 +44,8 @@ def connector(
 
 @frozen
 class _MemoryLink:
+    """A `Link` over in-memory streams."""
+
     _outgoing: ObjectSendStream[bytes]
     _incoming: ObjectReceiveStream[bytes]
 
@@ -58,21 +64,24 @@ class _MemoryLink:
 
 
 class _LocalServer:
-    def __init__(self, channel: LocalChannel, link: Link, report: Report) -> None:
+    """The server's end of the connection."""
+
+    def __init__(self, channel: LocalChannel, link: Link, report: _Report) -> None:
         self._channel = channel
         self._link = link
         self._report = report
         self._listed = anyio.Event()
-        self._peer = Peer(link, self._handle, logging.getLogger("mcpl_host.servers"))
+        self._peer = Peer(link, self._handle, SERVERS_LOG)
 
     async def serve(self) -> None:
         await self._peer.run()
         await self._link.send_eof()
 
     async def listen(self) -> None:
+        """Sends each text that the channel yields to the host, and waits until it is stored."""
         await self._listed.wait()
         try:
-            with foreign():
+            with plugin_code():
                 async for text in self._channel.listen():
                     await self._peer.request("channels/incoming", self._batch(text), 60)
         except Exception as error:
@@ -109,7 +118,7 @@ class _LocalServer:
 
     async def _post(self, text: str) -> object:
         try:
-            with foreign():
+            with plugin_code():
                 await self._channel.post(text)
         except Exception as error:
             return {"reason": self._report(error)}

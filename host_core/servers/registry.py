@@ -1,48 +1,70 @@
-"""Which server registers which channel, right now."""
+"""Tracks which servers are connected and which channels each has registered.
 
-from collections.abc import Collection, Iterator, Mapping
+The channels are also stored, so that words can be addressed and queued while a server is away.
+"""
 
-from host_core.servers.memory import ChannelMemory
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+
 from host_core.servers.server import Server
-from host_core.servers.targets import Names
+from host_core.store import servers as stored
+from host_core.store.database import Db, Store, StoreError
 from host_core.tasks import Signal
 from host_core.values.capabilities import PUBLISH, REGISTER
 from host_core.values.places import Channel, Destination
+from host_core.values.targets import NameIndex
 
 
 class Registry:
-    def __init__(self, servers: Mapping[str, Server], memory: ChannelMemory) -> None:
-        self._memory = memory
+    """The servers and their channels. `changed` fires when a connection or a channel does.
+
+    `stored_channels` are those from the last run, each with whether it was inferred.
+    """
+
+    def __init__(
+        self,
+        servers: Mapping[str, Server],
+        store: Store,
+        stored_channels: Iterable[tuple[Channel, bool]] = (),
+    ) -> None:
+        self._writer = _ChannelWriter(store)
         self.servers = servers
         self.changed = Signal()
-        self._names: dict[str, Names] = {}
-        self._freshened = {server_id: Signal() for server_id in servers}
-        self._fresh: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
+        self._names: dict[str, NameIndex] = {}
+        self._has_announced = {server_id: Signal() for server_id in servers}
+        self._announced: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
+        for channel, is_inferred in stored_channels:
+            if server := servers.get(channel.server_id):
+                (server.inferred if is_inferred else server.last_seen)[channel.id] = channel
+
+    async def run(self) -> None:
+        """Writes changes of channels to the store."""
+        await self._writer.run()
 
     def all(self) -> list[Channel]:
         return [channel for server in self.servers.values() for channel in server.channels.values()]
 
     def addressable(self) -> list[Channel]:
-        """Those too that a server had before it went away."""
+        """Returns the registered channels, and the last known channels of servers that are away."""
         return [c for server in self.servers.values() for c in _addressable(server).values()]
 
-    def perhaps_called(self, target: str) -> Iterator[Channel]:
-        """Of the addressable ones, a few that include all that this target matches."""
+    def candidates_for(self, target: str) -> Iterator[Channel]:
+        """Yields a few addressable channels, among which are all that this target could mean."""
         for server in self.servers.values():
             if server.id not in self._names:
-                known = server.channels, server.remembered, server.inferred
-                self._names[server.id] = Names(c for each in known for c in each.values())
+                known = server.channels, server.last_seen, server.inferred
+                self._names[server.id] = NameIndex(c for each in known for c in each.values())
             if ids := self._names[server.id].ids_for(target):
                 yield from filter(None, map(_addressable(server).get, ids))
 
-    def is_awaited(self, destination: Destination) -> bool:
-        """Whether words for it may yet be posted, once its server is back."""
+    def is_expected_back(self, destination: Destination) -> bool:
+        """Whether a channel's server is away, and words for it can be posted once it is back."""
         server = self.servers.get(destination.server_id)
         if server is None or not _is_away(server):
             return False
         if server.is_connected and destination.channel_id in server.channels:
             return False
-        last_seen = server.remembered.get(destination.channel_id)
+        last_seen = server.last_seen.get(destination.channel_id)
         is_denied = server.permissions.denies(PUBLISH, destination.channel_id)
         return not (is_denied or (last_seen and last_seen.inbound_only))
 
@@ -51,7 +73,7 @@ class Registry:
         return server.channels.get(destination.channel_id) if server else None
 
     def granted(self, destination: Destination, capability: str) -> bool:
-        """Whether its server registers this channel, and holds this capability there."""
+        """Whether a channel is registered, and its server holds this capability there."""
         registered = self.get(destination) is not None
         return registered and self.servers[destination.server_id].may(
             capability, destination.channel_id
@@ -62,6 +84,7 @@ class Registry:
         return server is not None and destination.channel_id in server.inferred
 
     def why_unwritable(self, destination: Destination) -> str | None:
+        """Returns why nothing can be posted to a channel now, or None if something can."""
         server = self.servers.get(destination.server_id)
         if server is None or not server.is_connected:
             return f"server {destination.server_id!r} is not connected"
@@ -72,15 +95,16 @@ class Registry:
         return None
 
     def add(self, server: Server, channel: Channel, *, inferred: bool = False) -> None:
+        """Registers a channel, or updates it."""
         if inferred:
-            server.remembered.pop(channel.id, None)
+            server.last_seen.pop(channel.id, None)
             server.inferred[channel.id] = channel
-            self._memory.keep_inferred(channel)
+            self._writer.save_inferred(channel)
         else:
             if server.inferred.pop(channel.id, None) or channel.id not in server.channels:
-                self._freshen(channel.destination)
+                self._announce(channel.destination)
             server.has_registered = True
-            self._memory.keep(server, channel)
+            self._writer.save(server, channel)
         server.channels[channel.id] = channel
         self._names.pop(server.id, None)
         self.changed.fire()
@@ -88,47 +112,114 @@ class Registry:
     def remove(self, server: Server, channel_ids: Collection[str]) -> None:
         for channel_id in channel_ids:
             server.channels.pop(channel_id, None)
-            self._fresh[server.id].pop(channel_id, None)
-        self._memory.forget(server, channel_ids)
+            self._announced[server.id].pop(channel_id, None)
+        self._writer.forget(server, channel_ids)
         self.changed.fire()
 
     def disconnect(self, server: Server) -> None:
+        """Unregisters a server's channels when its connection ends."""
         if server.has_registered:
-            self._memory.forget(server, server.remembered.keys() - server.channels.keys())
+            self._writer.forget(server, server.last_seen.keys() - server.channels.keys())
         server.channels.clear()
-        self._fresh[server.id].clear()
+        self._announced[server.id].clear()
         self.changed.fire()
         server.disconnect()
 
-    def restore_inferred(self, server: Server) -> None:
+    def mark_ready(self, server: Server) -> None:
+        """Records that a server is ready for use, and registers its inferred channels again."""
         for channel in server.inferred.values():
             if server.may(REGISTER, channel.id):
                 server.channels[channel.id] = channel
+        server.set_ready(True)
+        self.changed.fire()
 
-    def refresh(self, destination: Destination) -> None:
+    def mark_grant_changed(self) -> None:
+        """Records that a server's grant has changed, and so perhaps whether it counts as away."""
+        self.changed.fire()
+
+    async def wait_for_channels(self, server: Server) -> None:
+        """Waits until a server has registered at least one channel."""
+        await self.changed.until(lambda: server.channels)
+
+    async def wait_attempted(self) -> None:
+        """Waits until every server has connected, or has failed to at least once."""
+        await self.changed.until(lambda: all(each.attempted for each in self.servers.values()))
+
+    def announce_again(self, destination: Destination) -> None:
+        """Makes `next_registered` return this channel once more."""
         if self.get(destination):
-            self._freshen(destination)
+            self._announce(destination)
 
-    async def next_fresh(self, server: Server) -> Channel:
-        """Each channel, once for each time that it comes to be registered or is refreshed."""
-        fresh = self._fresh[server.id]
-        await self._freshened[server.id].until(lambda: fresh)
-        del fresh[channel_id := next(iter(fresh))]
+    async def next_registered(self, server: Server) -> Channel:
+        """Waits for a server's next newly registered channel, so that the host can open it."""
+        announced = self._announced[server.id]
+        await self._has_announced[server.id].until(lambda: announced)
+        del announced[channel_id := next(iter(announced))]
         return server.channels[channel_id]
 
-    def _freshen(self, destination: Destination) -> None:
-        self._fresh[destination.server_id][destination.channel_id] = None
-        self._freshened[destination.server_id].fire()
+    def _announce(self, destination: Destination) -> None:
+        self._announced[destination.server_id][destination.channel_id] = None
+        self._has_announced[destination.server_id].fire()
 
 
 def _addressable(server: Server) -> Mapping[str, Channel]:
     if _is_away(server):
-        return server.inferred | server.remembered | dict(server.channels)
+        return server.inferred | server.last_seen | dict(server.channels)
     return server.channels
 
 
 def _is_away(server: Server) -> bool:
-    """Some register their channels only once they have logged in to their platform."""
-    owes_channels = REGISTER in server.grant and bool(server.remembered)
+    """Whether a server is disconnected or not yet usable, and the host will keep trying.
+
+    Some servers register their channels only after they have logged in to their platform, so a
+    server that had channels before counts as away until it registers one.
+    """
+    owes_channels = REGISTER in server.grant and bool(server.last_seen)
     is_back = server.is_connected and server.ready and (server.has_registered or not owes_channels)
     return not (is_back or server.is_abandoned)
+
+
+class _ChannelWriter:
+    """Writes channels to the store in the background.
+
+    Only the latest state of each is written, so a flood of changes cannot pile up.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unsaved: dict[Destination, Channel | None] = {}
+        self._changed = Signal()
+
+    def save(self, server: Server, channel: Channel) -> None:
+        if server.last_seen.get(channel.id) != channel:
+            server.last_seen[channel.id] = self._unsaved[channel.destination] = channel
+            self._changed.fire()
+
+    def save_inferred(self, channel: Channel) -> None:
+        """Writes at once, so that the channel is on disk with the message to be answered there."""
+        self._unsaved.pop(channel.destination, None)
+        self._store.submit(stored.keep_channel, channel, inferred=True)
+
+    def forget(self, server: Server, channel_ids: Iterable[str]) -> None:
+        for channel_id in channel_ids:
+            if server.last_seen.pop(channel_id, None) or server.inferred.pop(channel_id, None):
+                self._unsaved[Destination(server.id, channel_id)] = None
+        self._changed.fire()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._changed.until(lambda: self._unsaved)
+                changes, self._unsaved = self._unsaved, {}
+                with suppress(StoreError):
+                    await self._store.run(_save, changes)
+        finally:
+            self._store.submit(_save, self._unsaved)
+
+
+def _save(db: Db, changes: Mapping[Destination, Channel | None]) -> None:
+    for destination, channel in changes.items():
+        if channel:
+            stored.keep_channel(db, channel, inferred=False)
+        else:
+            stored.forget_channel(db, destination)

@@ -1,7 +1,7 @@
-"""The one path from the agent's words to a room.
+"""The one path from the agent's words to a channel.
 
-`prose` routes what the model writes, and `sends` makes its calls of send tools. Both are screened
-by the `ledger` and recorded by the `journal`. `poster` hands words to the `escort`, or to the
-`outbox` if their server is away. Either has the `sender` take them part by part, and only the
-`courier` publishes. `nudges` gives the model another round when its words reached nobody.
+`routing` decides where prose goes. `delivery` takes any words from there: it has `rules` screen
+them, has `record` store each step, and sends them through one of the `transports`. Words whose
+server is away wait in the `outbox`. `splitting` cuts long words, and `stream` mirrors what was
+published to servers that ask for it.
 """

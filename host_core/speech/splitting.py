@@ -1,4 +1,7 @@
-"""Splits words to a platform's limit: at a paragraph, else a line, a word or a grapheme."""
+"""Splits words that are too long for one message.
+
+It cuts at a paragraph if it can, and otherwise at a line, a word or a single visible character.
+"""
 
 import re
 from bisect import bisect_right
@@ -6,16 +9,16 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from host_core.values.limits import Limits
+from host_core.values.speech import Limits
 
-# Chat platforms take backticks anywhere in a line, as in a list's item or behind a last statement.
+# Chat platforms accept a fence of backticks anywhere in a line, for example in a list item.
 _FENCE = re.compile(r"(`{3,}|(?<![^\n])~{3,})(?:([\w+#.-]{1,16})(?=[ \t\r]*\n))?")
 _BREAKS = re.compile(r"\n[ \t\r]*\n"), re.compile(r"\n"), re.compile(r"[^\S\xa0\u202f]")
 
 
 @frozen
 class _Code:
-    """A fenced block. `opening` is its fence and its language."""
+    """A fenced code block. `opening` is its fence followed by its language."""
 
     start: int
     end: int
@@ -24,9 +27,10 @@ class _Code:
 
 
 def first_part(text: str, limits: Limits) -> tuple[str, str]:
-    """And the rest, which is "" if it all fits. Only the spacing at the cut is dropped.
+    """Returns as much of a text as fits, and the rest, which is "" if it all fits.
 
-    A code block is cut only if it is too long by itself, and is then closed and opened again.
+    Only the white space at the cut is dropped. A code block is cut only if it is too long by
+    itself, and it is then closed in this part and opened again in the next.
     """
     if limits.length is None or (end := _fitting(text, limits, limits.length)) == len(text):
         return text, ""
@@ -37,18 +41,23 @@ def first_part(text: str, limits: Limits) -> tuple[str, str]:
         for found in reversed(list(pattern.finditer(text, 0, end + 2))):
             at = found.start()
             if at <= end and not any(c.start <= at < c.end for c in blocks) and text[:at].strip():
-                return text[:at].rstrip(), _from_its_first_words(text[at:])
+                return text[:at].rstrip(), _without_leading_space(text[at:])
     if blocks and blocks[-1].end > end:
         if text[: blocks[-1].start].strip():
             return text[: blocks[-1].start], text[blocks[-1].start :]
-        if parts := _through_code(text[blocks[-1].start :], blocks[-1], limits, limits.length):
+        if parts := _split_code_block(text[blocks[-1].start :], blocks[-1], limits, limits.length):
             return parts
     end = _last_grapheme_end(text, 0, end)
     return text[:end], text[end:]
 
 
-def _through_code(text: str, code: _Code, limits: Limits, length: int) -> tuple[str, str] | None:
-    """`text` starts with the block. None if its fences would leave no room for code."""
+def _split_code_block(
+    text: str, code: _Code, limits: Limits, length: int
+) -> tuple[str, str] | None:
+    """Splits a text inside the code block that it starts with.
+
+    It returns None if the fences would leave no space for any code.
+    """
     closing, body = f"\n{code.fence}", len(code.opening) + 1
     if (end := _fitting(text, limits, length - len(closing))) <= body:
         return None
@@ -59,31 +68,32 @@ def _through_code(text: str, code: _Code, limits: Limits, length: int) -> tuple[
 
 
 def _fitting(text: str, limits: Limits, length: int) -> int:
-    """How many of its first characters fit."""
+    """Returns how many of a text's first characters fit in `length` units."""
     ends = range(min(len(text), max(length, 0)) + 1)
     return bisect_right(ends, length, key=lambda end: limits.size_of(text[:end])) - 1
 
 
 def _code_in(text: str, before: int) -> Iterator[_Code]:
+    """Yields the code blocks that start before an offset."""
     fences = _FENCE.finditer(text)
     for opening in fences:
         if opening.start() >= before:
             return
         closing = next((each for each in fences if each[1].startswith(opening[1])), None)
         starts_a_line = not text[: opening.start()].rpartition("\n")[2].strip()
-        if closing or starts_a_line:  # Or else the backticks were only being spoken of.
+        if closing or starts_a_line:  # Otherwise the text only mentions backticks.
             end = closing.end(1) if closing else len(text)
             yield _Code(opening.start(), end, opening[0], opening[1])
 
 
-def _from_its_first_words(text: str) -> str:
-    """With their indentation, if they start a line."""
+def _without_leading_space(text: str) -> str:
+    """Strips leading white space, but keeps the indentation of a first word that starts a line."""
     spacing = text[: len(text) - len(text.lstrip())]
     return text[spacing.rfind("\n") + 1 :] if "\n" in spacing and text.strip() else text.lstrip()
 
 
 def _last_grapheme_end(text: str, start: int, end: int) -> int:
-    import regex  # Slow to import, and seldom needed.
+    import regex  # It is slow to import, and seldom needed.
 
     ends = (found.end() for found in regex.finditer(r"\X", text, pos=start, endpos=end + 1))
     return max((each for each in ends if each <= end), default=end)

@@ -1,4 +1,8 @@
-"""One inference's outgoing stream. It follows confirmed publishes, and ends where it began."""
+"""Mirrors what one inference has published to the servers that ask for an outgoing stream.
+
+An inference is MCPL's term for a run of rounds that ends when the model stops. A stream follows
+confirmed publishes, and not the model's tokens, so it never shows words that were not posted.
+"""
 
 from typing import Any
 from uuid import uuid4
@@ -6,13 +10,15 @@ from uuid import uuid4
 from host_core.plugins.hooks import Hooks
 from host_core.servers.channels import ChannelRegistry
 from host_core.servers.registry import Registry
-from host_core.speech.courier import Receipt
 from host_core.tasks import EventBus
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.places import Destination, Place, destination_of
+from host_core.values.speech import Delivery
 
 
 class Stream:
+    """The outgoing streams of one inference. Each one ends in the channel where it began."""
+
     def __init__(
         self, channels: ChannelRegistry, registry: Registry, hooks: Hooks, events: EventBus
     ) -> None:
@@ -26,13 +32,14 @@ class Stream:
         self._index = 0
         self._finished = False
 
-    def published(self, text: str, receipt: Receipt) -> None:
-        if self._finished or (to := receipt.published_to) is None:
+    def published(self, text: str, to: Place | Destination, delivery: Delivery) -> None:
+        """Sends a chunk for a confirmed publish, to the same place or channel that it named."""
+        if self._finished:
             return
         delta = f"\n\n{text}" if to in self._texts else text
         self._texts[to] = self._texts.get(to, "") + delta
         index, self._index = self._index, self._index + 1
-        destination, delivery = destination_of(to), receipt.delivery
+        destination = destination_of(to)
         if destination in self._started:
             self._channels.send_chunk(to, self.inference_id, index, delta)
         elif self._may_start(delivery.place) and self._channels.send_chunk(
@@ -44,6 +51,7 @@ class Stream:
         )
 
     def finish(self) -> None:
+        """Ends every stream, with the whole text that was published in its channel."""
         self._finished = True
         texts, self._texts = self._texts, {}
         for to, text in texts.items():

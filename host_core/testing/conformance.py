@@ -9,7 +9,7 @@ from host_core.config.reading import Source
 from host_core.plugins import discovery
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
-from host_core.servers.lookalikes import likely_row, takes_text
+from host_core.servers.tools import guess_send_tool, takes_text
 from host_core.values.content import Image, Text, ToolCall, ToolResult
 from host_core.values.errors import ConfigError
 from host_core.values.events import Event, PluginFailed
@@ -71,13 +71,13 @@ def _problems(
         listed = tools.get("result", tools)["tools"] if isinstance(tools, Mapping) else tools
         definitions = [shapes.read(shapes.ToolDefinition, each) for each in listed]
         rows = [row.tool for row in catalog.send_tools.rows if row.source == name]
-        if not catalog.manager.hooks_of(name):
+        if not catalog.hooks_of(name):
             yield "it implements no hook"
-        if server_name is not None and catalog.recognise(server_name) is None:
+        if server_name is not None and catalog.family_of(server_name) is None:
             yield f"none of its families recognises the server name {server_name!r}"
         yield from _send_tool_problems(rows, definitions, catalog.families, not_listed)
         for tool in definitions:
-            if likely_row(tool) and tool.name not in {*not_sends, *(row.name for row in rows)}:
+            if guess_send_tool(tool) and tool.name not in {*not_sends, *(row.name for row in rows)}:
                 yield f"{tool.name} looks like a send. Give it a row, or name it in not_sends"
         for family in list[str | None](catalog.families) or [None]:
             server = ServerInfo(
@@ -152,7 +152,7 @@ def _call_hooks_with_minimal_input(
     for where in (None, *places):
         for content in (), (Text(""),), (Image("image/png", ""),):
             message = Inbound(server_id=server.id, place=where, content=content)
-            hooks.wake(server, hooks.read_message(server, message) or message)
+            hooks.wake(server, hooks.read_message(server, message))
     answers = (ToolResult("", (Text(text),)) for text in ("", "null", "[]", "{}", "not JSON"))
     results = None, ToolResult("", ()), ToolResult("", (), is_error=True), *answers
     for row in rows:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import anyio
 from anyio.abc import TaskStatus
+from attrs import evolve
 
+from host_core.clock import Clock
 from host_core.tasks import Signal, background, ungrouped
 from host_core.testing.model import Line, ScriptedModel
 from host_core.testing.server import TIMEOUT_SECONDS, StandInServer
@@ -17,6 +19,15 @@ if TYPE_CHECKING:
     from host_core.host import Host
 
 E = TypeVar("E", bound=Event)
+
+
+class _AdjustableClock(Clock):
+    """The system's clock, with the date moved forward by `offset` seconds."""
+
+    offset: float = 0
+
+    def now(self) -> float:
+        return super().now() + self.offset
 
 
 class Rig(anyio.AsyncContextManagerMixin):
@@ -34,6 +45,7 @@ class Rig(anyio.AsyncContextManagerMixin):
         self._servers: list[StandInServer] = []
         self._listening: list[StandInServer] = []
         self._events: list[Event] = []
+        self._clock = _AdjustableClock()
         self._changed = Signal()
         self._stop: anyio.Event | None = None
         self._stopped = anyio.Event()
@@ -71,7 +83,7 @@ class Rig(anyio.AsyncContextManagerMixin):
         tables["model"] = {"provider": "scripted", "name": "scripted", **tables.get("model", {})}
         tables["servers"] = {s.id: s.settings for s in servers} | tables.get("servers", {})
         config = Config.from_mapping(tables | {"plugins": dict(settings or {})}, self.folder)
-        self.host = Host(config, plugins=[*plugins, self.model])
+        self.host = Host(evolve(config, clock=self._clock), plugins=[*plugins, self.model])
         self._stop = await self._tasks.start(self._run)
         with anyio.fail_after(TIMEOUT_SECONDS):
             await self.host.wait_ready()
@@ -101,6 +113,13 @@ class Rig(anyio.AsyncContextManagerMixin):
             await self._catch_up()
             await self.host.wait_idle()
             await self._catch_up()
+
+    def advance_clock(self, seconds: float) -> None:
+        """Moves the host's date and time forward, for this start and later ones.
+
+        The host notices at its next event. Timeouts and pauses still take real time.
+        """
+        self._clock.offset += seconds
 
     async def drafts(self) -> list[str]:
         """Returns the text of each open draft, oldest first."""

@@ -7,18 +7,18 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
 
+from host_core.clock import SYSTEM_CLOCK
 from host_core.tasks import Signal, background
-from host_core.wire.blocks import text_blocks
 from host_core.wire.errors import NoAnswer, NotSent, unknown_method
 from host_core.wire.links import LineLink, Link, WebSocketLink
 from host_core.wire.peer import Call, Peer
+from host_core.wire.shapes import text_blocks
 
 Json = dict[str, Any]
 
@@ -134,7 +134,7 @@ class StandInServer(anyio.AsyncContextManagerMixin):
             "channelId": channel_id,
             "messageId": f"m{next(self._numbers)}",
             "author": {"id": "ann", "name": "Ann"},
-            "timestamp": datetime.now(UTC).isoformat(),
+            "timestamp": SYSTEM_CLOCK.utc().isoformat(),
             "content": text_blocks(text),
             "tags": ["chat:mention", "chat:from-human"],
             **more,
@@ -150,7 +150,7 @@ class StandInServer(anyio.AsyncContextManagerMixin):
         event = {
             "featureSet": "chat",
             "eventId": f"e{next(self._numbers)}",
-            "timestamp": datetime.now(UTC).isoformat(),
+            "timestamp": SYSTEM_CLOCK.utc().isoformat(),
             "payload": {"content": text_blocks(text)},
         }
         return await self.request("push/event", event | more)

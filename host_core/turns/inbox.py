@@ -1,57 +1,64 @@
-"""Stores what arrives, with the decision of whether it wakes the agent."""
+"""Stores each message with the decision whether it wakes the agent, and gives wakes to turns.
 
-import time
-from collections.abc import Callable, Sequence
+A message that wakes the agent joins the queue of its conversation in the same transaction that
+stores it, so no crash can separate the two. A turn later takes everything in that queue.
+"""
+
+from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from host_core.config.sections import NamedRule, WakeRule, any_glob
-from host_core.history import messages, receipts, streaks, waiting
-from host_core.history.store import Db, Store
-from host_core.history.waiting import Conversation, Wake
+from host_core.config.sections import CommandRule, WakeRule, any_glob
 from host_core.plugins.hooks import Hooks
-from host_core.servers.intake import Lane, Outcome
+from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.server import Server
-from host_core.tasks import EventBus, Promise
-from host_core.turns.loops import BY_THE_BOT_BUDGET, Loops
+from host_core.store import messages, posts, turns, waiting
+from host_core.store.database import Db, Store
+from host_core.store.turns import Turn
+from host_core.store.waiting import Conversation, Wake
+from host_core.tasks import EventBus, Promise, Signal
+from host_core.turns.limits import LoopLimits
 from host_core.values.events import MessageReceived
-from host_core.values.inbound import Inbound, WakeAction, sender_of
+from host_core.values.inbound import (
+    ByCommand,
+    ByKernel,
+    ByRule,
+    Decider,
+    Inbound,
+    WakeAction,
+    sender_of,
+)
+from host_core.values.places import Place
+from host_core.values.speech import Pin
+
+DEFAULT_DEBOUNCE_SECONDS = WakeRule(action="debounce").debounce_seconds
 
 
 @frozen
 class Decision:
+    """Whether a message wakes the agent, and who decided that."""
+
     action: WakeAction
-    decided_by: str
-    debounce_seconds: float = WakeRule(action="debounce").debounce_seconds
-
-
-class _Arrival(NamedTuple):
-    server: Server
-    message: Inbound
-    channel_id: str | None
-    label: str
-    lane: Lane
-
-
-AS_HISTORY = Decision("never", "history on open")
-BY_MAX_WAITING = "max_waiting"
+    decided_by: Decider
+    debounce_seconds: float = DEFAULT_DEBOUNCE_SECONDS
 
 
 def decide(
-    rules: Sequence[WakeRule],
+    wake_rules: Sequence[WakeRule],
     hooks: Hooks,
     server: Server,
     message: Inbound,
     channel_id: str | None,
 ) -> Decision:
-    by_rule = _by_rules(rules, message, channel_id) if rules else None
+    """Applies the first of the operator's rules that matches, or else asks the plugins."""
+    by_rule = _first_match(wake_rules, message, channel_id) if wake_rules else None
     return by_rule or Decision(*hooks.wake(server.info, message))
 
 
-def _by_rules(
-    rules: Sequence[WakeRule], message: Inbound, channel_id: str | None
+def _first_match(
+    wake_rules: Sequence[WakeRule], message: Inbound, channel_id: str | None
 ) -> Decision | None:
     facts = {
         "server": [message.server_id],
@@ -60,72 +67,163 @@ def _by_rules(
         "tags": list(message.tags),
     }
     numbers = count()
-    for rule in rules:
-        name = rule.name if isinstance(rule, NamedRule) else f"wake[{next(numbers)}]"
+    for rule in wake_rules:
+        decider = ByCommand(rule.name) if isinstance(rule, CommandRule) else ByRule(next(numbers))
         asked = {key: globs for key in facts if (globs := getattr(rule, key)) is not None}
         if all(any(any_glob(globs, fact) for fact in facts[key]) for key, globs in asked.items()):
-            return Decision(rule.action, name, rule.debounce_seconds)
+            return Decision(rule.action, decider, rule.debounce_seconds)
     return None
 
 
-@frozen
+class _Received(NamedTuple):
+    """A message on its way to the store. `label` is its channel's name."""
+
+    server: Server
+    message: Inbound
+    channel_id: str | None
+    label: str
+    arrival: Arrival
+
+
 class Inbox:
-    _rules: Sequence[WakeRule]
-    _hooks: Hooks
-    _loops: Loops
-    _store: Store
-    _events: EventBus
-    _on_wake: Callable[[], None]
+    """The queue of wakes. The methods that take `db` are transactions, to run through the store."""
+
+    def __init__(
+        self,
+        wake_rules: Sequence[WakeRule],
+        hooks: Hooks,
+        loops: LoopLimits,
+        store: Store,
+        events: EventBus,
+    ) -> None:
+        self._wake_rules = wake_rules
+        self._hooks = hooks
+        self._loops = loops
+        self._store = store
+        self._events = events
+        self.wakes = 0
+        """How many waking messages have been accepted since the host started."""
+
+        self.woken = Signal()
 
     def accept(
-        self, server: Server, message: Inbound, channel_id: str | None, lane: Lane
-    ) -> Promise[Outcome]:
-        decision = decide(self._rules, self._hooks, server, message, channel_id)
-        if lane == "history" and decision.action != "drop":
-            decision = AS_HISTORY
+        self, server: Server, message: Inbound, channel_id: str | None, arrival: Arrival
+    ) -> Promise[IntakeResult]:
+        """Decides on a message and stores it. The promise is resolved once it is on disk."""
+        decision = decide(self._wake_rules, self._hooks, server, message, channel_id)
+        if arrival == "backscroll" and decision.action != "drop":
+            decision = Decision("never", ByKernel.BACKSCROLL)
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
         if decision.action == "drop":
-            (dropped := Promise[Outcome]()).keep("drop")
+            (dropped := Promise[IntakeResult]()).resolve("drop")
             return dropped
-        channel = server.channels.get(message.place.channel_id) if message.place else None
-        arrival = _Arrival(server, message, channel_id, channel.label if channel else "", lane)
         if decision.action != "never":
-            self._on_wake()  # First, so that the scheduler's question shares this commit.
-        stored = self._store.submit(self._receive, arrival, decision)
+            # Signal before storing, so that the scheduler's read of the queue shares this commit.
+            self.wakes += 1
+            self.woken.fire()
+        channel = server.channels.get(message.place.channel_id) if message.place else None
+        received = _Received(server, message, channel_id, channel.label if channel else "", arrival)
 
-        def announce(outcome: Outcome) -> None:
-            if outcome != "repeat" and outcome != "overloaded":
-                self._events.emit(MessageReceived(message, outcome))
+        def announce(result: IntakeResult) -> None:
+            if result != "repeat" and result != "overloaded":
+                self._events.emit(MessageReceived(message, result))
 
-        return stored.then(announce)
+        return self._store.submit(self._store_message, received, decision).then(announce)
 
-    def _receive(self, db: Db, arrival: _Arrival, decision: Decision) -> Outcome:
-        server, message, channel_id, label, lane = arrival
-        # What has come only as history has still to be delivered.
-        known = receipts.find(db, message, channel_id)
-        earlier = waiting.decision(db, known) if known and lane != "history" else None
-        if known is not None and not (earlier and earlier.decided_by == AS_HISTORY.decided_by):
+    def _store_message(self, db: Db, received: _Received, decision: Decision) -> IntakeResult:
+        server, message, channel_id, label, arrival = received
+        # A message that was stored only as backscroll can still arrive live, and wake the agent.
+        known = messages.find_delivered(db, message, channel_id)
+        earlier = waiting.decision(db, known) if known and arrival != "backscroll" else None
+        if known is not None and not (earlier and earlier.decided_by is ByKernel.BACKSCROLL):
             return "repeat"
-        # These happen in a channel, but nobody there asked anything (RFC-011).
-        gives_no_route = message.is_amendment or "chat:system" in message.tags
-        where = Conversation(message.server_id, None if gives_no_route else message.place)
-        sender, wakes = sender_of(message), decision.action != "never"
-        if wakes and sender == "bot" and not self._loops.admits_bot(db, where):
-            decision = Decision("never", BY_THE_BOT_BUDGET)
-        elif wakes and waiting.count(db, server.id) >= server.settings.max_waiting:
-            if lane == "request":
-                return "overloaded"
-            # A notification cannot be refused, and would be lost.
-            server.log.warning("a message wakes nobody, since max_waiting are waiting")
-            decision = Decision("never", BY_MAX_WAITING)
 
-        message_id = known or messages.hear(db, message, label)
-        receipts.add(db, message, channel_id, message_id)
+        # These events happen in a channel, but nobody there asked anything (MCPL RFC-011).
+        has_no_asker = message.is_amendment or "chat:system" in message.tags
+        conversation = Conversation(message.server_id, None if has_no_asker else message.place)
+        sender, wakes = sender_of(message), decision.action != "never"
+        if wakes and sender == "bot" and not self._loops.admits_bot(db, conversation):
+            decision = Decision("never", ByKernel.MAX_BOT_TURNS)
+        elif wakes and waiting.count(db, server.id) >= server.settings.max_waiting:
+            if arrival == "request":
+                return "overloaded"
+            # A notification cannot be refused, so it is stored without a wake rather than lost.
+            server.log.warning("a message wakes nobody, since max_waiting are waiting")
+            decision = Decision("never", ByKernel.MAX_WAITING)
+
+        message_id = known or messages.add_heard(db, message, label)
+        messages.add_receipts(db, message, channel_id, message_id)
         waiting.decide(db, message_id, decision.action, decision.decided_by)
-        if sender == "person" and lane != "history":
-            streaks.end_all(db, where)
+        if sender == "person" and arrival != "backscroll":
+            waiting.end_streaks(db, conversation)
         if decision.action != "never":
             delay = decision.debounce_seconds if decision.action == "debounce" else 0
-            waiting.add(db, where, Wake("message", message_id, sender), time.time(), delay)
+            waiting.add(db, conversation, Wake("message", message_id, sender), delay)
         return decision.action
+
+    def begin_turn(
+        self, db: Db, conversation: Conversation, place: Place | None, caveat: str
+    ) -> Turn:
+        """Starts a turn with a conversation's wakes.
+
+        It tells the model its place, if that is new.
+        """
+        previous = turns.latest(db)
+        briefing = previous.briefing if previous and previous.place == place else None
+        if briefing is None:
+            where = f"This turn answers {place}." if place else "This turn has no channel."
+            briefing = messages.add_notice(db, f"{where} {caveat}".strip())
+        turn_id = turns.begin(db, conversation, place, briefing)
+        self._take_wakes(db, turn_id, conversation)
+        turn = turns.get(db, turn_id)
+        assert turn
+        return turn
+
+    def admit_follow_up(self, db: Db, turn: Turn, pin: Pin) -> Turn:
+        """Lets new messages in a turn's conversation join it, unless another has waited longer."""
+        now = db.now()
+        first = next((each for each, due in waiting.conversations(db) if due <= now), None)
+        if first != turn.conversation:
+            return turn
+        turn = evolve(turn, answering=self._take_wakes(db, turn.id, turn.conversation))
+        if pin not in (None, turn.place):
+            where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
+            messages.add_notice(db, f"Until you name another target, your text still goes {where}.")
+        return turn
+
+    def requeue_follow_up(self, db: Db, turn: Turn) -> None:
+        """Gives a message its own turn, if it joined one that was stopped before answering it."""
+        answers = posts.of_turn(db, None, turn.answering)
+        has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
+        if has_joined and not any(post.may_have_posted for post in answers):
+            waiting.add(db, turn.conversation, Wake("message", turn.answering))
+
+    def end_turn(
+        self, db: Db, turn: Turn, error: str | None, again: bool, wake_in_seconds: float | None
+    ) -> None:
+        """Ends a turn, and queues the wakes that the agent asked for."""
+        turns.end(db, turn.id, error)
+        asks_for_a_wake = again or wake_in_seconds is not None
+        if not (asks_for_a_wake and self._loops.admits_own(db, turn.conversation)):
+            return
+        if again:
+            waiting.add(db, turn.conversation, Wake("again", turn.answering))
+        if wake_in_seconds is not None:
+            waiting.add(db, turn.conversation, Wake("timer", None), wake_in_seconds)
+
+    def _take_wakes(self, db: Db, turn_id: int, conversation: Conversation) -> int:
+        """Gives a conversation's wakes to a turn. Returns the id of the message it now answers."""
+        wakes = waiting.take(db, conversation, turn_id)
+        self._loops.count(db, conversation, wakes)
+        answering = max(wake.message_id or 0 for wake in wakes)
+        kinds = {wake.kind for wake in wakes}
+        if "again" in kinds:
+            messages.add_notice(db, "You asked for another turn. Here it is.")
+        elif kinds == {"timer"}:
+            answering = messages.add_notice(db, "The timer that you set has run out.")
+        elif (asked := messages.get(db, answering)).position:
+            notice = f"Message {asked.message_id!r}, seen before, is the one to answer."
+            messages.add_notice(db, notice)
+        turns.answer(db, turn_id, answering)
+        return answering

@@ -1,4 +1,4 @@
-"""Tells servers that the agent is at work: typing, and the inference's lifecycle."""
+"""Tells servers that the agent is working: the typing indicator, and `inference/lifecycle`."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -17,7 +17,9 @@ TYPING_REFRESH_SECONDS = 7
 
 
 @define
-class Tally:
+class UsageTotal:
+    """The tokens that one inference has used so far."""
+
     input_tokens: int = 0
     output_tokens: int = 0
 
@@ -28,12 +30,15 @@ class Tally:
 
 @frozen
 class Presence:
+    """Sends these notifications to the servers that are granted them."""
+
     _registry: Registry
     _conversation_id: str
 
     @asynccontextmanager
     async def typing(self, place: Place | None) -> AsyncIterator[None]:
-        # Typing shows to a whole channel, which would give a private exchange away.
+        """Shows the agent as typing in a place during this block."""
+        # The whole channel sees the indicator, which would reveal a private conversation.
         if place is None or place.audience is not None:
             yield
             return
@@ -59,8 +64,11 @@ class Presence:
                 self._type(place, "stop")
 
     @contextmanager
-    def lifecycle(self, inference_id: str, turn_index: int) -> Iterator[Tally]:
-        """The end goes only to connections that were told of the start."""
+    def lifecycle(self, inference_id: str, turn_index: int) -> Iterator[UsageTotal]:
+        """Announces the start and the end of an inference.
+
+        The end is sent only on the connections that were sent the start.
+        """
         told = [(server, server.peer) for server in self._registry.servers.values()]
         told = [(server, peer) for server, peer in told if "inferenceLifecycle" in server.grant]
         about = {
@@ -75,13 +83,13 @@ class Presence:
                     _notify(server, "inferenceLifecycle", "inference/lifecycle", about | phase)
 
         tell(phase="started")
-        tally = Tally()
+        total = UsageTotal()
         try:
-            yield tally
+            yield total
         except BaseException as error:
             tell(phase="failed" if isinstance(error, Exception) else "aborted")
             raise
-        usage = {"inputTokens": tally.input_tokens, "outputTokens": tally.output_tokens}
+        usage = {"inputTokens": total.input_tokens, "outputTokens": total.output_tokens}
         tell(phase="completed", usage=usage)
 
     def _type(self, place: Place, op: str) -> None:

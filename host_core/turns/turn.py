@@ -1,190 +1,321 @@
-"""Runs one turn: inferences, and in each of them rounds, until the model has finished."""
+"""Runs one turn, from its first round to its end, and resumes one that was interrupted.
+
+A round is one request to the model, followed by the routing of the reply's prose and the making of
+its calls. Rounds repeat until the model replies with no call. MCPL calls that run of rounds an
+inference. A turn is one inference, or more if its last words bounced.
+
+Each step is stored before it acts. A turn that is interrupted stays unfinished in the store, and
+resuming it repeats no post and no call.
+"""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal, TypeAlias
 
 import anyio
-from attrs import evolve, frozen
+from attrs import define, evolve, field
 
 from host_core.config.sections import AgentSettings
-from host_core.history import messages, turns
-from host_core.history.store import Store
-from host_core.history.turns import Turn
-from host_core.speech.nudges import Nudges
-from host_core.speech.prose import Prose, Speech
+from host_core.context.budget import ContextTooSmall
+from host_core.context.builder import ContextBuilder
+from host_core.search.entries import start_of
+from host_core.speech import rules
+from host_core.speech.record import save_post
+from host_core.speech.routing import ProseRouter, Reminders
+from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
-from host_core.tasks import EventBus
-from host_core.tools.dispatcher import Dispatcher
-from host_core.tools.round import RoundState
-from host_core.turns import agenda, interruptions
-from host_core.turns.loops import Loops
-from host_core.turns.meter import Meter
-from host_core.turns.presence import Presence, Tally
-from host_core.turns.rounds import RoundPlayer
-from host_core.values.content import ToolCall, calls_in
+from host_core.store import messages, posts, turns
+from host_core.store.database import Db, Store
+from host_core.store.messages import StoredMessage
+from host_core.store.turns import Turn
+from host_core.tasks import EventBus, ungrouped
+from host_core.turns.inbox import Inbox
+from host_core.turns.limits import TokenMeter
+from host_core.turns.presence import Presence, UsageTotal
+from host_core.turns.tools import Dispatcher, RoundState, SendOrder
+from host_core.values.content import (
+    Block,
+    Text,
+    ToolCall,
+    ToolResult,
+    body_of,
+    calls_in,
+    text_of,
+    unanswered,
+)
 from host_core.values.errors import ModelError
 from host_core.values.events import TurnEnded, TurnStarted
 from host_core.values.inbound import Author
-from host_core.window.budget import NoRoom
-from host_core.window.window import Window
+from host_core.values.places import audience_of
+from host_core.values.posts import Position, Post
+from host_core.values.speech import Pin, Reason, RoutingMode
 
 log = logging.getLogger("mcpl_host.turns")
 
+MAX_RESUMPTIONS = 3
+"""A turn that is interrupted more often is ended, because it may be what crashes the host."""
+
+LISTED_CALLS = 30
+
 Start: TypeAlias = Literal["new", "resumed", "retried"]
-"""A turn is `retried` after the store has failed it, which is not held against the turn."""
+"""A turn is `resumed` after the host stopped or failed, and `retried` after the store failed.
+
+Only `resumed` counts towards `MAX_RESUMPTIONS`.
+"""
 
 
 class TurnStopped(Exception):
-    """The turn has run into one of the host's limits."""
+    """The turn has reached one of the host's limits."""
 
 
-@frozen(kw_only=True)
-class TurnParts:
-    """What every turn works with."""
+@define(kw_only=True)
+class TurnRunner:
+    """Runs one turn. The host makes a new runner for each."""
 
-    agent: AgentSettings
-    loops: Loops
-    meter: Meter
-    window: Window
-    dispatcher: Dispatcher
-    player: RoundPlayer
-    speech: Speech
-    presence: Presence
-    new_stream: Callable[[], Stream]
-    store: Store
-    events: EventBus
+    _turn: Turn
+    _agent: AgentSettings
+    _mode: RoutingMode
+    _posts_narration: bool
+    """Whether prose beside a tool call is posted, as the setting `speech.narration` decides."""
 
+    _inbox: Inbox
+    _meter: TokenMeter
+    _context: ContextBuilder
+    _dispatcher: Dispatcher
+    _presence: Presence
+    _new_router: Callable[[Turn], ProseRouter]
+    _new_stream: Callable[[], Stream]
+    _store: Store
+    _events: EventBus
 
-class TurnRun:
-    def __init__(self, parts: TurnParts, turn: Turn) -> None:
-        self._parts = parts
-        self._turn = turn
-        self._prose = Prose(parts.speech, turn)
-        self._nudges = Nudges(parts.store)
-        self._rounds = 0
-        self._last_call = (0, 0, 0)
-        self._wake_in_seconds: float | None = None
+    _router: ProseRouter = field(init=False)
+    _reminders: Reminders = field(init=False)
+    _rounds: int = field(default=0, init=False)
+    _last_call: Position = field(default=(0, 0, 0), init=False)
+    _wake_in_seconds: float | None = field(default=None, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._router = self._new_router(self._turn)
+        self._reminders = Reminders(self._store)
 
     async def run(self, start: Start) -> None:
-        """If this is cancelled, the turn stays unfinished in the store and will be resumed."""
-        parts, error = self._parts, None
-        parts.events.emit(TurnStarted(self._turn.id, self._turn.place))
+        """Runs the turn to its end. If this is cancelled, the turn is resumed at the next start."""
+        error = None
+        self._events.emit(TurnStarted(self._turn.id, self._turn.place))
         log.info("turn %d answers %s", self._turn.id, self._turn.place or "no channel")
         try:
-            with anyio.move_on_after(parts.agent.max_turn_seconds) as clock:
+            with anyio.move_on_after(self._agent.max_turn_seconds) as time_limit:
                 await self._answer(start)
-            if clock.cancelled_caught:
-                await self._run_out_of_time()
-        except (ModelError, NoRoom, TurnStopped) as stop:
+            if time_limit.cancelled_caught:
+                await self._stop_for_time()
+        except (ModelError, ContextTooSmall, TurnStopped) as stop:
             error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
             log.error("turn %d ended early: %s", self._turn.id, error)
-            parts.store.submit(messages.notice, f"Your last turn ended early: {error[:300]!r}.")
+            self._store.submit(messages.add_notice, f"Your last turn ended early: {error[:300]!r}.")
             if isinstance(stop, TurnStopped):
-                parts.store.submit(agenda.hand_back, self._turn)
-        again = self._prose.wants_another_turn and error is None
-        await parts.store.run(
-            agenda.end, parts.loops, self._turn, error, again, self._wake_in_seconds
-        )
-        parts.window.tidy()
-        parts.events.emit(TurnEnded(self._turn.id, error))
+                self._store.submit(self._inbox.requeue_follow_up, self._turn)
+        again = self._router.wants_another_turn and error is None
+        await self._store.run(self._inbox.end_turn, self._turn, error, again, self._wake_in_seconds)
+        self._context.fold_ahead()
+        self._events.emit(TurnEnded(self._turn.id, error))
 
     async def _answer(self, start: Start) -> None:
-        parts = self._parts
-        async with parts.presence.typing(self._turn.place if parts.speech.mode.speaks else None):
-            await self._infer(start)
-            while await self._nudges.wakes_for_bounce(self._turn, self._rounds, self._prose.pin):
-                self._prose.pin = None
-                await self._infer("new")
+        async with self._presence.typing(self._turn.place if self._mode.speaks else None):
+            await self._run_inference(start)
+            reminders, router = self._reminders, self._router
+            while await reminders.should_retry_bounce(self._turn, self._rounds, router.pin):
+                router.clear_pin()
+                await self._run_inference("new")
 
-    async def _run_out_of_time(self) -> None:
-        """Closes the round as a restart would, but posts no more of it."""
-        parts, reason = self._parts, "the turn ran out of time"
-        await parts.store.run(interruptions.close_calls, self._turn, reason)
-        stored = await parts.store.run(turns.get, self._turn.id)
-        self._prose = Prose(parts.speech, stored or self._turn)
-        await self._finish_round(parts.new_stream(), hold=reason)
-        most = parts.agent.max_turn_seconds
-        raise TurnStopped(f"it reached agent.max_turn_seconds, which is {most:g}")
-
-    async def _infer(self, start: Start) -> None:
-        with self._inference() as (stream, tally):
-            goes_on = start == "new" or await self._take_up(stream, counts=start == "resumed")
-            while goes_on:
-                goes_on = await self._round(stream, tally)
-
-    @contextmanager
-    def _inference(self) -> Iterator[tuple[Stream, Tally]]:
-        stream = self._parts.new_stream()
-        with self._parts.presence.lifecycle(stream.inference_id, self._turn.id - 1) as tally:
+    async def _run_inference(self, start: Start) -> None:
+        stream = self._new_stream()
+        with self._presence.lifecycle(stream.inference_id, self._turn.id - 1) as usage:
             try:
-                yield stream, tally
+                continues = start == "new" or await self._resume(stream, start)
+                while continues:
+                    continues = await self._run_round(stream, usage)
             finally:
                 stream.finish()
 
-    async def _take_up(self, stream: Stream, *, counts: bool) -> bool:
-        """Says whether another round follows the one that was cut short."""
-        times, goes_on = self._turn.resumptions + counts, True
-        await self._parts.store.run(interruptions.resume, self._turn, times)
-        # Once more than that, and it may be finishing the round that does the harm.
-        if times > interruptions.MAX_RESUMPTIONS + 1:
-            await self._parts.store.run(interruptions.abandon_round, self._turn)
-        elif state := await self._finish_round(stream):
-            has_news = state.turn.answering != self._turn.answering
-            goes_on = has_news or await self._is_followed(state)
-        if times > interruptions.MAX_RESUMPTIONS:
-            raise TurnStopped(f"it was interrupted {times} times")
-        return goes_on
-
-    async def _finish_round(self, stream: Stream, hold: str = "") -> RoundState | None:
-        parts = self._parts
-        if (last := await parts.store.run(turns.last_round, self._turn.id)) is None:
-            return None
-        self._rounds = last.number
-        self._last_call = await parts.store.run(turns.last_call, self._turn.id)
-        turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
-        toolbox = parts.dispatcher.toolbox()
-        state = RoundState(turn, last.number, toolbox, len(calls_in(reply)), last.wishes)
-        if not last.routed:
-            await parts.player.replay(reply, state, self._prose, stream, hold)
-        return state
-
-    async def _round(self, stream: Stream, tally: Tally) -> bool:
-        """Says whether another follows."""
-        parts = self._parts
-        if self._rounds >= parts.agent.max_rounds:
-            raise TurnStopped(f"it reached agent.max_rounds, which is {parts.agent.max_rounds}")
-        if parts.meter.is_spent:
-            raise TurnStopped(parts.meter.problem)
+    async def _run_round(self, stream: Stream, usage: UsageTotal) -> bool:
+        """Runs one round, and returns whether another should follow."""
+        if self._rounds >= (most := self._agent.max_rounds):
+            raise TurnStopped(f"it reached agent.max_rounds, which is {most}")
+        if self._meter.is_spent:
+            raise TurnStopped(self._meter.problem)
         self._rounds += 1
-        turn = self._turn = await parts.store.run(
-            agenda.ready_round,
-            parts.loops,
-            self._turn,
-            self._prose.pin,
-            parts.window.longest_backlog,
-        )
-        state = RoundState(turn, self._rounds, toolbox := parts.dispatcher.toolbox())
-        reply = await parts.window.ask(turn, toolbox.specs)
-        tally.add(reply.usage)
-        content = [toolbox.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
-        state.result_tokens = parts.window.result_tokens(len(calls_in(content)))
-        author = Author(parts.agent.name, parts.agent.name)
-        position = await parts.store.insist(
-            turns.add_round, turn, state.number, content, reply.usage, author
+        turn = self._turn = await self._store.run(self._prepare_round, self._turn, self._router.pin)
+
+        tools = self._dispatcher.offered_tools()
+        reply = await self._context.ask_model(turn, tools.specs)
+        usage.add(reply.usage)
+        content = [tools.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
+        result_tokens = self._context.tokens_per_result(len(calls_in(content)))
+        author = Author(self._agent.name, self._agent.name)
+        position = await self._store.run_until_stored(
+            turns.add_round, turn, self._rounds, content, reply.usage, author
         )
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
-            parts.store.submit(messages.notice, "Your last reply was cut off by the length limit.")
-        await parts.player.play(content, position, state, self._prose, stream)
-        return await self._is_followed(state)
+            notice = "Your last reply was cut off by the length limit."
+            self._store.submit(messages.add_notice, notice)
 
-    async def _is_followed(self, state: RoundState) -> bool:
-        if state.wishes.ends_turn:
-            self._wake_in_seconds = state.wishes.wake_in_seconds
+        state = RoundState(turn, self._rounds, tools, result_tokens=result_tokens)
+        await self._act_on(content, position, state, stream)
+        return await self._needs_another_round(state)
+
+    def _prepare_round(self, db: Db, turn: Turn, pin: Pin) -> Turn:
+        turn = self._inbox.admit_follow_up(db, turn, pin)
+        self._context.add_new_messages(db, turn)
+        return turn
+
+    async def _act_on(
+        self, reply: Sequence[Block], position: int, state: RoundState, stream: Stream
+    ) -> None:
+        """Routes a reply's prose and makes its calls. `position` is the reply's in the context.
+
+        The prose goes first, because some servers handle one request at a time and a slow call
+        would hold it up. But if a call may silence the prose, the prose waits for that call.
+        """
+        calls = calls_in(reply)
+        ahead_of_prose = {
+            index: anyio.Event()
+            for index, call in enumerate(calls)
+            if self._dispatcher.delays_prose(call)
+        }
+
+        async def make_call(index: int, make: Callable[[], Awaitable[ToolResult]]) -> None:
+            result, slot = await make(), position + 1 + index
+            await self._store.run_until_stored(
+                messages.append, "result", [result], position=slot, turn_id=state.turn.id
+            )
+            if index in ahead_of_prose:
+                ahead_of_prose[index].set()
+
+        if not ahead_of_prose:
+            await self._route_prose(reply, state, stream)
+        order, prose_routed = SendOrder(), anyio.Event()
+        with ungrouped():
+            async with anyio.create_task_group() as tasks:
+                for index, call in enumerate(calls):
+                    tasks.start_soon(make_call, index, self._dispatcher.prepare(call, state, order))
+                    if index == max(ahead_of_prose, default=None):
+                        order.add_prose(prose_routed)
+                if ahead_of_prose:
+                    for finished in ahead_of_prose.values():
+                        await finished.wait()
+                    await self._route_prose(reply, state, stream)
+                    prose_routed.set()
+
+    async def _route_prose(
+        self,
+        reply: Sequence[Block],
+        state: RoundState,
+        stream: Stream,
+        *,
+        hold: Reason | None = None,
+        is_resumed: bool = False,
+    ) -> None:
+        """Routes a reply's prose. `hold` is a reason to keep all of it as drafts."""
+        suppress = Change(PostEvent.HOLD, hold) if hold else None
+        if state.flags.is_private:
+            suppress = Change(PostEvent.KEEP_PRIVATE, Reason.KEPT_PRIVATE)
+        elif calls_in(reply) and not self._posts_narration:
+            suppress = Change(PostEvent.KEEP_PRIVATE, Reason.NARRATION)
+        blank = state.blank_post()
+        await self._router.route_round(reply, blank, stream, suppress, is_resumed=is_resumed)
+
+    async def _needs_another_round(self, state: RoundState) -> bool:
+        if state.flags.ends_turn:
+            self._wake_in_seconds = state.flags.wake_in_seconds
             return False
         if state.calls:
             self._last_call = max(self._last_call, state.last_call)
             return True
-        return await self._nudges.reminds(state.turn, self._last_call)
+        return await self._reminders.remind(state.turn, self._last_call)
+
+    # Interruptions: the host stopped in the middle of a round, or the turn ran out of time.
+
+    async def _resume(self, stream: Stream, start: Start) -> bool:
+        """Finishes the interrupted round, and returns whether another should follow."""
+        times, continues = self._turn.resumptions + (start == "resumed"), True
+        await self._store.run(_record_resumption, self._turn, times)
+        if times > MAX_RESUMPTIONS + 1:
+            # Even finishing the round may be what crashes the host, so draft its prose instead.
+            await self._store.run(_abandon_round, self._turn)
+        elif state := await self._finish_last_round(stream):
+            has_follow_up = state.turn.answering != self._turn.answering
+            continues = has_follow_up or await self._needs_another_round(state)
+        if times > MAX_RESUMPTIONS:
+            raise TurnStopped(f"it was interrupted {times} times")
+        return continues
+
+    async def _stop_for_time(self) -> None:
+        """Closes the last round as a restart would, but holds its prose instead of posting it."""
+        await self._store.run(_close_calls, self._turn, Reason.OUT_OF_TIME)
+        stored = await self._store.run(turns.get, self._turn.id)
+        self._router = self._new_router(stored or self._turn)  # Back to the pin before this round.
+        await self._finish_last_round(self._new_stream(), hold=Reason.OUT_OF_TIME)
+        most = self._agent.max_turn_seconds
+        raise TurnStopped(f"it reached agent.max_turn_seconds, which is {most:g}")
+
+    async def _finish_last_round(
+        self, stream: Stream, hold: Reason | None = None
+    ) -> RoundState | None:
+        """Reloads the turn's last round, if it has one, and routes any prose that is left."""
+        if (last := await self._store.run(turns.last_round, self._turn.id)) is None:
+            return None
+        self._rounds = last.number
+        self._last_call = await self._store.run(turns.last_call, self._turn.id)
+        turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
+        tools, calls = self._dispatcher.offered_tools(), calls_in(reply)
+        state = RoundState(turn, last.number, tools, calls=len(calls), flags=last.flags)
+        if not last.routed:
+            if not hold and any(map(self._dispatcher.delays_prose, calls)):
+                hold = Reason.STOPPED_IN_MID_ROUND  # An unfinished call might have silenced it.
+            await self._route_prose(reply, state, stream, hold=hold, is_resumed=True)
+        return state
+
+
+def _record_resumption(db: Db, turn: Turn, times: int) -> None:
+    _close_calls(db, turn, "the host stopped before the call returned")
+    turns.count_resumptions(db, turn.id, times)
+
+
+def _close_calls(db: Db, turn: Turn, reason: str) -> None:
+    """Gives an "outcome unknown" result to each call of the last round that has none."""
+    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
+        answered = {message.position for message in messages.with_results(db, last.reply)}
+        calls = enumerate(calls_in(last.reply.content), position + 1)
+        for slot, call in (each for each in calls if each[0] not in answered):
+            result = unanswered(call, reason)
+            if call.server_id is None and (made := _describe_inner_calls(db, last.reply)):
+                result = evolve(result, content=(*result.content, Text(made)))
+            messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+
+
+def _describe_inner_calls(db: Db, reply: StoredMessage) -> str:
+    """Lists the calls that a round's tools had made, so that the model does not repeat them."""
+    since = messages.by_arrival(db, reply.id, messages.last_id(db), own_only=True)
+    blocks = [block for each in since if each.turn_id == reply.turn_id for block in each.content]
+    failed = {block.call_id: block.is_error for block in blocks if isinstance(block, ToolResult)}
+    ends = {False: "succeeded", True: "failed or was cut short", None: "may have taken effect"}
+    made = [f"{body_of([call])[:200]}: {ends[failed.get(call.id)]}" for call in calls_in(blocks)]
+    heading = f"This round's tools had made at least {len(made)} calls. The last on record:"
+    return "\n".join([heading, *made[-LISTED_CALLS:]]) if made else ""
+
+
+def _abandon_round(db: Db, turn: Turn) -> None:
+    """Keeps the last round's unrouted prose as a draft, without calling any plugin."""
+    if (last := turns.last_round(db, turn.id)) is None or last.routed:
+        return
+    rest, event = text_of(last.reply.content), PostEvent.HOLD
+    for post in (each for each in posts.of_round(db, turn.id, last.number) if each.kind == "prose"):
+        if (start := start_of(post.text, rest, 0)) >= 0:
+            rest = rest[start + len(post.text) :]
+        elif post.may_have_posted:
+            event = PostEvent.LOSE_TRACK  # Routing rewrote this post, so it may be any of the rest.
+    if text := rest.strip():
+        aim = turn.place if audience_of(turn.place) else None
+        post = Post(kind="prose", text=text, turn_id=turn.id, round=last.number, aim=aim)
+        save_post(db, rules.advance(post, Change(event, Reason.ROUND_ABANDONED)))

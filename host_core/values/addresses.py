@@ -1,4 +1,4 @@
-"""`mcpl://` addresses (RFC-004)."""
+"""Parses `mcpl://` addresses (MCPL RFC-004)."""
 
 import re
 
@@ -10,17 +10,20 @@ _DOTS = re.compile(r"(\.|%2e){1,2}", re.IGNORECASE)
 
 @frozen
 class McplAddress:
-    """`transport` is what is dialled, and `canonical` what two addresses are compared by."""
+    """A parsed address. The host connects to `transport`, and compares addresses by `canonical`."""
 
     canonical: str
     transport: str
 
 
 def mcpl_address(written: str) -> McplAddress | None:
-    """None for another scheme. A `ValueError` never quotes the address, which may hold a token."""
+    """Parses an `mcpl://` address, and returns None for any other scheme.
+
+    A `ValueError` never quotes the address, because it may contain a token.
+    """
     if not written.lower().startswith("mcpl:"):
         return None
-    # A URL parser would mend each of these, and so dial something other than what was written.
+    # A URL parser would repair these, and the host would connect to an address nobody wrote.
     if re.search(r"[\\\x00-\x20]", written):
         raise ValueError("has a backslash, a space or a control character")
     if not (parts := _PARTS.match(written)) or not parts["authority"]:

@@ -30,8 +30,9 @@ class ToolArguments:
     those, with or without `| None`. A field with no default is required. The model sees the
     field's name, less one trailing underscore, so `from_` declares the argument `from`.
 
-    Further rules are ordinary attrs validators, or `__attrs_post_init__`. A field with a converter
-    is given its value unchecked, which lets it accept more than its type says.
+    Further rules are attrs validators, or `__attrs_post_init__`. A field with a converter is given
+    its value unchecked, which lets it accept more than its type says. Any of these refuses a call
+    by raising `ValueError` or `ToolError`, whose message the model reads.
     """
 
     __slots__ = ()

@@ -1,4 +1,8 @@
-"""MCPL's capability paths (SPEC 5.1, 5.4 and 6.2)."""
+"""MCPL's capability paths, such as `channels.publish`, and patterns over them.
+
+A server advertises capabilities in its manifest, and the host grants some of them (MCPL
+specification, sections 5.1, 5.4 and 6.2).
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,11 +38,14 @@ PATHS = frozenset(
 TOOL_CLASSES = frozenset(
     {"comms", "memory", "notes", "files", "shell", "web", "computer", "media", "body", "control"}
 )
-"""RFC-008's."""
+"""The classes that a server can declare for a tool (MCPL RFC-008)."""
 
 
 def advertised(manifest: Mapping[str, Any]) -> frozenset[str]:
-    """The paths in a manifest, where `true` stands for everything beneath it."""
+    """Returns the capability paths in a manifest.
+
+    A value of `true` covers everything beneath it.
+    """
 
     def offers(path: str) -> bool:
         node: Any = manifest
@@ -52,7 +59,7 @@ def advertised(manifest: Mapping[str, Any]) -> frozenset[str]:
 
 
 def matches(pattern: str, path: str) -> bool:
-    """`*` is exactly one segment, and the lengths must agree."""
+    """Whether the pattern matches exactly this path. `*` stands for one segment."""
     return pattern.count(".") == path.count(".") and covers(pattern, path)
 
 

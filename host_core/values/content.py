@@ -1,4 +1,4 @@
-"""The blocks that messages are made of."""
+"""The content blocks that messages are made of."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,17 +6,19 @@ from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
-from host_core.values.text import mended
+from host_core.values.text import repair_surrogates
 
 
 @frozen
 class Text:
-    text: str = field(converter=mended)
+    """A block of text."""
+
+    text: str = field(converter=repair_surrogates)
 
 
 @frozen
 class Image:
-    """`data` is base64. Both fields are a server's claims, and may be wrong."""
+    """An image. `data` is base64. Both fields come from a server unchecked, and may be wrong."""
 
     mime_type: str
     data: str = field(repr=False)
@@ -24,14 +26,17 @@ class Image:
 
 @frozen
 class Attachment:
-    """Content that no model is sent. `summary` stands in for it; `raw` is the block as it came."""
+    """Content that cannot be sent to a model, such as audio or a file.
+
+    The model sees `summary` in its place. `raw` is the block as the server sent it.
+    """
 
     summary: str
     raw: Mapping[str, Any] = field(factory=dict, repr=False)
 
     @property
     def is_withheld(self) -> bool:
-        """Its server asks that no model see its payload or its address (RFC-005)."""
+        """Whether the server asks that no model see its data or its address (MCPL RFC-005)."""
         parts = self.raw, self.raw.get("resource")
         return any(isinstance(part, Mapping) and "disposition" in part for part in parts)
 
@@ -46,10 +51,11 @@ class Thinking:
 
 @frozen
 class ToolCall:
-    """A call, under the `name` that the model was offered.
+    """A call of a tool, under the `name` that the model was offered.
 
-    A provider puts arguments that are not a JSON object in `unparsed`; such a call is never run.
-    The kernel fills in `server_id` and `server_tool`, the server's own name for the tool.
+    If the model's arguments are not a JSON object, the provider puts them in `unparsed`, and the
+    call is never run. For a server's tool, the kernel fills in `server_id`, and `server_tool` with
+    the server's own name for the tool.
     """
 
     id: str
@@ -65,7 +71,7 @@ Content: TypeAlias = Text | Image | Attachment
 
 @frozen
 class ToolResult:
-    """The kernel fills in `name`, that of the call."""
+    """The result of a call. The kernel fills in `name` with the name of the call."""
 
     call_id: str
     content: tuple[Content, ...]
@@ -78,7 +84,7 @@ class ToolResult:
 
     @property
     def fields(self) -> Mapping[str, Any]:
-        """The JSON object that its first text is, or else an empty one."""
+        """The first text block parsed as a JSON object, or an empty mapping if it is not one."""
         first = next((block.text for block in self.content if isinstance(block, Text)), "")
         try:
             found = json.loads(first)
@@ -91,12 +97,15 @@ Block: TypeAlias = Text | Image | Attachment | Thinking | ToolCall | ToolResult
 
 
 def text_of(blocks: Iterable[Block]) -> str:
-    """The `Text` blocks among these, one to a line."""
+    """Joins the `Text` blocks among these with line breaks."""
     return "\n".join([block.text for block in blocks if isinstance(block, Text)])
 
 
 def body_of(blocks: Iterable[Block]) -> str:
-    """All that a model can read of these as text. Offsets into a clipped message count in this."""
+    """Returns everything in these blocks that a model can read as text, calls and results too.
+
+    An offset into a clipped message counts characters of this text.
+    """
     lines = []
     for block in blocks:
         match block:
@@ -117,4 +126,15 @@ def calls_in(blocks: Iterable[Block]) -> list[ToolCall]:
 
 
 def failure(call: ToolCall, message: str) -> ToolResult:
+    """Returns an error result for a call."""
     return ToolResult(call.id, (Text(message),), is_error=True, name=call.name)
+
+
+def not_sent(call: ToolCall, reason: object) -> ToolResult:
+    """Returns the result of a call that certainly had no effect."""
+    return failure(call, f"The call was not made: {reason}" + "." * (str(reason)[-1:] != "?"))
+
+
+def unanswered(call: ToolCall, reason: object) -> ToolResult:
+    """Returns the result of a call that was made, and whose outcome nobody knows."""
+    return failure(call, f"Outcome unknown: {reason}. The call may or may not have taken effect.")

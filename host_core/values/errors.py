@@ -4,15 +4,27 @@ from typing import Literal
 
 
 class HostError(Exception):
-    """The host cannot go on. The message is written for the operator."""
+    """The host cannot continue. The message is written for the operator."""
 
 
 class ConfigError(HostError):
-    """A setting or a picked plugin is wrong. The message names it."""
+    """A setting or an enabled plugin is wrong. The message names it."""
 
 
 class ToolError(Exception):
     """Raised by a tool to fail with a message that the model reads."""
+
+
+class ArgumentError(ToolError):
+    """An error in one argument. The message is the argument's name followed by `problem`.
+
+    The two are kept apart so that a command can name its own option instead.
+    """
+
+    def __init__(self, argument: str, problem: str) -> None:
+        super().__init__(argument + problem)
+        self.argument = argument
+        self.problem = problem
 
 
 class UnknownTarget(ToolError):
@@ -20,11 +32,15 @@ class UnknownTarget(ToolError):
 
 
 class ModelError(Exception):
-    """A request to the model failed.
+    """A request to the model failed. `kind` tells the kernel what to do about it.
 
-    The kernel retries a `transient` failure, after `retry_after` seconds if that is given.
-    `context` means that the request was too long, `refused` that something in it may be to blame,
-    and `fatal` that nothing in it is. A transient failure `may_be_refusal`, as status 500 can be.
+    - `transient`: the kernel tries again, after `retry_after` seconds if that is given.
+    - `context`: the request was too long, so the kernel sends a shorter one.
+    - `refused`: something in the request may be the cause, so the kernel looks for it.
+    - `fatal`: nothing in the request is the cause, and the turn ends.
+
+    Set `may_be_refusal` on a transient failure that the request's content could also have caused,
+    such as HTTP status 500.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What `Host.events()` yields."""
+"""The events that `Host.events()` yields."""
 
 from typing import ClassVar, TypeAlias
 
@@ -13,7 +13,7 @@ Impact: TypeAlias = tuple[str, str, str]
 
 
 class Event:
-    """Later versions add kinds of event, and fields to them."""
+    """The base of every event. Later versions may add kinds of event, and fields to them."""
 
     __slots__ = ()
     name: ClassVar[str]
@@ -21,13 +21,15 @@ class Event:
 
 @frozen
 class ServerConnected(Event):
+    """A server has finished its handshake and is ready for use."""
+
     name: ClassVar[str] = "server:connected"
     server_id: str
 
 
 @frozen
 class ServerLost(Event):
-    """A connection ended, or an attempt at one failed."""
+    """A connection to a server ended, or an attempt to connect failed."""
 
     name: ClassVar[str] = "server:lost"
     server_id: str
@@ -36,7 +38,11 @@ class ServerLost(Event):
 
 @frozen
 class ManifestChanged(Event):
-    """Each impact is its kind, its capability or feature set, and its disposition (SPEC 17.6)."""
+    """A connected server changed what it advertises.
+
+    Each impact is a triple: the kind of change, the capability or feature set, and what the host
+    did about it (MCPL specification, section 17.6).
+    """
 
     name: ClassVar[str] = "server:manifest_changed"
     server_id: str
@@ -45,6 +51,8 @@ class ManifestChanged(Event):
 
 @frozen
 class MessageReceived(Event):
+    """A message has been stored. `action` says whether it wakes the agent."""
+
     name: ClassVar[str] = "message:received"
     message: Inbound
     action: WakeAction
@@ -52,6 +60,8 @@ class MessageReceived(Event):
 
 @frozen
 class TurnStarted(Event):
+    """A turn has started, or has been resumed after an interruption."""
+
     name: ClassVar[str] = "turn:started"
     turn_id: int
     place: Place | None
@@ -59,6 +69,8 @@ class TurnStarted(Event):
 
 @frozen
 class TurnEnded(Event):
+    """A turn has ended. `error` says why, if it ended early."""
+
     name: ClassVar[str] = "turn:ended"
     turn_id: int
     error: str | None
@@ -66,6 +78,8 @@ class TurnEnded(Event):
 
 @frozen
 class ToolCalled(Event):
+    """A call of a tool has finished."""
+
     name: ClassVar[str] = "tool:called"
     call: ToolCall
     result: ToolResult
@@ -73,7 +87,10 @@ class ToolCalled(Event):
 
 @frozen
 class Posted(Event):
-    """The host tried to post words. It fires again when queued or unconfirmed words are settled."""
+    """The host tried to post words.
+
+    It is emitted again when the outcome of queued or unconfirmed words becomes known.
+    """
 
     name: ClassVar[str] = "speech:posted"
     text: str
@@ -82,13 +99,18 @@ class Posted(Event):
 
 @frozen
 class Drafted(Event):
+    """Words were kept as a new draft."""
+
     name: ClassVar[str] = "speech:drafted"
     draft: Draft
 
 
 @frozen(kw_only=True)
 class Published(Event):
-    """A chunk of the outgoing stream, whether or not a server took it."""
+    """A publish was confirmed, and added a chunk to the outgoing stream.
+
+    It is emitted whether or not the server is sent the stream.
+    """
 
     name: ClassVar[str] = "inference:published"
     inference_id: str
@@ -102,7 +124,10 @@ class Published(Event):
 
 @frozen(kw_only=True)
 class PublishedComplete(Event):
-    """All that an inference published in one channel, whether or not a server took it."""
+    """An inference has ended, and `text` is all that it published in one channel.
+
+    It is emitted whether or not the server is sent the stream.
+    """
 
     name: ClassVar[str] = "inference:published_complete"
     inference_id: str
@@ -114,6 +139,8 @@ class PublishedComplete(Event):
 
 @frozen
 class PluginFailed(Event):
+    """A plugin raised an exception, or gave an answer that its hook does not allow."""
+
     name: ClassVar[str] = "plugin:failed"
     plugin: str
     hook: str

@@ -1,31 +1,40 @@
-"""What a plugin can ask of the agent's history, and what it is told."""
+"""The `History` protocol, through which plugins read stored messages, and its values."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen, validators
 
 from host_core.values.content import Block
 from host_core.values.inbound import Author
+from host_core.values.model import TOOL_NAME
 from host_core.values.places import Place
 
 Purpose: TypeAlias = Literal["search", "semantic"]
 MessageKind: TypeAlias = Literal["heard", "said", "result", "notice", "summary"]
-"""From a server; from the agent; a tool's result; from the host; of a stretch of the context."""
+"""Where a stored message came from: a server (`heard`), the agent (`said`), a tool (`result`), the
+host (`notice`), or the folding of old context (`summary`).
+"""
+
+
+_tool_name = validators.matches_re(TOOL_NAME)
 
 
 def message_name(number: int) -> str:
-    """Never a bare number, which a model would take for a platform's id."""
+    """Returns a message's public id.
+
+    The prefix stops a model from taking it for a platform's id.
+    """
     return f"m{number}"
 
 
 @frozen(kw_only=True)
 class HistoryEntry:
-    """A stored message as text. A reply that went to several places is one entry for each.
+    """A stored message as text. A reply that went to several places has one entry for each.
 
-    `id` is the message's, and `time` is in UTC. Words that were not posted have no `place`.
-    Only a summary has a `level`, and its `time` is when its stretch began.
+    `id` is the message's id, and `time` is in UTC. Words that were not posted have no `place`. Only
+    a summary has a `level`, and its `time` is that of the first message that it covers.
     """
 
     id: str
@@ -38,7 +47,7 @@ class HistoryEntry:
     level: int | None = None
 
     def heading(self) -> dict[str, str | None]:
-        """All but the text, as the history tools show it."""
+        """Returns every field but the text, with the keys that the history tools use."""
         place, author = self.place, self.author
         own = author.name if author and self.kind != "heard" else "user"
         optional = {
@@ -59,7 +68,10 @@ class HistoryEntry:
 
 @frozen(kw_only=True)
 class HistoryScope:
-    """Which entries count. Both times are included. An author is a name or an id, in any case."""
+    """A filter on entries.
+
+    The range of times includes both ends. An author is a name or an id, compared without case.
+    """
 
     since: datetime | None = None
     until: datetime | None = None
@@ -72,7 +84,11 @@ class HistoryScope:
 
 @frozen
 class HistoryQuery:
-    """A substring after NFKC and case folding, or else a Python regular expression."""
+    """What to search for.
+
+    By default `text` is a substring, compared after NFKC normalisation and case folding. With
+    `regex` it is a Python regular expression.
+    """
 
     text: str
     regex: bool = False
@@ -82,9 +98,10 @@ class HistoryQuery:
 
 @frozen
 class HistoryPage:
-    """`cursors` has, for each entry, where the page after it starts.
+    """One page of entries.
 
-    `behind` is the number of messages that the index has yet to read again.
+    `cursors` has, for each entry, the cursor that continues after it. `behind` is the number of
+    messages that are waiting to be indexed again, and so may be missing from the page.
     """
 
     entries: tuple[HistoryEntry, ...]
@@ -95,7 +112,10 @@ class HistoryPage:
 
 @frozen
 class HistoryFeed:
-    """`cursor` is where the next call starts, and `remaining` how many messages lie past it."""
+    """A batch from `History.feed`.
+
+    Pass `cursor` to the next call. `remaining` is the number of messages after it.
+    """
 
     entries: tuple[HistoryEntry, ...]
     cursor: int
@@ -104,6 +124,8 @@ class HistoryFeed:
 
 @frozen(kw_only=True)
 class HistoryCount:
+    """How many entries one channel has, and their total length."""
+
     server_id: str | None
     channel_id: str | None
     entries: int
@@ -111,10 +133,16 @@ class HistoryCount:
 
 
 class History(Protocol):
-    """All that the agent heard and said. A wrong argument raises a `ToolError` that names it."""
+    """Reads everything that the agent heard and said.
+
+    A wrong argument raises a `ToolError` that names it.
+    """
 
     async def scope(self, arguments: Mapping[str, Any]) -> HistoryScope:
-        """Reads a tool's from, to, serverId, channelId, threadId, author and excludeAuthor."""
+        """Builds a scope from a tool's arguments.
+
+        It reads from, to, serverId, channelId, threadId, author and excludeAuthor.
+        """
 
     async def search(
         self,
@@ -125,7 +153,7 @@ class History(Protocol):
         cursor: int | None = None,
         oldest_first: bool = False,
     ) -> HistoryPage:
-        """Each entry's text is cut down to the hit and what surrounds it."""
+        """Finds matching entries. Each one's text is cut down to the match and its surroundings."""
 
     async def extract(
         self,
@@ -135,28 +163,46 @@ class History(Protocol):
         offset: int = 0,
         cursor: int | None = None,
         newest_first: bool = False,
-    ) -> HistoryPage: ...
+    ) -> HistoryPage:
+        """Returns the entries in a scope, in order of arrival."""
 
     async def around(
         self, message_id: str, scope: HistoryScope | None = None, *, before: int, after: int
     ) -> HistoryPage:
-        """That message's entries and their neighbours, in the scope or else in its own channel."""
+        """Returns a message's entries and their neighbours in the scope, or else in its channel."""
 
     async def count(self, scope: HistoryScope) -> tuple[HistoryCount, ...]:
-        """By channel, the busiest first."""
+        """Counts the entries in each channel, the busiest channel first."""
 
     async def blocks(self, message_id: str) -> tuple[Block, ...]:
-        """A message as it is stored."""
+        """Returns a message's content as it is stored."""
 
     async def feed(
         self, after: int = 0, limit: int = 100, purpose: Purpose = "search"
     ) -> HistoryFeed:
-        """Renders up to `limit` messages, in order of arrival, for an index of a plugin's own.
+        """Renders up to `limit` messages in order of arrival, for a plugin's own index.
 
-        Summaries are among them. Notices, and messages that read as nothing, give no entry.
-        It stops short of a round that is still being played, whose places are not yet known.
+        Summaries are included. Notices, and messages that render as no text, give no entry. The
+        feed stops before a round that is still running, because where its words land is not yet
+        known.
         """
 
     @property
     def rendering(self) -> str:
-        """A fingerprint of the rows and renderers. If it changes, read the feed again."""
+        """A fingerprint of the send-tool table and the renderers.
+
+        When it changes, stored messages may render differently, so read the feed again.
+        """
+
+
+@frozen(kw_only=True)
+class HistoryTools:
+    """The names of the tools with which the model reads what its context leaves out.
+
+    `search` finds messages and `extract` lists them. `read` returns one message, and takes the
+    arguments `id` and `offset`.
+    """
+
+    search: str = field(validator=_tool_name)
+    extract: str = field(validator=_tool_name)
+    read: str = field(validator=_tool_name)

@@ -1,6 +1,7 @@
-"""What the agent hears."""
+"""Messages that arrive from servers, and the decision whether each wakes the agent."""
 
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
@@ -9,12 +10,16 @@ from host_core.values.content import Content, text_of
 from host_core.values.places import Place
 
 WakeAction: TypeAlias = Literal["now", "debounce", "never", "drop"]
-Sender: TypeAlias = Literal["person", "bot"]
+"""What a message does: start a turn `now`, or after a pause in the talk (`debounce`), be stored
+without a turn (`never`), or not be stored at all (`drop`).
+"""
+SenderKind: TypeAlias = Literal["person", "bot"]
 
 BACKSCROLL = "backscroll"
-"""The host's tag for a message that came as history, when its channel was opened."""
+"""The tag that the host gives to an old message that was fetched when its channel was opened."""
 
 AMENDMENTS = frozenset(("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted"))
+"""The tags of events that change an earlier message."""
 
 _IMPLIED = {
     "chat:mention": ("chat:addressed",),
@@ -23,16 +28,19 @@ _IMPLIED = {
 }
 
 
-def close_tags(tags: Iterable[str]) -> frozenset[str]:
-    """Adds the tags that others imply (SPEC 16.3)."""
+def with_implied_tags(tags: Iterable[str]) -> frozenset[str]:
+    """Adds the tags that the given ones imply (MCPL specification, section 16.3)."""
     closed = {each for tag in tags for each in (tag, *_IMPLIED.get(tag, ()))}
     if "chat:addressed" in closed:
         closed.discard("chat:ambient")
     return frozenset(closed)
 
 
-def sender_of(message: "Inbound") -> Sender | None:
-    """A platform's notice is nobody's, and a person who only reacts or edits has not spoken."""
+def sender_of(message: "Inbound") -> SenderKind | None:
+    """Returns who spoke, for the limits on turns that no person asked for.
+
+    It is None for a platform's own notice, and for a person who only reacted, edited or deleted.
+    """
     if not message.tags.isdisjoint(("chat:from-bot", "chat:from-agent", "chat:from-self")):
         return "bot"
     has_spoken = message.author and not message.is_amendment and "chat:system" not in message.tags
@@ -41,7 +49,7 @@ def sender_of(message: "Inbound") -> Sender | None:
 
 @frozen
 class Author:
-    """`handle` is what mentions them on the platform, if that is neither of the other two."""
+    """Who wrote a message. `handle` is the text that mentions them, if it is not the id or name."""
 
     id: str
     name: str = ""
@@ -50,9 +58,9 @@ class Author:
 
 @frozen(kw_only=True)
 class Inbound:
-    """A channel's message, or a push, which has a `feature_set`.
+    """A message from a channel, or a pushed event. Only a pushed event has a `feature_set`.
 
-    `metadata` is the message's `metadata` or the push's `origin`.
+    `metadata` is the message's `metadata`, or the pushed event's `origin`.
     """
 
     server_id: str
@@ -63,7 +71,7 @@ class Inbound:
     author: Author | None = None
     timestamp: str = ""
     content: tuple[Content, ...] = ()
-    tags: frozenset[str] = field(default=frozenset(), converter=close_tags)
+    tags: frozenset[str] = field(default=frozenset(), converter=with_implied_tags)
     metadata: Mapping[str, Any] = field(factory=dict)
 
     @property
@@ -74,3 +82,46 @@ class Inbound:
     def is_amendment(self) -> bool:
         """Whether this is a reaction to, or an edit or deletion of, an earlier message."""
         return not self.tags.isdisjoint(AMENDMENTS)
+
+
+class ByKernel(StrEnum):
+    """A wake decision that the kernel made itself. The values are part of the stored format."""
+
+    DEFAULT = "kernel"
+    BACKSCROLL = "history on open"
+    MAX_BOT_TURNS = "agent.max_bot_turns"
+    MAX_WAITING = "max_waiting"
+
+
+@frozen
+class ByRule:
+    """A wake decision by one of the operator's `[[wake]]` rules, counted from 0."""
+
+    number: int
+
+    def __str__(self) -> str:
+        return f"wake[{self.number}]"
+
+
+@frozen
+class ByPlugin:
+    """A wake decision by a plugin's `mcpl_wake` hook."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.name}"
+
+
+@frozen
+class ByCommand:
+    """A wake decision by a rule that a command added, as `mcpl-host chat` does for the terminal."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Decider: TypeAlias = ByKernel | ByRule | ByPlugin | ByCommand
+"""Who decided whether a message wakes the agent. The store keeps its `str`."""

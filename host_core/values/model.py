@@ -1,4 +1,4 @@
-"""What passes between the kernel and a model provider."""
+"""The values that pass between the kernel and a model provider."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -7,6 +7,9 @@ from typing import Any, Literal, Protocol
 from attrs import field, frozen, validators
 
 from host_core.values.content import Block, Text, Thinking, ToolCall
+
+TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
+"""The tool names that model APIs accept."""
 
 
 @frozen(kw_only=True)
@@ -25,10 +28,10 @@ class ModelSettings:
 
 @frozen
 class Message:
-    """Roles alternate, and none is empty. A user message starts with its tool results, if any.
+    """One message of a request. Roles alternate, and no message is empty.
 
-    A user message holds `ToolResult`, `Text` and `Image`, and so does a result, less results.
-    An assistant message holds `Thinking`, `Text` and `ToolCall`.
+    A user message holds `ToolResult` blocks first, and then `Text` and `Image` blocks. A result
+    holds `Text` and `Image`. An assistant message holds `Thinking`, `Text` and `ToolCall`.
     """
 
     role: Literal["user", "assistant"]
@@ -46,9 +49,11 @@ class ToolSpec:
 
 @frozen(kw_only=True)
 class ModelRequest:
-    """Only a `round` has tools or is posted. The others may be asked for while a round is.
+    """One request to the model.
 
-    A `server` may ask for fewer `max_output_tokens` than the settings allow.
+    Only a request whose purpose is `round` has tools, and only its reply is posted. Requests for
+    other purposes can run at the same time as a round. When a server borrows the model, it may ask
+    for fewer `max_output_tokens` than the settings allow.
     """
 
     system: str
@@ -60,7 +65,7 @@ class ModelRequest:
 
 @frozen(kw_only=True)
 class Usage:
-    """`input_tokens` is the whole prompt, including what was read from or written to a cache."""
+    """Token counts. `input_tokens` is the whole prompt, including cache reads and writes."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -70,7 +75,7 @@ class Usage:
 
 @frozen
 class ModelReply:
-    """One whole round. It is `truncated` if the limit on output tokens ended it."""
+    """The model's whole reply. It is `truncated` if the limit on output tokens cut it off."""
 
     content: tuple[Text | Thinking | ToolCall, ...] = ()
     usage: Usage = field(factory=Usage, kw_only=True)
@@ -78,15 +83,18 @@ class ModelReply:
 
 
 class Model(Protocol):
+    """A connection to a model, as a provider opens it."""
+
     async def respond(self, request: ModelRequest) -> ModelReply:
-        """Returns a finished round or raises `ModelError`. The kernel does the retrying."""
+        """Returns the whole reply, or raises `ModelError`. The kernel does any retrying."""
 
 
 @frozen
 class ModelProvider:
-    """`open` is entered once, at start-up, and may raise `ConfigError`.
+    """A value for the setting `model.provider`.
 
-    `stanza` is the `[model]` table that `mcpl-host init` offers.
+    The host enters `open` once, at start-up, and it may raise `ConfigError`. `stanza` is the text
+    of the `[model]` table that `mcpl-host init` writes.
     """
 
     name: str

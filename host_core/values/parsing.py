@@ -15,10 +15,10 @@ from cattrs.gen import make_dict_structure_fn
 T = TypeVar("T")
 
 MAX_NESTING = 100
-"""Well short of where anything that walks a value would run out of stack."""
+"""The deepest nesting accepted in outside data. Recursive code is safe well beyond it."""
 
-_RUN = 100
-_TABLE = (dict, Mapping)  # The first is much the quicker to check.
+_CHUNK = 100
+_TABLE = (dict, Mapping)  # Checking for dict first is much faster.
 _origin: Callable[[Any], Any] = get_origin
 _KINDS = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
 _COLLECTIONS: dict[Any, type] = {
@@ -36,7 +36,7 @@ class Invalid(ValueError):
 
 
 def suggestion(wrong: str, valid: Iterable[str], *, list_all: bool = True) -> str:
-    """The end of a sentence about a misspelling."""
+    """Returns the end of an error about a misspelling: the nearest valid name, or all of them."""
     choices = sorted(valid)
     if nearest := get_close_matches(wrong, choices, n=1):
         return f"; did you mean {nearest[0]!r}?"
@@ -44,6 +44,7 @@ def suggestion(wrong: str, valid: Iterable[str], *, list_all: bool = True) -> st
 
 
 def is_too_deep(value: object) -> bool:
+    """Whether lists and dicts are nested more than `MAX_NESTING` deep."""
     level: list[Iterable[object]] = [[value]]
     for _ in range(MAX_NESTING + 1):
         nested = [each for values in level for each in values if isinstance(each, (dict, list))]
@@ -54,7 +55,10 @@ def is_too_deep(value: object) -> bool:
 
 
 def strict_converter(*, forbid_extra_keys: bool) -> Converter:
-    """A converter that never coerces: by default cattrs reads "no" as True and "ab" as a, b."""
+    """Returns a converter that never coerces a value.
+
+    By default, cattrs would read "no" as True, and "ab" as the list of "a" and "b".
+    """
     converter = Converter(forbid_extra_keys=forbid_extra_keys)
     for kind in _KINDS:
         converter.register_structure_hook(kind, _primitive)
@@ -64,7 +68,9 @@ def strict_converter(*, forbid_extra_keys: bool) -> Converter:
         as_list: Any = GenericAlias(list, get_args(kind)[0])
         items = list_structure_factory(as_list, converter)
         make = _COLLECTIONS[_origin(kind)]
-        return lambda value, _: make(_shaped(list, "a list", partial(_in_runs, items), value, kind))
+        return lambda value, _: make(
+            _shaped(list, "a list", partial(_in_chunks, items), value, kind)
+        )
 
     def tables(kind: Any) -> Callable[[Any, Any], Any]:
         return partial(_shaped, _TABLE, "a table", mapping_structure_factory(kind, converter))
@@ -79,6 +85,7 @@ def strict_converter(*, forbid_extra_keys: bool) -> Converter:
 
 
 def parse(converter: Converter, data: object, kind: type[T], path: str = "") -> T:
+    """Converts data to `kind`, or raises `Invalid`. Its message names keys starting from `path`."""
     try:
         return converter.structure(data, kind)
     except Exception as error:
@@ -95,17 +102,21 @@ def _is_class(kind: Any) -> bool:
 
 
 def _shaped(shape: Any, name: str, structure: Any, value: object, kind: Any) -> Any:
+    """Checks that a value is a list or a table before cattrs converts it."""
     if not isinstance(value, shape):
         raise ValueError(f"expected {name}, not {_kind_of(value)}")
     return structure(value, kind)
 
 
-def _in_runs(structure: Any, value: list[object], kind: Any) -> list[object]:
-    """cattrs keeps an exception for each wrong item, and there can be a million."""
-    items: list[object] = structure(value[:_RUN], kind)
+def _in_chunks(structure: Any, value: list[object], kind: Any) -> list[object]:
+    """Converts a list in chunks, and stops at the first chunk that has a wrong item.
+
+    cattrs keeps an exception for every wrong item, and a hostile list can have a million.
+    """
+    items: list[object] = structure(value[:_CHUNK], kind)
     try:
-        for start in range(_RUN, len(value), _RUN):
-            items += structure(value[start : start + _RUN], kind)
+        for start in range(_CHUNK, len(value), _CHUNK):
+            items += structure(value[start : start + _CHUNK], kind)
     except IterableValidationError:
         raise ValueError(f"an item past the first {len(items)} is wrong") from None
     return items
@@ -124,12 +135,13 @@ def _choice(value: object, kind: Any) -> object:
 
 
 def _kind_of(value: object) -> str:
-    """Never the value itself, which may be a secret."""
+    """Names a value's type for an error. The value is never quoted, because it may be a secret."""
     others = {list: "a list", dict: "a table", type(None): "null"}
     return (_KINDS | others).get(type(value), f"a {type(value).__name__}")
 
 
 def _problems(error: BaseException, path: str) -> Iterator[str]:
+    """Flattens cattrs' nested errors into one line for each wrong key."""
     prefix = f"{path}." if path else ""
     if isinstance(error, ClassValidationError):
         by_field, others = error.group_exceptions()

@@ -1,4 +1,4 @@
-"""Where words can go."""
+"""Where words can go: channels, destinations and places."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 @frozen
 class Destination:
-    """One server's channel. A channel id means nothing without its server."""
+    """A channel on one server. The server is part of it because channel ids are not unique."""
 
     server_id: str
     channel_id: str
@@ -19,7 +19,10 @@ class Destination:
 
 @frozen
 class Place:
-    """One conversation: a channel's root or a thread in it, perhaps with one person only."""
+    """One conversation: a channel's root, or a thread in it.
+
+    With an `audience`, the conversation is private to that one person, as a whisper is.
+    """
 
     destination: Destination
     thread_id: str | None = None
@@ -44,7 +47,7 @@ def destination_of(where: Place | Destination) -> Destination:
 
 
 def place_of(where: Place | Destination) -> Place:
-    """A channel stands for its root."""
+    """Returns a place. A bare destination stands for the root of its channel."""
     return where if isinstance(where, Place) else Place(where)
 
 
@@ -54,7 +57,10 @@ def audience_of(where: Place | Destination | None) -> str | None:
 
 @frozen(kw_only=True)
 class Channel:
-    """A channel as its server describes it. `longest_history` is 0 if it declares no history."""
+    """A channel as its server describes it.
+
+    `longest_history` is how many past messages the server can send when the channel is opened.
+    """
 
     server_id: str
     id: str
@@ -77,7 +83,7 @@ class Channel:
 
     @property
     def targets_threads(self) -> bool:
-        """Whether a publish lands in the thread it names, or not at all (RFC-011)."""
+        """Whether a publish lands in exactly the thread that it names, or fails (MCPL RFC-011)."""
         return self.publish_target == "exact"
 
     @property

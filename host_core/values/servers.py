@@ -1,4 +1,4 @@
-"""What plugins are told about a server, and what they tell the host."""
+"""The values that describe servers and their families to plugins."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
@@ -9,11 +9,13 @@ from host_core.values.places import Channel
 
 @frozen
 class Family:
-    """A kind of server, recognised by any of `server_names` in its `serverInfo.name`.
+    """A kind of server that a plugin supports.
 
-    `quirks` names each way in which the plugin reads it more loosely than the specification allows.
-    `stanza` is the `[servers.NAME]` table that `mcpl-host init` offers. If merely connecting again
-    can cost messages, `connection_hazard` says how, and `mcpl-host check` stays away.
+    A server belongs to it if its `serverInfo.name` is one of `server_names`. `quirks` names the
+    ways in which the plugin departs from the specification for these servers, so that the operator
+    can switch each off. `stanza` is the text of the `[servers.NAME]` table that `mcpl-host init`
+    writes. If a second connection to such a server can lose messages, `connection_hazard` says how,
+    and `mcpl-host check` does not connect.
     """
 
     name: str
@@ -29,7 +31,7 @@ class Family:
 
 @frozen(kw_only=True)
 class ServerInfo:
-    """A server, with a read-only view of the channels that it registers.
+    """A server, with a read-only view of the channels that it has registered.
 
     `quirks` are those of its family that the operator has not switched off.
     """
@@ -42,7 +44,7 @@ class ServerInfo:
     channels: Mapping[str, Channel] = field(factory=dict, repr=False)
 
     def find(self, channel_id: str) -> Channel | None:
-        """The channel with this MCPL id, or else the only one with this platform id."""
+        """Returns the channel with this MCPL id, or else the only one with this platform id."""
         if channel_id in self.channels:
             return self.channels[channel_id]
         found = [each for each in self.channels.values() if each.platform_id == channel_id]
@@ -60,10 +62,10 @@ class Manifest:
 
 @frozen(kw_only=True)
 class LocalChannel:
-    """A channel inside the host's process. It appears as a server of the same `name`.
+    """A channel inside the host's process. It appears as a server with the same `name`.
 
-    Each text that `listen` yields is a direct message from `author`, and is on disk before the
-    next is asked for. `post` shows the agent's words.
+    Each text that `listen` yields is a direct message from `author`, and is stored before the host
+    asks for the next. The host calls `post` with the agent's words.
     """
 
     name: str

@@ -1,30 +1,60 @@
-"""The values of routing, silencing and delivery."""
+"""The public values for routing the agent's words, limiting them and reporting on them."""
 
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen, validators
 
 from host_core.values.places import Destination, Place
 
 Pin: TypeAlias = Place | Literal["private", "lost"] | None
-"""Where unprefixed text goes: a place, nowhere by choice, nowhere after a bad target, or unset."""
+"""Where prose that names no target goes for the rest of a turn.
+
+It is a place; or `"private"` after the agent chose to post nothing; or `"lost"` after it named a
+target that does not exist; or None until it names one.
+"""
+
+_positive: Any = validators.gt(0)
+
+
+DraftState: TypeAlias = Literal["held", "unconfirmed", "queued", "delivered", "dismissed"]
 
 
 class Reason(StrEnum):
-    """Why words were not posted, in the cases that the kernel itself decides."""
+    """Why words were not posted, in the cases that the kernel tells apart.
 
+    Code compares these members, and never their text. Each value is the wording that the model and
+    the operator read. It is also how the store writes the reason, so the values must not change.
+    Any other reason, such as a server's error, is a plain string that is only ever shown.
+    """
+
+    SEND_TOOL_SPOKE = "a send tool already spoke there in this turn"
+    SEND_TOOL_MAY_HAVE_SPOKEN = "a send tool may have spoken there in this turn"
+    NARRATION = "written beside a tool call"
+    KEPT_PRIVATE = "the agent kept it private"
+    ALREADY_POSTED = "these words were already posted there"
+    ALREADY_QUEUED = "these words are already in the outbox"
     MAY_BE_A_REPEAT = "these words may already have been posted there"
+    BEHIND_EARLIER_WORDS = "earlier words for that channel are still on their way"
+    EARLIER_PART_WAS_LATE = "the part before them was confirmed too late"
+    STOPPED_BEFORE_SENDING = "the host stopped before they were sent"
+    STOPPED_BEFORE_THE_ANSWER = "the host stopped waiting before the server answered"
+    STOPPED_IN_MID_ROUND = "the host stopped in mid-round"
+    ROUND_ABANDONED = "their round could not be finished"
+    OUT_OF_TIME = "the turn ran out of time"
+
+    def __repr__(self) -> str:
+        return repr(self.value)  # In `Delivery.reason` it must look like any other string.
 
 
 @frozen(kw_only=True)
 class Draft:
-    """Words that were meant to be said and were not, or may not have been."""
+    """Words that the agent meant to post, and that were not posted or may not have been."""
 
     id: str
     text: str
-    state: Literal["held", "unconfirmed", "queued", "delivered", "dismissed"]
+    state: DraftState
     reason: str
     place: Place | None
     created: str
@@ -32,10 +62,10 @@ class Draft:
 
 @frozen(kw_only=True)
 class RoutingMode:
-    """A value for `speech.routing`. `instructions` tell the model its rules.
+    """A value for the setting `speech.routing`. `instructions` tell the model its rules.
 
-    If `sends_silence`, a silencing send holds the prose for its place. A mode that never
-    `speaks` shows no typing.
+    If `sends_silence` is true, prose is held wherever a silencing send tool has posted in the same
+    turn. If `speaks` is false, the mode never posts prose, and the host shows no typing indicator.
     """
 
     name: str
@@ -46,11 +76,11 @@ class RoutingMode:
 
 @frozen(kw_only=True)
 class Segment:
-    """A stretch of prose, and all that routing may know.
+    """One run of prose between tool calls, with what `mcpl_route` needs to route it.
 
-    `place` is the turn's. `pin_failed` says that the last words sent to the pin were not
-    delivered. `unsent` is the latest bounced draft, while it is held. `resolve` turns a name into
-    a place that takes posts, or raises `UnknownTarget`.
+    `place` is the turn's place. `pin_failed` says that the last words sent to the pin were not
+    delivered. `unsent` is the latest bounced draft, if it is still held. `resolve` turns a name
+    into a place that accepts posts, or raises `UnknownTarget`.
     """
 
     text: str
@@ -64,7 +94,11 @@ class Segment:
 
 @frozen
 class Say:
-    """Post this. If the agent `addressed` it, a failure bounces. `draft_id` is what it resends."""
+    """A routing step that posts words.
+
+    `addressed` means that the agent named the target, so a failure bounces: the agent gets another
+    round to correct it. `draft_id` is the draft that these words resend.
+    """
 
     text: str
     place: Place
@@ -74,7 +108,7 @@ class Say:
 
 @frozen
 class Hold:
-    """Keep this as a draft. A `bounce` also wakes the agent to put it right."""
+    """A routing step that keeps words as a draft. A `bounce` also gives the agent another round."""
 
     text: str
     reason: str
@@ -84,7 +118,7 @@ class Hold:
 
 @frozen
 class Private:
-    """The agent kept this to itself. `draft_id` is a draft that it thereby dismisses."""
+    """A routing step that posts nothing and keeps no draft. It dismisses the draft `draft_id`."""
 
     text: str
     draft_id: str | None = None
@@ -92,7 +126,10 @@ class Private:
 
 @frozen
 class Routing:
-    """What to do with a segment, the pin after it, and whether the agent asks for another turn."""
+    """The answer of `mcpl_route`.
+
+    It has the steps to take, the pin for later prose, and whether the agent asked for another turn.
+    """
 
     steps: tuple[Say | Hold | Private, ...]
     pin: Pin = None
@@ -101,7 +138,7 @@ class Routing:
 
 @frozen
 class Carrier:
-    """A call of one of the place's own server's tools, which stands in for a publish."""
+    """A call of one of the server's own tools, which the host makes in place of a publish."""
 
     tool: str
     arguments: Mapping[str, Any]
@@ -109,16 +146,16 @@ class Carrier:
 
 @frozen
 class PublishWith:
-    """Further params, with which a publish lands in the very place that it is for."""
+    """Extra parameters that a publish needs in order to land in the right thread."""
 
     params: Mapping[str, Any]
 
 
 @frozen
 class SendOutcome:
-    """Whether a send tool posted words, and where.
+    """Whether a call of a send tool posted words, and where.
 
-    A `Destination` is anywhere in that channel. None is anywhere on the server.
+    A `Destination` means somewhere in that channel, and None means somewhere on the server.
     """
 
     posted: Literal["yes", "no", "maybe"]
@@ -127,13 +164,16 @@ class SendOutcome:
 
 @frozen
 class Delivery:
-    """What became of words sent to `place`.
+    """What became of words sent to `place`. The `outcome` is one of these:
 
-    `failed` means that nothing was posted, `unconfirmed` that something may have been, and
-    `repeated` that these words had gone there already, or may have, and were not sent again.
-    `queued` words are the host's to send, once their server can take them.
-    A post `placed_by_server` is in that channel, in a thread of the server's choosing.
-    If it is `partial`, some of the words were posted, and any other outcome is that of the rest.
+    - `delivered`: the server confirmed the post.
+    - `queued`: the words are in the outbox, and the host will send them when it can.
+    - `failed`: nothing was posted.
+    - `unconfirmed`: something may have been posted.
+    - `repeated`: these words were, or may have been, posted there before, so they were not sent.
+
+    `placed_by_server` means that the server chose the thread. `partial` means that only some of the
+    words were posted; any outcome but `delivered` then describes the rest.
     """
 
     outcome: Literal["delivered", "queued", "failed", "unconfirmed", "repeated"]
@@ -148,3 +188,31 @@ class Delivery:
     def is_uncertain(self) -> bool:
         """Whether nobody knows if the words were posted, so that sending them risks a repeat."""
         return self.outcome == "unconfirmed" or self.reason is Reason.MAY_BE_A_REPEAT
+
+
+@frozen
+class Pace:
+    """A rate limit: at most `count` requests in any `seconds`, per channel or per server."""
+
+    count: int = field(validator=_positive)
+    seconds: float = field(validator=_positive)
+    per_channel: bool = field(default=False, kw_only=True)
+
+
+@frozen(kw_only=True)
+class Limits:
+    """A platform's limits on length and rate. Words longer than `length` units are split."""
+
+    length: int | None = field(default=None, validator=validators.optional(validators.ge(32)))
+    unit: Literal["characters", "utf-16", "utf-8"] = field(
+        default="characters", validator=validators.in_(("characters", "utf-16", "utf-8"))
+    )
+    pace: Pace | None = field(
+        default=None, validator=validators.optional(validators.instance_of(Pace))
+    )
+
+    def size_of(self, text: str) -> int:
+        """Returns the length of a text in this platform's unit."""
+        if self.unit == "utf-16":
+            return len(text.encode("utf-16-le", "surrogatepass")) // 2
+        return len(text.encode(errors="surrogatepass") if self.unit == "utf-8" else text)

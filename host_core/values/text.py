@@ -1,29 +1,39 @@
-"""Keeps other people's text from acting as anything but text."""
+"""Escapes untrusted text, so that it stays text in a terminal, a file or the model's prompt."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Literal, TypeAlias, get_args
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+Tag: TypeAlias = Literal[
+    "chat_message", "server_event", "host_notice", "own_summary", "own_reply", "own_result"
+]
+"""The tags that frame messages in the model's context. Only the host may write them."""
+
+_UNSEEN = "\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
+_SPELLINGS = "|".join(f"[{_UNSEEN}]*+".join(tag) for tag in get_args(Tag))
+_LOOKALIKE = re.compile(f"[<\ufe64\uff1c](?=[\\s/{_UNSEEN}]*+(?:{_SPELLINGS}))", re.IGNORECASE)
+
 
 def printable(text: str) -> str:
-    """Spells out the characters that would steer a terminal."""
+    """Escapes the control characters that would act on a terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def printable_json(text: str) -> str:
-    """The same for JSON, which still means what it did."""
+    """Escapes the same characters in JSON text, without changing the value that it encodes."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def as_toml(value: object) -> str:
-    """On one line, and fit to be shown. For a string, a flag or a list, JSON is TOML too."""
+    """Writes a string, a boolean or a list as one printable line of TOML, which here is JSON."""
     return printable_json(json.dumps(value, ensure_ascii=False))
 
 
-def mended(text: str) -> str:
-    """Joins the halves of an emoji, and replaces a lone half, which could not be stored."""
+def repair_surrogates(text: str) -> str:
+    """Joins surrogate pairs, and replaces lone ones, which JSON allows and UTF-8 does not."""
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
@@ -35,7 +45,26 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
+    """Returns an exception's type and message. For an exception group, it describes the first."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def escape_tags(text: str) -> str:
+    """Escapes anything that looks like one of the host's tags, even with invisible characters in
+    it.
+    """
+    return _LOOKALIKE.sub("&lt;", text)
+
+
+def framed(tag: Tag, body: str, attributes: Mapping[str, object] | None = None) -> str:
+    """Wraps text in one of the host's tags. An attribute with no value is left out."""
+    given = (f" {key}={_quoted(value)}" for key, value in (attributes or {}).items() if value)
+    return f"<{tag}{''.join(given)}>\n{escape_tags(body)}\n</{tag}>"
+
+
+def _quoted(value: object) -> str:
+    quoted = json.dumps(str(value)[:300], ensure_ascii=False)
+    return escape_tags(quoted).replace("<", "&lt;").replace(">", "&gt;")

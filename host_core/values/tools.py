@@ -1,13 +1,17 @@
-"""A plugin's tool, and what it can reach while it runs."""
+"""What a plugin is given: its `PluginContext`, and the `Round` in which its `Tool` is called."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from attrs import field, frozen, validators
 
 from host_core.values.content import Content, ToolResult
+from host_core.values.history import History
+from host_core.values.model import TOOL_NAME
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.speech import Delivery, Draft, RoutingMode
+from send_tool_specs import SendTable
 
 
 class Channels(Protocol):
@@ -17,7 +21,8 @@ class Channels(Protocol):
 
     def is_open(self, destination: Destination) -> bool: ...
 
-    async def open(self, destination: Destination, *, history: int = 0) -> None: ...
+    async def open(self, destination: Destination, *, history: int = 0) -> None:
+        """Opens a channel. `history` asks the server for that many past messages."""
 
     async def close(self, destination: Destination) -> None: ...
 
@@ -30,7 +35,7 @@ class Drafts(Protocol):
     """The agent's drafts. A method that cannot do as asked raises `ToolError`."""
 
     async def unsettled(self, limit: int, offset: int = 0) -> Sequence[Draft]:
-        """The held and unconfirmed drafts, newest first."""
+        """Returns the held and unconfirmed drafts, newest first."""
 
     async def get(self, draft_id: str) -> Draft: ...
 
@@ -42,7 +47,7 @@ class Round(Protocol):
 
     @property
     def place(self) -> Place | None:
-        """Where the turn speaks."""
+        """The place that the turn answers, if it has one."""
 
     @property
     def mode(self) -> RoutingMode: ...
@@ -54,41 +59,72 @@ class Round(Protocol):
     def drafts(self) -> Drafts: ...
 
     def resolve(self, target: str, server_id: str | None = None) -> Place:
-        """The place that an id or a name means in this turn. Raises `UnknownTarget`."""
+        """Returns the place that an id or a name means in this turn, or raises `UnknownTarget`."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Calls any tool that the model could, as a call of this round."""
+        """Calls any tool that the model could call, as part of this round."""
 
     async def publish(self, place: Place, text: str) -> Delivery:
-        """Posts words as a send that silences prose for that place."""
+        """Posts words. Like a send tool, it holds back the turn's prose for that place."""
 
     async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
-        """Publishes a draft. Words that may have been posted already need `risk_repeat`."""
+        """Posts a draft. A draft that may have been posted already needs `risk_repeat`."""
 
     def fits(self, result: str | Sequence[Content]) -> bool:
         """Whether the model would be shown this result whole, and not clipped."""
 
     def keep_private(self) -> None:
-        """Keeps this round's prose private. It takes a tool whose `delays_prose` says yes."""
+        """Stops this round's prose from being posted.
+
+        It works only if the tool's `delays_prose` is true for this call, since otherwise the prose
+        is posted before the tool runs.
+        """
 
     def end_turn(self, wake_in_seconds: float | None = None) -> None:
-        """Ends the turn after this round. Any earlier wake cancels the timer."""
+        """Ends the turn after this round, and perhaps sets a timer to wake the agent.
+
+        The timer is cancelled if anything else wakes the agent first.
+        """
 
 
 @frozen(kw_only=True)
 class Tool:
-    """A tool that runs in the host.
+    """A tool that runs in the host's process.
 
-    `run` returns the result or raises `ToolError`. `delays_prose` says, from a call's arguments,
-    whether the round's prose must wait for it. A call that `sends`, which may depend on its
-    arguments, keeps its written order among the round's sends. `input_schema` must not be changed
-    afterwards.
+    `run` returns the result, or raises `ToolError`. `delays_prose` is given a call's arguments, and
+    says whether the round's prose must wait for that call. `sends` says whether a call posts words,
+    and may be a function of its arguments; such calls run in the order in which the model wrote
+    them. `input_schema` must not be changed after start-up.
     """
 
-    name: str = field(validator=validators.matches_re(r"[a-zA-Z0-9_-]{1,64}"))
+    name: str = field(validator=validators.matches_re(TOOL_NAME))
     description: str
     run: Callable[[Mapping[str, Any], Round], Awaitable[str | Sequence[Content]]]
     input_schema: Mapping[str, Any] = field(factory=lambda: {"type": "object", "properties": {}})
     delays_prose: Callable[[Mapping[str, Any], RoutingMode], bool] | None = None
     sends: bool | Callable[[Mapping[str, Any]], bool] = False
     timeout_seconds: float = 300
+
+
+class PluginContext(Protocol):
+    """A plugin's view of the host. A hook receives it as the argument `context`."""
+
+    @property
+    def settings(self) -> Any:
+        """`[plugins.NAME]`, as an instance of the class that `mcpl_settings` returned."""
+
+    @property
+    def data_dir(self) -> Path:
+        """A folder for this plugin alone, created on first use."""
+
+    @property
+    def send_tools(self) -> SendTable:
+        """The send-tool table as it stands now."""
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """Every plugin's tools by name, once the host has started."""
+
+    @property
+    def history(self) -> History:
+        """Everything that the agent heard and said. It is available only while the host runs."""

@@ -1,4 +1,4 @@
-"""Runs a server as a child process."""
+"""Runs a server as a child process, and links to it over its standard input and output."""
 
 import math
 import os
@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.stapled import StapledByteStream
 
+from host_core.clock import deadline_in
 from host_core.tasks import background
 from host_core.wire.errors import LinkClosed
 from host_core.wire.links import LineLink, Link
@@ -27,8 +28,9 @@ _LONGEST_LOG_LINE = 1 << 16
 async def spawn(
     command: Sequence[str], env: Mapping[str, str], folder: Path, log: Callable[[str], None]
 ) -> AsyncIterator[Link]:
+    """Starts the process, and stops it when the block ends. `log` receives its standard error."""
     inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
-    # In a session of its own, Ctrl-C reaches only the host, which then stops it in good order.
+    # In a session of its own, Ctrl-C reaches only the host, which then stops the child cleanly.
     with anyio.CancelScope(shield=True):
         process = await anyio.open_process(
             command, env=inherited | dict(env), cwd=folder, start_new_session=True
@@ -46,7 +48,7 @@ async def spawn(
 
 
 class _Child:
-    """A `Link` that closes when the process exits, and says why it did."""
+    """A `Link` that closes when the process exits, and reports how it exited."""
 
     def __init__(self, process: Process, log: Callable[[str], None]) -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -79,9 +81,11 @@ class _Child:
         await self._pipes.send_eof()
 
     async def watch(self) -> None:
-        """A helper that it started can keep its pipes open after it has gone."""
+        """Ends reading soon after the process exits, since its own children may keep the pipes
+        open.
+        """
         await self._process.wait()
-        self._reading.deadline = anyio.current_time() + _DRAIN_SECONDS
+        self._reading.deadline = deadline_in(_DRAIN_SECONDS)
 
     async def log_stderr(self) -> None:
         rest = b""
@@ -95,11 +99,12 @@ class _Child:
         self._logged.set()
 
     async def stop(self) -> None:
+        """Closes the process's input, then sends SIGTERM, then SIGKILL, waiting after each."""
         with anyio.CancelScope(deadline=self._begin_grace()):
             with suppress(Exception):
                 await self.send_eof()
             await self._process.wait()
-        # The whole group, since a launcher such as npx leaves the real server behind.
+        # Signal the whole group, since a launcher such as npx leaves the real server running.
         self._signal_group(signal.SIGTERM)
         with anyio.move_on_after(GRACE_SECONDS):
             while self._signal_group(0):
@@ -109,11 +114,12 @@ class _Child:
             await self._logged.wait()
 
     def _begin_grace(self) -> float:
-        """Returns when it ends. Only the first call begins it."""
-        self._signal_at = min(self._signal_at, anyio.current_time() + GRACE_SECONDS)
+        """Returns the deadline for the process to exit by itself. The first call sets it."""
+        self._signal_at = min(self._signal_at, deadline_in(GRACE_SECONDS))
         return self._signal_at
 
     async def _explained(self, error: LinkClosed) -> LinkClosed:
+        """Adds the process's exit status and last lines of output to an error."""
         with anyio.move_on_after(_DRAIN_SECONDS):
             await self._process.wait()
             await self._logged.wait()
@@ -129,7 +135,7 @@ class _Child:
             self._log(text)
 
     def _signal_group(self, number: int) -> bool:
-        """Says whether any of its processes was left."""
+        """Sends a signal to the process group. Returns whether any process was left in it."""
         try:
             os.killpg(self._process.pid, number)
         except (ProcessLookupError, PermissionError):

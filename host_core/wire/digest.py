@@ -1,4 +1,7 @@
-"""The canonical digest of a manifest (SPEC 17.2)."""
+"""Computes a manifest's revision, which is a hash of its canonical form.
+
+The form is defined in section 17.2 of the MCPL specification.
+"""
 
 import base64
 import hashlib
@@ -30,10 +33,13 @@ def digest(manifest: object) -> str:
 
 
 def canonical(manifest: object) -> bytes:
-    """Raises `Invalid`. Whatever has the wrong shape is left as it is."""
+    """Returns the bytes to hash, or raises `Invalid`.
+
+    A member of the wrong shape is left as it is.
+    """
     if not isinstance(manifest, dict):
         raise Invalid("manifest_not_object")
-    # A copy to sort in, with every number a double, as RFC 8785 has them.
+    # Sort within a copy, in which every number is a double as RFC 8785 requires.
     copy = json.loads(json.dumps(manifest), parse_int=float)
     copy.pop("revision", None)
     names = list(_keys({key: copy[key] for key in copy if key not in _NO_CAPABILITIES}))
@@ -65,6 +71,7 @@ def _keys(node: object) -> Iterator[str]:
 
 
 def _at(root: object, paths: tuple[str, ...]) -> Iterator[Any]:
+    """Yields the values at these paths below `root`."""
     for path in paths:
         nodes = [root]
         for step in filter(None, path.split("/")):

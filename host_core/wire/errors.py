@@ -1,4 +1,4 @@
-"""The ways in which a request can fail."""
+"""JSON-RPC's error codes, and the ways in which a request can fail."""
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -10,30 +10,36 @@ TOO_LARGE = -32031
 
 
 class RpcError(Exception):
+    """A JSON-RPC error, either received as an answer or raised to give one."""
+
     def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message)
         self.code = code
         self.data = data
 
 
+class ExpectedRefusal(RpcError):
+    """A refusal that is nobody's mistake, so the peer does not log it as a warning."""
+
+
 class LinkClosed(Exception):
-    """The other end is gone."""
+    """The connection has closed."""
 
 
 class NotSent(Exception):
-    """The request never left the host."""
+    """The request never left the host, so it certainly had no effect."""
 
 
 class NotAnswering(NotSent):
-    """It was kept back, because an earlier one has timed out and none has been answered since."""
+    """The request was not sent, because the server has answered nothing since a timeout."""
 
 
 class NoAnswer(Exception):
-    """The request may have taken effect."""
+    """The request was sent and no answer came, so it may have taken effect."""
 
 
-def may_pass(error: BaseException | None) -> bool:
-    """Whether the same request, on the same connection, might do better later."""
+def is_retryable(error: BaseException | None) -> bool:
+    """Whether the same request, on the same connection, might succeed later."""
     hopeless = (METHOD_NOT_FOUND, INVALID_PARAMS)
     if isinstance(error, RpcError):
         return error.code not in hopeless
@@ -41,4 +47,4 @@ def may_pass(error: BaseException | None) -> bool:
 
 
 def unknown_method(method: str) -> RpcError:
-    return RpcError(METHOD_NOT_FOUND, f"Method not found: {method}")
+    return ExpectedRefusal(METHOD_NOT_FOUND, f"Method not found: {method}")

@@ -1,4 +1,7 @@
-"""Turns JSON-RPC frames into bytes and back."""
+"""Turns JSON-RPC frames into bytes and back, within limits on their size.
+
+A frame is one JSON-RPC message: a request, a notification or an answer.
+"""
 
 import json
 import math
@@ -8,12 +11,13 @@ from contextlib import suppress
 from typing import Any
 
 from host_core.values.parsing import MAX_NESTING, is_too_deep
-from host_core.values.text import mended, redacted
+from host_core.values.text import redacted, repair_surrogates
 from host_core.wire.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     PARSE_ERROR,
     TOO_LARGE,
+    LinkClosed,
     NotSent,
     RpcError,
 )
@@ -28,9 +32,16 @@ _PLAIN_MEMBER = r'\s*"(?:jsonrpc|id|method)"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*'
 _HEAD = re.compile(rf'\s*\{{((?:{_PLAIN_MEMBER},)*\s*"(?:params|result|error)")')
 _TAIL = re.compile(rf"((?:,{_PLAIN_MEMBER})+)\}}\s*$")
 
+MAX_SKIPPED_FRAMES = 8
+"""A line as long as this many of the largest frames is assumed never to end."""
+
 
 class Unreadable(RpcError):
-    """`outline` is what the frame's two ends give away, so that nobody waits for it in vain."""
+    """A frame that is too large, too deep or not JSON.
+
+    `outline` has whatever id and method could be read from the two ends of the frame. With it the
+    peer can still refuse the request, or fail the caller that waits for this answer.
+    """
 
     def __init__(self, code: int, problem: str, head: bytes, tail: bytes = b"") -> None:
         super().__init__(code, problem)
@@ -54,7 +65,7 @@ def encode(frame: dict[str, Any]) -> bytes:
 
 
 def decode(line: bytes) -> Any:
-    """Raises `Unreadable`. Whatever it returns can be stored, and written as JSON again."""
+    """Parses a frame, or raises `Unreadable`. The result can always be stored and encoded again."""
     if len(line) > MAX_VALUES and _has_too_many_values(line):
         raise Unreadable(TOO_LARGE, f"has more than {MAX_VALUES:,} values", line, line)
     try:
@@ -67,7 +78,7 @@ def decode(line: bytes) -> Any:
     except ValueError:
         raise Unreadable(PARSE_ERROR, "is not JSON", line) from None
     if _SURROGATE_ESCAPE.search(line):
-        frame = json.loads(mended(json.dumps(frame, ensure_ascii=False)))
+        frame = json.loads(repair_surrogates(json.dumps(frame, ensure_ascii=False)))
     return frame
 
 
@@ -76,13 +87,14 @@ def as_text(line: bytes) -> str:
 
 
 def error_from(error: object, secrets: Collection[str]) -> RpcError:
+    """Reads the `error` member of an answer, and takes secrets out of its message."""
     fields = error if isinstance(error, dict) else {"message": error}
     code, message = fields.get("code"), redacted(str(fields.get("message")), secrets)
     return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message)
 
 
 def _has_too_many_values(line: bytes) -> bool:
-    """Judged unparsed, since each two bytes can become an object forty times that size."""
+    """Counts values without parsing, since two bytes can become an object forty times that size."""
 
     find = line.count
 
@@ -105,3 +117,35 @@ def _finite(written: str) -> float | None:
 
 _encoder = json.JSONEncoder(allow_nan=False)
 _decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+
+
+class Lines:
+    """Splits a stream of bytes into lines.
+
+    Of a line over the limit it keeps only the two ends, so its memory stays near one frame's size.
+    """
+
+    def __init__(self, limit: int = MAX_FRAME_BYTES) -> None:
+        self._limit = limit
+        self._unfinished = bytearray()
+        self._length = 0
+
+    def feed(self, data: bytes) -> list[bytes | Unreadable]:
+        *ends, rest = data.split(b"\n")
+        lines = [self._finish(end) for end in ends]
+        self._extend(rest)
+        if self._length > MAX_SKIPPED_FRAMES * self._limit:
+            raise LinkClosed("it sent a line that does not end")
+        return lines
+
+    def _extend(self, data: bytes) -> None:
+        self._unfinished += data
+        self._length += len(data)
+        if self._length > self._limit:
+            del self._unfinished[END_BYTES:-END_BYTES]
+
+    def _finish(self, end: bytes) -> bytes | Unreadable:
+        self._extend(end)
+        line, length = bytes(self._unfinished), self._length
+        self._unfinished, self._length = bytearray(), 0
+        return line if length <= self._limit else too_large(line, line)

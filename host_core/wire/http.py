@@ -1,4 +1,4 @@
-"""Carries frames over MCP's Streamable HTTP, through the official SDK (the extra `http`)."""
+"""A link over MCP's Streamable HTTP, through the official SDK. It needs the extra `http`."""
 
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -12,14 +12,15 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from host_core.tasks import background
-from host_core.values.text import describe
+from host_core.values.text import describe_error
 from host_core.wire.errors import PARSE_ERROR, LinkClosed
 from host_core.wire.frames import MAX_FRAME_BYTES, Unreadable
 
 QUIET_SECONDS = 300
-"""The server's own stream is opened again after this long, in case its machine is gone."""
+"""A silent event stream is reopened after this long, in case the server's machine is gone."""
 
-# It quotes what it cannot parse, and addresses with their tokens. Failures are reported here.
+# The SDK's log quotes unparsed frames, and addresses with their tokens. This module reports
+# failures itself.
 logging.getLogger("mcp.client.streamable_http").disabled = True
 
 
@@ -32,6 +33,8 @@ async def over_http(url: str, headers: Mapping[str, str], timeout: float) -> Asy
 
 
 class _Link:
+    """Passes frames between the peer and the SDK's transport."""
+
     def __init__(self) -> None:
         self._incoming, self._unread = anyio.create_memory_object_stream[bytes | Unreadable]()
         self._outgoing, self._unsent = anyio.create_memory_object_stream[bytes]()
@@ -59,7 +62,10 @@ class _Link:
         self._incoming.close()
 
     async def run(self, url: str, client: httpx2.AsyncClient) -> None:
-        """In a task of its own, since a failed request makes the SDK cancel whoever entered it."""
+        """Runs the SDK's transport.
+
+        It needs its own task, which the SDK cancels if a request fails.
+        """
         sdk = streamable_http_client(url, http_client=client, max_sse_event_size=MAX_FRAME_BYTES)
         with self._incoming, self._unread, self._outgoing, self._unsent:
             try:
@@ -71,19 +77,20 @@ class _Link:
                             await write.send(SessionMessage(message))
                     tasks.cancel_scope.cancel()
             except Exception as error:
-                self.close(describe(error))
+                self.close(describe_error(error))
             finally:
                 self.close("the connection closed")
 
     async def _pass_on(self, read: AsyncIterator[Any], client: httpx2.AsyncClient) -> None:
         async for item in read:
-            if isinstance(item, Exception):  # A malformed frame costs only itself.
+            if isinstance(item, Exception):  # Skip a malformed frame.
                 continue
             frame = item.message.model_dump_json(by_alias=True, exclude_unset=True).encode()
             match message := item.message:
                 case JSONRPCError() if getattr(item.metadata, "error_type", None):
-                    return self.close(message.error.message)  # The SDK's own, for a lost session.
-                case JSONRPCError() if message.error.code == PARSE_ERROR:  # The SDK's own too.
+                    # The SDK makes this error itself when the session is lost.
+                    return self.close(message.error.message)
+                case JSONRPCError() if message.error.code == PARSE_ERROR:  # Also made by the SDK.
                     frame = Unreadable(PARSE_ERROR, "is not JSON that the SDK reads", frame)
                 case JSONRPCResponse(result={"protocolVersion": str(version)}):
                     client.headers.setdefault("mcp-protocol-version", version)
@@ -92,14 +99,17 @@ class _Link:
 
 
 class _Client(httpx2.AsyncClient):
-    """Reports what the SDK passes over in silence, which would leave the host deaf for good."""
+    """An HTTP client that closes the link on failures that the SDK would ignore.
+
+    Without it, the host would look connected and never hear from the server again.
+    """
 
     def __init__(
-        self, headers: Mapping[str, str], timeout: float, lose: Callable[[str], None]
+        self, headers: Mapping[str, str], timeout: float, close_link: Callable[[str], None]
     ) -> None:
         unzipped = {"accept-encoding": "identity"}  # So that a body's size can be limited.
         super().__init__(headers={**headers, **unzipped}, timeout=timeout)
-        self._lose = lose
+        self._close_link = close_link
         self._accepted: set[str] = set()
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
@@ -110,36 +120,39 @@ class _Client(httpx2.AsyncClient):
         try:
             response = await super().send(request, **options)
         except httpx2.RequestError as error:
-            self._lose(describe(error))
+            self._close_link(describe_error(error))
             raise
-        # A server need not offer a stream, and may refuse any one request after the first.
+        # An error is fatal on the first POST, or on an event stream that used to work. A server
+        # need not offer a stream at all, and may refuse single requests after the first.
         had_accepted = method in self._accepted
-        is_vital = had_accepted if is_listening else not had_accepted
+        is_fatal = had_accepted if is_listening else not had_accepted
         # A gateway's error does not say whether the request was carried out.
         is_unexplained = response.is_server_error and "json" not in _type_of(response)
-        is_vital |= had_accepted and (response.status_code == 401 or is_unexplained)
+        is_fatal |= had_accepted and (response.status_code == 401 or is_unexplained)
         if response.is_success:
             self._accepted.add(method)
-        elif response.is_error and is_vital:
-            self._lose(f"it answered {response.status_code} {response.reason_phrase}")
-        response.stream = _Body(response, self._lose)
+        elif response.is_error and is_fatal:
+            self._close_link(f"it answered {response.status_code} {response.reason_phrase}")
+        response.stream = _Body(response, self._close_link)
         return response
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, lose: Callable[[str], None]) -> None:
+    """A response body that enforces the limit on a frame's size."""
+
+    def __init__(self, response: httpx2.Response, close_link: Callable[[str], None]) -> None:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         self._stream = response.stream
         self._is_one_frame = "event-stream" not in _type_of(response)
-        self._lose = lose
+        self._close_link = close_link
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        # The SDK opens a stream again if it ends, but only once if it fails.
+        # Turn a failure into an end: the SDK reopens an ended stream, but a failed one only once.
         with suppress(httpx2.TransportError):
             async for chunk in self._stream:
                 if self._is_one_frame and (size := size + len(chunk)) > MAX_FRAME_BYTES:
-                    self._lose(f"it sent a frame larger than {MAX_FRAME_BYTES >> 20} MiB")
+                    self._close_link(f"it sent a frame larger than {MAX_FRAME_BYTES >> 20} MiB")
                     return
                 yield chunk
 

@@ -1,4 +1,4 @@
-"""Carries whole frames over a byte stream, TCP or a WebSocket."""
+"""Links, which carry whole frames: over a byte stream such as TCP, or over a WebSocket."""
 
 import logging
 import socket as sockets
@@ -12,16 +12,20 @@ import anyio
 from anyio.abc import ByteStream, SocketAttribute, SocketStream
 
 from host_core.wire.errors import LinkClosed
-from host_core.wire.frames import MAX_FRAME_BYTES, Unreadable
-from host_core.wire.lines import Lines
+from host_core.wire.frames import MAX_FRAME_BYTES, Lines, Unreadable
 
 if TYPE_CHECKING:
     from websockets.asyncio.connection import Connection
 
 
 class Link(Protocol):
+    """A transport for frames."""
+
     async def receive(self) -> bytes:
-        """Raises `LinkClosed`, or `Unreadable` for a frame that it has had to skip."""
+        """Returns the next frame.
+
+        Raises `LinkClosed`, or `Unreadable` for a frame that it skipped.
+        """
 
     async def send(self, frames: Sequence[bytes]) -> None: ...
 
@@ -32,7 +36,7 @@ _BROKEN = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceErr
 
 
 class LineLink:
-    """One frame to a line."""
+    """A link over a byte stream, with one frame on each line."""
 
     def __init__(self, stream: ByteStream) -> None:
         self._stream = stream
@@ -63,7 +67,7 @@ class LineLink:
 
 
 class WebSocketLink:
-    """One frame to a text message."""
+    """A link over a WebSocket, with one frame in each text message."""
 
     def __init__(self, socket: "Connection") -> None:
         from websockets import ConnectionClosed
@@ -74,7 +78,7 @@ class WebSocketLink:
     async def receive(self) -> bytes:
         try:
             while not isinstance(message := await self._socket.recv(), str):
-                pass  # Binary messages mean nothing (SPEC 4.2).
+                pass  # Binary messages are ignored (MCPL specification, section 4.2).
         except self._closed as error:
             raise LinkClosed(f"the connection closed: {error}") from None
         return message.encode()
@@ -92,6 +96,7 @@ class WebSocketLink:
 
 @asynccontextmanager
 async def dial(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIterator[Link]:
+    """Connects to a server's address, with the transport that its scheme names."""
     address = urlsplit(url)
     if address.scheme == "tcp":
         with anyio.fail_after(timeout):
@@ -115,7 +120,7 @@ async def dial(url: str, headers: Mapping[str, str], timeout: float) -> AsyncIte
 
 
 def _keep_alive(stream: SocketStream) -> None:
-    """The host may write nothing for hours, and so not notice that the other machine is gone."""
+    """Turns on TCP keep-alive. The host may write nothing for hours, and so miss a dead machine."""
     raw = stream.extra(SocketAttribute.raw_socket)
     raw.setsockopt(sockets.SOL_SOCKET, sockets.SO_KEEPALIVE, 1)
     for name, value in {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}.items():

@@ -1,14 +1,14 @@
-"""One end of a JSON-RPC 2.0 connection.
+"""One end of a JSON-RPC 2.0 connection: it sends requests, and answers those of the other end.
 
-Frames take effect in the order they arrive: the reader calls `handle`, and a request's
-`on_answer`, synchronously. A handler that has to wait returns an awaitable for the rest.
+Frames take effect in the order in which they arrive, because the reading task calls `handle`, and
+each request's `on_answer`, synchronously. A handler that needs to wait returns an awaitable, which
+then runs in a task of its own.
 """
 
 import asyncio
 import inspect
 import itertools
 import logging
-import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -18,13 +18,14 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 from attrs import frozen
 
+from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.tasks import Promise, Signal
 from host_core.values.parsing import Invalid
 from host_core.wire.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
-    METHOD_NOT_FOUND,
+    ExpectedRefusal,
     LinkClosed,
     NoAnswer,
     NotSent,
@@ -32,17 +33,18 @@ from host_core.wire.errors import (
 )
 from host_core.wire.frames import Unreadable, as_text, decode, encode, error_from
 from host_core.wire.links import Link
-from host_core.wire.outgoing import Outgoing
 
 MAX_UNFINISHED_HANDLERS = 1024
 MAX_UNFINISHED_BYTES = 64 << 20
 MAX_AWAITED_LATE = 256
 SLICE_SECONDS = 0.005
 
+MAX_UNSENT_BYTES = 64 << 20
+
 
 @frozen
 class Call:
-    """What the other end asks. A notification has no `id`."""
+    """A request or a notification from the other end. A notification has no `id`."""
 
     method: str
     params: Any
@@ -51,29 +53,34 @@ class Call:
 
 Handler = Callable[[Call], object | Awaitable[object]]
 OnAnswer = Callable[[Any], object]
-"""Given the result, or an `RpcError`."""
+"""A callback that receives a request's result, or its `RpcError`."""
 
 
 class Peer:
+    """Runs the protocol over one `Link`."""
+
     def __init__(
         self,
         link: Link,
         handle: Handler,
         log: logging.Logger | logging.LoggerAdapter[Any],
         secrets: Collection[str] = (),
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
-        """`secrets` are taken out of the other end's errors, which are quoted far and wide."""
+        """`secrets` are removed from the other end's errors, which reach logs and the model."""
         self._secrets = secrets
+        self._clock = clock
         self.lost: str | None = None
+        """Why the connection ended, once it has."""
         self.overdue_since: float | None = None
-        """When a request timed out, if none has been answered since."""
+        """The monotonic time of a timeout, until the other end next answers something."""
         self._link = link
         self._handle = handle
         self._log = log
         self._ids = itertools.count(1)
         self._awaited: dict[int, tuple[Promise[Any], OnAnswer | None]] = {}
         self._late: dict[int, OnAnswer] = {}
-        self._outgoing = Outgoing()
+        self._outgoing = _WriteQueue()
         self._unfinished = self._unfinished_bytes = 0
         self._changed = Signal()
         self._scope = anyio.CancelScope()
@@ -83,7 +90,7 @@ class Peer:
         return self.overdue_since is not None
 
     async def run(self) -> None:
-        """Returns when the connection is lost."""
+        """Reads and writes frames until the connection is lost."""
         try:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
@@ -93,6 +100,7 @@ class Peer:
             self.drop("the connection closed")
 
     def drop(self, reason: str) -> None:
+        """Ends the connection, and fails every request that waits for an answer."""
         self.lost = self.lost or reason
         self._scope.cancel()
         for promise, _ in self._awaited.values():
@@ -105,20 +113,21 @@ class Peer:
         return self.lost or ""
 
     async def wait_answering(self) -> None:
+        """Waits until the other end is no longer overdue, or the connection is lost."""
         await self._changed.until(lambda: self.lost or not self.is_overdue)
 
     async def drop_if_hung(self, seconds: float) -> None:
-        """Waits for a request to time out, and then checks whether any would be answered."""
+        """Waits for a request to time out, and drops the connection if a ping then does too."""
         await self._changed.until(lambda: self.is_overdue)
         since = self.overdue_since
         with suppress(RpcError, NoAnswer, NotSent):
-            await self.request("ping", {}, seconds, is_owed=False)
-        # Some take one request at a time, and may be busy with one that still has time.
+            await self.request("ping", {}, seconds, must_answer=False)
+        # A server that handles one request at a time may be busy with one that is not yet overdue.
         if self.overdue_since == since and not self._awaited:
             self.drop("it stopped answering")
 
     async def finish(self) -> None:
-        """Sends what is queued, hangs up, and hears the other end out."""
+        """Sends the queued frames, closes this end, and waits for the other end to close."""
         self._outgoing.close()
         await self.wait_lost()
 
@@ -133,11 +142,13 @@ class Peer:
         *,
         on_answer: OnAnswer | None = None,
         on_late: OnAnswer | None = None,
-        is_owed: bool = True,
+        must_answer: bool = True,
     ) -> Any:
-        """`on_late` is given an answer that comes after this call has timed out or is cancelled.
+        """Sends a request and returns its result. Raises `NotSent`, `NoAnswer` or `RpcError`.
 
-        If an answer `is_owed` by then, a timeout makes the other end overdue.
+        `on_answer` receives the answer before the next frame is read. `on_late` receives an answer
+        that comes after the request has timed out or been cancelled. A timeout marks the other end
+        as overdue, unless `must_answer` is false.
         """
         number, promise = next(self._ids), Promise[Any]()
         self._send({"id": number, "method": method, "params": params})
@@ -146,8 +157,8 @@ class Peer:
         def time_out() -> None:
             if not promise.done:
                 self._give_up(number, method, on_late)
-                if is_owed and not self.is_overdue:
-                    self.overdue_since = anyio.current_time()
+                if must_answer and not self.is_overdue:
+                    self.overdue_since = self._clock.monotonic()
                     self._changed.fire()
                 promise.fail(NoAnswer(f"no answer within {timeout:g} s"))
 
@@ -168,6 +179,10 @@ class Peer:
         self._outgoing.add(frame)
 
     def _give_up(self, number: int, method: str, on_late: OnAnswer | None) -> None:
+        """Stops waiting for an answer.
+
+        A tool call is cancelled unless its late answer is wanted.
+        """
         if self._awaited.pop(number, None) is None:
             return
         if on_late:
@@ -185,18 +200,18 @@ class Peer:
         try:
             await self._outgoing.write_to(self._link)
         except LinkClosed as error:
-            await anyio.sleep(0.1)  # What it wrote before it went may still be unread.
+            await anyio.sleep(0.1)  # Let the reader take the other end's last frames.
             self.drop(str(error))
 
     async def _read(self, tasks: TaskGroup) -> None:
         yield_at = 0.0
         try:
             while True:
-                # Frames that have already arrived would be read with no pause for anyone else.
-                if time.monotonic() > yield_at:
+                # Reading buffered frames never blocks, so yield to other tasks now and then.
+                if self._clock.monotonic() > yield_at:
                     await checkpoint()
-                    yield_at = time.monotonic() + SLICE_SECONDS
-                await self._changed.until(self._has_room)
+                    yield_at = self._clock.monotonic() + SLICE_SECONDS
+                await self._changed.until(self._can_take_more)
                 try:
                     if (line := await self._link.receive()).strip():
                         self._take(line, tasks)
@@ -205,11 +220,13 @@ class Peer:
         except LinkClosed as error:
             self.drop(str(error))
 
-    def _has_room(self) -> bool:
+    def _can_take_more(self) -> bool:
+        """Whether to read on. Pausing makes a server that floods the host wait for its answers."""
         few = self._unfinished < MAX_UNFINISHED_HANDLERS
         return few and self._unfinished_bytes < MAX_UNFINISHED_BYTES
 
     def _skip(self, error: Unreadable) -> None:
+        """Deals with an unreadable frame, so that neither end is left waiting for it."""
         match frame := error.outline:
             case {"params": _}:
                 self._answer(frame, RpcError(error.code, f"The frame {error}"))
@@ -250,7 +267,7 @@ class Peer:
         except Exception:
             self._log.exception("failed to take an answer")
         if promise:
-            promise.fail(answer) if isinstance(answer, RpcError) else promise.keep(answer)
+            promise.fail(answer) if isinstance(answer, RpcError) else promise.resolve(answer)
 
     def _take_call(self, frame: dict[str, Any], size: int, tasks: TaskGroup) -> None:
         try:
@@ -274,7 +291,7 @@ class Peer:
             answer = await rest
         except Exception as error:
             answer = error
-        if not self._has_room():
+        if not self._can_take_more():
             self._changed.fire()
         self._unfinished -= 1
         self._unfinished_bytes -= size
@@ -283,18 +300,51 @@ class Peer:
     def _answer(self, frame: dict[str, Any], answer: object) -> None:
         body: dict[str, object] = {"result": answer}
         if isinstance(answer, Exception):
-            body = {"error": self._refusal(frame, answer)}
+            body = {"error": self._error_for(frame, answer)}
         if frame.get("id") is not None:
             with suppress(NotSent):
                 self._send({"id": frame["id"]} | body)
 
-    def _refusal(self, frame: dict[str, Any], error: Exception) -> dict[str, object]:
+    def _error_for(self, frame: dict[str, Any], error: Exception) -> dict[str, object]:
         if isinstance(error, Invalid):
             error = RpcError(INVALID_PARAMS, str(error))
         elif not isinstance(error, RpcError):
             self._log.error("failed to handle %s", frame["method"], exc_info=error)
             error = RpcError(INTERNAL_ERROR, "Internal error")
-        level = logging.DEBUG if error.code == METHOD_NOT_FOUND else logging.WARNING
+        level = logging.DEBUG if isinstance(error, ExpectedRefusal) else logging.WARNING
         self._log.log(level, "refused %s: %s", frame.get("method", "a frame"), error)
         data = {} if error.data is None else {"data": error.data}
         return {"code": error.code, "message": str(error), **data}
+
+
+class _WriteQueue:
+    """The frames that wait to be written to one link."""
+
+    def __init__(self) -> None:
+        self.is_closed = False
+        self._frames: list[bytes] = []
+        self._size = 0
+        self._changed = Signal()
+
+    @property
+    def is_full(self) -> bool:
+        return self._size > MAX_UNSENT_BYTES
+
+    def add(self, frame: bytes) -> None:
+        self._frames.append(frame)
+        self._size += len(frame)
+        self._changed.fire()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._changed.fire()
+
+    async def write_to(self, link: Link) -> None:
+        """Writes frames until the queue is closed and empty, and then closes the link."""
+        while self._frames or not self.is_closed:
+            if self._frames:
+                frames, self._frames, self._size = self._frames, [], 0
+                await link.send(frames)
+            else:
+                await self._changed.next().wait()
+        await link.send_eof()

@@ -1,4 +1,7 @@
-"""Parses what servers send. Fields keep the wire's names; unknown ones are ignored."""
+"""Parses the messages and content blocks of MCP and MCPL into the host's values.
+
+The classes here keep the protocol's field names, and unknown fields are ignored.
+"""
 
 import json
 from collections.abc import Mapping
@@ -7,21 +10,23 @@ from typing import Any, Literal, NewType, TypeVar
 from attrs import field, frozen
 
 from host_core.values import capabilities
-from host_core.values.content import Text, ToolResult
+from host_core.values.content import Attachment, Content, Image, Text, ToolResult
 from host_core.values.inbound import Author, Inbound
 from host_core.values.parsing import Invalid, parse, strict_converter
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.servers import Manifest
-from host_core.wire.blocks import read_content
 from send_tool_specs import SendTool
 
 T = TypeVar("T")
 Json = Mapping[str, Any]
+JsonObject = dict[str, Any]
 
 MAX_HISTORY = 500
 
 Id = NewType("Id", str)
-"""Platforms' ids are often numbers."""
+"""An id, which servers may send as a string or as a number."""
+
+MAX_BLOCKS = 10_000
 
 
 def _id(value: object, _: object = None) -> str:
@@ -39,14 +44,14 @@ _converter.register_structure_hook(Id, _id)
 
 
 def read(kind: type[T], data: object) -> T:
-    """Raises `Invalid`. A null member counts as absent."""
+    """Parses data as `kind`, or raises `Invalid`. A null member counts as absent."""
     if isinstance(data, dict):
         data = {key: value for key, value in data.items() if value is not None}
     return parse(_converter, data, kind)
 
 
 def member(data: object, *path: str) -> Any:
-    """What is at this path, or None: for optional members whose absence is no error."""
+    """Returns the value at a path of keys, or None. Use it for members that are optional."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return data
@@ -54,19 +59,24 @@ def member(data: object, *path: str) -> Any:
 
 @frozen(kw_only=True)
 class Handshake:
+    """The answer to `initialize`."""
+
     capabilities: Json = field(factory=dict)
     serverInfo: Json = field(factory=dict)
 
     def manifest(self) -> Manifest | None:
-        """None for a plain MCP server."""
-        return self.reading(mcpl) if isinstance(mcpl := self.mcpl, Mapping) else None
+        """Returns the server's MCPL manifest, or None for a plain MCP server."""
+        return self.read_manifest(mcpl) if isinstance(mcpl := self.mcpl, Mapping) else None
 
     @property
     def mcpl(self) -> object:
         return member(self.capabilities, "experimental", "mcpl")
 
-    def reading(self, mcpl: Json) -> Manifest:
-        """Of this manifest or a later one. Tools are MCP's own, so they stay as they are."""
+    def read_manifest(self, mcpl: Json) -> Manifest:
+        """Parses the first manifest or a later one.
+
+        The capability `tools` belongs to MCP, so it always comes from the handshake.
+        """
         sets = mcpl.get("featureSets")
         if isinstance(sets, list):
             sets = {str(member(each, "name")): each for each in sets}
@@ -87,6 +97,8 @@ class Handshake:
 
 @frozen(kw_only=True)
 class ToolDefinition:
+    """One tool in the answer to `tools/list`."""
+
     name: str
     description: str = ""
     inputSchema: Json = field(factory=lambda: {"type": "object", "properties": {}})
@@ -94,11 +106,14 @@ class ToolDefinition:
 
 @frozen(kw_only=True)
 class _SendDeclaration:
+    """The `_meta` member with which a server declares its own send tool."""
+
     words: tuple[str, ...]
     silences: bool
 
 
 def declared_send(name: str, definition: object) -> SendTool | None:
+    """Returns the send tool that a tool's definition declares, if it declares one."""
     if (declared := member(definition, "_meta", "mcpl-host/send")) is None:
         return None
     row = read(_SendDeclaration, declared)
@@ -114,17 +129,23 @@ def declared_classes(definition: object) -> list[object]:
 
 @frozen(kw_only=True)
 class ToolPage:
+    """The answer to `tools/list`."""
+
     tools: list[Any]
     nextCursor: str | None = None
 
 
 @frozen(kw_only=True)
 class ChannelList:
+    """The parameters of `channels/register`, and the answer to `channels/list`."""
+
     channels: list[Any]
 
 
 @frozen(kw_only=True)
 class ChannelChanges:
+    """The parameters of `channels/changed`."""
+
     added: list[Any] = field(factory=list)
     updated: list[Any] = field(factory=list)
     removed: list[Any] = field(factory=list)
@@ -132,6 +153,8 @@ class ChannelChanges:
 
 @frozen(kw_only=True)
 class Descriptor:
+    """A server's description of one channel."""
+
     id: Id
     type: str = ""
     label: str = ""
@@ -164,6 +187,7 @@ class Descriptor:
 
 
 def descriptor(channel: Channel) -> dict[str, Any]:
+    """Writes a channel back in the protocol's form."""
     declared = {"publish": {"target": channel.publish_target}} if channel.publish_target else {}
     return {
         "id": channel.id,
@@ -178,11 +202,15 @@ def descriptor(channel: Channel) -> dict[str, Any]:
 
 @frozen(kw_only=True)
 class Batch:
+    """The parameters of `channels/incoming`."""
+
     messages: list[Any]
 
 
 @frozen(kw_only=True)
 class Incoming:
+    """One message of a `Batch`."""
+
     channelId: Id
     content: Any
     messageId: Any = None
@@ -209,6 +237,8 @@ class Incoming:
 
 @frozen(kw_only=True)
 class Push:
+    """The parameters of `push/event`."""
+
     featureSet: str
     eventId: Id
     payload: Json
@@ -235,12 +265,16 @@ class Push:
 
 @frozen(kw_only=True)
 class InferenceMessage:
+    """One message of an `InferenceRequest`."""
+
     role: Literal["system", "user", "assistant"]
     content: Any
 
 
 @frozen(kw_only=True)
 class InferenceRequest:
+    """The parameters of `inference/request`."""
+
     featureSet: str
     messages: tuple[InferenceMessage, ...]
     stream: bool = False
@@ -249,6 +283,8 @@ class InferenceRequest:
 
 @frozen(kw_only=True)
 class CallResult:
+    """The answer to `tools/call`."""
+
     content: Any = field(factory=list)
     structuredContent: Any = None
     isError: bool = False
@@ -266,3 +302,43 @@ def _author(author_id: object, name: object) -> Author | None:
     found = optional_id(author_id) or ""
     name = name if isinstance(name, str) else ""
     return Author(found, name) if found or name else None
+
+
+def read_content(blocks: object) -> tuple[Content, ...]:
+    """Parses a list of content blocks, or raises `Invalid`."""
+    if isinstance(blocks, str):
+        return (Text(blocks),)
+    if not isinstance(blocks, list):
+        raise Invalid("content: expected a list of blocks")
+    if len(blocks) > MAX_BLOCKS:
+        raise Invalid(f"content: there are more than {MAX_BLOCKS} blocks")
+    return tuple(map(_block, blocks))
+
+
+def text_blocks(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]
+
+
+def _block(block: object) -> Content:
+    """Parses one block. Anything but readable text or an image becomes an `Attachment`."""
+    raw = _table(block)
+    if len(raw) == 2 and raw.get("type") == "text" and type(raw.get("text")) is str:
+        return Text(raw["text"])  # The fast path: nearly every block is plain text.
+    fields = {**raw, **_table(raw.get("resource"))}
+    withheld = Attachment("", raw).is_withheld
+    match fields:
+        case {"type": "text" | "resource", "text": str(text)} if not withheld:
+            return Text(text)
+        case {"type": "image", "data": str(data)} if not withheld:
+            return Image(str(fields.get("mimeType", "")), data)
+    shown = ("type", "name", "mimeType") + (() if withheld else ("uri",))
+    facts = [f"{fields[key]:.300}" for key in shown if isinstance(fields.get(key), str)]
+    if withheld and isinstance(uri := fields.get("uri"), str) and uri:
+        facts = [fact for fact in facts if uri[:300] not in fact]  # Its name may be its address.
+    if type(size := fields.get("sizeBytes")) is int and 0 <= size < 1 << 53:
+        facts.append(f"({size} bytes, as claimed)")
+    return Attachment(" ".join(facts) or "unreadable content", raw or {"value": block})
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -13,7 +13,6 @@ from benchmarks.agents import server_command
 from benchmarks.figures import Figure, took_ms
 from host_core import ToolCall
 from host_core.config.sections import ServerSettings
-from host_core.servers.calls import call_tool
 from host_core.servers.grant import Grant
 from host_core.servers.server import Server
 from host_core.tasks import background
@@ -37,7 +36,7 @@ async def host(folder):
 
         async def call():
             made = ToolCall("1", TOOL, ARGUMENTS, server_id=server.id, server_tool=TOOL)
-            return (await call_tool(server, made)).text
+            return (await server.call_tool(made)).text
 
         async with background(server.peer.run):
             yield call

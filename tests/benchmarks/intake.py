@@ -8,7 +8,7 @@ from contextlib import closing
 from benchmarks import agents, corpus, stores
 from benchmarks.figures import Figure, seconds
 from benchmarks.model import instant_model
-from host_core.history import matching
+from host_core.search import matching
 
 BATCH, BATCHES, RUNS = 16, 125, 20
 WAYS = {

@@ -178,7 +178,7 @@ async def test_a_short_query_is_found_whatever_follows_it(rig, chat):
 
 
 async def test_a_hit_behind_many_near_misses_is_found_from_either_end(history, chat, monkeypatch):
-    monkeypatch.setattr("host_core.history.search.BATCHES", (32, 128))
+    monkeypatch.setattr("host_core.search.queries.BATCHES", (32, 128))
     await overhear(chat, "a", "abcd first")
     await overhear(chat, "a", *["abc bcd"] * 500)
     await overhear(chat, "a", "abcd last")

@@ -1,7 +1,7 @@
 import pytest
 
 from host_core import Config, ConfigError, ServerLost
-from host_core.servers import connecting
+from host_core.servers import supervisor
 from host_core.testing import StandInServer, channel
 from host_core.wire.links import dial
 
@@ -16,7 +16,7 @@ async def remote(monkeypatch):
             server.dialled.append(url)
             return dial(server.settings["url"], *more)
 
-        monkeypatch.setattr(connecting, "dial", divert)
+        monkeypatch.setattr(supervisor, "dial", divert)
         yield server
 
 

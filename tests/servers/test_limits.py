@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from host_core import Channel, MessageReceived, ServerConnected, ServerLost
 from host_core.testing import Rig, StandInServer, call, channel, reply
 from host_core.wire.errors import LinkClosed
-from host_core.wire.frames import Unreadable, decode, encode
-from host_core.wire.lines import Lines
+from host_core.wire.frames import Lines, Unreadable, decode, encode
 from support import JSON, QUICK, plugin, refusal, results
 
 

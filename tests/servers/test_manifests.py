@@ -4,7 +4,7 @@ import hashlib
 import pytest
 
 from host_core import ManifestChanged
-from host_core.servers import policy
+from host_core.servers import connection
 from host_core.testing import RpcError, StandInServer, channel, manifest
 from support import Gate, notices, raising, refusal
 
@@ -13,7 +13,7 @@ MUTE = manifest(channels={"register": True, "incoming": True}, pushEvents=False)
 
 @pytest.fixture(autouse=True)
 def no_pause(monkeypatch):
-    monkeypatch.setattr(policy, "BETWEEN_FETCHES_SECONDS", 0)
+    monkeypatch.setattr(connection, "BETWEEN_FETCHES_SECONDS", 0)
 
 
 def announce(server, new):
@@ -74,7 +74,7 @@ async def test_a_fetch_that_fails_is_tried_again(rig, chat):
 
 
 async def test_a_receipt_that_never_comes_holds_up_no_later_change(rig, chat, monkeypatch):
-    monkeypatch.setattr(policy, "RECEIPT_SECONDS", 0.01)
+    monkeypatch.setattr(connection, "RECEIPT_SECONDS", 0.01)
     await rig.start(chat)
     chat.on["featureSets/update"] = gate = Gate()
     announce(chat, manifest(modelInfo=True))
@@ -97,7 +97,7 @@ async def test_a_server_that_gains_channels_is_asked_for_them(rig):
 
 
 async def test_a_flood_of_announcements_is_not_a_flood_of_fetches(rig, chat, monkeypatch):
-    monkeypatch.setattr(policy, "BETWEEN_FETCHES_SECONDS", 60)
+    monkeypatch.setattr(connection, "BETWEEN_FETCHES_SECONDS", 60)
     await rig.start(chat)
     for _ in range(20):
         announce(chat, MUTE)

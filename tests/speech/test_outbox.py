@@ -3,7 +3,7 @@ import pytest
 
 from host_core import Drafted, Limits, Pace, Posted, ServerConnected, ServerLost, TurnEnded
 from host_core.servers import server
-from host_core.speech import courier, outbox
+from host_core.speech import outbox, transports
 from host_core.testing import RpcError, call, channel, reply
 from support import (
     SEND_ROW,
@@ -86,13 +86,12 @@ async def test_a_server_that_has_yet_to_register_anything_is_still_away(rig, cha
     assert chat.posts == [("a", "x")]
 
 
-async def test_words_that_wait_too_long_become_a_draft(rig, chat, monkeypatch):
+async def test_words_that_wait_too_long_become_a_draft(rig, chat):
     await rig.start(chat)
     await answer_while_down(rig, chat, "stale")
     await rig.stop()
     del chat.on["initialize"]
-    later = outbox.time.time() + 6 * 3600
-    monkeypatch.setattr(outbox.time, "time", lambda: later)
+    rig.advance_clock(6 * 3600)
     await rig.start(chat)
     await rig.turn(chat, "b")
     assert (chat.posts, await rig.drafts()) == ([], ["stale"])
@@ -167,7 +166,7 @@ async def test_a_resent_draft_waits_too_and_cannot_be_sent_twice(rig, chat):
 
 @pytest.mark.parametrize("hangs_in", ["channels/publish", "channels/open"])
 async def test_no_turn_waits_long_for_a_slow_server(rig, chat, other, monkeypatch, hangs_in):
-    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(transports, "PATIENCE_SECONDS", 0.05)
     gate = Gate()
 
     async def slowly(params):
@@ -191,7 +190,7 @@ async def test_no_turn_waits_long_for_a_slow_server(rig, chat, other, monkeypatc
 async def test_a_server_that_hangs_is_dropped_and_costs_only_the_post_in_flight(
     rig, chat, monkeypatch
 ):
-    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(transports, "PATIENCE_SECONDS", 0.05)
     chat.settings["request_seconds"] = 0.5
     await rig.start(chat)
     chat.on = {
@@ -207,7 +206,7 @@ async def test_a_server_that_hangs_is_dropped_and_costs_only_the_post_in_flight(
 
 
 async def test_slow_words_that_are_refused_in_the_end_become_a_draft(rig, chat, monkeypatch):
-    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(transports, "PATIENCE_SECONDS", 0.05)
     chat.on["channels/publish"] = (gate := Gate()).then({"delivered": False})
     await rig.start(chat, send_tools=[SEND_ROW])
     sends = (call("chat--send", text=to, channelId=to) for to in ("a", "unknown", "b"))
@@ -222,7 +221,7 @@ async def test_slow_words_that_are_refused_in_the_end_become_a_draft(rig, chat, 
 
 
 async def test_a_server_that_has_stopped_answering_is_sent_nothing_more(rig, chat, monkeypatch):
-    monkeypatch.setattr(server, "FOR_A_PING_SECONDS", 0)
+    monkeypatch.setattr(server, "PING_WAIT_SECONDS", 0)
     chat.settings["tool_seconds"] = 0.01
     await rig.start(chat)
     chat.on = {"tools/call": Gate(), "ping": (ping := Gate()).then({})}

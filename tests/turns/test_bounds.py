@@ -1,7 +1,5 @@
 """What stops the agent from running on: bots, its own wakes, time and tokens."""
 
-import time
-
 import pytest
 
 from host_core import Channel, ModelReply, Text, TurnEnded, TurnStarted, Usage
@@ -99,7 +97,7 @@ async def test_a_turn_that_runs_out_of_time_loses_nothing_and_the_next_goes_on(r
     assert (chat.completes, await rig.drafts()) == ([("a", "first"), ("b", "next")], ["beside"])
 
 
-async def test_past_the_days_tokens_messages_wait_for_tomorrow(rig, chat, caplog, monkeypatch):
+async def test_past_the_days_tokens_messages_wait_for_tomorrow(rig, chat, caplog):
     def costly(*content):
         return ModelReply(content, usage=Usage(input_tokens=500, output_tokens=100))
 
@@ -113,8 +111,7 @@ async def test_past_the_days_tokens_messages_wait_for_tomorrow(rig, chat, caplog
     await rig.turn(chat, "b")
     assert (len(rig.model.requests), "until midnight UTC" in caplog.text) == (2, True)
 
-    tomorrow = time.time() + 24 * 3600
-    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    rig.advance_clock(24 * 3600)
     await rig.turn(chat, "b")
     assert chat.posts == [("a", "one"), ("a", "two"), ("b", "tomorrow")]
     assert any("rest of that day" in each for each in notices(rig))

@@ -1,0 +1,35 @@
+"""The host's one source of the time.
+
+A host's clock is given to each part that needs it, so a test can move the time for one host
+without patching anything. A lint rule refuses any other read of the time in `host_core`.
+"""
+
+import time
+from datetime import UTC, datetime
+
+import anyio
+
+
+class Clock:
+    """Reads the system's clocks."""
+
+    def now(self) -> float:
+        """Returns seconds since the epoch. Use it for times that are stored or shown."""
+        return time.time()
+
+    def utc(self) -> datetime:
+        """Returns `now` as a date and time in UTC."""
+        return datetime.fromtimestamp(self.now(), UTC)
+
+    def monotonic(self) -> float:
+        """Returns seconds on a clock that is never set back. Use it to measure a duration."""
+        return time.monotonic()
+
+
+SYSTEM_CLOCK = Clock()
+"""The default, and the clock of code that runs outside any host, such as a command."""
+
+
+def deadline_in(seconds: float) -> float:
+    """Returns a deadline for an anyio cancel scope, which must be in the event loop's own time."""
+    return anyio.current_time() + seconds

@@ -1,0 +1,8 @@
+"""Builds the model's context from the message log.
+
+The context always fits the model. Between folds it only grows at its end, so that a provider's
+prompt cache keeps hitting. When it is nearly full, its oldest part is folded into a summary.
+
+`builder` asks the model for a round. `budget` shares out the tokens, `layout` picks the messages,
+`render` formats and clips them, `summaries` writes the summaries, and `prompts` has the wording.
+"""

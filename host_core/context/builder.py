@@ -1,0 +1,244 @@
+"""Builds the request for each round, and asks the model.
+
+If the API refuses the request as too long, the context is cut further. If it keeps refusing for an
+unknown reason, the message that causes that is found and withheld.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+import anyio
+from attrs import define, field
+
+from host_core.context.budget import SMALLEST_BUDGET, Budget, Shares
+from host_core.context.layout import Layout, lay_out
+from host_core.context.prompts import WITHHELD, Omissions
+from host_core.context.render import RESULT_OVERHEAD, Item, ItemRenderer, as_messages, host_notice
+from host_core.context.summaries import Ask, Summariser
+from host_core.store import context, messages, turns, waiting
+from host_core.store.database import Db, Store
+from host_core.store.turns import Turn
+from host_core.values.content import calls_in, text_of
+from host_core.values.errors import ModelError
+from host_core.values.model import ModelReply, ModelRequest, ToolSpec
+
+log = logging.getLogger("mcpl_host.context")
+
+SUMMARY_WAIT_SECONDS = 60
+"""The longest that a turn waits for a summary of its own earlier rounds."""
+
+Ids = frozenset[int]
+Attempt = Callable[[Iterator[Item]], Awaitable[ModelReply]]
+
+
+class ContextBuilder:
+    """Keeps the layout of the context from one request to the next.
+
+    `ask` retries transient failures, and `ask_once` does not.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        ask: Ask,
+        ask_once: Ask,
+        budget: Budget,
+        omissions: Omissions,
+        system: str,
+        summariser: Summariser,
+    ) -> None:
+        self._store = store
+        self._ask = ask
+        self._ask_once = ask_once
+        self._budget = budget
+        self._omissions = omissions
+        self._renderer = ItemRenderer(omissions)
+        self._system = system
+        self._summariser = summariser
+        self._withholding = _Withholding(store)
+        self._layout: Layout | None = None
+        self._next_shares: Shares | None = None
+        """The expected shares of the next request. It is None while the model is failing."""
+
+        self._last_cut_checked = 0
+
+    def add_new_messages(self, db: Db, turn: Turn) -> None:
+        """Puts the messages that have arrived into the context, at the start of a round."""
+        # No context and no summaries could hold a longer backlog than this.
+        longest = max(self._budget.context_tokens // 10, 1000)
+        if skipped := context.skip_backlog(db, longest):
+            messages.add_notice(db, self._omissions.backlog(skipped))
+        conversation = turn.conversation
+        context.reveal(db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id))
+
+    async def ask_model(self, turn: Turn, tools: Sequence[ToolSpec]) -> ModelReply:
+        """Asks for a turn's next round. Raises `ModelError` or `ContextTooSmall`."""
+        fixed = self._budget.fixed_cost(self._system, tools)
+        budget, has_shrunk = self._budget.for_messages(fixed), False
+        self._next_shares = None
+        ask, ask_once = (partial(self._send, f, tuple(tools)) for f in (self._ask, self._ask_once))
+        while True:
+            layout = await self._lay_out(turn, budget)
+            try:
+                reply = await self._withholding.ask(turn, layout, ask, ask_once)
+            except ModelError as error:
+                if error.kind != "context" or (has_shrunk and budget == SMALLEST_BUDGET):
+                    raise
+                log.warning(
+                    "the model refused about %d tokens as too long, so the context is folded. "
+                    "If this recurs, lower model.context_tokens",
+                    fixed + layout.size,
+                )
+                budget, has_shrunk = max(min(layout.size, budget) // 2, SMALLEST_BUDGET), True
+            else:
+                # What an API counts for an image says nothing about how it counts text.
+                if not any(each.has_images for each in layout.body):
+                    self._budget.calibrate(fixed + layout.size, reply.usage.input_tokens)
+                next_budget = min(budget, self._budget.for_messages(fixed))
+                self._next_shares = Shares(next_budget, layout.shares.asked)
+                return reply
+
+    def tokens_per_result(self, calls: int) -> int:
+        """Returns how large each result of the latest reply can be without being clipped."""
+        # Leave a margin, because a follow-up or a new tool can still shrink the share.
+        limit = self._next_shares.message * 9 // 10 if self._next_shares else 0
+        return max(limit // max(calls, 1) - RESULT_OVERHEAD, 0)
+
+    def fold_ahead(self) -> None:
+        """Starts a summary if the context is nearly full. Between turns, that delays no answer."""
+        layout = self._layout
+        # While the model is failing, a failed summary would wrongly count as a refusal.
+        is_ready = self._next_shares and self._summariser.is_idle
+        if layout and is_ready and layout.fold_to > layout.summarised:
+            self._summariser.request(layout.fold_to, layout.shares, unless_past=layout.summarised)
+
+    async def _send(
+        self, ask: Ask, tools: tuple[ToolSpec, ...], items: Iterable[Item]
+    ) -> ModelReply:
+        return await ask(
+            ModelRequest(system=self._system, messages=as_messages(items), tools=tools)
+        )
+
+    async def _lay_out(self, turn: Turn, budget: int) -> Layout:
+        """Lays out a request. If that cut the turn's own earlier rounds, it waits for a summary.
+
+        The turn needs what it has found out so far. Nothing else is worth delaying its answer for.
+        """
+        store, renderer = self._store, self._renderer
+        layout = self._layout = await store.run(lay_out, renderer, turn, budget, self._layout)
+        if await self._has_just_cut_own_rounds(turn, layout):
+            is_backlog = await self._summariser.needs_several(layout.cut, layout.shares)
+            self._summariser.request(layout.cut, layout.shares)
+            if not is_backlog:
+                with anyio.move_on_after(SUMMARY_WAIT_SECONDS):
+                    await self._summariser.wait_idle()
+                layout = self._layout = await store.run(lay_out, renderer, turn, budget, None)
+        return layout
+
+    async def _has_just_cut_own_rounds(self, turn: Turn, layout: Layout) -> bool:
+        if layout.cut in (layout.summarised, self._last_cut_checked):
+            return False
+        self._last_cut_checked, shown = layout.cut, {each.id for each in layout.body}
+        replies = await self._store.run(turns.replies, turn.id)
+        return any(at > layout.summarised and each not in shown for each, at in replies)
+
+
+class _Withholding:
+    """Stops one message that the model's API will not accept from failing every later request.
+
+    An API seldom says what it objects to, so only a request that succeeds proves anything.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._state: tuple[int, Ids] | None = None
+
+    async def ask(self, turn: Turn, layout: Layout, attempt: Attempt, once: Attempt) -> ModelReply:
+        """Asks for a round without the withheld messages.
+
+        The first refusal just ends its turn. From the second in a row, it tries again without the
+        messages that it suspects, and if that succeeds it narrows them down and withholds them.
+        """
+        refusals, withheld = self._state = self._state or await self._store.run(context.refusals)
+        items = *layout.head, *layout.body
+        try:
+            reply = await attempt(_without(items, withheld))
+        except ModelError as error:
+            if not error.may_be_refusal:
+                raise
+            self._save(refusals + 1, withheld)
+            trial = _Trial(items, withheld, once)
+            for suspects in dict.fromkeys((await self._suspects(turn, items, withheld))[:refusals]):
+                if suspects and await trial.succeeds_without(suspects):
+                    if culprits := await trial.narrow(suspects):
+                        log.warning("%d messages are now withheld: %s", len(culprits), error)
+                    self._save(0, withheld.union(culprits) & {each.id for each in items})
+                    return trial.reply
+            raise
+        self._save(0, withheld)
+        return reply
+
+    async def _suspects(
+        self, turn: Turn, items: tuple[Item, ...], withheld: Ids
+    ) -> list[tuple[int, ...]]:
+        """Returns the sets of message ids to try leaving out, in order.
+
+        The first is what has arrived since the model last answered. The second is everything that
+        the turn can do without.
+        """
+        accepted = await self._store.run(turns.last_reply_position)
+        essential = withheld | {0, turn.answering, turn.briefing}
+        others = [each for each in items if each.id not in essential]
+        newest = (each.id for each in others if each.position >= accepted)
+        return [tuple(newest), tuple(each.id for each in others)]
+
+    def _save(self, refusals: int, withheld: Ids) -> None:
+        if self._state != (refusals, withheld):
+            self._state = refusals, withheld
+            self._store.submit(context.save_refusals, refusals, withheld)
+
+
+@define
+class _Trial:
+    """A series of trial requests, each of which leaves out some suspected messages."""
+
+    _shown: tuple[Item, ...]
+    _withheld: Ids
+    _once: Attempt
+    reply: ModelReply = field(factory=ModelReply)
+    """The last non-empty reply from a trial request."""
+    _was_refusal: bool = False
+
+    async def succeeds_without(self, suspects: Sequence[int]) -> bool:
+        try:
+            reply = await self._once(_without(self._shown, self._withheld.union(suspects)))
+        except ModelError as error:
+            self._was_refusal = error.may_be_refusal
+            return False
+        if text_of(reply.content).strip() or calls_in(reply.content):
+            self.reply = reply
+        return True
+
+    async def narrow(self, suspects: Sequence[int]) -> Sequence[int]:
+        """Narrows the suspects down by halves, for as long as leaving out one half is enough.
+
+        It returns none if the full request now succeeds, since the API has then simply recovered.
+        """
+        if await self.succeeds_without(()) or not self._was_refusal:
+            return ()
+        while half := len(suspects) // 2:
+            if await self.succeeds_without(suspects[:half]):
+                suspects = suspects[:half]
+            elif await self.succeeds_without(suspects[half:]):
+                suspects = suspects[half:]
+            else:
+                break
+        return suspects
+
+
+def _without(items: tuple[Item, ...], ids: Ids) -> Iterator[Item]:
+    """Replaces each run of withheld items with one notice."""
+    for is_withheld, run in groupby(items, key=lambda each: each.id in ids):
+        yield from [Item(given=host_notice(WITHHELD))] if is_withheld else run

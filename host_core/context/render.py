@@ -1,0 +1,240 @@
+"""Renders stored messages as the model reads them, clipped to a number of tokens.
+
+A message from outside is wrapped in a tag that says who wrote it and where. Clipping affects only
+the context: the store keeps every message whole.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, groupby
+from operator import attrgetter
+
+from attrs import evolve, field, frozen
+
+from host_core.context.prompts import Omissions
+from host_core.store.context import Summary
+from host_core.store.messages import Exchange, StoredMessage
+from host_core.values import tokens
+from host_core.values.content import Block, Image, Text, Thinking, ToolCall, ToolResult, body_of
+from host_core.values.inbound import BACKSCROLL
+from host_core.values.model import Message
+from host_core.values.text import Tag, escape_tags, framed
+
+RESULT_OVERHEAD = tokens.PER_CALL + tokens.PER_BLOCK
+"""The tokens that a tool's result takes besides its text."""
+
+NOTE_TOKENS = 70
+"""The tokens kept for the note at the end of a clipped text."""
+
+
+@frozen(kw_only=True)
+class Item:
+    """One rendered exchange, summary or notice. The context has all of an item or none of it.
+
+    `own` are the blocks that the model wrote, and `given` the ones that it is given after them.
+    """
+
+    id: int = 0
+    position: int = 0
+    last_position: int = 0
+    time: str = ""
+    own: tuple[Block, ...] = ()
+    given: tuple[Block, ...] = ()
+    size: int = field(init=False)
+
+    @size.default
+    def _measure(self) -> int:
+        return sum(map(tokens.in_block, self.own + self.given))
+
+    @cached_property
+    def messages(self) -> tuple[Message, ...]:
+        both = Message("assistant", self.own), Message("user", self.given)
+        return tuple(message for message in both if message.content)
+
+    @cached_property
+    def has_images(self) -> bool:
+        results = (block.content for block in self.given if isinstance(block, ToolResult))
+        return any(isinstance(block, Image) for block in chain(self.given, *results))
+
+
+@frozen
+class ItemRenderer:
+    """Makes items from stored messages and summaries."""
+
+    _omissions: Omissions
+
+    def exchange(self, exchange: Exchange, limit: int) -> Item:
+        """Renders a message in at most `limit` tokens, and its calls' results in as many again."""
+        first, *results = exchange
+        is_own = first.kind == "said"
+        item = Item(
+            id=first.id,
+            position=first.position or 0,
+            last_position=exchange[-1].position or 0,
+            time=first.time,
+            own=self._reply(first, limit) if is_own else (),
+            given=tuple(self._results(results, limit)) if is_own else self._incoming(first, limit),
+        )
+        if item.size <= limit * (2 if results else 1):
+            return item
+        return evolve(item, own=(), given=host_notice(self._too_large(first, results)))
+
+    def summary(self, summary: Summary, limit: int) -> Item:
+        if not summary.text:
+            return self.gap()
+        span = {"from": f"{summary.since[:16]}Z", "to": f"{summary.until[:16]}Z"}
+        text = self._clip(summary.text, limit, summary.id)
+        return Item(id=summary.id, given=(Text(framed("own_summary", text, span)),))
+
+    def gap(self) -> Item:
+        """Returns the notice that stands for messages which are cut and have no summary."""
+        return Item(given=host_notice(self._omissions.earlier_messages()))
+
+    def _incoming(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
+        tag: Tag = "chat_message" if message.place else "server_event"
+        tag, about = ("host_notice", {}) if message.kind == "notice" else (tag, _about(message))
+        frame = tokens.in_block(Text(framed(tag, "", about))) + 2
+        text, images = self._fit(message.content, limit - frame, message.id)
+        return Text(framed(tag, text, about)), *images
+
+    def _reply(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
+        blocks = [b for b in message.content if not isinstance(b, Text) or b.text.strip()]
+        if all(isinstance(block, Thinking) for block in blocks):
+            return ()
+        sizes = [tokens.in_block(block, limit) for block in blocks]
+        return tuple(
+            block if size <= share else self._shorten(block, share, message.id)
+            for block, size, share in zip(blocks, sizes, _fair_shares(sizes, limit), strict=True)
+            # Reasoning is signed, so it is sent whole or not at all.
+            if size <= share or not isinstance(block, Thinking)
+        )
+
+    def _shorten(self, block: Block, limit: int, message_id: int) -> Block:
+        """Clips one text or one call in the model's own reply."""
+        clip = partial(self._clip, body_of([block]), message_id=message_id, is_whole_body=False)
+        if isinstance(block, ToolCall):
+            # Escaping the text as JSON again can double its size.
+            arguments = {"clipped": clip((limit - 3 * tokens.PER_CALL) // 2)}
+            return evolve(block, arguments=arguments, unparsed=None)
+        return Text(clip(limit - tokens.PER_BLOCK))
+
+    def _results(self, rows: Sequence[StoredMessage], limit: int) -> Iterator[ToolResult]:
+        results = [(m.id, b) for m in rows for b in m.content if isinstance(b, ToolResult)]
+        shares = _fair_shares([tokens.in_block(result, limit) for _, result in results], limit)
+        for (message_id, result), share in zip(results, shares, strict=True):
+            text, images = self._fit(result.content, share - RESULT_OVERHEAD, message_id)
+            yield evolve(result, content=(*([Text(escape_tags(text))] if text else []), *images))
+
+    def _too_large(self, first: StoredMessage, results: Sequence[StoredMessage]) -> str:
+        """Returns the note for an exchange that does not fit even when it is clipped."""
+        if not results:
+            return self._omissions.message(first.id)
+        blocks = (block for result in results for block in result.content)
+        failed = sum(isinstance(block, ToolResult) and block.is_error for block in blocks)
+        return self._omissions.calls(first.id, [result.id for result in results], failed)
+
+    def _fit(self, blocks: Sequence[Block], limit: int, message_id: int) -> tuple[str, list[Image]]:
+        """Returns the blocks' text and as many of their images as fit in `limit` tokens.
+
+        The text is joined into one, so that a forged tag cannot hide across two blocks. If it fits
+        whole it has priority over the images, and otherwise they may take up to half.
+        """
+        text, images = body_of(blocks), [block for block in blocks if isinstance(block, Image)]
+        in_text = tokens.in_escaped_text(text, limit)
+        if in_text + sum(map(tokens.in_block, images)) <= limit:
+            return text, images
+        left, kept = limit - in_text - NOTE_TOKENS if in_text <= limit else limit // 2, []
+        for image in images:
+            if (size := tokens.in_block(image)) <= left:
+                kept.append(image)
+                left, limit = left - size, limit - size
+        if len(kept) == len(images):
+            return self._clip(text, limit, message_id), kept
+        text = self._clip(text, limit - NOTE_TOKENS, message_id)
+        return f"{text}\n{self._omissions.image(message_id)}".lstrip("\n"), kept
+
+    def _clip(self, text: str, limit: int, message_id: int, *, is_whole_body: bool = True) -> str:
+        """Cuts a text down to `limit` tokens, ending with a note on how to read the rest.
+
+        The note can give an offset only if the text `is_whole_body` of its message.
+        """
+        limit = max(limit, NOTE_TOKENS)
+        if tokens.in_escaped_text(text, limit) <= limit:
+            return text
+        shown = _prefix(text, limit - NOTE_TOKENS)
+        offset = len(shown) if is_whole_body else 0
+        return f"{shown}\n{self._omissions.clipped(message_id, len(shown), len(text), offset)}"
+
+
+def size_of(items: Iterable[Item]) -> int:
+    return sum(each.size for each in items)
+
+
+def host_notice(text: str) -> tuple[Text]:
+    return (Text(framed("host_notice", text)),)
+
+
+def as_messages(items: Iterable[Item]) -> tuple[Message, ...]:
+    """Returns the messages of a request.
+
+    Neighbours with one role are joined, so roles alternate.
+    """
+    in_order = chain.from_iterable(each.messages for each in items)
+    return tuple(_joined(*run) for _, run in groupby(in_order, key=attrgetter("role")))
+
+
+def as_transcript(item: Item) -> str:
+    """Returns an item as plain text.
+
+    A request for a summary has no tools, so it can hold no calls.
+    """
+    reply = body_of(item.own)
+    lines = [framed("own_reply", reply)] if reply else []
+    for block in item.given:
+        if isinstance(block, ToolResult):
+            about = {"tool": block.name, "failed": block.is_error}
+            lines.append(framed("own_result", block.text, about))
+        else:
+            lines.append("[image]" if isinstance(block, Image) else body_of([block]))
+    return "\n".join(lines)
+
+
+def _joined(first: Message, *others: Message) -> Message:
+    if not others:
+        return first
+    return Message(first.role, tuple(b for message in (first, *others) for b in message.content))
+
+
+def _about(message: StoredMessage) -> dict[str, object]:
+    """Returns the attributes of the tag around a message from a server."""
+    place, author = message.place, message.author
+    return {
+        "server": message.server_id,
+        "channel": place and place.channel_id,
+        "label": message.label,
+        "thread": place and place.thread_id,
+        "private_with": place and place.audience,
+        "author": author and author.name,
+        "author_id": author and author.id,
+        "handle": author and author.handle,
+        "id": message.message_id,
+        "time": message.timestamp if BACKSCROLL in message.tags else f"{message.time[:19]}Z",
+        "tags": " ".join(tag.removeprefix("chat:") for tag in message.tags),
+    }
+
+
+def _prefix(text: str, limit: int) -> str:
+    """Returns about as much of the start of a text as fits in `limit` tokens."""
+    text = text[: max(limit, 0) * tokens.LONGEST_TOKEN]
+    while text and (size := tokens.in_escaped_text(text, limit)) > limit:
+        text = text[: len(text) * limit // size * 49 // 50]
+    return text
+
+
+def _fair_shares(sizes: Sequence[int], total: int) -> list[int]:
+    """Divides `total` equally, and passes on to the large ones what the small ones do not need."""
+    shares = [0] * len(sizes)
+    for done, number in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[number] = total // (len(sizes) - done)
+        total -= min(sizes[number], shares[number])
+    return shares

@@ -1,0 +1,220 @@
+"""Has the model summarise, in the background, the messages that leave its context.
+
+Cutting the context does not wait for this. A request can always be made to fit at once, and the
+summary joins the context when it is ready. When the summaries themselves grow too large, the older
+ones are merged into one.
+"""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from attrs import evolve, frozen
+
+from host_core.context.budget import Budget, Shares
+from host_core.context.prompts import SUMMARISE, Omissions
+from host_core.context.render import Item, ItemRenderer, as_transcript, host_notice, size_of
+from host_core.store import context, messages
+from host_core.store.context import Summary
+from host_core.store.database import Db, Store, StoreError
+from host_core.tasks import Signal
+from host_core.values import tokens
+from host_core.values.content import Text, text_of
+from host_core.values.errors import ModelError
+from host_core.values.model import Message, ModelReply, ModelRequest, Usage
+
+log = logging.getLogger("mcpl_host.context")
+
+MOST_SUMMARIES = 3
+"""The most summaries written for one backlog. The last covers its newest part, leaving a gap."""
+
+MOST_ATTEMPTS = 4
+MOST_REFUSALS = 3
+MOST_WORDS = 800
+INSTRUCTION_TOKENS = 200
+
+Ask: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
+
+
+@frozen
+class _Job:
+    """One summary to write: `blank` is that summary with no text, and `transcript` its source."""
+
+    blank: Summary
+    transcript: str
+    replaces: Sequence[Summary] = ()
+    gap: Summary | None = None
+    """A summary with no text, which stands for the messages that were skipped before this one."""
+
+    def save(self, db: Db, summary: Summary, usage: Usage) -> None:
+        if self.gap:
+            context.add_summary(db, self.gap, Usage())
+        context.add_summary(db, summary, usage, self.replaces)
+
+
+class Summariser:
+    """Writes summaries on request. `ask` must not retry, because a turn may be waiting."""
+
+    def __init__(
+        self,
+        store: Store,
+        ask: Ask,
+        budget: Budget,
+        omissions: Omissions,
+        system: str,
+    ) -> None:
+        self._store = store
+        self._ask = ask
+        self._budget = budget
+        self._omissions = omissions
+        self._renderer = ItemRenderer(omissions)
+        self._system = system
+        self._wanted: tuple[int, Shares, float] | None = None
+        self._working = False
+        self._refusals = 0
+        self._changed = Signal()
+
+    def request(self, position: int, shares: Shares, *, unless_past: float = math.inf) -> None:
+        """Asks for summaries up to a position, in place of any request that has not started.
+
+        It is ignored if the summaries already go past `unless_past`. The caller has then not yet
+        seen the newest summary, which may be enough.
+        """
+        self._wanted = position, Shares(shares.total), unless_past
+        self._changed.fire()
+
+    async def needs_several(self, position: int, shares: Shares) -> bool:
+        """Whether it takes more than one summary to reach a position."""
+        plan = partial(self._plan_summary, position, newest_first=False)
+        job = await self._store.run(plan, self._transcript_budget(shares))
+        return job is not None and job.blank.last_position < position
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._wanted or self._working)
+
+    async def wait_idle(self) -> None:
+        await self._changed.until(lambda: self.is_idle)
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._changed.until(lambda: self._wanted)
+                await self._serve_request()
+        finally:
+            self._wanted = None
+            self._changed.fire()
+
+    async def _serve_request(self) -> None:
+        assert self._wanted
+        wanted, self._wanted, self._working = self._wanted, None, True
+        try:
+            await self._summarise(*wanted)
+        except (ModelError, StoreError) as error:
+            log.warning("no summary was written (%s); trying again after the next turn", error)
+        except Exception:
+            log.exception("no summary was written")
+        finally:
+            self._working = False
+            self._changed.fire()
+
+    async def _summarise(self, position: int, shares: Shares, unless_past: float) -> None:
+        if await self._store.run(context.last_summarised) > unless_past:
+            return
+        for number in range(1, MOST_SUMMARIES + 1):
+            if await self._store.run(context.last_summarised) >= position:
+                return
+            is_last = number == MOST_SUMMARIES
+            await self._write(shares, partial(self._plan_merge, shares))
+            await self._write(shares, partial(self._plan_summary, position, newest_first=is_last))
+
+    async def _write(self, shares: Shares, plan: Callable[[Db, int], _Job | None]) -> None:
+        """Writes the summary that `plan` picks, and plans a smaller one if it is too long."""
+        budget = self._transcript_budget(shares)
+        for attempts_left in reversed(range(MOST_ATTEMPTS)):
+            if (job := await self._store.run(plan, budget)) is None:
+                return
+            try:
+                await self._save(job, await self._ask_for_summary(job, shares))
+            except ModelError as error:
+                if error.kind == "context" and attempts_left:
+                    budget = tokens.in_text(job.transcript) // 2
+                    continue
+                self._refusals += error.kind != "transient"
+                if self._refusals < MOST_REFUSALS:
+                    raise
+                # Give up on these messages, or they would block every later summary.
+                log.warning("a stretch of the context is left with no summary: %s", error)
+                await self._save(job, ModelReply(tuple(Text(old.text) for old in job.replaces)))
+            return
+
+    async def _ask_for_summary(self, job: _Job, shares: Shares) -> ModelReply:
+        words = min(shares.summary, self._budget.max_output_tokens, 2 * MOST_WORDS) // 2
+        transcript = Text(job.transcript or self._omissions.earlier_messages())
+        asked = (Message("user", (transcript, *host_notice(SUMMARISE.format(words=words)))),)
+        reply = await self._ask(
+            ModelRequest(system=self._system, messages=asked, purpose="summary")
+        )
+        if not text_of(reply.content).strip():
+            raise ModelError("the model answered with no text")
+        return reply
+
+    async def _save(self, job: _Job, reply: ModelReply) -> None:
+        self._refusals, summary = 0, evolve(job.blank, text=text_of(reply.content).strip())
+        await self._store.run(job.save, summary, reply.usage)
+        log.info("the context from %s to %s is folded", summary.since[:19], summary.until[:19])
+
+    def _transcript_budget(self, shares: Shares) -> int:
+        """Never more than a round's budget, because only rounds calibrate the estimates."""
+        own = self._budget.for_messages(self._budget.fixed_cost(self._system))
+        return min(own - INSTRUCTION_TOKENS, shares.total)
+
+    def _plan_summary(
+        self, position: int, db: Db, budget: int, *, newest_first: bool
+    ) -> _Job | None:
+        """Picks as many as fit of the messages up to a position that have no summary yet."""
+        start, limit = context.last_summarised(db), Shares(budget).message
+        found = messages.exchanges(db, start, position, newest_first=newest_first)
+        if not (taken := _within((self._renderer.exchange(each, limit) for each in found), budget)):
+            return None
+        taken.sort(key=lambda each: each.position)
+        times = [each.time for each in taken]
+        blank = Summary(
+            level=1, last_position=taken[-1].last_position, since=min(times), until=max(times)
+        )
+        gap, gap_end = None, taken[0].position - 1
+        if skipped := next(messages.exchanges(db, start, gap_end), None):
+            gap = Summary(level=1, last_position=gap_end, since=skipped[0].time, until=blank.since)
+        return _Job(blank, _transcript(taken), gap=gap)
+
+    def _plan_merge(self, shares: Shares, db: Db, budget: int) -> _Job | None:
+        """Picks older summaries to merge into one, if another might not fit beside them."""
+        written = context.current_summaries(db)
+        items = [self._renderer.summary(each, min(shares.summary, budget // 3)) for each in written]
+        largest = max([shares.summary, *(each.size for each in items)])
+        if len(written) < 2 or size_of(items) + largest <= shares.summaries:
+            return None
+        count = max(2, len(written) // 2)
+        while count < len(written) and size_of(items[count:]) + 2 * largest > shares.summaries:
+            count += 1
+        taken = _within(items[:count], budget)
+        old = written[: len(taken)]
+        blank = evolve(old[-1], level=max(each.level for each in old) + 1, since=old[0].since)
+        return _Job(blank, _transcript(taken), old)
+
+
+def _transcript(items: Iterable[Item]) -> str:
+    return "\n".join(filter(None, map(as_transcript, items)))
+
+
+def _within(items: Iterable[Item], budget: int) -> list[Item]:
+    """Returns as many items as fit in a transcript, and always the first."""
+    taken: list[Item] = []
+    for each in items:
+        budget -= tokens.in_text(as_transcript(each)) + 2
+        if budget < 0 and taken:
+            break
+        taken.append(each)
+    return taken

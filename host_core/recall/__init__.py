@@ -1,1 +1,0 @@
-"""Turns the log into text that can be searched, and answers what plugins ask of it."""

@@ -1,0 +1,302 @@
+"""Implements `History`, for plugins and for the `history` command.
+
+Queries run in threads, on read-only connections of their own, so that none holds up a turn.
+"""
+
+import json
+import re
+import signal
+import sqlite3
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import anyio
+from attrs import evolve, frozen
+
+from host_core.search import queries
+from host_core.search.entries import EntryRenderer
+from host_core.store import database, messages
+from host_core.store import servers as stored
+from host_core.store.database import Db
+from host_core.store.messages import StoredMessage
+from host_core.values import targets
+from host_core.values.content import Block
+from host_core.values.errors import ArgumentError, HostError, ToolError, UnknownTarget
+from host_core.values.history import (
+    HistoryCount,
+    HistoryFeed,
+    HistoryPage,
+    HistoryQuery,
+    HistoryScope,
+    Purpose,
+)
+from host_core.values.places import Channel
+from host_core.values.text import repair_surrogates
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+AT_ONCE = 4
+REGEX_SECONDS = 30
+
+_REGEX_WORKER = Path(__file__).with_name("regex_worker.py")
+_TOO_SLOW = ": that regex takes too long. Simplify it, or narrow the range"
+
+LARGEST_COUNT = 1 << 62
+
+LONGEST_NAME = 1000
+MOST_AUTHORS = 100
+
+
+class Reader:
+    """Runs queries beside the store's writer, a few at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        # With anyio's shared limiter, many searches at once could take all the plugins' threads.
+        self._limiter = anyio.CapacityLimiter(AT_ONCE)
+
+    async def run(
+        self, read: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Runs `read` on a snapshot of the store. Cancelling the call interrupts the query."""
+        abandoned = threading.Event()
+
+        def work() -> T:
+            with closing(database.connect(self._folder, "ro")) as db:
+                db.set_progress_handler(abandoned.is_set, 1_000_000)
+                db.execute("BEGIN")
+                return read(db, *args, **kwargs)
+
+        try:
+            return await anyio.to_thread.run_sync(
+                work, abandon_on_cancel=True, limiter=self._limiter
+            )
+        except sqlite3.Error as error:
+            raise HostError(f"cannot read the store in {self._folder}: {error}") from None
+        finally:
+            abandoned.set()
+
+    async def search_by_regex(
+        self, query: HistoryQuery, scope: HistoryScope, limit: int, cursor: int | None, order: str
+    ) -> HistoryPage:
+        """Runs a regex search in a process of its own, which is stopped if it takes too long."""
+        sql, parameters = await self.run(queries.for_regex, query.text, scope, cursor, order)
+        job = {
+            "uri": database.uri(self._folder, "ro"),
+            "sql": sql,
+            "parameters": parameters,
+            "pattern": query.text,
+            "case_sensitive": query.case_sensitive,
+            "count": limit + 1,
+            "seconds": REGEX_SECONDS,
+        }
+        command = [sys.executable, "-I", "-S", str(_REGEX_WORKER)]
+        async with self._limiter:
+            done = await anyio.run_process(command, input=json.dumps(job).encode(), check=False)
+        if -done.returncode in (signal.SIGALRM, signal.SIGVTALRM):
+            raise ArgumentError("query", _TOO_SLOW)
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ArgumentError("query", f": the regex search failed ({cause or done.returncode})")
+        answer = json.loads(done.stdout)
+        if "invalid" in answer:
+            raise ArgumentError("query", f" is not a valid regex: {answer['invalid'][:200]}")
+        return await self.run(queries.page_of, answer["hits"], limit)
+
+
+@frozen
+class StoredHistory:
+    """The part of `History` that needs only the store, and so works without a running host.
+
+    `registered` returns the channels that servers have now, for resolving a channel's name.
+    """
+
+    _reader: Reader
+    _registered: Callable[[], Sequence[Channel]]
+
+    async def scope(self, arguments: Mapping[str, Any]) -> HistoryScope:
+        scope = read_scope(arguments)
+        if scope.channel_id is None:
+            return scope
+        return await self._reader.run(_with_channel_resolved, scope, self._registered())
+
+    async def search(
+        self,
+        query: HistoryQuery,
+        scope: HistoryScope,
+        *,
+        limit: int,
+        cursor: int | None = None,
+        oldest_first: bool = False,
+    ) -> HistoryPage:
+        _check_counts(limit=limit, cursor=cursor or 0)
+        if not query.text:
+            raise ArgumentError("query", " is empty")
+        if query.regex and query.whole_word:
+            raise ArgumentError("wholeWord", r" cannot go with regex. Write \b in the pattern")
+        query, order = (
+            evolve(query, text=repair_surrogates(query.text)),
+            "ASC" if oldest_first else "DESC",
+        )
+        if query.regex:
+            return await self._reader.search_by_regex(query, scope, limit, cursor, order)
+        return await self._reader.run(queries.search, query, scope, limit, cursor, order)
+
+    async def extract(
+        self,
+        scope: HistoryScope,
+        *,
+        limit: int,
+        offset: int = 0,
+        cursor: int | None = None,
+        newest_first: bool = False,
+    ) -> HistoryPage:
+        _check_counts(limit=limit, offset=offset, cursor=cursor or 0)
+        order = "DESC" if newest_first else "ASC"
+        return await self._reader.run(queries.extract, scope, limit, offset, cursor, order)
+
+    async def around(
+        self, message_id: str, scope: HistoryScope | None = None, *, before: int, after: int
+    ) -> HistoryPage:
+        _check_counts(before=before, after=after)
+
+        def read(db: Db) -> HistoryPage:
+            if (message := message_named(db, message_id)).kind == "summary":
+                raise ToolError("that is a summary. Read it whole, or extract from its timestamp")
+            within = scope or _its_channel(db, message.id)
+            return queries.around(db, message.id, within, before, after)
+
+        return await self._reader.run(read)
+
+    async def count(self, scope: HistoryScope) -> tuple[HistoryCount, ...]:
+        return await self._reader.run(queries.count, scope)
+
+    async def blocks(self, message_id: str) -> tuple[Block, ...]:
+        return (await self._reader.run(message_named, message_id)).content
+
+
+@frozen
+class LiveHistory(StoredHistory):
+    """All of `History`. The feed renders messages, which needs the running host's plugins."""
+
+    _renderer: EntryRenderer
+
+    async def feed(
+        self, after: int = 0, limit: int = 100, purpose: Purpose = "search"
+    ) -> HistoryFeed:
+        _check_counts(after=after, limit=limit)
+        return await self._reader.run(self._renderer.feed, after, limit, purpose)
+
+    @property
+    def rendering(self) -> str:
+        return self._renderer.hooks_fingerprint + self._renderer.table_fingerprint
+
+
+def message_named(db: Db, name: str) -> StoredMessage:
+    """Returns the message with a public id such as `m12`, or raises `ToolError`."""
+    found = re.fullmatch(r"(?:msg:|sum:)?m([1-9][0-9]{0,17})", name.strip())
+    if not found or int(found[1]) > messages.last_id(db):
+        raise ToolError(f"there is no message {name!r:.80}. The history tools give ids like m12")
+    return messages.get(db, int(found[1]))
+
+
+def _its_channel(db: Db, message_id: int) -> HistoryScope:
+    """Returns the scope of a message's channel, or of everything if it has none or several."""
+    places = [entry.place for entry in queries.of_message(db, message_id) if entry.place]
+    if len({place.destination for place in places}) != 1:
+        return HistoryScope()
+    return HistoryScope(server_id=places[0].server_id, channel_id=places[0].channel_id)
+
+
+def _check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not 0 <= count <= LARGEST_COUNT:
+            raise ArgumentError(name, " is out of range")
+
+
+def read_scope(arguments: Mapping[str, Any]) -> HistoryScope:
+    """Parses the arguments that make a scope. The channel is left as it was written."""
+    since, until = _time(arguments, "from", time.min), _time(arguments, "to", time.max)
+    if since and until and since > until:
+        raise ArgumentError("from", " is later than to")
+    server_id, channel_id, thread_id = (
+        None if arguments.get(key) is None else _name(key, arguments[key])
+        for key in ("serverId", "channelId", "threadId")
+    )
+    return HistoryScope(
+        since=since,
+        until=until,
+        server_id=server_id,
+        channel_id=channel_id,
+        thread_id=thread_id,
+        authors=_authors(arguments, "author"),
+        excluded_authors=_authors(arguments, "excludeAuthor"),
+    )
+
+
+def _with_channel_resolved(
+    db: Db, scope: HistoryScope, registered: Sequence[Channel]
+) -> HistoryScope:
+    """Resolves a scope's channel.
+
+    It tries the ids in history, then the names that channels have now, then those that they had.
+    """
+    target = scope.channel_id or ""
+    if having := [s for s in queries.servers_with(db, target) if scope.server_id in (None, s)]:
+        return evolve(scope, server_id=having[0] if len(having) == 1 else None)
+    known: list[Channel] = []
+    for channels in registered, stored.named_channels(db):
+        known += (each for each in channels if scope.server_id in (None, each.server_id))
+        if found := targets.matching(target, known):
+            break
+    if not found and not target.startswith(("#", "@", "<")):
+        return scope
+    try:
+        channel = targets.resolve(target, {c.destination: c for c in found or known}.values())
+    except UnknownTarget as error:
+        raise ArgumentError("channelId", f": {error}") from None
+    return evolve(scope, server_id=channel.server_id, channel_id=channel.id)
+
+
+def _time(arguments: Mapping[str, Any], key: str, of_a_bare_date: time) -> datetime | None:
+    """Parses an ISO 8601 time. A date alone is given the time of day `of_a_bare_date`."""
+    if (written := arguments.get(key)) is None:
+        return None
+    text = str(written).strip().upper()
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), of_a_bare_date, UTC)
+    with suppress(ValueError, OverflowError):
+        parsed = datetime.fromisoformat(text)
+        return parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC)
+    raise ArgumentError(
+        key,
+        f" must be an ISO 8601 date or time, such as 2027-01-05 or 2027-01-05T10:00:00Z, "
+        f"not {written!r:.80}",
+    )
+
+
+def _authors(arguments: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    """Parses one author or a list of them. A mention also stands for the bare name or id."""
+    if (written := arguments.get(key)) is None:
+        return ()
+    listed = written if isinstance(written, list | tuple) else [written]
+    names = [_name(key, each) for each in listed if not isinstance(each, str) or each.strip()]
+    if not names:
+        raise ArgumentError(key, " names nobody. Leave it out, or give names or ids")
+    if len(names) > MOST_AUTHORS:
+        raise ArgumentError(key, f" has more than {MOST_AUTHORS} names")
+    bare = [re.sub(r"^<@!?(.+)>$|^@", r"\1", name.strip()) for name in names]
+    return tuple(dict.fromkeys(names + bare))
+
+
+def _name(key: str, value: object) -> str:
+    """Parses a name or an id. A number is accepted, because models often write an id as one."""
+    if type(value) not in (str, int) or not str(value).strip() or len(str(value)) > LONGEST_NAME:
+        raise ArgumentError(key, f" must be a name or an id, not {value!r:.80}")
+    return repair_surrogates(str(value))

@@ -1,0 +1,183 @@
+"""Writes the search index: the table of entries, and the trigram index over their text.
+
+An entry is written in the commit that stores its message. Trigrams are written later and in
+batches, because each write to that index is slow. Entries that have no trigrams yet are candidates
+for every search, so the delay never changes a result.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import chain, groupby
+from typing import Any
+
+from host_core.search import matching
+from host_core.store import codec, messages
+from host_core.store.database import Db
+from host_core.values.history import HistoryEntry, message_name
+from host_core.values.inbound import Author
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+PART_BITS = 16
+"""An entry's id is its message's id shifted left by this much, plus its number in that message."""
+
+BATCH_MESSAGES = 400
+LARGE_ENTRY = 8000
+"""An entry of this many characters starts a batch at once, to bound what a search must scan."""
+
+_WITHOUT_TRIGRAMS = (
+    f"FROM entries WHERE id >= (SELECT message_id + 1 << {PART_BITS} FROM trigram_reach)"
+)
+_INSERT = "INSERT INTO trigrams (rowid, folded) VALUES (?, ?)"
+
+
+def ids_of(message_id: int) -> tuple[int, int]:
+    """Returns the lowest and the highest id that a message's entries can have."""
+    return message_id << PART_BITS, (message_id + 1 << PART_BITS) - 1
+
+
+def milliseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MILLISECOND
+
+
+def replace(db: Db, by_message: Mapping[int, Sequence[HistoryEntry]]) -> None:
+    """Replaces the entries of each of these messages."""
+    if not by_message:
+        return
+    highest = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()[0]
+    last_covered, added = _last_in_trigrams(db), []
+    for message_id, entries in sorted(by_message.items()):  # FTS5 flushes whenever an id falls.
+        ids = ids_of(message_id)
+        old = _rows(db, ids) if ids[0] <= highest else []
+        new = [_row(*each) for each in zip(range(*ids), entries, strict=False)]
+        if old == new:
+            continue
+        if old:
+            db.execute("DELETE FROM entries WHERE id BETWEEN ? AND ?", ids)
+        added += new
+        if message_id <= last_covered:
+            _rewrite_trigrams(db, message_id, [row[1] for row in old], [row[1] for row in new])
+    db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 14})", added)
+    _extend_trigrams(db, max((len(row[1]) for row in added), default=0))
+
+
+def _rows(db: Db, ids: tuple[int, int]) -> list[tuple[Any, ...]]:
+    return [tuple(row) for row in db.execute("SELECT * FROM entries WHERE id BETWEEN ? AND ?", ids)]
+
+
+def _row(entry_id: int, entry: HistoryEntry) -> tuple[Any, ...]:
+    text, author = entry.text, entry.author
+    return (
+        entry_id,
+        matching.indexed(text),
+        int(matching.normal(text) == text and "\0" not in text),
+        milliseconds(entry.time),
+        entry.kind,
+        *codec.place_columns(entry.server_id, entry.place),
+        *(_names(author.id, author.name) if author else (None,) * 4),
+        len(text),
+        text,
+    )
+
+
+def _names(author_id: str, name: str) -> tuple[str, ...]:
+    return author_id, name, matching.fold(author_id), matching.fold(name)
+
+
+def entry_in(row: Any) -> HistoryEntry:
+    """Reads an entry from its row."""
+    return HistoryEntry(
+        id=message_name(row["id"] >> PART_BITS),
+        kind=row["kind"],
+        time=_EPOCH + row["time"] * _MILLISECOND,
+        text=row["text"],
+        author=None if row["author_id"] is None else Author(row["author_id"], row["author_name"]),
+        server_id=row["server_id"],
+        place=codec.place_in(row),
+    )
+
+
+def pass_for(db: Db, name: str, fingerprint: str) -> int:
+    """Returns the next message id for a reindexing pass, or 0 if the pass is finished.
+
+    A pass works from the newest message down, and a new fingerprint starts it again.
+    """
+    query = "SELECT next_id FROM index_passes WHERE name = ? AND fingerprint = ?"
+    if row := db.execute(query, (name, fingerprint)).fetchone():
+        return int(row[0])
+    next_id = messages.last_id(db)
+    db.execute("INSERT OR REPLACE INTO index_passes VALUES (?, ?, ?)", (name, fingerprint, next_id))
+    return next_id
+
+
+def advance_pass(db: Db, name: str, next_id: int) -> None:
+    db.execute("UPDATE index_passes SET next_id = ? WHERE name = ?", (next_id, name))
+
+
+def behind(db: Db) -> int:
+    """Returns how many messages may have entries that are out of date."""
+    furthest: int | None = db.execute("SELECT max(next_id) FROM index_passes").fetchone()[0]
+    queued: int = db.execute("SELECT count(*) FROM unindexed").fetchone()[0]
+    return messages.last_id(db) if furthest is None else max(furthest, queued)
+
+
+def _last_in_trigrams(db: Db) -> int:
+    """Returns the id of the last message that the trigram index covers."""
+    return int(db.execute("SELECT message_id FROM trigram_reach").fetchone()[0])
+
+
+def _extend_trigrams(db: Db, largest_new_entry: int) -> None:
+    """Adds the newest entries to the trigram index, if there are enough for a batch."""
+    if (last := messages.last_id(db)) - _last_in_trigrams(
+        db
+    ) < BATCH_MESSAGES and largest_new_entry < LARGE_ENTRY:
+        return
+    rows = db.execute(
+        f"SELECT id >> {PART_BITS}, folded {_WITHOUT_TRIGRAMS} ORDER BY id"
+    ).fetchall()
+    grouped = groupby(rows, key=lambda row: row[0])
+    db.executemany(_INSERT, [(each, _padded(row[1] for row in run)) for each, run in grouped])
+    db.execute("UPDATE trigram_reach SET message_id = ?", (last,))
+
+
+def _rewrite_trigrams(db: Db, message_id: int, old: list[str], new: list[str]) -> None:
+    """Updates a message that the trigram index covers, given its entries' old and new text."""
+    if old and old != new:
+        query = "INSERT INTO trigrams (trigrams, rowid, folded) VALUES ('delete', ?, ?)"
+        db.execute(query, (message_id, _padded(old)))
+    if new and old != new:
+        db.execute(_INSERT, (message_id, _padded(new)))
+
+
+def candidates(db: Db, expression: str, entry_ids: tuple[int, int], order: str) -> Iterator[int]:
+    """Yields the ids of messages that may match an FTS5 expression.
+
+    An empty expression yields only the messages that have no trigrams yet.
+    """
+    recent = db.execute(
+        f"SELECT DISTINCT id >> {PART_BITS} {_WITHOUT_TRIGRAMS} AND +id BETWEEN ? AND ? "
+        f"ORDER BY id {order}",
+        entry_ids,
+    )
+    matches: Iterable[tuple[int]] = ()
+    if expression:
+        matches = db.execute(
+            "SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid BETWEEN ? AND ? "
+            f"ORDER BY rowid {order}",
+            (expression, *(each >> PART_BITS for each in entry_ids)),
+        )
+    rows = chain(recent, matches) if order == "DESC" else chain(matches, recent)
+    return (row[0] for row in rows)
+
+
+def trigrams_starting_with(db: Db, start: str) -> Iterator[str]:
+    query, lowest = "SELECT term FROM trigram_uses WHERE term >= ? LIMIT 1", start or "\x01"
+    while (row := db.execute(query, (lowest,)).fetchone()) and row[0].startswith(start):
+        yield row[0]
+        lowest = f"{row[0]}\x01"  # With `>`, SQLite would walk through every use of this one.
+
+
+def _padded(texts: Iterable[str]) -> str:
+    """Joins entries' texts, with padding so that every character starts a trigram."""
+    return "".join(f"{text}\n\n" for text in texts)

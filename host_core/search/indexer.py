@@ -1,0 +1,92 @@
+"""Keeps the search index up to date with the message log.
+
+A new message is indexed in the commit that stores it. When the rendering plugins or the send-tool
+table change, old messages may render differently, so a background pass indexes them again. It
+starts with the newest, and works in steps short enough that turns are not held up.
+"""
+
+import logging
+from collections.abc import Iterable
+
+import anyio
+from attrs import frozen
+
+from host_core.clock import Clock
+from host_core.search import index, matching
+from host_core.search.entries import EntryRenderer
+from host_core.store import messages
+from host_core.store.database import Db, Store
+from host_core.store.messages import StoredMessage
+from host_core.tasks import Signal
+from host_core.values.history import HistoryEntry
+
+log = logging.getLogger("mcpl_host.history")
+
+STEP_SECONDS = 0.015
+STEP_IDS = 5000
+REPORT_SECONDS = 10
+
+
+@frozen
+class Indexer:
+    """Writes the entries of new and changed messages."""
+
+    _renderer: EntryRenderer
+    _table_changed: Signal
+    _clock: Clock
+
+    def index_changes(self, db: Db) -> None:
+        """Indexes what this transaction has added or changed. It runs before each commit."""
+        changed = messages.take_unindexed(db)
+        index.replace(db, {message.id: self._entries(db, message) for message in changed})
+
+    async def run(self, store: Store) -> None:
+        """Reindexes old messages at start-up, and whenever the send-tool table changes."""
+        while True:
+            changed = self._table_changed.next()
+            try:
+                await self._catch_up(store)
+            except Exception:  # The store has logged it, and it must not stop the host.
+                await anyio.sleep(REPORT_SECONDS)
+            else:
+                await changed.wait()
+
+    async def _catch_up(self, store: Store) -> None:
+        reported = self._clock.monotonic()
+        while behind := await store.run(self._step):
+            if self._clock.monotonic() - reported > REPORT_SECONDS:
+                log.info("the search index is catching up: %d messages to go", behind)
+                reported = self._clock.monotonic()
+            await anyio.sleep(STEP_SECONDS / 2)
+
+    def _step(self, db: Db) -> int:
+        """Advances each unfinished pass a little. Returns how many messages remain."""
+        fingerprints = {
+            "rows": self._renderer.table_fingerprint,
+            "renderers": f"{self._renderer.hooks_fingerprint}, {matching.VERSION}",
+        }
+        for name, fingerprint in fingerprints.items():
+            if top := index.pass_for(db, name, fingerprint):
+                bottom = max(top - STEP_IDS, 0)
+                # The pass for the send-tool table ("rows") affects only the agent's own calls.
+                found = messages.by_arrival(
+                    db, bottom, top, newest_first=True, own_only=name == "rows"
+                )
+                index.advance_pass(db, name, self._index_for_a_step(db, found) or bottom)
+        return index.behind(db)
+
+    def _index_for_a_step(self, db: Db, found: Iterable[StoredMessage]) -> int | None:
+        """Indexes messages until the step's time is up. Returns the id of the first one left."""
+        deadline, left = self._clock.monotonic() + STEP_SECONDS, None
+        done: dict[int, list[HistoryEntry]] = {}
+        for message in found:
+            if done and self._clock.monotonic() > deadline:
+                left = message.id
+                break
+            done[message.id] = self._entries(db, message)
+        index.replace(db, done)
+        return left
+
+    def _entries(self, db: Db, message: StoredMessage) -> list[HistoryEntry]:
+        """Renders a message. Summaries are not indexed, because they only repeat other messages."""
+        return [] if message.kind == "summary" else self._renderer.entries(db, message, "search")

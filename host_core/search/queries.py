@@ -1,0 +1,278 @@
+"""The queries on the search index: substring search, ranges, neighbours, counts and export.
+
+A search first checks the candidates that the trigram index gives, and falls back to a scan if there
+are too many. What a user wrote reaches SQLite only as a parameter.
+"""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, Self, TypeAlias
+
+from attrs import evolve, frozen
+
+from host_core.search import index, matching
+from host_core.search.index import PART_BITS
+from host_core.search.matching import Span
+from host_core.search.regex_trigrams import required_trigrams
+from host_core.store import messages
+from host_core.store.database import Db
+from host_core.values.history import (
+    HistoryCount,
+    HistoryEntry,
+    HistoryPage,
+    HistoryQuery,
+    HistoryScope,
+    message_name,
+)
+
+BATCHES = (32, 128, 512, 2048, 4096, 8192, 8192)
+"""The sizes of successive batches of candidates. Beyond them all, a scan is just as fast."""
+NEWEST_FEW = 128
+MOST_TRIGRAMS = 24
+MOST_ALTERNATIVES = 100
+LONGEST_NEEDLE = 200
+LAST_ID = (1 << 63) - 1
+
+Ids: TypeAlias = tuple[int, int]
+Sql: TypeAlias = tuple[str, tuple[object, ...]]
+Hit: TypeAlias = tuple[int, Span]
+"""An entry's id, and the span of the match in its text."""
+
+
+@frozen
+class Filter:
+    """A SQL condition on the `entries` table, with its parameters."""
+
+    sql: str = "1"
+    parameters: tuple[object, ...] = ()
+
+    def where(self, condition: str, *parameters: object) -> Self:
+        return type(self)(f"{self.sql} AND ({condition})", self.parameters + parameters)
+
+
+def within(scope: HistoryScope) -> Filter:
+    """Returns the condition that selects a scope."""
+    found = Filter()
+    for condition, value in (
+        ("server_id = ?", scope.server_id),
+        ("channel_id = ?", scope.channel_id),
+        ("thread_id = ?", scope.thread_id),
+        ("time >= ?", scope.since and index.milliseconds(scope.since)),
+        ("time <= ?", scope.until and index.milliseconds(scope.until)),
+    ):
+        if value is not None:
+            found = found.where(condition, value)
+    for truth, names in ("IS 1", scope.authors), ("IS NOT 1", scope.excluded_authors):
+        if folded := sorted({matching.fold(name) for name in names}):
+            listed = f"({', '.join('?' * len(folded))})"
+            is_listed = f"(folded_author_id IN {listed} OR folded_author_name IN {listed})"
+            found = found.where(f"{is_listed} {truth}", *folded, *folded)
+    return found
+
+
+def search(
+    db: Db, query: HistoryQuery, scope: HistoryScope, limit: int, cursor: int | None, order: str
+) -> HistoryPage:
+    """Returns a page of the entries that contain a substring. `order` is ASC or DESC."""
+    needle = matching.needle(query)[:LONGEST_NEEDLE]
+    wanted = within(scope)
+    if query.case_sensitive:
+        exact = matching.normal(query.text)[:LONGEST_NEEDLE]
+        # A capital is rarer than most letters, so it rules a text out sooner.
+        capital = next((each for each in exact if each.isupper()), "")
+        condition = "NOT is_normal OR text GLOB ? AND instr(text, ?)"
+        wanted = wanted.where(condition, f"*{capital}*", exact)
+    wanted = wanted.where("instr(folded, ?)", needle)
+    hits = (
+        (row["id"], span)
+        for row in _candidates(db, needle, wanted, _ids_after(cursor, order), order)
+        if (span := matching.find(query, row["text"]))
+    )
+    return page_of(db, list(islice(hits, limit + 1)), limit)
+
+
+def page_of(db: Db, hits: list[Hit], limit: int) -> HistoryPage:
+    """Loads the entries for some hits, with each text cut down to a snippet."""
+    found = {}
+    for entry_id, span in hits[:limit]:
+        if row := db.execute("SELECT * FROM entries WHERE id = ?", (entry_id,)).fetchone():
+            found[entry_id] = evolve(index.entry_in(row), text=matching.snippet(row["text"], span))
+    return HistoryPage(tuple(found.values()), tuple(found), len(hits) > limit, index.behind(db))
+
+
+def _ids_after(cursor: int | None, order: str) -> Ids:
+    """Returns the lowest and the highest entry id that remain after a cursor."""
+    if cursor is None:
+        return 0, LAST_ID
+    return (0, cursor - 1) if order == "DESC" else (cursor + 1, LAST_ID)
+
+
+def for_regex(db: Db, pattern: str, scope: HistoryScope, cursor: int | None, order: str) -> Sql:
+    """Returns a query for the texts on which a regular expression is worth trying."""
+    wanted, ids = within(scope), _ids_after(cursor, order)
+    if expression := required_trigrams(pattern):
+        found = list(islice(index.candidates(db, expression, ids, order), sum(BATCHES)))
+        if len(found) < sum(BATCHES):
+            return _among(found, wanted, ids, order)
+    return _scan(wanted, ids, order)
+
+
+def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: str) -> Iterator[Any]:
+    """Yields, in order, the rows that may contain the needle."""
+    if len(needle) < 3 and order == "DESC":
+        # A short needle is costly to look up. If it is common, the newest entries fill the page.
+        older = index.ids_of(messages.last_id(db) - NEWEST_FEW)[1]
+        yield from db.execute(*_scan(wanted, (older + 1, ids[1]), order))
+        ids = ids[0], min(ids[1], older)
+    if (expression := _expression(db, needle)) is not None:
+        message_ids = index.candidates(db, expression, ids, order)
+        for size in BATCHES:
+            batch = list(islice(message_ids, size))
+            yield from db.execute(*_among(batch, wanted, ids, order))
+            if len(batch) < size:
+                return
+        first, last = index.ids_of(batch[-1])
+        ids = (0, first - 1) if order == "DESC" else (last + 1, LAST_ID)
+    yield from db.execute(*_scan(wanted, ids, order))
+
+
+def _scan(wanted: Filter, ids: Ids, order: str) -> Sql:
+    wanted = wanted.where("id BETWEEN ? AND ?", *ids)
+    return f"SELECT id, text FROM entries WHERE {wanted.sql} ORDER BY id {order}", wanted.parameters
+
+
+def _among(message_ids: list[int], wanted: Filter, ids: Ids, order: str) -> Sql:
+    """Returns a query for the wanted entries of these messages."""
+    # The plus stops SQLite from scanning this range instead of looking up each message.
+    wanted = wanted.where("+id BETWEEN ? AND ?", *ids)
+    query = (
+        f"SELECT id, text FROM (SELECT value << {PART_BITS} AS first FROM json_each(?)) "
+        f"CROSS JOIN entries NOT INDEXED WHERE id >= first AND id < first + {1 << PART_BITS} "
+        f"AND {wanted.sql} ORDER BY id {order}"
+    )
+    return query, (str(message_ids), *wanted.parameters)
+
+
+def _expression(db: Db, needle: str) -> str | None:
+    """Returns the FTS5 expression for a needle.
+
+    It is "" if the trigram index has no match, and None if that index cannot help.
+    """
+    if len(needle) >= 3:
+        distinct = list(dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2)))
+        return " ".join(map(_quoted, distinct[:: math.ceil(len(distinct) / MOST_TRIGRAMS)]))
+    starting = list(islice(index.trigrams_starting_with(db, needle), MOST_ALTERNATIVES + 1))
+    return " OR ".join(map(_quoted, starting)) if len(starting) <= MOST_ALTERNATIVES else None
+
+
+def _quoted(trigram: str) -> str:
+    return '"' + trigram.replace('"', '""') + '"'
+
+
+def extract(
+    db: Db, scope: HistoryScope, limit: int, offset: int, cursor: int | None, order: str
+) -> HistoryPage:
+    """Returns a page of the entries in a scope."""
+    rows = _rows(
+        db,
+        within(scope).where("id BETWEEN ? AND ?", *_ids_after(cursor, order)),
+        order,
+        limit + 1,
+        offset,
+    )
+    return _page(db, rows[:limit], has_more=len(rows) > limit)
+
+
+def around(db: Db, message_id: int, scope: HistoryScope, before: int, after: int) -> HistoryPage:
+    """Returns a message's entries, with its neighbours in the scope."""
+    wanted, (first, last) = within(scope), index.ids_of(message_id)
+    return _page(
+        db,
+        [
+            *reversed(_rows(db, wanted.where("id < ?", first), "DESC", before)),
+            *_rows(db, wanted.where("id BETWEEN ? AND ?", first, last)),
+            *_rows(db, wanted.where("id > ?", last), "ASC", after),
+        ],
+    )
+
+
+def of_message(db: Db, message_id: int) -> list[HistoryEntry]:
+    wanted = Filter().where("id BETWEEN ? AND ?", *index.ids_of(message_id))
+    return [index.entry_in(row) for row in _rows(db, wanted)]
+
+
+def count(db: Db, scope: HistoryScope) -> tuple[HistoryCount, ...]:
+    wanted = within(scope)
+    rows = db.execute(
+        f"SELECT server_id, channel_id, count(*), sum(size) FROM entries WHERE {wanted.sql} "
+        "GROUP BY channel_id, server_id ORDER BY 3 DESC, 1, 2",
+        wanted.parameters,
+    )
+    return tuple(
+        HistoryCount(server_id=server_id, channel_id=channel_id, entries=number, characters=size)
+        for server_id, channel_id, number, size in rows
+    )
+
+
+def servers_with(db: Db, channel_id: str) -> list[str]:
+    """Returns the servers that have an entry in a channel with this id."""
+    query = "SELECT min(server_id) FROM entries WHERE channel_id = ? AND server_id > ?"
+    found = [""]
+    while (server_id := db.execute(query, (channel_id, found[-1])).fetchone()[0]) is not None:
+        found.append(server_id)
+    return found[1:]
+
+
+def _rows(
+    db: Db, wanted: Filter, order: str = "ASC", limit: int = -1, offset: int = 0
+) -> list[Any]:
+    query = f"SELECT * FROM entries WHERE {wanted.sql} ORDER BY id {order} LIMIT ? OFFSET ?"
+    return db.execute(query, (*wanted.parameters, limit, offset)).fetchall()
+
+
+def _page(db: Db, rows: list[Any], *, has_more: bool = False) -> HistoryPage:
+    found, cursors = tuple(map(index.entry_in, rows)), tuple(row["id"] for row in rows)
+    return HistoryPage(found, cursors, has_more, index.behind(db))
+
+
+def export(
+    db: Db, scope: HistoryScope, progress: Callable[[int, int], object] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Yields each stored message whole, as a JSON value, oldest first.
+
+    With a scope, it yields only the messages that have an entry in that scope.
+    """
+    wanted, query = within(scope), "SELECT * FROM messages"
+    if scope != HistoryScope():
+        query += f" WHERE id IN (SELECT id >> {PART_BITS} FROM entries WHERE {wanted.sql})"
+    last_id = messages.last_id(db)
+    for row in db.execute(f"{query} ORDER BY id", wanted.parameters):
+        if progress:
+            progress(row["id"], last_id)
+        entries = of_message(db, row["id"])
+        yield {
+            "id": message_name(row["id"]),
+            "kind": row["kind"],
+            "timestamp": row["time"].replace("+00:00", "Z"),
+            **{
+                name: row[column]
+                for name, column in _EXPORTED_COLUMNS.items()
+                # A reply is stored under its turn's place. Its entries say where it went.
+                if row[column] is not None and (row["kind"] != "said" or "author" in name)
+            },
+            "entries": [entry.heading() | {"text": entry.text} for entry in entries],
+            "blocks": json.loads(row["content"]),
+            "details": json.loads(row["details"] or "{}", parse_constant=str),
+        }
+
+
+_EXPORTED_COLUMNS = {
+    "serverId": "server_id",
+    "channelId": "channel_id",
+    "threadId": "thread_id",
+    "privateWith": "audience",
+    "author": "author_name",
+    "authorId": "author_id",
+}

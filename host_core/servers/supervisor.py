@@ -1,0 +1,198 @@
+"""Creates the host's servers, and keeps each one connected independently of the others."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from host_core.clock import Clock
+from host_core.config import Config
+from host_core.config.secrets import secrets_of
+from host_core.config.sections import ServerSettings
+from host_core.plugins.catalog import Catalog
+from host_core.plugins.hooks import Hooks
+from host_core.servers import local
+from host_core.servers.connection import Connection
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.servers.tools import recognise, undeclared_send_tools, undeclared_warning
+from host_core.store import messages
+from host_core.store import servers as stored
+from host_core.store.database import Store
+from host_core.store.servers import KnownServer
+from host_core.tasks import EventBus, backoff
+from host_core.values.addresses import mcpl_address
+from host_core.values.events import ManifestChanged, ServerConnected, ServerLost
+from host_core.values.text import describe_error
+from host_core.wire.child import spawn
+from host_core.wire.errors import NoAnswer, NotSent, RpcError
+from host_core.wire.links import Link, dial
+from host_core.wire.peer import Call
+
+STEADY_SECONDS = 10
+"""After a connection has lasted this long, the pause before reconnecting starts small again."""
+
+
+def configured_server(config: Config, name: str, **options: Any) -> Server:
+    """Returns the `Server` for a `[servers.NAME]` table. `options` are further fields for it."""
+    connect = partial(_open_link, config.source.folder)
+    secrets = secrets_of(config, name)
+    return Server(name, config.servers[name], connect, secrets, config.clock, **options)
+
+
+def all_servers(config: Config, catalog: Catalog) -> dict[str, Server]:
+    """Returns the configured servers, and one for each plugin's `LocalChannel`."""
+    servers = {name: configured_server(config, name) for name in config.servers}
+    for name, (plugin, channel) in catalog.channels.items():
+        connect = local.connector(channel, partial(catalog.report, plugin, "mcpl_channels"))
+        servers[name] = Server(name, ServerSettings(command=(name,)), connect, clock=config.clock)
+    return servers
+
+
+class Supervisor:
+    """Connects to every server, and reconnects with a growing pause when a connection is lost."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        known: Mapping[str, KnownServer],
+        handle: Callable[[Server, Call], object],
+        catalog: Catalog,
+        hooks: Hooks,
+        store: Store,
+        events: EventBus,
+        clock: Clock,
+    ) -> None:
+        self._registry = registry
+        self._stored = dict(known)
+        self._handle = handle
+        self._catalog = catalog
+        self._hooks = hooks
+        self._store = store
+        self._events = events
+        self._clock = clock
+        self._warned_of: set[tuple[str, str]] = set()
+
+    async def run(self) -> None:
+        self._store.defer(stored.forget_connections)
+        async with anyio.create_task_group() as tasks:
+            for server in self._registry.servers.values():
+                self._store_identity(server)
+                tasks.start_soon(self._keep_connected, server)
+
+    async def _keep_connected(self, server: Server) -> None:
+        pauses = backoff(server.settings.reconnect_seconds)
+        while True:
+            began = self._clock.monotonic()
+            reason, refusal = await connect_once(server, partial(self._serve, server))
+            self._registry.disconnect(server)
+            if refusal and (why := self._hooks.give_up(server.info, refusal.code, str(refusal))):
+                server.log.error("%s; not trying again: %s", reason, why)
+                server.is_abandoned = True
+                return self._on_lost(server, "abandoned", reason)
+            if self._clock.monotonic() - began > STEADY_SECONDS:
+                pauses = backoff(server.settings.reconnect_seconds)
+            pause = next(pauses)
+            server.log.warning("%s; trying again in %.1f s", reason, pause)
+            self._on_lost(server, "away", reason)
+            await anyio.sleep(pause)
+
+    async def _serve(self, server: Server, link: Link) -> str:
+        connection = Connection(server, link, self._handle, self._hooks, self._on_identity)
+        try:
+            return await connection.run(partial(self._on_ready, server), self._on_manifest_change)
+        finally:
+            # Do this before the link closes, because a child process can take seconds to stop.
+            self._registry.disconnect(server)
+
+    def _on_identity(self, server: Server, known: KnownServer) -> None:
+        recognise(self._catalog, server, known)
+        self._store_identity(server)
+        undeclared = undeclared_send_tools(server)
+        if new := [tool for tool in undeclared if (server.id, tool.name) not in self._warned_of]:
+            self._warned_of.update((server.id, tool.name) for tool in new)
+            server.log.warning("%s", undeclared_warning(server.id, new))
+
+    def _store_identity(self, server: Server) -> None:
+        if server.known != self._stored.get(server.id, KnownServer()):
+            self._stored[server.id] = server.known
+            self._store.submit(stored.remember, server.id, server.known)
+
+    def _on_ready(self, server: Server) -> None:
+        self._registry.mark_ready(server)
+        self._store.submit(stored.note_connection, server.id, "connected")
+        server.log.info(
+            "connected to %s (family: %s, tools: %d)",
+            server.known.name or "a server with no name",
+            server.known.family or "none",
+            len(server.tools),
+        )
+        self._events.emit(ServerConnected(server.id))
+
+    def _on_manifest_change(self, change: ManifestChanged) -> None:
+        """Reports a change of manifest.
+
+        The model is told only of lost capabilities. Their names come from the protocol, whereas a
+        feature set's name is the server's own text and must not appear in a host notice.
+        """
+        server = self._registry.servers[change.server_id]
+        changes = [f"{name}: {kind} ({action})" for kind, name, action in change.impacts]
+        server.log.info("its manifest has changed: %s", "; ".join(changes) or "the grant has not")
+        if lost := [name for kind, name, _ in change.impacts if kind == "capability-revoked"]:
+            notice = f"Server {server.id!r} no longer offers {', '.join(lost)}."
+            self._store.submit(messages.add_notice, notice)
+        self._registry.mark_grant_changed()
+        self._events.emit(change)
+
+    def _on_lost(self, server: Server, state: stored.ConnectionState, reason: str) -> None:
+        self._store.defer(stored.note_connection, server.id, state, reason)
+        self._events.emit(ServerLost(server.id, reason))
+
+
+def restore_identities(
+    known: Mapping[str, KnownServer], catalog: Catalog, servers: Mapping[str, Server]
+) -> None:
+    """Gives the catalog each server's family and send tools, as they were stored in the last run.
+
+    History then renders the same before a server has connected, or after it has been removed from
+    the settings.
+    """
+    for server_id, each in known.items():
+        catalog.add_server(server_id, each.family, each.send_tools)
+    for server in servers.values():
+        recognise(catalog, server, known.get(server.id, server.known))
+
+
+async def connect_once(
+    server: Server, use: Callable[[Link], Awaitable[str]]
+) -> tuple[str, RpcError | None]:
+    """Opens a link and runs `use` on it.
+
+    Returns why the connection ended or was never made, and the error if `initialize` was refused.
+    """
+    refusal = None
+    try:
+        async with server.connect(server) as link:
+            reason = await use(link)
+    except RpcError as error:  # Only the request `initialize` lets this escape.
+        reason, refusal = f"it refused the connection: {error}", error
+    except (NoAnswer, NotSent) as error:
+        reason = f"the handshake failed: {error}"
+    except Exception as error:
+        reason = f"cannot connect: {describe_error(error)}"
+    return server.log.clean(reason), refusal
+
+
+def _open_link(folder: Path, server: Server) -> AbstractAsyncContextManager[Link]:
+    settings = server.settings
+    if settings.url:
+        address = mcpl_address(settings.url)
+        if address and not server.attempted:
+            forms = settings.url, address.canonical, address.transport
+            server.log.info("%s is %s, and is dialled as %s", *(f.split("?")[0] for f in forms))
+        url = address.transport if address else settings.url
+        return dial(url, settings.headers, settings.request_seconds)
+    return spawn(settings.command, settings.env, folder, server.log.info)

@@ -1,0 +1,276 @@
+"""Delivers the agent's words, at most once.
+
+All words come here: routed prose, a tool's publish, a resent draft, `Host.speak`, and the model's
+calls of send tools. Each takes the same steps:
+
+1. It is screened against the turn's earlier posts, and recorded, in one transaction.
+2. It is sent part by part through a transport, or else waits in the outbox and is sent later.
+3. The outcome of each part is recorded before the next part is sent.
+"""
+
+import hashlib
+import json
+import logging
+import math
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TypeVar
+
+import anyio
+from attrs import evolve
+
+from host_core.clock import Clock
+from host_core.plugins.hooks import Hooks
+from host_core.servers.channels import OpenChannels
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.speech import rules
+from host_core.speech.outbox import Outbox, aim_of
+from host_core.speech.record import PostRecord, Recorded
+from host_core.speech.rules import Change, PostEvent
+from host_core.speech.splitting import first_part
+from host_core.speech.transports import OnPublished, Outcome, Part, Publish, SendToolCall, Transport
+from host_core.tasks import EventBus, Promise, TaskPool
+from host_core.values.content import ToolCall, ToolResult, not_sent
+from host_core.values.errors import HostError, ToolError
+from host_core.values.events import Posted
+from host_core.values.places import Destination, Place, audience_of, destination_of
+from host_core.values.posts import Post
+from host_core.values.speech import Delivery, Limits, Reason
+from host_core.wire.errors import NoAnswer, NotSent
+from send_tool_specs import SendTool
+
+log = logging.getLogger("mcpl_host.speech")
+
+T = TypeVar("T")
+
+
+class Sender:
+    """Screens, records and sends posts. `pool` runs the sends that outlast their caller."""
+
+    def __init__(
+        self,
+        record: PostRecord,
+        outbox: Outbox,
+        pool: TaskPool,
+        registry: Registry,
+        open_channels: OpenChannels,
+        hooks: Hooks,
+        events: EventBus,
+        clock: Clock,
+        agent_name: str,
+    ) -> None:
+        self._record = record
+        self._outbox = outbox
+        self._pool = pool
+        self._registry = registry
+        self._hooks = hooks
+        self._events = events
+        self._new_publish = partial(
+            Publish, registry, open_channels, hooks, events, clock, agent_name
+        )
+        self._new_call = partial(SendToolCall, registry, open_channels, hooks, outbox)
+
+    async def publish(
+        self,
+        post: Post,
+        place: Place,
+        *,
+        turn_place: Place | None = None,
+        can_be_silenced: bool = False,
+        risk_repeat: bool = False,
+        on_failure: PostEvent = PostEvent.FAIL,
+        on_published: OnPublished | None = None,
+    ) -> Delivery:
+        """Posts words to a place. The first three options are those of `rules.screen`."""
+        place = self.follow(place)
+        screen = partial(
+            rules.screen,
+            turn_place=turn_place and self.follow(turn_place),
+            can_be_silenced=can_be_silenced,
+            risk_repeat=risk_repeat,
+        )
+        reply_to = await self._record.reply_target(place, post.answering)
+        post = evolve(post, server_id=place.server_id, aim=place, landed=self.landing(place))
+        reason = self._outbox.reason_to_wait(place)
+        change = Change(PostEvent.QUEUE, reason) if reason else rules.SEND
+        post = await self._record.add(post, change, screen)
+        if post.state == "sending":
+            transport = self._new_publish(place, reply_to, on_failure, on_published)
+            return await self._publish_while_patient(post, transport)
+        if post.state == "queued":
+            self._events.emit(Posted(post.text, delivery := await self._enqueue(post)))
+            return delivery
+        return Delivery("repeated", place, post.reason, draft_id=post.draft_id)
+
+    async def speak(self, text: str, place: Place) -> Delivery:
+        """Posts words outside any turn, and tells the model, which did not write them."""
+        delivery = await self.publish(Post(kind="publish", text=text), place)
+        if verb := {"delivered": "was", "queued": "will be"}.get(delivery.outcome):
+            self._record.tell_model(f"This {verb} posted in your name to {place}: {text!r}")
+        return delivery
+
+    async def call_send_tool(
+        self, blank: Post, server: Server, call: ToolCall, tool: SendTool, limits: Limits
+    ) -> ToolResult:
+        """Makes a call of a send tool. `blank` gives the call's position in its turn."""
+        identity = json.dumps([call.server_tool, call.arguments], sort_keys=True, default=str)
+        aim = self._hooks.aim(server.info, call)
+        post = evolve(
+            blank,
+            kind="send",
+            text=tool.words_of(call.arguments) or "",
+            server_id=server.id,
+            aim=aim,
+            silences=tool.holds_prose(call.arguments),
+            fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
+        )
+        change = rules.SEND
+        if aim and audience_of(aim) and post.text and not self._registry.get(destination_of(aim)):
+            # Some servers report a private message as sent even if its recipient has left.
+            change = Change(PostEvent.HOLD, f"{aim} is out of reach")
+        post = await self._record.add(post, change, rules.screen)
+        if post.state != "sending":
+            kept = f"they are kept as draft {post.draft_id}" if post.draft_id else None
+            return not_sent(call, f"{post.reason}, so {kept or 'they were not sent again'}")
+        result, _ = await self._send_parts(post, self._new_call(server, call, tool, limits))
+        return result
+
+    async def run_outbox(self) -> None:
+        """Sends queued posts as their servers come back."""
+        await self._outbox.run(self._send_queued)
+
+    def follow(self, place: Place) -> Place:
+        """Returns where a place is now, if its channel has gone and a plugin knows where to."""
+        server = self._registry.servers.get(place.server_id)
+        if server is None or place.channel_id in server.channels:
+            return place
+        return self._hooks.follow(server.info, place) or place
+
+    def landing(self, place: Place) -> Place | Destination:
+        """Returns where words for a place will land: just its channel, if the server picks the
+        thread.
+        """
+        channel = self._registry.get(place.destination)
+        if channel is None or channel.targets_threads or place.audience is not None:
+            return place
+        server = self._registry.servers[place.server_id]
+        return place if self._hooks.carry(server.info, place, "", None) else place.destination
+
+    async def _send_parts(self, post: Post, transport: Transport[T]) -> tuple[T, Post]:
+        """Sends a recorded post part by part. Returns the answer, and the last post recorded.
+
+        As each part is confirmed, the rest is recorded as a new post in the same transaction. So
+        whatever interrupts long words, only the part that was not posted becomes a draft.
+        """
+        answers: list[T] = []
+        while True:
+            part, is_late = Part(post, post.text), False
+            record_late = partial(self._record_outcome, part, is_late=True)
+            try:
+                limits = transport.limits()
+                part.words, part.rest = first_part(post.text, limits)
+                outcome = await transport.send(part, limits.pace, record_late)
+            except (NotSent, ToolError) as error:
+                outcome = transport.not_sent(part, error)
+            except NoAnswer as error:
+                outcome, is_late = transport.unanswered(part, str(error)), True
+            except anyio.get_cancelled_exc_class():
+                if part.has_left:
+                    record_late(transport.unanswered(part, Reason.STOPPED_BEFORE_THE_ANSWER))
+                else:
+                    record_late(transport.stopped(part))
+                raise
+            # If this wait were cancelled, the next part would be recorded and never sent.
+            with anyio.CancelScope(shield=True):
+                recorded = await self._record_outcome(part, outcome, is_late=is_late).wait()
+            answers.append(outcome.answer)
+            if recorded.rest is None or recorded.rest.state != "sending":
+                return transport.combine(answers, part, recorded.post), recorded.post
+            post = recorded.rest
+
+    def _record_outcome(
+        self, part: Part, outcome: Outcome[T], *, is_late: bool
+    ) -> Promise[Recorded]:
+        rest = None
+        if part.rest and outcome.change.event is PostEvent.CONFIRM:
+            whole = evolve(part.post, queued_at=outcome.post.queued_at)
+            rest = rules.next_part(whole, part.rest, is_late=is_late)
+        stored = self._record.update(outcome.post, outcome.change, rest=rest, notice=outcome.notice)
+        return stored.then(lambda recorded: outcome.on_recorded(recorded.post))
+
+    async def _publish_while_patient(self, post: Post, transport: Publish) -> Delivery:
+        """Sends a post in a task of its own, and waits for it while its server answers promptly.
+
+        Turns run one at a time, so a turn that waited for a hung server would hold up every other
+        conversation. When patience runs out the caller is told "queued", the task carries on, and
+        later words for that server wait in the outbox until the task has finished.
+        """
+        # A new task would not know that its caller has already been cancelled.
+        if not self._pool.is_running or anyio.current_effective_deadline() == -math.inf:
+            return await self._publish_or_enqueue(post, transport)
+        place = transport.place
+        result, scope, stall = Promise[Delivery](), anyio.CancelScope(), ExitStack()
+
+        async def send() -> None:
+            with stall:
+                try:
+                    with scope:
+                        result.resolve(await self._publish_or_enqueue(post, transport))
+                except Exception as error:
+                    result.fail(error)
+                finally:
+                    if not result.done:
+                        result.fail(HostError("the host stopped before the words were confirmed"))
+                if server := self._registry.servers.get(place.server_id):
+                    await server.wait_answering()
+
+        self._pool.start(send)
+        try:
+            with transport.patience:
+                return await result.wait()
+        except anyio.get_cancelled_exc_class():
+            # Cancel the task too, and wait until it has recorded how far it got.
+            scope.cancel()
+            with anyio.CancelScope(shield=True), suppress(HostError):
+                await result.wait()
+            raise
+        if result.done:
+            return result.result()
+        stall.enter_context(self._outbox.stalled(place.destination))
+        return Delivery("queued", place, f"server {place.server_id!r} is slow to answer")
+
+    async def _publish_or_enqueue(self, post: Post, transport: Publish) -> Delivery:
+        """Sends a post, and puts it in the outbox if its server turns out to be away."""
+        delivery, last = await self._send_parts(post, transport)
+        return await self._enqueue(last) if last.state == "queued" else delivery
+
+    async def _enqueue(self, post: Post) -> Delivery:
+        """Adds a post that is recorded as queued to the outbox, or holds it if that is full."""
+        place = aim_of(post)
+        if self._outbox.is_full(place.server_id):
+            reason = f"{post.reason}, and the outbox is full"
+            held = await self._record.update(post, Change(PostEvent.HOLD, reason)).wait()
+            return Delivery("failed", place, reason, draft_id=held.post.draft_id)
+        self._outbox.add(post)
+        log.info("words for %s wait in the outbox: %s", place, post.reason)
+        return Delivery("queued", place, post.reason, draft_id=post.draft_id)
+
+    async def _send_queued(self, post: Post) -> None:
+        """Sends a post from the outbox, or holds it if it has expired."""
+        if reason := self._outbox.expiry(post):
+            await self._record.update(post, Change(PostEvent.HOLD, reason)).wait()
+            self._outbox.remove(post)
+            return
+        place = aim_of(post)
+        reply_to = await self._record.reply_target(place, post.answering)
+        with anyio.CancelScope(shield=True):
+            leaving = evolve(post, landed=self.landing(place))
+            recorded = await self._record.update(leaving, rules.SEND).wait()
+        try:
+            transport = self._new_publish(place, reply_to, PostEvent.HOLD)
+            _, last = await self._send_parts(recorded.post, transport)
+        finally:
+            self._outbox.remove(post)  # Not before now, so that newer words stay behind it.
+        if last.state == "queued":
+            self._outbox.add(last)

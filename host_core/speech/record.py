@@ -1,0 +1,223 @@
+"""Stores each change to a post, together with the draft and the notice that it calls for.
+
+All three are written in one transaction. A crash therefore cannot leave undelivered words without
+a draft, or the model unaware of them.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import anyio
+from attrs import evolve, frozen
+
+from host_core.speech import rules
+from host_core.speech.rules import Change, PostEvent
+from host_core.store import messages, posts
+from host_core.store.database import Db, Store
+from host_core.tasks import EventBus, Promise
+from host_core.values.content import Text
+from host_core.values.errors import ToolError
+from host_core.values.events import Drafted
+from host_core.values.places import Place, place_of
+from host_core.values.posts import Post, PostState
+from host_core.values.speech import Draft, Reason
+
+log = logging.getLogger("mcpl_host.speech")
+
+Screen: TypeAlias = Callable[[Post, Sequence[Post]], Change | None]
+
+
+@frozen
+class Recorded:
+    """A post as it was stored, the drafts that this created, and the post for its next part."""
+
+    post: Post
+    new_drafts: tuple[Draft, ...] = ()
+    rest: Post | None = None
+
+
+@frozen
+class PostRecord:
+    """The only writer of posts while the host runs."""
+
+    _store: Store
+    _events: EventBus
+
+    async def add(self, post: Post, change: Change, screen: Screen | None = None) -> Post:
+        """Stores a new post, and returns it once it is on disk.
+
+        `screen` sees the turn's earlier posts in the same transaction, and may replace `change`.
+        """
+
+        def write(db: Db) -> Recorded:
+            stop = screen(post, posts.of_turn(db, post.turn_id, post.answering)) if screen else None
+            return save_post(db, rules.advance(post, stop or change))
+
+        # If the caller were cancelled here, the post would be stored and nobody would send it.
+        with anyio.CancelScope(shield=True):
+            recorded = await self._store.submit(write).then(self._announce).wait()
+        return recorded.post
+
+    def update(
+        self, post: Post, change: Change, *, rest: Post | None = None, notice: str = ""
+    ) -> Promise[Recorded]:
+        """Applies a change to a stored post. It is queued at once, so a cancelled task can call it.
+
+        The state and the draft come from the stored row, which a late answer may have changed, and
+        the other fields from `post`. `rest` and `notice` are stored in the same transaction.
+        """
+
+        def write(db: Db) -> Recorded:
+            stored = posts.get(db, post.id)
+            changed = rules.advance(
+                evolve(post, state=stored.state, draft_id=stored.draft_id), change
+            )
+            if rules.is_final(stored):
+                return Recorded(stored)
+            if notice:
+                messages.add_notice(db, notice)
+            first = save_post(db, changed, was=stored.state)
+            if rest is None:
+                return first
+            second = save_post(db, rest)
+            return Recorded(first.post, first.new_drafts + second.new_drafts, second.post)
+
+        return self._store.submit(write).then(self._announce)
+
+    async def reply_target(self, place: Place, answering: int | None) -> str | None:
+        """Returns the platform's id for the message being answered, if `place` is its thread."""
+        if not (place.thread_id and answering):
+            return None
+        message = await self._store.run(messages.get, answering)
+        return message.message_id if message.place == place else None
+
+    def tell_model(self, notice: str) -> None:
+        self._store.submit(messages.add_notice, notice)
+
+    def _announce(self, recorded: Recorded) -> None:
+        for draft in recorded.new_drafts:
+            log.info("draft %s is %s: %s", draft.id, draft.state, draft.reason)
+            self._events.emit(Drafted(draft))
+
+
+@frozen
+class DraftStore:
+    """Implements `Drafts`, the agent's view of its drafts."""
+
+    _store: Store
+
+    async def unsettled(self, limit: int, offset: int = 0) -> list[Draft]:
+        return await self._store.run(posts.unsettled_drafts, limit, offset)
+
+    async def get(self, draft_id: str) -> Draft:
+        if (draft := await self._store.run(posts.get_draft, draft_id)) is None:
+            raise ToolError(f"there is no draft {draft_id!r}")
+        return draft
+
+    async def dismiss(self, draft_id: str) -> None:
+        if (state := (await self.get(draft_id)).state) == "queued":
+            raise ToolError(f"draft {draft_id} is in the outbox, and can no longer be dismissed")
+        if state != "delivered":
+            await self._store.run(posts.update_draft, draft_id, "dismissed")
+
+    async def get_to_resend(self, draft_id: str, *, risk_repeat: bool) -> Draft:
+        """Returns a draft, or raises `ToolError` if it may not be sent again."""
+        draft = await self.get(draft_id)
+        if draft.state in ("delivered", "dismissed", "queued"):
+            raise ToolError(f"draft {draft_id} was already {draft.state}")
+        if draft.state == "unconfirmed" and not risk_repeat:
+            raise ToolError(f"draft {draft_id} may already have been posted")
+        return draft
+
+
+def recover_posts(db: Db) -> None:
+    """Marks the posts that were being sent when the host died as unconfirmed.
+
+    They may have been posted, so they are never sent again.
+    """
+    interrupted = Change(PostEvent.LOSE_TRACK, Reason.STOPPED_BEFORE_THE_ANSWER)
+    for post in posts.in_flight(db):
+        save_post(db, rules.advance(post, interrupted), was=post.state)
+
+
+def save_post(db: Db, post: Post, was: PostState = "new") -> Recorded:
+    """Writes a post that has just left the state `was`, and everything that follows from that."""
+    if post.state == "queued" and not post.queued_at:
+        post = evolve(post, queued_at=db.now())
+        if post.kind == "prose":
+            messages.add_notice(db, _queued_notice(post))
+
+    is_new_draft = post.draft_id is None and rules.needs_draft(post)
+    if is_new_draft:
+        place, bounced = post.aim if isinstance(post.aim, Place) else None, post.state == "bounced"
+        draft_id = posts.add_draft(db, post.text, post.reason, place, bounced=bounced)
+        post = evolve(post, draft_id=draft_id)
+    post = posts.save(db, post)
+
+    has_just_left = was == "sending" and post.state in ("delivered", "unconfirmed")
+    if has_just_left and not (post.turn_id or post.continues):
+        # These words are from `Host.speak`. No reply of the model holds them, so log them here.
+        place = place_of(post.landed) if post.landed else None
+        messages.append(db, "inner", [Text(post.text)], place=place)
+    if post.state == "delivered":
+        _close_rewritten_drafts(db, post)
+
+    draft = _update_draft(db, post)
+    # Otherwise the result of a tool call tells the model what happened.
+    has_no_result = post.kind == "prose" or post.queued_at
+    is_news = is_new_draft or was == "unconfirmed" or (has_no_result and rules.is_undelivered(post))
+    if draft and is_news:
+        messages.add_notice(db, _draft_notice(draft, post))
+    return Recorded(post, (draft,) if draft and is_new_draft else ())
+
+
+def _update_draft(db: Db, post: Post) -> Draft | None:
+    """Brings a post's draft up to date with the attempts to post it, and returns it."""
+    if post.draft_id is None or (draft := posts.get_draft(db, post.draft_id)) is None:
+        return None
+    state = rules.draft_state(draft.state, posts.of_draft(db, draft.id))
+    # A finished draft keeps the reason for which it was held.
+    reason = "" if state in ("delivered", "dismissed") else post.reason
+    posts.update_draft(db, draft.id, state, reason)
+    return posts.get_draft(db, draft.id)
+
+
+def _close_rewritten_drafts(db: Db, post: Post) -> None:
+    """Marks held drafts as delivered if the agent wrote their words again and those were posted."""
+    where = post.where
+    for each in posts.of_turn(db, post.turn_id, post.answering):
+        draft = posts.get_draft(db, each.draft_id) if each.draft_id else None
+        if not (draft and draft.state == "held" and rules.same_words(draft.text, post.text)):
+            continue
+        is_rewritten = post.draft_id is None and post.round > each.round
+        if (where and rules.overlap(draft.place, where)) if draft.place else is_rewritten:
+            posts.update_draft(db, draft.id, "delivered")
+
+
+def _subject(post: Post, text: str) -> str:
+    """Returns how a notice refers to a post's words."""
+    whose = "The last parts of your words" if post.continues else "Your words"
+    return f"{whose} ({len(text)} characters{f', for {post.aim}' if post.aim else ''})"
+
+
+def _queued_notice(post: Post) -> str:
+    return (
+        f"{_subject(post, post.text)} wait in the outbox: {post.reason}. "
+        "They will be posted for you, so do not write them again."
+    )
+
+
+def _draft_notice(draft: Draft, post: Post) -> str:
+    words = _subject(post, draft.text)
+    if draft.state == "delivered":
+        return f"{words} in draft {draft.id} were posted after all."
+    if draft.state == "unconfirmed":
+        return (
+            f"{words} may or may not have been posted: {post.reason}. They are kept as draft "
+            f"{draft.id}, and will not be sent again unless you resend it."
+        )
+    return (
+        f"{words} were not posted: {post.reason}. They are kept as draft {draft.id}, "
+        "which you can resend, dismiss or let be."
+    )

@@ -1,0 +1,384 @@
+"""The two ways in which words reach a server, and what the server's answer proves.
+
+`Publish` sends words for the host: as `channels/publish`, or through the tool that a plugin names
+as their carrier. `SendToolCall` makes the model's own call of a send tool. Nothing else in the host
+posts. The one loop in `delivery.py` drives either of them, one part of the words at a time.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Generic, Protocol, TypeAlias, TypeVar
+
+import anyio
+from attrs import define, evolve, field, frozen
+
+from host_core.clock import Clock, deadline_in
+from host_core.plugins.hooks import Hooks
+from host_core.servers.channels import OpenChannels
+from host_core.servers.registry import Registry
+from host_core.servers.server import Server
+from host_core.speech.outbox import Outbox
+from host_core.speech.rules import Change, PostEvent
+from host_core.tasks import EventBus
+from host_core.values.capabilities import PUBLISH
+from host_core.values.content import Text, ToolCall, ToolResult, not_sent, unanswered
+from host_core.values.events import Posted
+from host_core.values.places import Destination, Place, destination_of
+from host_core.values.posts import Post
+from host_core.values.speech import Carrier, Delivery, Limits, Pace, PublishWith, Reason
+from host_core.values.text import redacted
+from host_core.wire.errors import NotAnswering, NotSent, RpcError
+from host_core.wire.shapes import text_blocks
+from send_tool_specs import SendTool
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 5
+"""How long a turn waits for a server's answer to a post before it goes on without it."""
+
+_EVENTS = {"yes": PostEvent.CONFIRM, "no": PostEvent.FAIL, "maybe": PostEvent.LOSE_TRACK}
+_REFUSED_BEFORE_POSTING = (-32017, -32023)
+
+
+@define
+class Part:
+    """One attempt to send the `words` that fit in one message. The `rest` of the post follows."""
+
+    post: Post
+    words: str
+    rest: str = ""
+    has_left: bool = False
+    """Whether the request was handed to the connection, after which it may have been posted."""
+
+    @property
+    def is_split(self) -> bool:
+        """Whether these are only some of the words that the agent wrote."""
+        return bool(self.rest or self.post.continues)
+
+
+@frozen
+class Outcome(Generic[T]):
+    """What became of one part: what to record, and the `answer` for the caller.
+
+    `post` has the new facts, such as where the words landed. `notice` is for the model.
+    `on_recorded` is called once it is on disk.
+    """
+
+    answer: T
+    post: Post
+    change: Change
+    notice: str = ""
+    on_recorded: Callable[[Post], None] = lambda post: None
+
+
+class Transport(Protocol[T]):
+    """Sends the parts of one post. `T` is the type of the answer that its caller gets."""
+
+    def limits(self) -> Limits:
+        """Returns the limits for the next part, or raises `NotSent`."""
+
+    async def send(
+        self, part: Part, pace: Pace | None, on_late: Callable[[Outcome[T]], object]
+    ) -> Outcome[T]:
+        """Sends a part and reads the answer. Raises `NotSent`, `ToolError` or `NoAnswer`.
+
+        It sets `part.has_left` just before the request. `on_late` gets the outcome if the server
+        answers after this call has timed out or been cancelled.
+        """
+
+    def not_sent(self, part: Part, error: Exception) -> Outcome[T]:
+        """Returns the outcome of a part that was refused before it left."""
+
+    def stopped(self, part: Part) -> Outcome[T]:
+        """Returns the outcome of a part that was cancelled before it left."""
+
+    def unanswered(self, part: Part, reason: Reason | str) -> Outcome[T]:
+        """Returns the outcome of a part that left and got no answer."""
+
+    def combine(self, answers: Sequence[T], last: Part, recorded: Post) -> T:
+        """Returns one answer for all the parts, given the last one and how it was recorded."""
+
+
+OnPublished: TypeAlias = Callable[[str, Place | Destination, Delivery], None]
+"""Receives the words of a confirmed publish, the place or channel that it named, and its result."""
+
+
+@frozen
+class Publish:
+    """The transport for words that the host posts to `place`.
+
+    `reply_to` is the platform's id for the message being answered. `on_failure` is what happens to
+    words that were certainly not posted.
+    """
+
+    _registry: Registry
+    _open_channels: OpenChannels
+    _hooks: Hooks
+    _events: EventBus
+    _clock: Clock
+    _conversation_id: str
+    place: Place
+    _reply_to: str | None
+    _on_failure: PostEvent
+    _on_published: OnPublished | None = None
+    patience: anyio.CancelScope = field(factory=anyio.CancelScope)
+    """A scope for the caller to wait in. It is cancelled if the server is slow to answer."""
+
+    def limits(self) -> Limits:
+        if isinstance(limits := self._hooks.limits(self._writable_server().info, None), str):
+            raise NotSent(limits)
+        return limits
+
+    async def send(
+        self, part: Part, pace: Pace | None, on_late: Callable[[Outcome[Delivery]], object]
+    ) -> Outcome[Delivery]:
+        server = self._writable_server()
+        method = self._choose_method(server, part.words)
+        with self._waiting_for_the_server():
+            await self._open_channels.open_before_post(self.place.destination)
+        async with server.paced(pace, self.place.channel_id):
+            self._writable_server()  # The channel may have gone during those two waits.
+            part.has_left = True
+            with self._waiting_for_the_server():
+                if isinstance(method, ToolCall):
+                    read = partial(self._read_carrier_result, server, method, part)
+                    return read(await server.call_tool(method, lambda late: on_late(read(late))))
+                return await self._publish(server, part, method, on_late)
+
+    def not_sent(self, part: Part, error: Exception) -> Outcome[Delivery]:
+        is_hung = isinstance(error.__cause__ or error, NotAnswering)
+        can_wait = is_hung or self._registry.is_expected_back(self.place.destination)
+        delivery = Delivery("queued" if can_wait else "failed", self.place, str(error))
+        return self._outcome(part, delivery)
+
+    def stopped(self, part: Part) -> Outcome[Delivery]:
+        """Words that were reported as queued go back to the outbox. Any others are held."""
+        if self._queued_at(part.post):
+            return Outcome(Delivery("queued", self.place), part.post, Change(PostEvent.QUEUE))
+        failed = Delivery("failed", self.place, Reason.STOPPED_BEFORE_SENDING)
+        return evolve(self._outcome(part, failed), change=Change(PostEvent.HOLD, failed.reason))
+
+    def unanswered(self, part: Part, reason: Reason | str) -> Outcome[Delivery]:
+        return self._outcome(part, Delivery("unconfirmed", self.place, reason))
+
+    def combine(self, answers: Sequence[Delivery], last: Part, recorded: Post) -> Delivery:
+        is_cut_short = recorded.continues is not None and not recorded.is_said
+        is_partial = is_cut_short or any(each.partial for each in answers)
+        return evolve(answers[-1], draft_id=recorded.draft_id, partial=is_partial)
+
+    def _writable_server(self) -> Server:
+        """Returns the place's server, or raises `NotSent` if the host may not post there now."""
+        place = self.place
+        if obstacle := self._registry.why_unwritable(place.destination):
+            who = f"{place.audience!r} is out of reach, since " if place.audience else ""
+            raise NotSent(who + obstacle)
+        if not self._registry.granted(place.destination, PUBLISH):
+            raise NotSent(f"server {place.server_id!r} is not granted {PUBLISH} there")
+        return self._registry.servers[place.server_id]
+
+    def _choose_method(self, server: Server, words: str) -> ToolCall | PublishWith | None:
+        """Returns the call that carries the words, or else any extra parameters for a publish."""
+        carrier = self._hooks.carry(server.info, self.place, words, self._reply_to)
+        if isinstance(carrier, str):
+            raise NotSent(carrier)
+        if isinstance(carrier, Carrier):
+            tool = carrier.tool
+            call = ToolCall("", tool, carrier.arguments, server_id=server.id, server_tool=tool)
+            if not server.permissions.permits_tool(tool):
+                raise NotSent(f"it is reached through {tool}, which the operator has denied")
+            if refusal := self._hooks.guard(server.info, call):
+                raise NotSent(refusal)
+            return call
+        if self.place.audience is not None:
+            raise NotSent("the words are for one person, and a publish would show them to all")
+        return carrier
+
+    @contextmanager
+    def _waiting_for_the_server(self) -> Iterator[None]:
+        """Counts this block against the caller's patience. Waiting for a rate limit does not."""
+        self.patience.deadline = deadline_in(PATIENCE_SECONDS)
+        try:
+            yield
+        finally:
+            self.patience.deadline = math.inf
+
+    async def _publish(
+        self,
+        server: Server,
+        part: Part,
+        extra: PublishWith | None,
+        on_late: Callable[[Outcome[Delivery]], object],
+    ) -> Outcome[Delivery]:
+        place = self.place
+        targeted = server.channels[place.channel_id].targets_threads
+        params = {
+            **{k: v for k, v in (extra.params.items() if extra else ()) if k != "threadId"},
+            "conversationId": self._conversation_id,
+            "channelId": place.channel_id,
+            **({"threadId": place.thread_id} if targeted else {}),
+            "content": text_blocks(part.words),
+        }
+
+        def read(answer: object) -> Outcome[Delivery]:
+            delivery = _read_publish_answer(answer, place, targeted, server.secrets)
+            if extra:  # The plugin's parameters chose the thread.
+                delivery = evolve(delivery, placed_by_server=False)
+            if delivery.outcome == "delivered" and self._on_published:
+                self._on_published(part.words, place if targeted else place.destination, delivery)
+            return self._outcome(part, delivery)
+
+        try:
+            answer = await server.request(
+                PUBLISH, "channels/publish", params, on_late=lambda late: on_late(read(late))
+            )
+        except RpcError as error:
+            answer = error
+        return read(answer)
+
+    def _read_carrier_result(
+        self, server: Server, call: ToolCall, part: Part, result: ToolResult
+    ) -> Outcome[Delivery]:
+        posted = self._hooks.read_send(server.info, call, result)[0].posted
+        if posted == "yes":
+            return self._outcome(part, Delivery("delivered", self.place))
+        reason = f"{call.name} answered {server.log.clean(result.text)[:300]!r}"
+        delivery = Delivery("failed" if posted == "no" else "unconfirmed", self.place, reason)
+        return self._outcome(part, delivery)
+
+    def _outcome(self, part: Part, delivery: Delivery) -> Outcome[Delivery]:
+        post = evolve(
+            part.post,
+            landed=self.place.destination if delivery.placed_by_server else self.place,
+            message_id=delivery.message_id,
+            queued_at=self._queued_at(part.post),
+        )
+        event = {
+            "delivered": PostEvent.CONFIRM,
+            "unconfirmed": PostEvent.LOSE_TRACK,
+            "queued": PostEvent.QUEUE,
+            # A caller that was told "queued" will never see the failure, so the words need a draft.
+            "failed": PostEvent.HOLD if post.queued_at else self._on_failure,
+        }[delivery.outcome]
+        notice = ""
+        if delivery.partial and post.kind == "prose":
+            notice = f"The server posted only part of your words to {self.place}."
+
+        def announce(recorded: Post) -> None:
+            self._events.emit(Posted(part.words, evolve(delivery, draft_id=recorded.draft_id)))
+
+        return Outcome(delivery, post, Change(event, delivery.reason), notice, announce)
+
+    def _queued_at(self, post: Post) -> float | None:
+        """A caller whose patience has run out was told that the words are queued."""
+        return post.queued_at or (self._clock.now() if self.patience.cancel_called else None)
+
+
+def _read_publish_answer(
+    answer: object, place: Place, targeted: bool, secrets: Iterable[str]
+) -> Delivery:
+    """Returns what an answer to `channels/publish` proves (MCPL RFC-011, revision 7).
+
+    A publish is `targeted` if its channel declared exact threads when it was sent. Only such a
+    channel promises that a refusal means that nothing was posted.
+    """
+    if isinstance(answer, RpcError):
+        failed = targeted and answer.code in _REFUSED_BEFORE_POSTING
+        reason = f"the server answered with the error {str(answer)[:300]!r}"
+        return Delivery("failed" if failed else "unconfirmed", place, reason)
+
+    result = answer if isinstance(answer, Mapping) else {}
+    message_id, is_partial = result.get("messageId"), result.get("partial") is True
+    said = f": {redacted(str(result['reason']), secrets)[:300]!r}" if result.get("reason") else ""
+    unconfirmed = Delivery(
+        "unconfirmed",
+        place,
+        f"the server did not confirm the post{said}",
+        message_id=None if message_id is None else str(message_id),
+        partial=is_partial,
+    )
+    if result.get("delivered") is True:
+        if targeted and ("threadId" not in result or result["threadId"] != place.thread_id):
+            return evolve(unconfirmed, reason="the server did not confirm the thread")
+        return evolve(unconfirmed, outcome="delivered", reason="", placed_by_server=not targeted)
+    if result.get("delivered") is False and targeted and message_id is None and not is_partial:
+        return Delivery("failed", place, f"the server refused the post{said}")
+    return unconfirmed
+
+
+@frozen
+class SendToolCall:
+    """The transport for a call of a server's send tool. It is never queued."""
+
+    _registry: Registry
+    _open_channels: OpenChannels
+    _hooks: Hooks
+    _outbox: Outbox
+    _server: Server
+    _call: ToolCall
+    _tool: SendTool
+    _limits: Limits
+
+    def limits(self) -> Limits:
+        return self._limits
+
+    async def send(
+        self, part: Part, pace: Pace | None, on_late: Callable[[Outcome[ToolResult]], object]
+    ) -> Outcome[ToolResult]:
+        aim = destination_of(part.post.aim) if part.post.aim else None
+        async with self._server.paced(pace, aim.channel_id if aim else None):
+            self._check_aim(self._server, aim)
+            part.has_left = True
+            result = await self._server.call_tool(
+                self._call_for(part), lambda late: on_late(self._read(part, late, late))
+            )
+        return self._read(part, result, result)
+
+    def not_sent(self, part: Part, error: Exception) -> Outcome[ToolResult]:
+        return Outcome(not_sent(self._call, error), part.post, Change(PostEvent.FAIL, str(error)))
+
+    def stopped(self, part: Part) -> Outcome[ToolResult]:
+        return self.not_sent(part, NotSent(Reason.STOPPED_BEFORE_SENDING))
+
+    def unanswered(self, part: Part, reason: Reason | str) -> Outcome[ToolResult]:
+        return self._read(part, None, unanswered(self._call, reason))
+
+    def combine(self, answers: Sequence[ToolResult], last: Part, recorded: Post) -> ToolResult:
+        if not last.is_split:
+            return answers[-1]
+        summary = f"went as {len(answers)}"
+        if recorded.state != "delivered":
+            summary = f"part {len(answers)} was not confirmed, so no more were sent"
+            if recorded.draft_id:
+                summary += f". From there on they are kept as draft {recorded.draft_id}"
+        note = Text(f"The words were too long for one message, and {summary}.")
+        return evolve(answers[-1], content=(note, *(b for each in answers for b in each.content)))
+
+    def _call_for(self, part: Part) -> ToolCall:
+        if not part.is_split:
+            return self._call
+        return evolve(self._call, arguments=self._tool.with_words(self._call.arguments, part.words))
+
+    def _check_aim(self, server: Server, aim: Destination | None) -> None:
+        """Raises `NotSent` if the call may not post where it is aimed."""
+        # A plugin can only guess the id of an unregistered channel, so that counts as unknown.
+        channel = self._registry.get(aim) if aim else None
+        if server.permissions.denies(PUBLISH, channel.id if channel else None):
+            where = aim if channel else "some channels, and this may be for one"
+            raise NotSent(f"the operator has denied {PUBLISH} in {where}")
+        if channel and channel.inbound_only:
+            raise NotSent(f"{aim} is inbound-only")
+        if self._outbox.would_overtake(server.id, aim):
+            raise NotSent(Reason.BEHIND_EARLIER_WORDS)
+
+    def _read(
+        self, part: Part, result: ToolResult | None, answer: ToolResult
+    ) -> Outcome[ToolResult]:
+        """Asks the plugins what the server's `result` proves. `answer` is what the model reads."""
+        sent, plugin = self._hooks.read_send(self._server.info, self._call_for(part), result)
+        if sent.posted == "yes" and (where := sent.where or part.post.aim):
+            self._open_channels.open_after_send(destination_of(where))
+        reason = "" if sent.posted == "yes" else f"{self._call.name} did not confirm them"
+        post = evolve(part.post, landed=sent.where, decided_by=plugin)
+        return Outcome(answer, post, Change(_EVENTS[sent.posted], reason))

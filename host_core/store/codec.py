@@ -1,0 +1,102 @@
+"""Converts values to and from their columns. The names here are part of the stored format."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterable
+from typing import Any
+
+from cattrs import Converter
+from cattrs.strategies import configure_tagged_union
+
+from host_core.values.content import (
+    Attachment,
+    Block,
+    Content,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+from host_core.values.inbound import ByCommand, ByKernel, ByPlugin, ByRule, Decider
+from host_core.values.places import Destination, Place
+from host_core.values.speech import Reason
+from host_core.values.text import repair_surrogates
+
+_TAGS: dict[type, str] = {
+    Text: "text",
+    Image: "image",
+    Attachment: "attachment",
+    Thinking: "thinking",
+    ToolCall: "tool_call",
+    ToolResult: "tool_result",
+}
+
+_REASONS = {each.value: each for each in Reason}
+_KERNEL_DECISIONS = {each.value: each for each in ByKernel}
+
+_converter = Converter(omit_if_default=True)
+for _union in (Content, Block):
+    configure_tagged_union(_union, _converter, tag_generator=_TAGS.__getitem__, tag_name="type")
+_unstructure_block = _converter.get_unstructure_hook(Block)
+_structure_block = _converter.get_structure_hook(Block)
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def dump(value: object) -> str:
+    return repair_surrogates(_encoder.encode(value))
+
+
+def dump_blocks(blocks: Iterable[Block]) -> str:
+    return dump([_unstructure_block(block) for block in blocks])
+
+
+def load_blocks(text: str) -> tuple[Block, ...]:
+    return tuple([_structure_block(each, Block) for each in json.loads(text)])
+
+
+def dump_where(where: Place | Destination | str | None) -> str:
+    """Writes a destination as a JSON array of two, a place as one of four, and a pin as it is."""
+    if isinstance(where, Place):
+        return dump(place_columns(where.server_id, where))
+    return dump([where.server_id, where.channel_id] if isinstance(where, Destination) else where)
+
+
+def load_where(text: str) -> Any:
+    match json.loads(text):
+        case [server_id, channel_id]:
+            return Destination(server_id, channel_id)
+        case [server_id, channel_id, thread_id, audience]:
+            return Place(Destination(server_id, channel_id), thread_id, audience)
+        case other:
+            return other
+
+
+def place_columns(server_id: str | None, place: Place | None) -> tuple[str | None, ...]:
+    """Returns the values of the columns server_id, channel_id, thread_id and audience."""
+    if place is None:
+        return server_id, None, None, None
+    return place.server_id, place.channel_id, place.thread_id, place.audience
+
+
+def place_in(row: sqlite3.Row) -> Place | None:
+    """Reads a place back from those four columns."""
+    if row["channel_id"] is None:
+        return None
+    destination = Destination(row["server_id"], row["channel_id"])
+    return Place(destination, row["thread_id"], row["audience"])
+
+
+def load_reason(text: str) -> Reason | str:
+    """Reads a post's reason, as a `Reason` if it is one of those."""
+    return _REASONS.get(text, text)
+
+
+def load_decider(text: str) -> Decider:
+    """Reads back the `str` of a `Decider`."""
+    if rule := re.fullmatch(r"wake\[(\d+)\]", text):
+        return ByRule(int(rule[1]))
+    if plugin := re.fullmatch(r"plugin (.*)", text, re.DOTALL):
+        return ByPlugin(plugin[1])
+    return _KERNEL_DECISIONS.get(text) or ByCommand(text)

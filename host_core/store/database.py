@@ -1,0 +1,232 @@
+"""Opens the agent's SQLite file, and commits work to it in groups, off the event loop.
+
+A unit of work is a synchronous function whose first argument is the connection. `Store` runs queued
+work in one thread and in order, and all the work that is waiting shares one commit.
+"""
+
+import fcntl
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+
+import anyio
+
+from host_core.clock import SYSTEM_CLOCK, Clock
+from host_core.store import schema
+from host_core.tasks import Promise, Signal, background, backoff
+from host_core.values.errors import HostError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Job: TypeAlias = tuple[Callable[["Db"], Any], Promise[Any]]
+
+FILE_NAME = "history.sqlite3"
+LINGER_SECONDS = 0.05
+"""How long deferred work waits for other work to share its commit."""
+
+log = logging.getLogger("mcpl_host.store")
+
+LOCK_NAME = "lock"
+LOCK_PAUSES_SECONDS = (0, 0.01, 0.05, 0.2)
+"""A host tries the lock a few times, because `is_in_use` takes it for a moment."""
+
+
+class StoreError(HostError):
+    """A commit failed, so none of its work was stored."""
+
+
+class Db(sqlite3.Connection):
+    """A connection to the store. It carries the host's clock, which dates the rows it writes."""
+
+    def __init__(self, address: str, clock: Clock = SYSTEM_CLOCK) -> None:
+        super().__init__(address, uri=True, isolation_level=None, check_same_thread=False)
+        self.row_factory = sqlite3.Row
+        self._clock = clock
+
+    def now(self) -> float:
+        return self._clock.now()
+
+    def timestamp(self) -> str:
+        """Returns the time in the form that text columns have."""
+        return self._clock.utc().isoformat(timespec="milliseconds")
+
+
+class Store:
+    """The one writer of a store.
+
+    `before_commit` runs at the end of every transaction. It is for derived data, such as the
+    search index, that must never lag behind the rest.
+    """
+
+    def __init__(self, db: Db, before_commit: Callable[[Db], object] = lambda db: None) -> None:
+        self._db = db
+        self._before_commit = before_commit
+        # With anyio's shared limiter, plugins could take every thread and starve the store.
+        self._limiter = anyio.CapacityLimiter(1)
+        self._jobs: list[Job] = []
+        self._queued = Signal()
+        self._is_urgent = self._closed = False
+
+    def submit(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Promise[T]:
+        """Queues work behind all earlier work. It is done whether or not anyone waits for it."""
+        self._is_urgent = True
+        return self.defer(work, *args, **kwargs)
+
+    def defer(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Promise[T]:
+        """Like `submit`, but lets the work wait a moment to share a commit with later work."""
+        promise = Promise[T]()
+        if self._closed:
+            promise.fail(StoreError("the store is closed"))
+        else:
+            self._jobs.append((lambda db: work(db, *args, **kwargs), promise))
+            self._queued.fire()
+        return promise
+
+    async def run(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Queues work, and returns its result once it is on disk."""
+        return await self.submit(work, *args, **kwargs).wait()
+
+    async def run_until_stored(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `run`, but retries until the disk accepts it.
+
+        Use it for what is costly to get again, such as the model's reply.
+        """
+        pauses = backoff(0.5)
+        while True:
+            with suppress(StoreError):
+                return await self.run(work, *args, **kwargs)
+            await anyio.sleep(next(pauses))
+
+    async def serve(self) -> None:
+        """Commits queued work until it is cancelled, and then commits what is left."""
+        try:
+            while True:
+                await self._queued.until(lambda: self._jobs)
+                if not self._is_urgent:
+                    with anyio.move_on_after(LINGER_SECONDS):
+                        await self._queued.until(lambda: self._is_urgent)
+                await self._flush()
+        finally:
+            self._closed = True
+            await self._flush()
+
+    async def _flush(self) -> None:
+        jobs, self._jobs, self._is_urgent = self._jobs, [], False
+        with anyio.CancelScope(shield=True):
+            outcomes = await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._limiter)
+        for (_, promise), outcome in zip(jobs, outcomes, strict=True):
+            promise.fail(outcome) if isinstance(outcome, Exception) else promise.resolve(outcome)
+
+    def _commit(self, jobs: list[Job]) -> list[object]:
+        try:
+            with self._db:
+                self._db.execute("BEGIN")
+                outcomes = [self._attempt(work) for work, _ in jobs]
+                self._attempt(self._before_commit)
+                return outcomes
+        except sqlite3.Error as error:
+            log.error("cannot write to the store: %s", error)
+            return [StoreError(f"cannot write to the store: {error}") for _ in jobs]
+
+    def _attempt(self, work: Callable[[Db], object]) -> object:
+        """Runs one job in a savepoint, so that its failure does not undo the other jobs."""
+        self._db.execute("SAVEPOINT job")
+        try:
+            outcome = work(self._db)
+        except sqlite3.OperationalError:
+            raise
+        except Exception as error:
+            log.error("a write to the store failed", exc_info=error)
+            self._db.execute("ROLLBACK TO job")
+            outcome = error
+        self._db.execute("RELEASE job")
+        return outcome
+
+
+@asynccontextmanager
+async def open_database(folder: Path, clock: Clock) -> AsyncIterator[Db]:
+    """Locks the data folder against a second host, and opens its store in the current format."""
+    with ExitStack() as resources:
+        with explain_errors(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            await _lock(resources.enter_context((folder / LOCK_NAME).open("a")))
+            db = resources.enter_context(closing(Db(uri(folder, "rwc"), clock)))
+            schema.version(db)  # A newer store is refused before anything is written to it.
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA temp_store = MEMORY")  # Otherwise a savepoint can spill to a file.
+            db.execute("PRAGMA wal_autocheckpoint = 4000")  # Busy pages are copied less often.
+            schema.migrate(db)
+        yield db
+
+
+@asynccontextmanager
+async def in_memory() -> AsyncIterator[Store]:
+    """Opens a store that is never written to disk, for `mcpl-host check`."""
+    with closing(Db("file::memory:")) as db:
+        schema.migrate(db)
+        async with background((store := Store(db)).serve):
+            yield store
+
+
+def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
+    """Runs `read` on a snapshot of the store, which works beside a running host.
+
+    It returns None if nothing has been stored yet.
+    """
+    with explain_errors(folder):
+        if not (folder / FILE_NAME).exists():
+            return None
+        with closing(connect(folder, "ro")) as db:
+            db.execute("BEGIN")
+            return read(db) if schema.version(db) else None
+
+
+def uri(folder: Path, mode: str) -> str:
+    return f"{(folder / FILE_NAME).as_uri()}?mode={mode}"
+
+
+def connect(folder: Path, mode: str) -> Db:
+    return Db(uri(folder, mode))
+
+
+@contextmanager
+def explain_errors(folder: Path) -> Iterator[None]:
+    """Turns a failure to open the store into a `HostError` that names the folder."""
+    try:
+        yield
+    except BrokenPipeError:  # The reader of a command's output has gone; the store is fine.
+        raise
+    except (OSError, sqlite3.Error, HostError) as error:
+        raise HostError(f"cannot open the store in {folder}: {error}") from None
+
+
+async def _lock(file: IO[str]) -> None:
+    """Takes an exclusive lock, which lasts until the file is closed."""
+    for pause in LOCK_PAUSES_SECONDS:
+        await anyio.sleep(pause)
+        with suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    raise HostError("another mcpl-host is using it")
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a host is running on this data folder."""
+    try:
+        with (folder / LOCK_NAME).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

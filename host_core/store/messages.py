@@ -1,0 +1,251 @@
+"""The message log: everything that the agent heard, said and did.
+
+A message's `id` is its order of arrival. Its `position` is its order in the model's context, and is
+None until the model may see it. The table `receipts` has the ids under which servers delivered
+messages, so that a second delivery is recognised.
+"""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+from host_core.store import codec
+from host_core.store.database import Db
+from host_core.values.content import Block, Text, calls_in
+from host_core.values.history import MessageKind
+from host_core.values.inbound import Author, Inbound
+from host_core.values.places import Place
+
+Kind: TypeAlias = MessageKind | Literal["inner"]
+"""`inner` marks what the agent did outside the model's context: the calls that a tool such as a
+script made, and the words of `Host.speak`.
+"""
+
+_ReceiptKey: TypeAlias = tuple[str, str, str, str]
+
+
+@frozen(kw_only=True)
+class StoredMessage:
+    """One row of the log. `message_id` and `timestamp` are the platform's own."""
+
+    id: int
+    position: int | None
+    kind: Kind
+    time: str
+    server_id: str | None
+    place: Place | None
+    author: Author | None
+    content: tuple[Block, ...]
+    label: str = ""
+    message_id: str | None = None
+    timestamp: str = ""
+    tags: tuple[str, ...] = ()
+    turn_id: int | None = None
+    round: int | None = None
+    call: int | None = None
+
+
+Exchange: TypeAlias = tuple[StoredMessage, ...]
+"""A message with the results of its calls. The context shows all of it or none of it."""
+
+
+def append(
+    db: Db,
+    kind: Kind,
+    content: Iterable[Block],
+    *,
+    position: int | None = None,
+    server_id: str | None = None,
+    place: Place | None = None,
+    author: Author | None = None,
+    details: object = None,
+    turn_id: int | None = None,
+    round: int | None = None,
+    call: int | None = None,
+) -> int:
+    """Adds a message to the log, and returns its id."""
+    cursor = db.execute(
+        "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            position,
+            kind,
+            db.timestamp(),
+            *codec.place_columns(server_id, place),
+            *((author.id, author.name) if author else (None, None)),
+            codec.dump_blocks(content),
+            details and codec.dump(details),
+            turn_id,
+            round,
+            call,
+        ),
+    )
+    assert cursor.lastrowid
+    return cursor.lastrowid
+
+
+def add_notice(db: Db, text: str) -> int:
+    """Adds a notice from the host, which the model reads at the start of its next round."""
+    return append(db, "notice", [Text(text)])
+
+
+def add_heard(db: Db, message: Inbound, label: str) -> int:
+    """Adds a message from a server. `label` is the name that its channel has now."""
+    details = {
+        "label": label,
+        **({"handle": message.author.handle} if message.author and message.author.handle else {}),
+        "message_id": message.message_id,
+        "event_id": message.event_id,
+        "feature_set": message.feature_set,
+        "timestamp": message.timestamp,
+        "tags": sorted(message.tags),
+        "metadata": dict(message.metadata),
+    }
+    return append(
+        db,
+        "heard",
+        message.content,
+        server_id=message.server_id,
+        place=message.place,
+        author=message.author,
+        details=details,
+    )
+
+
+def next_position(db: Db) -> int:
+    last: int | None = db.execute("SELECT max(position) FROM messages").fetchone()[0]
+    return (last or 0) + 1
+
+
+def exchanges(
+    db: Db, after: int, up_to: int | None = None, *, newest_first: bool = False
+) -> Iterator[Exchange]:
+    """Yields the exchanges between two positions. Rows are read only as they are consumed."""
+    rows = db.execute(
+        "SELECT * FROM messages WHERE position > ? AND position <= ? AND kind != 'result' "
+        f"ORDER BY position {'DESC' if newest_first else 'ASC'}",
+        (after, next_position(db) if up_to is None else up_to),
+    )
+    return (with_results(db, _message(row)) for row in rows)
+
+
+def with_results(db: Db, message: StoredMessage) -> Exchange:
+    """Returns a message with the results of its calls, which have the positions after it."""
+    if not (calls := len(calls_in(message.content))) or message.position is None:
+        return (message,)
+    query = "SELECT * FROM messages WHERE position BETWEEN ? AND ? ORDER BY position"
+    rows = db.execute(query, (message.position + 1, message.position + calls))
+    return (message, *map(_message, rows))
+
+
+def last_id(db: Db) -> int:
+    last: int | None = db.execute("SELECT max(id) FROM messages").fetchone()[0]
+    return last or 0
+
+
+def by_arrival(
+    db: Db, after_id: int, up_to_id: int, *, newest_first: bool = False, own_only: bool = False
+) -> Iterator[StoredMessage]:
+    """Yields the messages between two ids. With `own_only`, they are only the agent's."""
+    own = "AND kind IN ('said', 'inner')" if own_only else ""
+    order = "DESC" if newest_first else "ASC"
+    query = f"SELECT * FROM messages WHERE id > ? AND id <= ? {own} ORDER BY id {order}"
+    return map(_message, db.execute(query, (after_id, up_to_id)))
+
+
+def heard(db: Db, platform_id: str | None = None) -> Iterator[StoredMessage]:
+    """Yields the messages from servers, newest first.
+
+    With `platform_id`, it yields only those that arrived with that message id or event id.
+    """
+    query = """
+        SELECT * FROM messages NOT INDEXED WHERE kind = 'heard' AND (:id IS NULL OR (
+            instr(details, :quoted) AND json_valid(details)
+            AND :id IN (json_extract(details, '$.message_id'), json_extract(details, '$.event_id'))
+        )) ORDER BY id DESC
+    """
+    return map(_message, db.execute(query, {"id": platform_id, "quoted": codec.dump(platform_id)}))
+
+
+def take_unindexed(db: Db) -> list[StoredMessage]:
+    """Returns the messages that are new, or whose posts have changed, since the last call."""
+    rows = db.execute("SELECT messages.* FROM unindexed CROSS JOIN messages ON id = message_id")
+    if found := [_message(row) for row in rows]:
+        db.execute("DELETE FROM unindexed")
+    return found
+
+
+def get(db: Db, message_id: int) -> StoredMessage:
+    return _message(db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone())
+
+
+def _message(row: sqlite3.Row) -> StoredMessage:
+    details = json.loads(row["details"] or "{}")
+    return StoredMessage(
+        id=row["id"],
+        position=row["position"],
+        kind=row["kind"],
+        time=row["time"],
+        server_id=row["server_id"],
+        place=codec.place_in(row),
+        author=None
+        if row["author_id"] is None
+        else Author(row["author_id"], row["author_name"], handle=details.get("handle", "")),
+        content=codec.load_blocks(row["content"]),
+        label=details.get("label", ""),
+        message_id=details.get("message_id"),
+        timestamp=details.get("timestamp", ""),
+        tags=tuple(details.get("tags", ())),
+        turn_id=row["turn_id"],
+        round=row["round"],
+        call=row["call"],
+    )
+
+
+def find_delivered(db: Db, message: Inbound, channel_id: str | None) -> int | None:
+    """Returns the id of the stored message that this one repeats, or None if it is new.
+
+    The id is 0 for a receipt from before format 3, which did not record it.
+    """
+    by_event, by_message = _receipt_keys(message, channel_id)
+    if by_event and (found := _look_up(db, by_event)) is not None:
+        return found
+    found = _look_up(db, by_message) if by_message else None
+    # A new event with different content is an edit, even if its server does not say so.
+    is_edit = by_event and found and get(db, found).content != message.content
+    return None if is_edit else found
+
+
+def add_receipts(db: Db, message: Inbound, channel_id: str | None, message_id: int) -> None:
+    rows = [(*key, message_id) for key in _receipt_keys(message, channel_id) if key]
+    db.executemany("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def _look_up(db: Db, key: _ReceiptKey) -> int | None:
+    query = "SELECT message_id FROM receipts WHERE (server_id, channel_id, id, variant) = (?,?,?,?)"
+    row = db.execute(query, key).fetchone()
+    return (row[0] or 0) if row else None
+
+
+def _receipt_keys(
+    message: Inbound, channel_id: str | None
+) -> tuple[_ReceiptKey | None, _ReceiptKey | None]:
+    """Returns the keys that identify a delivery: one by event id, and one by message id."""
+    server_id, variant = message.server_id, ""
+    if message.is_amendment:
+        # An amendment often has the id of the message that it amends, so its content counts too.
+        author_id = message.author and message.author.id
+        # An edit that restores earlier words differs from a redelivery only by its time.
+        is_timed = "chat:edited" in message.tags or not message.event_id
+        timestamp = message.timestamp if is_timed else ""
+        facts = codec.dump([sorted(message.tags), author_id, timestamp, message.text])
+        variant = hashlib.sha256(facts.encode()).hexdigest()[:32]
+    by_event = (server_id, "", message.event_id, variant) if message.event_id else None
+    if message.event_id and "chat:edited" in message.tags:
+        return by_event, (server_id, "", message.event_id, "its latest edit")
+    if not (channel_id and message.message_id) or (by_event and variant):
+        return by_event, None
+    return by_event, (server_id, channel_id, message.message_id, variant)

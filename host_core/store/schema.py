@@ -1,0 +1,241 @@
+"""The tables, as a list of migrations.
+
+`PRAGMA user_version` is the store's format: the number of migrations applied to it. The SQL of a
+released migration must never change.
+"""
+
+import sqlite3
+
+from host_core.values.errors import HostError
+
+MIGRATIONS = (
+    """
+    -- `id` is the order of arrival. `position` is the order in the model's context, and is null
+    -- until the model may see the message.
+    CREATE TABLE messages (
+        id INTEGER PRIMARY KEY,
+        position INTEGER UNIQUE,
+        kind TEXT NOT NULL,
+        time TEXT NOT NULL,
+        server_id TEXT, channel_id TEXT, thread_id TEXT, audience TEXT,
+        author_id TEXT, author_name TEXT,
+        content TEXT NOT NULL,
+        details TEXT,
+        turn_id INTEGER
+    );
+    CREATE INDEX unseen_messages ON messages (id) WHERE position IS NULL AND kind != 'inner';
+    CREATE TABLE receipts (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL, id TEXT NOT NULL, variant TEXT NOT NULL,
+        PRIMARY KEY (server_id, channel_id, id, variant)
+    ) WITHOUT ROWID;
+    CREATE TABLE decisions (
+        message_id INTEGER PRIMARY KEY, action TEXT NOT NULL, decided_by TEXT NOT NULL,
+        turn_id INTEGER
+    );
+    CREATE TABLE waiting (
+        id INTEGER PRIMARY KEY,
+        kind TEXT NOT NULL,
+        message_id INTEGER,
+        server_id TEXT NOT NULL, channel_id TEXT, thread_id TEXT, audience TEXT,
+        since REAL NOT NULL,
+        due REAL NOT NULL
+    );
+    CREATE INDEX waiting_by_place ON waiting (server_id, channel_id, thread_id, audience);
+    CREATE TABLE turns (
+        id INTEGER PRIMARY KEY,
+        server_id TEXT NOT NULL, channel_id TEXT, thread_id TEXT, audience TEXT,
+        place TEXT NOT NULL,
+        pin TEXT NOT NULL DEFAULT 'null',
+        again INTEGER NOT NULL DEFAULT 0,
+        answering INTEGER NOT NULL,
+        resumptions INTEGER NOT NULL DEFAULT 0,
+        started TEXT NOT NULL, ended TEXT, error TEXT
+    );
+    CREATE INDEX unfinished_turns ON turns (id) WHERE ended IS NULL;
+    CREATE TABLE rounds (
+        turn_id INTEGER NOT NULL, number INTEGER NOT NULL,
+        message_id INTEGER NOT NULL,
+        answering INTEGER NOT NULL,
+        calls INTEGER NOT NULL,
+        input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
+        cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+        routed INTEGER NOT NULL DEFAULT 0,
+        is_private INTEGER NOT NULL DEFAULT 0,
+        ends_turn INTEGER NOT NULL DEFAULT 0, wake_in_seconds REAL,
+        PRIMARY KEY (turn_id, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE posts (
+        id INTEGER PRIMARY KEY,
+        time TEXT NOT NULL,
+        turn_id INTEGER, answering INTEGER, round INTEGER NOT NULL, call INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        text TEXT NOT NULL,
+        server_id TEXT, aim TEXT NOT NULL, landed TEXT NOT NULL,
+        state TEXT NOT NULL,
+        silences INTEGER NOT NULL,
+        fingerprint TEXT,
+        draft_id TEXT,
+        decided_by TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        message_id TEXT
+    );
+    CREATE INDEX posts_by_turn ON posts (turn_id);
+    CREATE INDEX posts_by_answering ON posts (answering);
+    CREATE INDEX posts_by_draft ON posts (draft_id) WHERE draft_id IS NOT NULL;
+    CREATE INDEX posts_in_flight ON posts (id) WHERE state = 'sending';
+    CREATE TABLE drafts (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        text TEXT NOT NULL,
+        state TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        place TEXT NOT NULL,
+        created TEXT NOT NULL,
+        bounced INTEGER NOT NULL
+    );
+    CREATE INDEX bounced_drafts ON drafts (number) WHERE bounced;
+    CREATE TABLE servers (
+        id TEXT PRIMARY KEY, name TEXT NOT NULL, family TEXT, send_tools TEXT NOT NULL
+    );
+    CREATE TABLE channel_choices (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL, is_open INTEGER NOT NULL,
+        PRIMARY KEY (server_id, channel_id)
+    ) WITHOUT ROWID;
+    """,
+    """
+    -- `round` and `call` tie a reply, or a call that a tool made, to its posts.
+    ALTER TABLE messages ADD round INTEGER;
+    ALTER TABLE messages ADD call INTEGER;
+    UPDATE messages SET round = rounds.number FROM rounds WHERE rounds.message_id = messages.id;
+    CREATE INDEX messages_by_round ON messages (turn_id, round) WHERE round IS NOT NULL;
+    DROP INDEX unseen_messages;
+    CREATE INDEX unseen_messages ON messages (kind, id) WHERE position IS NULL;
+    CREATE INDEX decisions_by_turn ON decisions (turn_id) WHERE turn_id IS NOT NULL;
+    ALTER TABLE turns ADD briefing INTEGER;
+    ALTER TABLE posts ADD continues INTEGER;
+    CREATE TABLE channel_names (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL, label TEXT NOT NULL,
+        aliases TEXT NOT NULL DEFAULT '{}',
+        PRIMARY KEY (server_id, channel_id, label)
+    ) WITHOUT ROWID;
+    INSERT OR IGNORE INTO channel_names (server_id, channel_id, label)
+        SELECT server_id, channel_id, json_extract(details, '$.label') FROM messages
+        WHERE kind = 'heard' AND channel_id IS NOT NULL AND json_valid(details);
+
+    -- The model's context. Positions up to `cut` are left out, except the messages in `kept`.
+    -- A message with an id up to `passed` that has no position yet will never be given one.
+    CREATE TABLE context (cut INTEGER NOT NULL, kept TEXT NOT NULL, passed INTEGER NOT NULL);
+    INSERT INTO context VALUES (0, '[]', 0);
+    CREATE TABLE summaries (
+        message_id INTEGER PRIMARY KEY,
+        level INTEGER NOT NULL,
+        last_position INTEGER NOT NULL,
+        since TEXT NOT NULL, until TEXT NOT NULL,
+        input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
+        cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+        merged_into INTEGER
+    );
+    CREATE INDEX current_summaries ON summaries (last_position) WHERE merged_into IS NULL;
+
+    -- The search index, which can all be made again from the tables above.
+    -- An entry's `id` is its message's, shifted left by 16 bits, plus its number in that message.
+    CREATE TABLE entries (
+        id INTEGER PRIMARY KEY,
+        folded TEXT NOT NULL,
+        is_normal INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        server_id TEXT, channel_id TEXT, thread_id TEXT, audience TEXT,
+        author_id TEXT, author_name TEXT, folded_author_id TEXT, folded_author_name TEXT,
+        size INTEGER NOT NULL,
+        text TEXT NOT NULL
+    );
+    CREATE INDEX entries_by_channel ON entries (channel_id, server_id, id, time, size);
+    CREATE VIRTUAL TABLE trigrams USING fts5 (
+        folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
+    );
+    CREATE VIRTUAL TABLE trigram_uses USING fts5vocab (trigrams, instance);
+    CREATE TABLE index_passes (
+        name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, next_id INTEGER NOT NULL
+    );
+    CREATE TABLE unindexed (message_id INTEGER PRIMARY KEY);
+    CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN
+        INSERT INTO unindexed VALUES (new.id);
+    END;
+    CREATE TRIGGER post_added AFTER INSERT ON posts BEGIN
+        INSERT INTO unindexed SELECT id FROM messages
+        WHERE turn_id = new.turn_id AND round = new.round AND coalesce(call, new.call) = new.call
+        ON CONFLICT DO NOTHING;
+    END;
+    CREATE TRIGGER post_settled AFTER UPDATE ON posts BEGIN
+        INSERT INTO unindexed SELECT id FROM messages
+        WHERE turn_id = new.turn_id AND round = new.round AND coalesce(call, new.call) = new.call
+        ON CONFLICT DO NOTHING;
+    END;
+    """,
+    """
+    ALTER TABLE posts ADD within INTEGER;
+    ALTER TABLE posts ADD queued_at REAL;
+    CREATE INDEX outbox ON posts (id) WHERE state = 'queued';
+    ALTER TABLE receipts ADD message_id INTEGER;
+    ALTER TABLE waiting ADD sender TEXT;
+    -- Consecutive turns that no person asked for. Wakes with no channel count under ''.
+    CREATE TABLE streaks (
+        channel_id TEXT NOT NULL, server_id TEXT NOT NULL, kind TEXT NOT NULL,
+        turns INTEGER NOT NULL, is_stopped INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (channel_id, server_id, kind)
+    ) WITHOUT ROWID;
+    CREATE TABLE spending (
+        day TEXT NOT NULL, purpose TEXT NOT NULL,
+        input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
+        cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+        PRIMARY KEY (day, purpose)
+    ) WITHOUT ROWID;
+    CREATE TABLE channels (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL,
+        descriptor TEXT NOT NULL, is_inferred INTEGER NOT NULL,
+        PRIMARY KEY (server_id, channel_id)
+    ) WITHOUT ROWID;
+    -- How many requests in a row the model's API has refused, and the messages withheld from it.
+    ALTER TABLE context ADD refusals INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE context ADD withheld TEXT NOT NULL DEFAULT '[]';
+    """,
+    """
+    -- The state of each server's connection, now or when the host stopped.
+    CREATE TABLE connections (
+        server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
+    ) WITHOUT ROWID;
+    ALTER TABLE servers ADD ignores_grant INTEGER NOT NULL DEFAULT 0;
+    -- The last message whose entries are in `trigrams`.
+    CREATE TABLE trigram_reach (message_id INTEGER NOT NULL);
+    INSERT INTO trigram_reach SELECT coalesce(max(id), 0) FROM messages;
+    INSERT INTO trigrams (trigrams, rank) VALUES ('automerge', 8);
+    """,
+)
+
+
+def version(db: sqlite3.Connection) -> int:
+    """Returns the store's format, and refuses one that is newer than this program."""
+    found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if found > len(MIGRATIONS):
+        raise HostError(
+            f"it has format {found}, and this mcpl-host reads up to {len(MIGRATIONS)}. "
+            "Upgrade mcpl-host"
+        )
+    return found
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Applies the missing migrations in one transaction.
+
+    If one fails, the store keeps its format and still opens in the version that wrote it.
+    """
+    if scripts := ";".join(MIGRATIONS[version(db) :]):
+        db.executescript(f"BEGIN; {scripts}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT;")
+
+
+def require_current(db: sqlite3.Connection) -> int:
+    """Returns the format, and refuses an older one. Read-only commands cannot migrate it."""
+    if (found := version(db)) < len(MIGRATIONS):
+        raise HostError(f"it has the older format {found}. Start the host once, which upgrades it")
+    return found

@@ -1,0 +1,269 @@
+"""The tables of turns, their rounds, and the tokens spent each day.
+
+A turn and each of its rounds are stored before they act, so that a restart can resume them.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from attrs import astuple, fields_dict, frozen
+
+from host_core.store import codec, messages
+from host_core.store.database import Db
+from host_core.store.messages import StoredMessage
+from host_core.store.waiting import Conversation
+from host_core.values.content import Block, calls_in
+from host_core.values.inbound import Author
+from host_core.values.model import Usage
+from host_core.values.places import Place
+from host_core.values.posts import Position
+from host_core.values.speech import Pin
+
+_COUNTS = tuple(fields_dict(Usage))
+
+
+@frozen(kw_only=True)
+class Turn:
+    """One turn, as stored.
+
+    `conversation` is what woke it, and `place` is where it speaks; they differ when `agent.home`
+    applies. `answering` is the id of the latest message that woke it. `briefing` is the id of the
+    notice that told the model its place. `again` means that the agent asked for another turn.
+    """
+
+    id: int
+    conversation: Conversation
+    place: Place | None
+    pin: Pin
+    again: bool
+    answering: int
+    resumptions: int
+    briefing: int | None
+    started: str
+    ended: str | None
+    error: str | None
+
+
+@frozen
+class RoundFlags:
+    """What a round's tools asked for, through `Round.keep_private` and `Round.end_turn`."""
+
+    is_private: bool = False
+    ends_turn: bool = False
+    wake_in_seconds: float | None = None
+
+
+@frozen(kw_only=True)
+class StoredRound:
+    """One round, as stored. It is `routed` once all of its prose has been dealt with."""
+
+    number: int
+    reply: StoredMessage
+    answering: int
+    routed: bool
+    flags: RoundFlags
+
+
+def begin(db: Db, conversation: Conversation, place: Place | None, briefing: int) -> int:
+    cursor = db.execute(
+        "INSERT INTO turns (server_id, channel_id, thread_id, audience, place, briefing, started, "
+        "answering) VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
+        (*conversation.columns, codec.dump_where(place), briefing, db.timestamp()),
+    )
+    assert cursor.lastrowid
+    return cursor.lastrowid
+
+
+def get(db: Db, turn_id: int) -> Turn | None:
+    row = db.execute("SELECT * FROM turns WHERE id = ?", (turn_id,)).fetchone()
+    return _turn(row) if row else None
+
+
+def latest(db: Db) -> Turn | None:
+    row = db.execute("SELECT * FROM turns ORDER BY id DESC LIMIT 1").fetchone()
+    return _turn(row) if row else None
+
+
+def unfinished(db: Db) -> list[Turn]:
+    return [_turn(row) for row in db.execute("SELECT * FROM turns WHERE ended IS NULL")]
+
+
+def that_answered(db: Db, message_id: int) -> list[int]:
+    """Returns the ids of the turns for which this was the latest message to wake them."""
+    return [row[0] for row in db.execute("SELECT id FROM turns WHERE answering = ?", (message_id,))]
+
+
+def answer(db: Db, turn_id: int, message_id: int) -> None:
+    db.execute("UPDATE turns SET answering = ? WHERE id = ?", (message_id, turn_id))
+
+
+def count_resumptions(db: Db, turn_id: int, times: int) -> None:
+    db.execute("UPDATE turns SET resumptions = ? WHERE id = ?", (times, turn_id))
+
+
+def end(db: Db, turn_id: int, error: str | None) -> None:
+    db.execute(
+        "UPDATE turns SET ended = ?, error = ? WHERE id = ?", (db.timestamp(), error, turn_id)
+    )
+
+
+def add_round(
+    db: Db, turn: Turn, number: int, content: Sequence[Block], usage: Usage, author: Author
+) -> int:
+    """Stores the model's reply, and returns its position.
+
+    The positions directly after it are reserved for the results of its calls.
+    """
+    position = messages.next_position(db)
+    message_id = messages.append(
+        db,
+        "said",
+        content,
+        position=position,
+        place=turn.place,
+        author=author,
+        turn_id=turn.id,
+        round=number,
+    )
+    calls = len(calls_in(content))
+    db.execute(
+        "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, NULL)",
+        (turn.id, number, message_id, turn.answering, calls, *astuple(usage)),
+    )
+    return position
+
+
+def set_flags(db: Db, turn_id: int, number: int, flags: RoundFlags) -> None:
+    db.execute(
+        "UPDATE rounds SET is_private = ?, ends_turn = ?, wake_in_seconds = ? "
+        "WHERE turn_id = ? AND number = ?",
+        (*astuple(flags), turn_id, number),
+    )
+
+
+def mark_routed(db: Db, turn_id: int, number: int, pin: Pin, again: bool) -> None:
+    db.execute("UPDATE rounds SET routed = 1 WHERE turn_id = ? AND number = ?", (turn_id, number))
+    db.execute(
+        "UPDATE turns SET pin = ?, again = ? WHERE id = ?", (codec.dump_where(pin), again, turn_id)
+    )
+
+
+def first_answering(db: Db, turn_id: int) -> int | None:
+    """Returns the id of the message that the turn's first round answered."""
+    query = "SELECT answering FROM rounds WHERE turn_id = ? AND number = 1"
+    return next((row[0] for row in db.execute(query, (turn_id,))), None)
+
+
+def last_call(db: Db, turn_id: int) -> Position:
+    """Returns the position of the last call that the model itself made in a turn."""
+    query = "SELECT number, calls FROM rounds WHERE turn_id = ? AND calls"
+    return max(((row[0], row[1], 0) for row in db.execute(query, (turn_id,))), default=(0, 0, 0))
+
+
+def rounds(db: Db, turn_id: int) -> Iterator[StoredRound]:
+    """Yields a turn's rounds, the latest first."""
+    query = "SELECT * FROM rounds WHERE turn_id = ? ORDER BY number DESC"
+    for row in db.execute(query, (turn_id,)).fetchall():
+        yield StoredRound(
+            number=row["number"],
+            reply=messages.get(db, row["message_id"]),
+            answering=row["answering"],
+            routed=bool(row["routed"]),
+            flags=RoundFlags(
+                bool(row["is_private"]), bool(row["ends_turn"]), row["wake_in_seconds"]
+            ),
+        )
+
+
+def last_round(db: Db, turn_id: int) -> StoredRound | None:
+    return next(rounds(db, turn_id), None)
+
+
+def replies(db: Db, turn_id: int) -> list[tuple[int, int]]:
+    """Returns the id and the position of each round's reply, in order."""
+    query = "SELECT id, position FROM messages WHERE turn_id = ? AND round > 0 AND call IS NULL"
+    return sorted((row[0], row[1]) for row in db.execute(query, (turn_id,)))
+
+
+def last_reply_position(db: Db) -> int:
+    """Returns the position of the model's latest reply in any turn.
+
+    Everything before it was part of a request that the API accepted.
+    """
+    query = "SELECT message_id FROM rounds ORDER BY turn_id DESC, number DESC LIMIT 1"
+    return next((messages.get(db, row[0]).position or 0 for row in db.execute(query)), 0)
+
+
+def last_settled_id(db: Db) -> int:
+    """Returns the id of the last message, not counting a round that is in progress."""
+    in_progress = (replies(db, turn.id) for turn in unfinished(db))
+    return min((each[-1][0] - 1 for each in in_progress if each), default=messages.last_id(db))
+
+
+def _turn(row: sqlite3.Row) -> Turn:
+    return Turn(
+        id=row["id"],
+        conversation=Conversation(row["server_id"], codec.place_in(row)),
+        place=codec.load_where(row["place"]),
+        pin=codec.load_where(row["pin"]),
+        again=bool(row["again"]),
+        answering=row["answering"],
+        resumptions=row["resumptions"],
+        briefing=row["briefing"],
+        started=row["started"],
+        ended=row["ended"],
+        error=row["error"],
+    )
+
+
+@frozen
+class Spent:
+    """Tokens spent on one day for one purpose.
+
+    Only rounds have a server and a channel, which are those that woke their turns.
+    """
+
+    day: str
+    purpose: str
+    server_id: str | None
+    channel_id: str | None
+    usage: Usage
+    label: str = ""
+
+
+def add_usage(db: Db, day: str, purpose: str, usage: Usage) -> None:
+    db.execute(
+        "INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        + ", ".join(f"{name} = {name} + excluded.{name}" for name in _COUNTS),
+        (day, purpose, *astuple(usage)),
+    )
+
+
+def tokens_on(db: Db, day: str) -> int:
+    query = "SELECT total(input_tokens + output_tokens) FROM spending WHERE day = ?"
+    return int(db.execute(query, (day,)).fetchone()[0])
+
+
+def usage_since(db: Db, day: str) -> list[Spent]:
+    """Returns usage from a day onwards, the newest day first.
+
+    Within a day, each channel's rounds come first, the most costly at the top, and then the other
+    purposes.
+    """
+    sums = ", ".join(f"sum({name})" for name in _COUNTS)
+    rows = db.execute(
+        f"""
+        SELECT substr(time, 1, 10) AS day, 'round', turns.server_id, turns.channel_id, {sums}
+        FROM rounds JOIN turns ON turns.id = rounds.turn_id
+            CROSS JOIN messages ON messages.id = message_id
+        WHERE coalesce(ended, :day) >= :day AND time >= :day GROUP BY 1, 3, 4
+        UNION ALL SELECT day, purpose, NULL, NULL, {sums} FROM spending
+        WHERE day >= :day AND purpose != 'round' GROUP BY 1, 2
+        ORDER BY 1 DESC, 2, 5 DESC
+        """,
+        {"day": day},
+    )
+    return [
+        Spent(day, purpose, server_id, channel_id, Usage(**dict(zip(_COUNTS, counts, strict=True))))
+        for day, purpose, server_id, channel_id, *counts in rows
+    ]
