@@ -1,13 +1,12 @@
 """The table of a post's states, and the rules that keep words from being posted twice."""
 
-from collections import Counter
 from contextlib import suppress
 from typing import get_args
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from host_core.speech import rules
 from host_core.speech.rules import TRANSITIONS, Change, InvalidTransition, PostEvent
@@ -119,84 +118,77 @@ def test_the_reasons_that_decide_a_reminder_keep_their_stored_form():
 
 
 class Posting(RuleBasedStateMachine):
-    """An agent that repeats itself, a server that may not answer, and a host that may crash.
+    """An agent that repeats itself, and a server that may answer late or never.
 
     The host here is careless: it tries to send or queue any post at any time, so only the table
     and the screening keep the platform from showing the same words twice.
     """
 
-    numbers = Bundle("numbers")
-
     def __init__(self):
         super().__init__()
         self.posts = []
-        self.platform = Counter()
-        self.in_flight = set()
+        self.shown = []
         self.owed_answers = {}
-        self.shown = set()
 
     def attempt(self, number, event):
         with suppress(InvalidTransition):
             self.posts[number] = rules.advance(self.posts[number], Change(event))
 
+    def send(self, number, is_shown, is_answered):
+        self.owed_answers[number] = PostEvent.CONFIRM if is_shown else PostEvent.FAIL
+        if is_shown:
+            self.shown.append(number)
+        if is_answered:
+            self.answer(number)
+        # The timeout may fire just after the answer, as well as in its place.
+        self.attempt(number, PostEvent.LOSE_TRACK)
+
+    def answer(self, number):
+        change = Change(self.owed_answers.pop(number))
+        self.posts[number] = rules.advance(self.posts[number], change)
+
     @rule(
-        target=numbers,
         text=st.sampled_from("xy"),
         to=st.sampled_from("ab"),
         kind=st.sampled_from(["prose", "publish", "send"]),
         event=st.sampled_from([PostEvent.SEND, PostEvent.QUEUE]),
+        is_shown=st.booleans(),
+        is_answered=st.booleans(),
     )
-    def write(self, text, to, kind, event):
+    def write(self, text, to, kind, event, is_shown, is_answered):
         new = post(text=text, to=to, kind=kind, silences=kind != "prose", id=len(self.posts))
         change = rules.screen(new, self.posts, can_be_silenced=kind == "prose")
         self.posts.append(rules.advance(new, change or Change(event)))
-        return new.id
+        if self.posts[-1].state == "sending":
+            self.send(new.id, is_shown, is_answered)
 
-    @rule(number=numbers, is_shown=st.booleans(), is_answered=st.booleans())
-    def send(self, number, is_shown, is_answered):
-        self.attempt(number, PostEvent.SEND)
-        sent = self.posts[number]
-        if sent.state != "sending" or number in self.in_flight:
-            return
-        self.in_flight.add(number)
-        self.owed_answers[number] = PostEvent.CONFIRM if is_shown else PostEvent.FAIL
-        if is_shown:
-            self.platform[sent.aim, sent.text] += 1
-            self.shown.add(number)
-        if not is_answered:
-            self.time_out(number)
-
-    @rule(number=numbers)
-    def queue(self, number):
-        if number not in self.in_flight:
+    @rule(is_shown=st.booleans(), is_answered=st.booleans())
+    def send_whatever_the_table_allows(self, is_shown, is_answered):
+        for number in range(len(self.posts)):
             self.attempt(number, PostEvent.QUEUE)
-
-    @rule(number=numbers)
-    def expire(self, number):
-        if self.posts[number].state == "queued":
-            self.attempt(number, PostEvent.HOLD)
-
-    @rule(number=numbers)
-    def answer(self, number):
-        if event := self.owed_answers.pop(number, None):
-            self.in_flight.discard(number)
-            self.posts[number] = rules.advance(self.posts[number], Change(event))
-
-    @rule(number=numbers)
-    def time_out(self, number):
-        self.in_flight.discard(number)
-        self.attempt(number, PostEvent.LOSE_TRACK)
+            self.attempt(number, PostEvent.SEND)
+            if self.posts[number].state == "sending":
+                self.send(number, is_shown, is_answered)
 
     @rule()
-    def crash(self):
-        self.owed_answers.clear()
+    def expire_the_outbox(self):
         for each in self.posts:
-            if each.state == "sending":
-                self.time_out(each.id)
+            if each.state == "queued":
+                self.attempt(each.id, PostEvent.HOLD)
+
+    @rule()
+    def answer_late(self):
+        for number in list(self.owed_answers):
+            self.answer(number)
+
+    @rule()
+    def lose_the_connection(self):
+        self.owed_answers.clear()
 
     @invariant()
     def no_words_are_shown_twice(self):
-        assert max(self.platform.values(), default=0) <= 1
+        words = [(self.posts[number].aim, self.posts[number].text) for number in self.shown]
+        assert len(words) == len(set(words))
 
     @invariant()
     def the_record_never_contradicts_the_platform(self):
@@ -207,8 +199,7 @@ class Posting(RuleBasedStateMachine):
     def prose_is_shown_or_pending_or_drafted(self):
         for each in self.posts:
             if each.kind == "prose" and each.id not in self.shown:
-                is_pending = each.state in ("sending", "queued")
-                assert is_pending or rules.needs_draft(each) or each.state == "repeated"
+                assert each.state in ("queued", "repeated") or rules.needs_draft(each)
 
 
 TestPosting = Posting.TestCase
