@@ -81,6 +81,7 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use, so that --help imports none of them and a plugin does not
     # import the kernel. These modules are searched in order, the cheapest to import first.
+    # `ChannelRegistry` is found in `host`, which imports it.
     _MODULES = (
         *(f"values.{each}" for each in ("errors", "places", "content", "inbound")),
         *(f"values.{each}" for each in ("model", "servers", "speech", "events", "history")),

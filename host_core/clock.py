@@ -27,7 +27,10 @@ class Clock:
 
 
 SYSTEM_CLOCK = Clock()
-"""The default, and the clock of code that runs outside any host, such as a command."""
+"""The default clock.
+
+Code with no access to a host's, such as a command or a provider, uses it too.
+"""
 
 
 def deadline_in(seconds: float) -> float:

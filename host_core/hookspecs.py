@@ -239,8 +239,8 @@ def mcpl_limits(server: ServerInfo, call: ToolCall | None, context: PluginContex
     """Returns the platform's limits on length and rate. `call` is None for the host's own posts.
 
     If a send tool's words are too long, it is called once for each part, with its other arguments
-    unchanged. Any call that has a pace keeps to it, and runs in its written order among the
-    round's sends.
+    unchanged. A call that has a pace waits for that rate limit, and runs in the order written
+    among the round's sends.
     """
 
 

@@ -23,12 +23,13 @@ from host_core.search.indexer import Indexer
 from host_core.servers.channels import ChannelRegistry, OpenChannels
 from host_core.servers.inbound import ChannelIntake, MessageIntake, RequestRouter
 from host_core.servers.inference import ServerInference
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.supervisor import Supervisor, all_servers, restore_identities
 from host_core.speech.delivery import Sender
 from host_core.speech.outbox import Outbox
+from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord, recover_posts
-from host_core.speech.routing import Addresses, ProseRouter
+from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.stream import Stream
 from host_core.store import posts
 from host_core.store import servers as stored
@@ -40,7 +41,7 @@ from host_core.turns.limits import LoopLimits, TokenMeter
 from host_core.turns.model import ModelClient
 from host_core.turns.presence import Presence
 from host_core.turns.scheduler import Scheduler
-from host_core.turns.tools import Dispatcher, OfferedTools
+from host_core.turns.tools import CallRound, Dispatcher, OfferedTools
 from host_core.turns.turn import Start, TurnRunner
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
@@ -57,8 +58,8 @@ class _Running:
     """The parts of a running host that its public methods use."""
 
     channels: ChannelRegistry
-    registry: Registry
-    addresses: Addresses
+    registry: ServerRegistry
+    places: PlaceResolver
     sender: Sender
     drafts: DraftStore
     outbox: Outbox
@@ -92,12 +93,12 @@ class Host(anyio.AsyncContextManagerMixin):
     async def speak(self, to: Place | Destination | str, text: str) -> Delivery:
         """Posts words outside any turn.
 
-        A name that matches no one channel raises `UnknownTarget`.
+        It raises `UnknownTarget` if `to` is a name that matches no channel, or several.
         """
         if not text.strip():
             raise ValueError("there are no words to post")
         parts = self._parts
-        place = parts.addresses.resolve(to, None) if isinstance(to, str) else place_of(to)
+        place = parts.places.resolve(to, None) if isinstance(to, str) else place_of(to)
         return await parts.sender.speak(text, place)
 
     async def drafts(self) -> list[Draft]:
@@ -168,7 +169,7 @@ async def _start(
     model = ModelClient(provider, config.model.timeout_seconds, report, meter)
 
     # From a server to a stored message.
-    registry = Registry(servers, store, await store.run(stored.last_channels))
+    registry = ServerRegistry(servers, store, await store.run(stored.last_channels))
     loops = LoopLimits(agent.max_bot_turns, agent.max_own_turns)
     inbox = Inbox(config.wake, hooks, loops, store, events)
     channel_intake = ChannelIntake(registry, hooks)
@@ -182,8 +183,10 @@ async def _start(
     # From the agent's words to a server.
     record, drafts, pool = PostRecord(store, events), DraftStore(store), TaskPool()
     outbox = Outbox(await store.run(posts.queued), config.speech.outbox_seconds, registry, clock)
-    sender = Sender(record, outbox, pool, registry, open_channels, hooks, events, clock, agent.name)
-    addresses = Addresses(registry, sender)
+    places = PlaceResolver(registry, hooks)
+    sender = Sender(
+        record, outbox, pool, places, registry, open_channels, hooks, events, clock, agent.name
+    )
 
     # The model's context.
     budget, omissions = Budget(config.model), Omissions(catalog.history_tools)
@@ -194,9 +197,8 @@ async def _start(
     )
 
     # Turns, which join all of those.
-    dispatcher = Dispatcher(
-        catalog, hooks, registry, mode, addresses, sender, drafts, channels, store, events
-    )
+    new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
+    dispatcher = Dispatcher(catalog, hooks, registry, mode, sender, new_round, store, events)
 
     async def run_turn(turn: Turn, start: Start) -> None:
         await TurnRunner(
@@ -209,14 +211,15 @@ async def _start(
             context=builder,
             dispatcher=dispatcher,
             presence=Presence(registry, agent.name),
-            new_router=partial(ProseRouter, mode, addresses, sender, record, drafts, hooks, store),
+            router=ProseRouter(mode, places, sender, record, drafts, hooks, store, turn),
+            reminders=Reminders(store),
             new_stream=partial(Stream, channels, registry, hooks, events),
             store=store,
             events=events,
         ).run(start)
 
     home = agent.home.place if agent.home else None
-    scheduler = Scheduler(run_turn, inbox, addresses, meter, registry, store, clock, home)
+    scheduler = Scheduler(run_turn, inbox, places, meter, registry, store, clock, home)
 
     history = LiveHistory(Reader(config.data_dir), registry.all, renderer)
     stack.enter_context(catalog.serving_history(history))
@@ -233,7 +236,7 @@ async def _start(
     ]
     for task in tasks:
         await stack.enter_async_context(background(task))
-    return _Running(channels, registry, addresses, sender, drafts, outbox, summariser, scheduler)
+    return _Running(channels, registry, places, sender, drafts, outbox, summariser, scheduler)
 
 
 async def _run_service(

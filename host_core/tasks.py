@@ -153,7 +153,10 @@ class Signal:
             source._followers.append(self)
 
     def next(self) -> anyio.Event:
-        """Returns the next change. Call it before reading the state, or a change can be missed."""
+        """Returns an event that is set at the next change.
+
+        Call it before reading the state, or a change can be missed.
+        """
         self._event = self._event or anyio.Event()
         return self._event
 
@@ -173,7 +176,7 @@ class Signal:
 class EventBus:
     """Gives every event to every subscriber.
 
-    A subscriber that falls far behind loses the oldest.
+    A subscriber that falls `EVENT_BACKLOG` events behind loses the oldest ones.
     """
 
     def __init__(self) -> None:

@@ -1,8 +1,8 @@
 """The `mcpl-host` command line: every command's arguments, options and help text.
 
-The work of each command is in the module of the same name (`chat` is in `run`). That module is
-imported only when the command runs, so that `--help` and shell completion are quick. The
-docstrings of the commands here are the help text that the operator sees.
+The work of each command is in the module of the same name (`chat` is in `run`, and `completion` is
+here). That module is imported only when the command runs, so that `--help` and shell completion
+are quick. The docstrings of the commands here are the help text that the operator sees.
 """
 
 import io
@@ -47,7 +47,7 @@ def init_command(config: Path, original: Path | None, as_json: bool) -> None:
 
 @main.command("check")
 @config_option
-@click.option("--force", is_flag=True, help="Connect even where that can cost messages.")
+@click.option("--force", is_flag=True, help="Also connect to servers where that can lose messages.")
 @json_option
 def check_command(config: Path, force: bool, as_json: bool) -> None:
     """Try the settings, the model and each server, and post nothing."""
@@ -83,7 +83,7 @@ def chat_command(config: Path, verbose: bool, log_format: str) -> None:
 @config_option
 @json_option
 def why_command(message: str | None, config: Path, as_json: bool) -> None:
-    """Tell what came of a message, and why.
+    """Show what happened to a message, and why.
 
     MESSAGE is its id in history, its id on its platform, or some of its words. Left out, it is
     the latest that got no reply.
@@ -96,7 +96,11 @@ def why_command(message: str | None, config: Path, as_json: bool) -> None:
 @main.command("status")
 @config_option
 @click.option(
-    "--days", type=click.IntRange(1, 36_500), default=7, show_default=True, help="Of tokens."
+    "--days",
+    type=click.IntRange(1, 36_500),
+    default=7,
+    show_default=True,
+    help="How many days of token use to show.",
 )
 @json_option
 def status_command(config: Path, days: int, as_json: bool) -> None:
@@ -162,7 +166,9 @@ _FILTERS = (
     click.option(
         "--from", "from", metavar="TIME", help="ISO 8601, in UTC unless it has an offset."
     ),
-    click.option("--to", "to", metavar="TIME", help="Included. A bare date includes that day."),
+    click.option(
+        "--to", "to", metavar="TIME", help="The end, inclusive. A date alone includes that day."
+    ),
     click.option("--server", "serverId", metavar="ID"),
     click.option("--channel", "channelId", metavar="NAME", help="An id or a label."),
     click.option("--thread", "threadId", metavar="ID"),
@@ -208,9 +214,23 @@ def search_command(
 
 @history_group.command("show")
 @click.argument("message_id", metavar="[ID]", required=False)
-@click.option("--limit", type=_COUNT, default=20, show_default=True, help="With no ID.")
-@click.option("--before", type=_COUNT, default=3, show_default=True, help="With an ID.")
-@click.option("--after", type=_COUNT, default=3, show_default=True, help="With an ID.")
+@click.option(
+    "--limit",
+    type=_COUNT,
+    default=20,
+    show_default=True,
+    help="How many messages to show, if no ID is given.",
+)
+@click.option(
+    "--before",
+    type=_COUNT,
+    default=3,
+    show_default=True,
+    help="How many messages to show before ID.",
+)
+@click.option(
+    "--after", type=_COUNT, default=3, show_default=True, help="How many messages to show after ID."
+)
 @_history_options
 @json_option
 def show_command(

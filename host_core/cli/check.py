@@ -26,7 +26,7 @@ from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers.connection import Connection
 from host_core.servers.inbound import ChannelIntake
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.servers.supervisor import configured_server, connect_once
 from host_core.servers.tools import (
@@ -137,13 +137,15 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
     result = CheckReport(plugins=catalog.picked, warnings=validate(config, catalog))
     logged = {name: _WarningCollector() for name in config.servers}
     servers = {
-        name: configured_server(config, name, logger=logged[name], withheld=(INCOMING, PUSH))
+        name: configured_server(
+            config, name, logger=logged[name], omitted_capabilities=(INCOMING, PUSH)
+        )
         for name in config.servers
     }
     hooks = Hooks(catalog)
     hazards = _known_hazards(config, catalog, servers, result)
     async with in_memory() as scratch_store, anyio.create_task_group() as tasks:
-        registry = Registry(servers, scratch_store)
+        registry = ServerRegistry(servers, scratch_store)
         probes = {
             name: ServerProbe(server, registry, catalog, hooks)
             for name, server in servers.items()
@@ -221,7 +223,7 @@ class ServerProbe:
     """
 
     server: Server
-    _registry: Registry
+    _registry: ServerRegistry
     _catalog: Catalog
     _hooks: Hooks
     failure: str | None = field(default=None, init=False)

@@ -86,7 +86,7 @@ class HistoryCommands:
         """Calls `read` with the history and the parsed filters. Returns None for an empty store."""
 
         async def run() -> T:
-            history = StoredHistory(Reader(self._folder), tuple)
+            history = StoredHistory(Reader(self._folder), registered=lambda: ())
             return await read(history, await history.scope(self._filters))
 
         try:

@@ -47,7 +47,7 @@ _NEVER_STORED = (
 )
 _DECIDERS: dict[Decider, str] = {
     ByPlugin("waking"): "the default rules (plugin waking)",
-    ByKernel.DEFAULT: "the kernel, since no rule and no plugin decided",
+    ByKernel.NOBODY_DECIDED: "the kernel, since no rule and no plugin decided",
     ByKernel.BACKSCROLL: "the kernel, since it came as history when its channel was opened",
     ByKernel.MAX_BOT_TURNS: (
         "agent.max_bot_turns, since no person had spoken there for so many turns"
@@ -226,7 +226,7 @@ def _was_answered(db: Db, message: StoredMessage) -> bool:
     """
     if not ((decision := waiting.decision(db, message.id)) and decision.turn_id):
         return False
-    turn, turn_posts = turns.get(db, decision.turn_id), posts.of_turn(db, decision.turn_id, None)
+    turn, turn_posts = turns.get(db, decision.turn_id), posts.of_turn(db, decision.turn_id)
     if turn and turn.ended and not turn.error and turn_posts:
         last = turn_posts[-1]
         if (last.answering or 0) >= message.id and _is_reply(last, message):
@@ -272,7 +272,7 @@ def _read_trace(db: Db, message: StoredMessage) -> Trace:
     assert decision
     traced = []
     if decision.turn_id:
-        earlier = (post.turn_id for post in posts.of_turn(db, None, message.id))
+        earlier = (post.turn_id for post in posts.answering(db, message.id))
         ids = {decision.turn_id, *filter(None, earlier), *turns.that_answered(db, message.id)}
         traced = [_read_turn(db, turn_id, message) for turn_id in sorted(ids)]
     attempts = [attempt for turn in traced for each in turn.rounds for attempt in each.attempts]
@@ -286,7 +286,7 @@ def _read_trace(db: Db, message: StoredMessage) -> Trace:
 
 
 def _read_turn(db: Db, turn_id: int, message: StoredMessage) -> TurnTrace:
-    turn, turn_posts = turns.get(db, turn_id), posts.of_turn(db, turn_id, None)
+    turn, turn_posts = turns.get(db, turn_id), posts.of_turn(db, turn_id)
     assert turn
     rounds = [each for each in turns.rounds(db, turn_id) if each.answering >= message.id]
     return TurnTrace(turn, [_read_round(db, each, turn_posts) for each in reversed(rounds)])

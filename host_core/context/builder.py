@@ -71,7 +71,9 @@ class ContextBuilder:
         if skipped := context.skip_backlog(db, longest):
             messages.add_notice(db, self._omissions.backlog(skipped))
         conversation = turn.conversation
-        context.reveal(db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id))
+        context.add_new_messages(
+            db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id)
+        )
 
     async def ask_model(self, turn: Turn, tools: Sequence[ToolSpec]) -> ModelReply:
         """Asks for a turn's next round. Raises `ModelError` or `ContextTooSmall`."""

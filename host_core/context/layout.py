@@ -1,4 +1,4 @@
-"""Picks what one request shows: the summaries, what the turn needs, and the newest that fit.
+"""Picks what one request shows: summaries, the messages that the turn needs, and recent ones.
 
 While it can, a layout is the previous one plus what is new, so that the provider's cache hits.
 When that no longer fits, the oldest messages are cut, many at once so that it happens seldom.
@@ -32,8 +32,8 @@ FEW_WAKERS = 8
 class Layout:
     """The items of one request.
 
-    `head` has the summaries, which stand for every position up to `cut`. They cover positions up
-    to `summarised`, and a notice stands for any gap between the two. `body` has the messages.
+    Positions up to `cut` have left the context. `head` has the summaries, which cover positions up
+    to `summarised`, and a notice for any gap between the two. `body` has the messages.
     """
 
     shares: Shares

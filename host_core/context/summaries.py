@@ -167,7 +167,10 @@ class Summariser:
         log.info("the context from %s to %s is folded", summary.since[:19], summary.until[:19])
 
     def _transcript_budget(self, shares: Shares) -> int:
-        """Never more than a round's budget, because only rounds calibrate the estimates."""
+        """Returns how many tokens of transcript one request for a summary may hold.
+
+        It is capped at a round's budget, because only rounds calibrate the estimates.
+        """
         own = self._budget.for_messages(self._budget.fixed_cost(self._system))
         return min(own - INSTRUCTION_TOKENS, shares.total)
 

@@ -76,10 +76,12 @@ class Hooks:
         return self._value("mcpl_find_channel", asked, is_valid, None)
 
     def wake(self, server: ServerInfo, message: Inbound) -> tuple[WakeAction, Decider]:
-        """Returns the action, and who chose it."""
+        """Returns the action, and who chose it. The default rules are in `builtin/waking.py`."""
         asked = {"server": server, "message": message}
         answer = self._ask("mcpl_wake", asked, _WAKE_ACTIONS.__contains__)
-        return (answer.value, ByPlugin(answer.plugin)) if answer else ("now", ByKernel.DEFAULT)
+        return (
+            (answer.value, ByPlugin(answer.plugin)) if answer else ("now", ByKernel.NOBODY_DECIDED)
+        )
 
     def guard(self, server: ServerInfo | None, call: ToolCall) -> str | None:
         """Returns the reason to refuse a call, if there is one."""
@@ -89,7 +91,10 @@ class Hooks:
         return reason if answer.failed else f"plugin {answer.plugin!r} refused it: {reason}"
 
     def route(self, segment: Segment) -> tuple[Routing, str]:
-        """Returns the routing, and the name of the plugin that chose it."""
+        """Returns the routing, and the plugin that chose it.
+
+        The usual one is `builtin/routing.py`.
+        """
         if answer := self._ask("mcpl_route", {"segment": segment}, _is_routing):
             return answer.value, answer.plugin
         reason = f"no plugin routes speech in the mode {segment.mode!r}"

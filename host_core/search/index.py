@@ -129,9 +129,8 @@ def _last_in_trigrams(db: Db) -> int:
 
 def _extend_trigrams(db: Db, largest_new_entry: int) -> None:
     """Adds the newest entries to the trigram index, if there are enough for a batch."""
-    if (last := messages.last_id(db)) - _last_in_trigrams(
-        db
-    ) < BATCH_MESSAGES and largest_new_entry < LARGE_ENTRY:
+    last = messages.last_id(db)
+    if last - _last_in_trigrams(db) < BATCH_MESSAGES and largest_new_entry < LARGE_ENTRY:
         return
     rows = db.execute(
         f"SELECT id >> {PART_BITS}, folded {_WITHOUT_TRIGRAMS} ORDER BY id"

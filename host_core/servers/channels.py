@@ -13,7 +13,7 @@ import anyio
 from attrs import evolve
 
 from host_core.servers.inbound import MessageIntake
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.store import servers as stored
 from host_core.store.database import Store
@@ -36,11 +36,11 @@ class ChannelRegistry:
     """The channels that servers have registered. Get it from `Host.channels`."""
 
     def __init__(
-        self, registry: Registry, open_channels: "OpenChannels", conversation_id: str
+        self, registry: ServerRegistry, open_channels: "OpenChannels", agent_name: str
     ) -> None:
         self._registry = registry
         self._open_channels = open_channels
-        self._conversation_id = conversation_id
+        self._agent_name = agent_name
         self._started: dict[tuple[str, Destination], Place | Destination] = {}
 
     def all(self) -> list[Channel]:
@@ -139,7 +139,7 @@ class ChannelRegistry:
             return False
         params = {
             "inferenceId": inference_id,
-            "conversationId": self._conversation_id,
+            "conversationId": self._agent_name,
             "channelId": where.channel_id,
             **({"threadId": where.thread_id} if isinstance(where, Place) else {}),
             **body,
@@ -159,7 +159,7 @@ class OpenChannels:
 
     def __init__(
         self,
-        registry: Registry,
+        registry: ServerRegistry,
         intake: MessageIntake,
         store: Store,
         choices: Mapping[Destination, bool],
@@ -174,7 +174,7 @@ class OpenChannels:
         """Opens or closes each channel as it is registered, according to its stored choice."""
         async with anyio.create_task_group() as tasks:
             for server in self._registry.servers.values():
-                tasks.start_soon(self._restore, server)
+                tasks.start_soon(self._keep_in_step, server)
 
     def is_open(self, destination: Destination) -> bool:
         channel = self._registry.get(destination)
@@ -186,7 +186,8 @@ class OpenChannels:
         # Some servers, when asked to open a channel that they do not know, open a different one.
         if channel is None or self._registry.is_inferred(destination):
             raise ToolError(f"{destination} is not registered")
-        if self._registry.servers[channel.server_id].permissions.narrows(LIFECYCLE, channel.id):
+        server = self._registry.servers[channel.server_id]
+        if server.permissions.narrows(LIFECYCLE, channel.id):
             raise ToolError(f"the operator has denied {LIFECYCLE} in {destination}")
         self._changing.append(destination)
         try:
@@ -204,7 +205,7 @@ class OpenChannels:
         """Does the same after a send tool has posted, without making its result wait."""
         if self._should_open_to_post(destination):
             self._choose(destination, True)
-            self._registry.announce_again(destination)
+            self._registry.queue_for_opening(destination)
 
     def _should_open_to_post(self, destination: Destination) -> bool:
         # A channel with a stored choice is left alone: if it is closed, the agent closed it.
@@ -216,11 +217,12 @@ class OpenChannels:
         self._choices[destination] = is_open
         self._store.submit(stored.choose, destination, is_open)
 
-    async def _restore(self, server: Server) -> None:
+    async def _keep_in_step(self, server: Server) -> None:
+        """Applies the stored choice to each channel that a server registers, with retries."""
         failing: dict[Destination, Iterator[float]] = {}
         async with anyio.create_task_group() as retries:
             while True:
-                channel = await self._registry.next_registered(server)
+                channel = await self._registry.next_to_open(server)
                 where, first = channel.destination, server.settings.reconnect_seconds
                 pauses = failing.pop(where, None) or islice(backoff(first), MAX_RETRIES)
                 if not await self._reconcile(server, channel) and (pause := next(pauses, None)):
@@ -247,9 +249,13 @@ class OpenChannels:
 
     async def _retry_after(self, seconds: float, destination: Destination) -> None:
         await anyio.sleep(seconds)
-        self._registry.announce_again(destination)
+        self._registry.queue_for_opening(destination)
 
     async def _request(self, channel: Channel, is_open: bool, history: int = 0) -> None:
+        """Sends `channels/open` or `channels/close`.
+
+        It raises `ToolError` if that fails, or if the server opens a different channel.
+        """
         server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
         params: dict[str, object] = {"channelId": channel.id}
         if is_open:  # Some servers select by these, and open the wrong channel without them.

@@ -71,7 +71,7 @@ class Connection:
         self._server = server
         self._handle_request = handle
         self._on_identity = on_identity
-        self._early = _EarlyRequests(self._handle)
+        self._early = _EarlyRequests(self._dispatch)
         self._peer = Peer(link, self._early.take, server.log, server.secrets, server.clock)
         self._grants = _GrantExchange(server, self._peer, hooks, self._on_grant_known)
         self._tools = ToolList(server, on_identity)
@@ -84,7 +84,7 @@ class Connection:
         """Runs until the connection is lost, and returns why it was."""
         async with background(self._peer.run):
             try:
-                self._server.peer = self._peer
+                self._server.attach(self._peer)
                 await self._handshake()
                 await self._tools.fetch()
                 async with (
@@ -123,7 +123,7 @@ class Connection:
     def _read_handshake(self, answer: object) -> None:
         with suppress(Invalid):
             handshake, server = shapes.read(shapes.Handshake, answer), self._server
-            server.version = str(handshake.serverInfo.get("version", ""))
+            server.set_version(str(handshake.serverInfo.get("version", "")))
             name = str(handshake.serverInfo.get("name", ""))
             self._on_identity(server, evolve(server.known, name=name))
             self._grants.read_handshake(handshake)
@@ -132,7 +132,8 @@ class Connection:
         self._early.release()
         self._progressed.fire()
 
-    def _handle(self, call: Call) -> object:
+    def _dispatch(self, call: Call) -> object:
+        """Handles the notifications about this connection, and passes other requests on."""
         self._progressed.fire()
         match call.method:
             case "notifications/tools/list_changed":
@@ -171,7 +172,7 @@ class Connection:
 class _GrantExchange:
     """Agrees a connection's grant with its server, at first and whenever its manifest changes.
 
-    The server's answer to a grant is called its receipt. `on_known` is called as soon as the
+    MCPL calls the server's answer to a grant its receipt. `on_known` is called as soon as the
     server's requests can be checked against a grant, before the next frame is read.
     """
 
@@ -207,15 +208,15 @@ class _GrantExchange:
         """
         server, manifest = self._server, self.manifest
         if manifest is None:
-            server.grant = server.offer = self._tools_only()
+            server.set_grant(grant := self._tools_only(), offer=grant)
             return True
         allow, deny = server.settings.allow, server.settings.deny
-        server.offer = negotiate(manifest, allow, deny)
-        for name in server.offer.as_policy()["disabled"]:
-            why = why_disabled(manifest.feature_sets[name], server.offer, deny)
+        offer = negotiate(manifest, allow, deny)
+        for name in offer.as_policy()["disabled"]:
+            why = why_disabled(manifest.feature_sets[name], offer, deny)
             server.log.warning("the whole feature set %s is off: %s", name, why)
-        grant = negotiate(manifest, allow, (*deny, *server.withheld))
-        server.grant &= grant
+        grant = negotiate(manifest, allow, (*deny, *server.omitted_capabilities))
+        server.set_grant(server.grant & grant, offer=offer)
         is_older, receive = predates_grants(manifest), partial(self._take_receipt, manifest, grant)
         seconds = RECEIPT_SECONDS if is_older else seconds
         ask = partial(self._peer.request, "featureSets/update", grant.as_policy(), seconds)
@@ -288,7 +289,7 @@ class _GrantExchange:
             refusal = str(shapes.member(answer, "reason") or "it gave no reason")
         else:
             refusal = None
-        self._server.grant = grant if refusal is None else self._tools_only()
+        self._server.set_grant(grant if refusal is None else self._tools_only())
         if refusal is not None and shapes.member(answer, "fallback") == "close":
             self._peer.drop(f"it refused the grant: {refusal}")
         elif refusal is not None:

@@ -83,8 +83,8 @@ class Grant:
 def negotiate(manifest: Manifest, allow: Iterable[str], deny: Iterable[str]) -> Grant:
     """Returns the grant for a manifest, given the operator's `allow` and `deny` patterns.
 
-    A denial covers every capability beneath it, while an allowance must match exactly. A mistake in
-    either can therefore only grant less.
+    A denial covers every capability beneath it, while an allowance must match exactly. A pattern
+    that is too short therefore grants less, and never more.
     """
 
     def permitted(path: str) -> bool:

@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 from host_core.plugins.hooks import Hooks
 from host_core.servers.grant import CHANNEL_NOT_PERMITTED
 from host_core.servers.inference import ServerInference
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.store.database import StoreError
 from host_core.tasks import Promise
@@ -79,7 +79,7 @@ class RequestRouter:
 class ChannelIntake:
     """Handles `channels/register`, `channels/changed` and `channels/list`."""
 
-    _registry: Registry
+    _registry: ServerRegistry
     _hooks: Hooks
 
     def register(self, server: Server, call: Call) -> JsonObject:

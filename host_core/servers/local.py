@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from attrs import frozen
 
+from host_core.clock import Clock
 from host_core.servers.server import SERVERS_LOG, Server
 from host_core.tasks import background, plugin_code
 from host_core.values.content import text_of
@@ -35,7 +36,7 @@ def connector(
         to_host, from_server = anyio.create_memory_object_stream[bytes](64)
         to_server, from_host = anyio.create_memory_object_stream[bytes](64)
         with to_host, from_server, to_server, from_host:
-            far_end = _LocalServer(channel, _MemoryLink(to_host, from_host), report)
+            far_end = _LocalServer(channel, _MemoryLink(to_host, from_host), report, server.clock)
             async with background(far_end.serve), background(far_end.listen):
                 yield _MemoryLink(to_server, from_server)
 
@@ -66,12 +67,12 @@ class _MemoryLink:
 class _LocalServer:
     """The server's end of the connection."""
 
-    def __init__(self, channel: LocalChannel, link: Link, report: _Report) -> None:
+    def __init__(self, channel: LocalChannel, link: Link, report: _Report, clock: Clock) -> None:
         self._channel = channel
         self._link = link
         self._report = report
         self._listed = anyio.Event()
-        self._peer = Peer(link, self._handle, SERVERS_LOG)
+        self._peer = Peer(link, self._handle, SERVERS_LOG, clock=clock)
 
     async def serve(self) -> None:
         await self._peer.run()

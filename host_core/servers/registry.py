@@ -15,8 +15,8 @@ from host_core.values.places import Channel, Destination
 from host_core.values.targets import NameIndex
 
 
-class Registry:
-    """The servers and their channels. `changed` fires when a connection or a channel does.
+class ServerRegistry:
+    """The servers and their channels. `changed` fires when a connection, grant or channel does.
 
     `stored_channels` are those from the last run, each with whether it was inferred.
     """
@@ -29,10 +29,10 @@ class Registry:
     ) -> None:
         self._writer = _ChannelWriter(store)
         self.servers = servers
-        self.changed = Signal()
+        self.changed = Signal(*(server.grant_changed for server in servers.values()))
         self._names: dict[str, NameIndex] = {}
-        self._has_announced = {server_id: Signal() for server_id in servers}
-        self._announced: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
+        self._queued = {server_id: Signal() for server_id in servers}
+        self._to_open: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
         for channel, is_inferred in stored_channels:
             if server := servers.get(channel.server_id):
                 (server.inferred if is_inferred else server.last_seen)[channel.id] = channel
@@ -49,7 +49,10 @@ class Registry:
         return [c for server in self.servers.values() for c in _addressable(server).values()]
 
     def candidates_for(self, target: str) -> Iterator[Channel]:
-        """Yields a few addressable channels, among which are all that this target could mean."""
+        """Yields every addressable channel that a target could mean, and perhaps a few others.
+
+        It uses an index, to avoid scanning every channel.
+        """
         for server in self.servers.values():
             if server.id not in self._names:
                 known = server.channels, server.last_seen, server.inferred
@@ -102,7 +105,7 @@ class Registry:
             self._writer.save_inferred(channel)
         else:
             if server.inferred.pop(channel.id, None) or channel.id not in server.channels:
-                self._announce(channel.destination)
+                self._queue(channel.destination)
             server.has_registered = True
             self._writer.save(server, channel)
         server.channels[channel.id] = channel
@@ -112,7 +115,7 @@ class Registry:
     def remove(self, server: Server, channel_ids: Collection[str]) -> None:
         for channel_id in channel_ids:
             server.channels.pop(channel_id, None)
-            self._announced[server.id].pop(channel_id, None)
+            self._to_open[server.id].pop(channel_id, None)
         self._writer.forget(server, channel_ids)
         self.changed.fire()
 
@@ -121,7 +124,7 @@ class Registry:
         if server.has_registered:
             self._writer.forget(server, server.last_seen.keys() - server.channels.keys())
         server.channels.clear()
-        self._announced[server.id].clear()
+        self._to_open[server.id].clear()
         self.changed.fire()
         server.disconnect()
 
@@ -133,10 +136,6 @@ class Registry:
         server.set_ready(True)
         self.changed.fire()
 
-    def mark_grant_changed(self) -> None:
-        """Records that a server's grant has changed, and so perhaps whether it counts as away."""
-        self.changed.fire()
-
     async def wait_for_channels(self, server: Server) -> None:
         """Waits until a server has registered at least one channel."""
         await self.changed.until(lambda: server.channels)
@@ -145,21 +144,21 @@ class Registry:
         """Waits until every server has connected, or has failed to at least once."""
         await self.changed.until(lambda: all(each.attempted for each in self.servers.values()))
 
-    def announce_again(self, destination: Destination) -> None:
-        """Makes `next_registered` return this channel once more."""
+    def queue_for_opening(self, destination: Destination) -> None:
+        """Makes `next_to_open` return this channel once more."""
         if self.get(destination):
-            self._announce(destination)
+            self._queue(destination)
 
-    async def next_registered(self, server: Server) -> Channel:
-        """Waits for a server's next newly registered channel, so that the host can open it."""
-        announced = self._announced[server.id]
-        await self._has_announced[server.id].until(lambda: announced)
-        del announced[channel_id := next(iter(announced))]
+    async def next_to_open(self, server: Server) -> Channel:
+        """Waits for a server's next channel that is newly registered, or queued for opening."""
+        to_open = self._to_open[server.id]
+        await self._queued[server.id].until(lambda: to_open)
+        del to_open[channel_id := next(iter(to_open))]
         return server.channels[channel_id]
 
-    def _announce(self, destination: Destination) -> None:
-        self._announced[destination.server_id][destination.channel_id] = None
-        self._has_announced[destination.server_id].fire()
+    def _queue(self, destination: Destination) -> None:
+        self._to_open[destination.server_id][destination.channel_id] = None
+        self._queued[destination.server_id].fire()
 
 
 def _addressable(server: Server) -> Mapping[str, Channel]:

@@ -1,12 +1,12 @@
-"""One configured server: what the host knows about it, and the one way to send it a request.
+"""One configured server: what the host knows about it, and how to send it a request.
 
-Every request checks the server's grant here. A `Server` lasts as long as the host does, across any
-number of connections.
+Every request that needs a capability is checked against the grant here. A `Server` lasts as long as
+the host does, across any number of connections.
 """
 
 import logging
 import math
-from collections.abc import AsyncIterator, Callable, MutableMapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, MutableMapping, Set
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from types import MappingProxyType
 from typing import Any
@@ -50,7 +50,7 @@ class Server:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     clock: Clock = SYSTEM_CLOCK
     _logger: logging.Logger = SERVERS_LOG
-    withheld: tuple[str, ...] = ()
+    omitted_capabilities: tuple[str, ...] = ()
     """Capabilities to leave out of its grant. `mcpl-host check` uses this to take no messages."""
 
     # What the server says about itself. It is kept while the server is away, so that the model's
@@ -63,12 +63,15 @@ class Server:
 
     # The connection.
     peer: Peer | None = None
+    connections: int = 0
+    """How many connections it has had, which tells one connection from the next."""
     offer: Grant = field(factory=Grant)
     """The grant that the settings give for its latest manifest."""
 
     grant: Grant = field(factory=Grant)
-    """The grant that is in effect. It is empty until the server has accepted the offer."""
+    """The grant that is in effect. It is empty until the handshake has settled it."""
 
+    grant_changed: Signal = field(factory=Signal, init=False)
     ready: bool = False
     """Whether the handshake is over, and its tools and channels have been listed."""
 
@@ -79,15 +82,16 @@ class Server:
     is_abandoned: bool = False
     """Whether a plugin has told the host never to reconnect."""
 
-    # Its channels, which only the `Registry` changes.
+    # Its channels, which only the `ServerRegistry` changes.
     channels: MutableMapping[str, Channel] = field(factory=dict)
     inferred: dict[str, Channel] = field(factory=dict)
-    """Channels that a plugin described and the server never registered. They are kept."""
+    """Channels that a plugin described and the server never registered. They survive restarts."""
 
     last_seen: dict[str, Channel] = field(factory=dict)
     """The channels that it last registered, so that words can be addressed while it is away."""
 
     has_registered: bool = False
+    """Whether it has registered a channel on this connection."""
 
     log: "ServerLog" = field(init=False)
     _pacer: "Pacer" = field(init=False)
@@ -122,6 +126,33 @@ class Server:
     def may(self, capability: str, channel_id: str) -> bool:
         """Whether the server holds a capability in this channel."""
         return capability in self.grant and not self.permissions.narrows(capability, channel_id)
+
+    def attach(self, peer: Peer) -> None:
+        """Starts using a new connection."""
+        self.peer = peer
+        self.connections += 1
+
+    def set_version(self, version: str) -> None:
+        self.version = version
+
+    def identify(self, known: KnownServer, quirks: frozenset[str], sends: Set[str]) -> None:
+        """Records who the server is, and what follows from its family."""
+        self.known, self.quirks = known, quirks
+        self.permissions = evolve(self.permissions, sends=sends)
+
+    def set_tools(
+        self, tools: Iterable[ToolDefinition], classes: Mapping[str, Iterable[object]]
+    ) -> None:
+        self.tools = tuple(tools)
+        self.permissions = evolve(self.permissions, declared_classes=classes)
+
+    def set_grant(self, grant: Grant, *, offer: Grant | None = None) -> None:
+        """Puts a grant into effect. `offer` is given when the manifest has changed."""
+        self.grant, self.offer = grant, offer or self.offer
+        self.grant_changed.fire()
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
 
     def set_ready(self, ready: bool) -> None:
         if ready != self.ready:

@@ -16,7 +16,7 @@ from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers import local
 from host_core.servers.connection import Connection
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.servers.tools import recognise, undeclared_send_tools, undeclared_warning
 from host_core.store import messages
@@ -57,7 +57,7 @@ class Supervisor:
 
     def __init__(
         self,
-        registry: Registry,
+        registry: ServerRegistry,
         known: Mapping[str, KnownServer],
         handle: Callable[[Server, Call], object],
         catalog: Catalog,
@@ -91,7 +91,7 @@ class Supervisor:
             self._registry.disconnect(server)
             if refusal and (why := self._hooks.give_up(server.info, refusal.code, str(refusal))):
                 server.log.error("%s; not trying again: %s", reason, why)
-                server.is_abandoned = True
+                server.abandon()
                 return self._on_lost(server, "abandoned", reason)
             if self._clock.monotonic() - began > STEADY_SECONDS:
                 pauses = backoff(server.settings.reconnect_seconds)
@@ -144,7 +144,6 @@ class Supervisor:
         if lost := [name for kind, name, _ in change.impacts if kind == "capability-revoked"]:
             notice = f"Server {server.id!r} no longer offers {', '.join(lost)}."
             self._store.submit(messages.add_notice, notice)
-        self._registry.mark_grant_changed()
         self._events.emit(change)
 
     def _on_lost(self, server: Server, state: stored.ConnectionState, reason: str) -> None:

@@ -71,8 +71,7 @@ class ToolList:
                     sends.append(send)
             except ValueError as error:
                 server.log.warning("in its tool %s: %s", shapes.member(raw, "name"), error)
-        server.tools = tuple(tools.values())
-        server.permissions = evolve(server.permissions, declared_classes=classes)
+        server.set_tools(tools.values(), classes)
         self._on_change(server, evolve(server.known, send_tools=tuple(sends)))
         self._warn_of_unused_patterns(list(tools))
         self._warn_of_unclassed(list(tools))
@@ -117,13 +116,12 @@ class ToolList:
 def recognise(catalog: Catalog, server: Server, known: KnownServer) -> None:
     """Sets a server's family, quirks and send tools. Call it whenever its name or tools change."""
     family = server.settings.family or catalog.family_of(known.name)
-    server.known = evolve(known, family=family)
     catalog.add_server(server.id, family, known.send_tools)
     catalog.name_tools(server.id, (tool.name for tool in server.tools))
     find = partial(catalog.send_tools.find, server_id=server.id)
     sends = {tool.name for tool in server.tools if find(tool.name)}
-    server.permissions = evolve(server.permissions, sends=sends)
-    server.quirks = catalog.quirks_of(family) - set(server.settings.disable_quirks)
+    quirks = catalog.quirks_of(family) - set(server.settings.disable_quirks)
+    server.identify(evolve(known, family=family), quirks, sends)
 
 
 def undeclared_send_tools(server: Server) -> list[SendTool]:
@@ -166,9 +164,9 @@ def undeclared_warning(server_id: str, rows: Sequence[SendTool]) -> str:
 
 def undeclared_problem(rows: Sequence[SendTool]) -> str:
     return (
-        f"{', '.join(row.name for row in rows)} may send the agent's words, but no row says so. "
-        "Replies may then be posted twice, and search will miss them. Install and pick this "
-        "server's plugin, or add a row for each"
+        f"{', '.join(row.name for row in rows)} may send messages, but no row of the send-tool "
+        "table declares that. Replies may then be posted twice, and search will miss them. Install "
+        "and enable this server's plugin, or add a [[send_tools]] row for each tool"
     )
 
 

@@ -3,8 +3,8 @@
 All words come here: routed prose, a tool's publish, a resent draft, `Host.speak`, and the model's
 calls of send tools. Each takes the same steps:
 
-1. It is screened against the turn's earlier posts, and recorded, in one transaction.
-2. It is sent part by part through a transport, or else waits in the outbox and is sent later.
+1. It is screened against the earlier posts, and recorded, in one transaction.
+2. It is sent part by part, or else waits in the outbox and is sent later.
 3. The outcome of each part is recorded before the next part is sent.
 """
 
@@ -22,19 +22,27 @@ from attrs import evolve
 from host_core.clock import Clock
 from host_core.plugins.hooks import Hooks
 from host_core.servers.channels import OpenChannels
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.speech import rules
 from host_core.speech.outbox import Outbox, aim_of
+from host_core.speech.places import PlaceResolver
 from host_core.speech.record import PostRecord, Recorded
 from host_core.speech.rules import Change, PostEvent
+from host_core.speech.sending import (
+    OnPublished,
+    Outcome,
+    Part,
+    PublishStrategy,
+    SendStrategy,
+    SendToolStrategy,
+)
 from host_core.speech.splitting import first_part
-from host_core.speech.transports import OnPublished, Outcome, Part, Publish, SendToolCall, Transport
 from host_core.tasks import EventBus, Promise, TaskPool
 from host_core.values.content import ToolCall, ToolResult, not_sent
 from host_core.values.errors import HostError, ToolError
 from host_core.values.events import Posted
-from host_core.values.places import Destination, Place, audience_of, destination_of
+from host_core.values.places import Place, audience_of, destination_of
 from host_core.values.posts import Post
 from host_core.values.speech import Delivery, Limits, Reason
 from host_core.wire.errors import NoAnswer, NotSent
@@ -53,7 +61,8 @@ class Sender:
         record: PostRecord,
         outbox: Outbox,
         pool: TaskPool,
-        registry: Registry,
+        places: PlaceResolver,
+        registry: ServerRegistry,
         open_channels: OpenChannels,
         hooks: Hooks,
         events: EventBus,
@@ -63,13 +72,14 @@ class Sender:
         self._record = record
         self._outbox = outbox
         self._pool = pool
+        self._places = places
         self._registry = registry
         self._hooks = hooks
         self._events = events
         self._new_publish = partial(
-            Publish, registry, open_channels, hooks, events, clock, agent_name
+            PublishStrategy, registry, open_channels, hooks, events, clock, agent_name
         )
-        self._new_call = partial(SendToolCall, registry, open_channels, hooks, outbox)
+        self._new_call = partial(SendToolStrategy, registry, open_channels, hooks, outbox)
 
     async def publish(
         self,
@@ -82,22 +92,28 @@ class Sender:
         on_failure: PostEvent = PostEvent.FAIL,
         on_published: OnPublished | None = None,
     ) -> Delivery:
-        """Posts words to a place. The first three options are those of `rules.screen`."""
-        place = self.follow(place)
+        """Posts words to a place, as the host and not through the model's call of a send tool.
+
+        `turn_place`, `can_be_silenced` and `risk_repeat` are passed to `rules.screen`. `on_failure`
+        is the event to record if the words are certainly not posted.
+        """
+        place = self._places.follow(place)
         screen = partial(
             rules.screen,
-            turn_place=turn_place and self.follow(turn_place),
+            turn_place=turn_place and self._places.follow(turn_place),
             can_be_silenced=can_be_silenced,
             risk_repeat=risk_repeat,
         )
         reply_to = await self._record.reply_target(place, post.answering)
-        post = evolve(post, server_id=place.server_id, aim=place, landed=self.landing(place))
+        post = evolve(
+            post, server_id=place.server_id, aim=place, landed=self._places.landing(place)
+        )
         reason = self._outbox.reason_to_wait(place)
         change = Change(PostEvent.QUEUE, reason) if reason else rules.SEND
         post = await self._record.add(post, change, screen)
         if post.state == "sending":
-            transport = self._new_publish(place, reply_to, on_failure, on_published)
-            return await self._publish_while_patient(post, transport)
+            strategy = self._new_publish(place, reply_to, on_failure, on_published)
+            return await self._send_in_a_task(post, strategy)
         if post.state == "queued":
             self._events.emit(Posted(post.text, delivery := await self._enqueue(post)))
             return delivery
@@ -140,24 +156,7 @@ class Sender:
         """Sends queued posts as their servers come back."""
         await self._outbox.run(self._send_queued)
 
-    def follow(self, place: Place) -> Place:
-        """Returns where a place is now, if its channel has gone and a plugin knows where to."""
-        server = self._registry.servers.get(place.server_id)
-        if server is None or place.channel_id in server.channels:
-            return place
-        return self._hooks.follow(server.info, place) or place
-
-    def landing(self, place: Place) -> Place | Destination:
-        """Returns where words for a place will land: just its channel, if the server picks the
-        thread.
-        """
-        channel = self._registry.get(place.destination)
-        if channel is None or channel.targets_threads or place.audience is not None:
-            return place
-        server = self._registry.servers[place.server_id]
-        return place if self._hooks.carry(server.info, place, "", None) else place.destination
-
-    async def _send_parts(self, post: Post, transport: Transport[T]) -> tuple[T, Post]:
+    async def _send_parts(self, post: Post, strategy: SendStrategy[T]) -> tuple[T, Post]:
         """Sends a recorded post part by part. Returns the answer, and the last post recorded.
 
         As each part is confirmed, the rest is recorded as a new post in the same transaction. So
@@ -165,58 +164,64 @@ class Sender:
         """
         answers: list[T] = []
         while True:
-            part, is_late = Part(post, post.text), False
+            part = Part(post, post.text)
             record_late = partial(self._record_outcome, part, is_late=True)
             try:
-                limits = transport.limits()
+                limits = strategy.limits()
                 part.words, part.rest = first_part(post.text, limits)
-                outcome = await transport.send(part, limits.pace, record_late)
+                outcome = await strategy.send(part, limits.pace, record_late)
             except (NotSent, ToolError) as error:
-                outcome = transport.not_sent(part, error)
+                outcome = strategy.not_sent(part, error)
             except NoAnswer as error:
-                outcome, is_late = transport.unanswered(part, str(error)), True
+                outcome = strategy.unanswered(part, str(error))
             except anyio.get_cancelled_exc_class():
                 if part.has_left:
-                    record_late(transport.unanswered(part, Reason.STOPPED_BEFORE_THE_ANSWER))
+                    record_late(strategy.unanswered(part, Reason.STOPPED_BEFORE_THE_ANSWER))
                 else:
-                    record_late(transport.stopped(part))
+                    record_late(strategy.stopped(part))
                 raise
             # If this wait were cancelled, the next part would be recorded and never sent.
             with anyio.CancelScope(shield=True):
-                recorded = await self._record_outcome(part, outcome, is_late=is_late).wait()
+                recorded = await self._record_outcome(part, outcome, is_late=False).wait()
             answers.append(outcome.answer)
-            if recorded.rest is None or recorded.rest.state != "sending":
-                return transport.combine(answers, part, recorded.post), recorded.post
+            if recorded.rest is None:
+                return strategy.combine(answers, part, recorded.post), recorded.post
             post = recorded.rest
 
     def _record_outcome(
         self, part: Part, outcome: Outcome[T], *, is_late: bool
     ) -> Promise[Recorded]:
+        """Stores a part's outcome and, if it was confirmed, the post for the rest.
+
+        `is_late` means that no task is left to send that rest.
+        """
         rest = None
-        if part.rest and outcome.change.event is PostEvent.CONFIRM:
+        if part.rest and outcome.change.event is PostEvent.CONFIRM and not part.is_confirmed:
+            part.is_confirmed = True
             whole = evolve(part.post, queued_at=outcome.post.queued_at)
             rest = rules.next_part(whole, part.rest, is_late=is_late)
         stored = self._record.update(outcome.post, outcome.change, rest=rest, notice=outcome.notice)
         return stored.then(lambda recorded: outcome.on_recorded(recorded.post))
 
-    async def _publish_while_patient(self, post: Post, transport: Publish) -> Delivery:
-        """Sends a post in a task of its own, and waits for it while its server answers promptly.
+    async def _send_in_a_task(self, post: Post, strategy: PublishStrategy) -> Delivery:
+        """Sends a post in a task of its own, and normally waits for its outcome.
 
         Turns run one at a time, so a turn that waited for a hung server would hold up every other
-        conversation. When patience runs out the caller is told "queued", the task carries on, and
-        later words for that server wait in the outbox until the task has finished.
+        conversation. The strategy therefore cancels its `patience` scope if the server takes
+        longer than `PATIENCE_SECONDS`. The caller is then told "queued", the task carries on, and
+        later words for that server wait in the outbox until it has finished.
         """
         # A new task would not know that its caller has already been cancelled.
         if not self._pool.is_running or anyio.current_effective_deadline() == -math.inf:
-            return await self._publish_or_enqueue(post, transport)
-        place = transport.place
+            return await self._send_now(post, strategy)
+        place = strategy.place
         result, scope, stall = Promise[Delivery](), anyio.CancelScope(), ExitStack()
 
         async def send() -> None:
             with stall:
                 try:
                     with scope:
-                        result.resolve(await self._publish_or_enqueue(post, transport))
+                        result.resolve(await self._send_now(post, strategy))
                 except Exception as error:
                     result.fail(error)
                 finally:
@@ -227,7 +232,7 @@ class Sender:
 
         self._pool.start(send)
         try:
-            with transport.patience:
+            with strategy.patience:
                 return await result.wait()
         except anyio.get_cancelled_exc_class():
             # Cancel the task too, and wait until it has recorded how far it got.
@@ -240,9 +245,9 @@ class Sender:
         stall.enter_context(self._outbox.stalled(place.destination))
         return Delivery("queued", place, f"server {place.server_id!r} is slow to answer")
 
-    async def _publish_or_enqueue(self, post: Post, transport: Publish) -> Delivery:
+    async def _send_now(self, post: Post, strategy: PublishStrategy) -> Delivery:
         """Sends a post, and puts it in the outbox if its server turns out to be away."""
-        delivery, last = await self._send_parts(post, transport)
+        delivery, last = await self._send_parts(post, strategy)
         return await self._enqueue(last) if last.state == "queued" else delivery
 
     async def _enqueue(self, post: Post) -> Delivery:
@@ -265,11 +270,11 @@ class Sender:
         place = aim_of(post)
         reply_to = await self._record.reply_target(place, post.answering)
         with anyio.CancelScope(shield=True):
-            leaving = evolve(post, landed=self.landing(place))
+            leaving = evolve(post, landed=self._places.landing(place))
             recorded = await self._record.update(leaving, rules.SEND).wait()
         try:
-            transport = self._new_publish(place, reply_to, PostEvent.HOLD)
-            _, last = await self._send_parts(recorded.post, transport)
+            strategy = self._new_publish(place, reply_to, PostEvent.HOLD)
+            _, last = await self._send_parts(recorded.post, strategy)
         finally:
             self._outbox.remove(post)  # Not before now, so that newer words stay behind it.
         if last.state == "queued":

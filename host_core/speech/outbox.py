@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import anyio
 
 from host_core.clock import Clock
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.store.database import StoreError
 from host_core.tasks import Signal
 from host_core.values.places import Destination, Place, place_of
@@ -35,7 +35,7 @@ class Outbox:
     """Keeps queued posts in order, and decides when each is due."""
 
     def __init__(
-        self, queued: Iterable[Post], max_seconds: float, registry: Registry, clock: Clock
+        self, queued: Iterable[Post], max_seconds: float, registry: ServerRegistry, clock: Clock
     ) -> None:
         self._max_seconds = max_seconds
         self._registry = registry

@@ -39,7 +39,7 @@ class Recorded:
 
 @frozen
 class PostRecord:
-    """The only writer of posts while the host runs."""
+    """Stores posts through the store's queue, and announces the drafts that this creates."""
 
     _store: Store
     _events: EventBus
@@ -47,11 +47,15 @@ class PostRecord:
     async def add(self, post: Post, change: Change, screen: Screen | None = None) -> Post:
         """Stores a new post, and returns it once it is on disk.
 
-        `screen` sees the turn's earlier posts in the same transaction, and may replace `change`.
+        `screen` sees the earlier posts in the same transaction, and may replace `change`.
         """
 
         def write(db: Db) -> Recorded:
-            stop = screen(post, posts.of_turn(db, post.turn_id, post.answering)) if screen else None
+            stop = (
+                screen(post, posts.of_turn_or_message(db, post.turn_id, post.answering))
+                if screen
+                else None
+            )
             return save_post(db, rules.advance(post, stop or change))
 
         # If the caller were cancelled here, the post would be stored and nobody would send it.
@@ -73,8 +77,6 @@ class PostRecord:
             changed = rules.advance(
                 evolve(post, state=stored.state, draft_id=stored.draft_id), change
             )
-            if rules.is_final(stored):
-                return Recorded(stored)
             if notice:
                 messages.add_notice(db, notice)
             first = save_post(db, changed, was=stored.state)
@@ -142,7 +144,10 @@ def recover_posts(db: Db) -> None:
 
 
 def save_post(db: Db, post: Post, was: PostState = "new") -> Recorded:
-    """Writes a post that has just left the state `was`, and everything that follows from that."""
+    """Writes a post that has just left the state `was`, and everything that follows from that.
+
+    Every write of a post goes through this function.
+    """
     if post.state == "queued" and not post.queued_at:
         post = evolve(post, queued_at=db.now())
         if post.kind == "prose":
@@ -151,7 +156,7 @@ def save_post(db: Db, post: Post, was: PostState = "new") -> Recorded:
     is_new_draft = post.draft_id is None and rules.needs_draft(post)
     if is_new_draft:
         place, bounced = post.aim if isinstance(post.aim, Place) else None, post.state == "bounced"
-        draft_id = posts.add_draft(db, post.text, post.reason, place, bounced=bounced)
+        draft_id = posts.add_draft(db, post.text, str(post.reason), place, bounced=bounced)
         post = evolve(post, draft_id=draft_id)
     post = posts.save(db, post)
 
@@ -164,7 +169,7 @@ def save_post(db: Db, post: Post, was: PostState = "new") -> Recorded:
         _close_rewritten_drafts(db, post)
 
     draft = _update_draft(db, post)
-    # Otherwise the result of a tool call tells the model what happened.
+    # Prose and queued posts have no tool result to tell the model, so they need a notice.
     has_no_result = post.kind == "prose" or post.queued_at
     is_news = is_new_draft or was == "unconfirmed" or (has_no_result and rules.is_undelivered(post))
     if draft and is_news:
@@ -184,9 +189,13 @@ def _update_draft(db: Db, post: Post) -> Draft | None:
 
 
 def _close_rewritten_drafts(db: Db, post: Post) -> None:
-    """Marks held drafts as delivered if the agent wrote their words again and those were posted."""
+    """Marks held drafts as delivered if the agent wrote their words again and those were posted.
+
+    A draft with a place is closed by a post to that place. One with no place is closed by the same
+    words in a later round.
+    """
     where = post.where
-    for each in posts.of_turn(db, post.turn_id, post.answering):
+    for each in posts.of_turn_or_message(db, post.turn_id, post.answering):
         draft = posts.get_draft(db, each.draft_id) if each.draft_id else None
         if not (draft and draft.state == "held" and rules.same_words(draft.text, post.text)):
             continue

@@ -8,23 +8,21 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from host_core.plugins.hooks import Hooks
-from host_core.servers.registry import Registry
 from host_core.speech import rules
 from host_core.speech.delivery import Sender
+from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord
 from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
 from host_core.store import messages, posts, turns
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
-from host_core.values import targets
 from host_core.values.content import Block, Text, ToolCall, text_of
-from host_core.values.errors import UnknownTarget
-from host_core.values.places import Channel, Place
-from host_core.values.posts import Position, Post
+from host_core.values.places import Place
+from host_core.values.posts import CallOrder, Post
 from host_core.values.speech import Draft, Hold, Pin, Private, Reason, RoutingMode, Say, Segment
 
 MAX_BOUNCE_ROUNDS = 2
@@ -40,60 +38,13 @@ _RESEND_REMINDER = (
 )
 
 
-@frozen
-class Addresses:
-    """Turns the names that the agent writes into places, and describes places to it."""
-
-    _registry: Registry
-    _sender: Sender
-
-    def resolve(self, target: str, turn_place: Place | None, server_id: str | None = None) -> Place:
-        """Returns the place that a target means, or raises `UnknownTarget`.
-
-        A name for the turn's own channel means the turn's place, so a reply stays in its thread.
-        """
-        home = None
-        if turn_place and server_id in (None, turn_place.server_id):
-            was, turn_place = turn_place, self._sender.follow(turn_place)
-            person = (was.audience or "").casefold()
-            names_the_person = person and target.casefold() in (f"@{person}", f"<@{person}>")
-            if names_the_person or (turn_place != was and target == was.channel_id):
-                return turn_place
-            home = turn_place.destination
-        channels = _on_server(server_id, self._registry.candidates_for(target))
-        if not targets.matching(target, channels, home):
-            # This will fail, and the error should suggest names from among all the channels.
-            channels = _on_server(server_id, self._registry.addressable())
-        found = targets.resolve(target, channels, home).destination
-        return turn_place if turn_place and found == home else Place(found)
-
-    def resolve_writable(self, turn_place: Place | None, target: str) -> Place:
-        """Like `resolve`, but refuses a place where words can be neither posted nor queued."""
-        place = self.resolve(target, turn_place)
-        obstacle = self._registry.why_unwritable(place.destination)
-        if obstacle and not self._registry.is_expected_back(place.destination):
-            raise UnknownTarget(obstacle)
-        return place
-
-    def caveat(self, place: Place | None) -> str:
-        """Returns what the model should know before it answers in a place, if anything."""
-        channel = self._registry.get(place.destination) if place else None
-        if place is None or channel is None:
-            return ""
-        if channel.inbound_only:
-            return "That channel is inbound-only, so nothing can be posted there."
-        if place.thread_id and self._sender.landing(place) != place:
-            return "Its server may choose the thread in which a reply lands."
-        return ""
-
-
 class ProseRouter:
     """Routes the prose of one turn, and keeps that turn's pin."""
 
     def __init__(
         self,
         mode: RoutingMode,
-        addresses: Addresses,
+        places: PlaceResolver,
         sender: Sender,
         record: PostRecord,
         drafts: DraftStore,
@@ -104,7 +55,7 @@ class ProseRouter:
         self.pin: Pin = turn.pin
         self.wants_another_turn = turn.again
         self._mode = mode
-        self._addresses = addresses
+        self._places = places
         self._sender = sender
         self._record = record
         self._drafts = drafts
@@ -113,6 +64,10 @@ class ProseRouter:
         self._turn_id = turn.id
         self._place = turn.place
         self._steps_to_skip = 0
+
+    def rewind(self, stored: Turn) -> None:
+        """Forgets what an unfinished round has changed, so that it can be routed again."""
+        self.pin, self.wants_another_turn = stored.pin, stored.again
 
     def clear_pin(self) -> None:
         self.pin = None
@@ -149,7 +104,7 @@ class ProseRouter:
         segment = Segment(
             text=text,
             mode=self._mode.name,
-            resolve=partial(self._addresses.resolve_writable, self._place),
+            resolve=partial(self._places.resolve_writable, self._place),
             place=self._place,
             pin=self.pin,
             pin_failed=pin_failed,
@@ -163,9 +118,11 @@ class ProseRouter:
         # The first step that quotes the bounced draft uses it up. A second one is new words.
         unused = None if suppress else bounced
         for step in (each for each in routing.steps if each.text.strip()):
-            post = evolve(blank, text=step.text, decided_by=plugin, aim=_if_private(self._place))
+            post = evolve(
+                blank, text=step.text, decided_by=plugin, aim=_if_has_audience(self._place)
+            )
             if bounced and step.draft_id == bounced.id:
-                post = evolve(post, aim=_if_private(bounced.place) or post.aim)
+                post = evolve(post, aim=_if_has_audience(bounced.place) or post.aim)
                 if isinstance(step, Say):
                     step = evolve(step, place=rules.keep_audience(bounced, step.place))
             if self._steps_to_skip:
@@ -179,7 +136,10 @@ class ProseRouter:
     async def _take_step_with_draft(
         self, step: Say | Hold | Private, post: Post, stream: Stream, draft: Draft
     ) -> None:
-        """The draft's exact words are another attempt to post it. Any other use replaces it."""
+        """Takes a step that quotes a bounced draft.
+
+        Posting its exact words is another attempt at that draft. Any other use dismisses the draft.
+        """
         if step.text == draft.text and not isinstance(step, Private):
             await self._take_step(step, evolve(post, draft_id=draft.id), stream)
         else:
@@ -215,11 +175,7 @@ def _segments(reply: Iterable[Block]) -> list[str]:
     return [run for run in runs if run]
 
 
-def _on_server(server_id: str | None, channels: Iterable[Channel]) -> list[Channel]:
-    return [each for each in channels if server_id in (None, each.server_id)]
-
-
-def _if_private(place: Place | None) -> Place | None:
+def _if_has_audience(place: Place | None) -> Place | None:
     """Returns a place only if it has an audience.
 
     Unposted words from a private conversation are aimed there, so that their draft stays private.
@@ -229,7 +185,7 @@ def _if_private(place: Place | None) -> Place | None:
 
 def _routing_facts(db: Db, turn_id: int, pin: Pin) -> tuple[Draft | None, bool]:
     """Returns the latest bounced draft, and whether the last words sent to the pin failed."""
-    at_pin = [p for p in posts.of_turn(db, turn_id, None) if p.kind == "prose" and p.aim == pin]
+    at_pin = [p for p in posts.of_turn(db, turn_id) if p.kind == "prose" and p.aim == pin]
     failed = bool(pin and at_pin) and at_pin[-1].state in ("bounced", "failed", "unconfirmed")
     return posts.latest_bounced_draft(db), failed
 
@@ -250,8 +206,8 @@ class Reminders:
         bounced = [each for each in prose if each.state == "bounced"]
         uncorrected = [each for each in bounced if each.draft_id in held]
         last = [each for each in prose if each.round == last_round and each.draft_id in held]
-        # The model has already read the notice of a bounce in an earlier round. That counts only
-        # if its last words were held as well, because it was still writing to the failed target.
+        # A bounce in an earlier round is retried only if the last round's prose was also held.
+        # Otherwise the model has read the notice of that bounce, and has chosen to leave it.
         if not last or not (uncorrected or pin == "lost"):
             return False
         previous, self._last_bounce = self._last_bounce, last[-1]
@@ -265,7 +221,7 @@ class Reminders:
         self._bounces_in_a_row = self._bounces_in_a_row + 1 if is_in_a_row else 1
         return self._bounces_in_a_row <= MAX_BOUNCE_ROUNDS
 
-    async def remind(self, turn: Turn, last_call: Position) -> bool:
+    async def remind(self, turn: Turn, last_call: CallOrder) -> bool:
         """Tells the model if its answer may have been silenced or kept private as narration.
 
         Returns whether it did. Each kind of reminder is given once for each message answered.
@@ -293,26 +249,27 @@ class Reminders:
 
 def _posts_and_held_drafts(db: Db, turn: Turn) -> tuple[list[Post], set[str]]:
     """Returns a turn's posts, and the ids of their drafts that are still held."""
-    all_posts = posts.of_turn(db, turn.id, None)
+    all_posts = posts.of_turn(db, turn.id)
     drafts = (posts.get_draft(db, each.draft_id) for each in all_posts if each.draft_id)
     return all_posts, {draft.id for draft in drafts if draft and draft.state == "held"}
 
 
 def _may_be_the_answer(
-    prose: Post, all_posts: Sequence[Post], turn_place: Place | None, last_call: Position
+    prose: Post, all_posts: Sequence[Post], turn_place: Place | None, last_call: CallOrder
 ) -> bool:
     """Whether prose was silenced by a send tool, and may have been the real answer.
 
     Prose directly after a send that certainly posted only comments on it ("Sent!"). If the send is
     in doubt, or the model made other calls after it, the prose may be what it had to say.
     """
-    if prose.reason not in (Reason.SEND_TOOL_SPOKE, Reason.SEND_TOOL_MAY_HAVE_SPOKEN):
+    reason = prose.reason
+    if reason is not Reason.SEND_TOOL_SPOKE and reason is not Reason.SEND_TOOL_MAY_HAVE_SPOKEN:
         return False
-    sends = sorted(rules.silencers(all_posts, prose, turn_place), key=lambda send: send.position)
+    sends = sorted(rules.silencers(all_posts, prose, turn_place), key=lambda send: send.call_order)
     if not sends or not sends[-1].is_said:
         return True
     send = ([each for each in sends if each.landed] or sends)[-1]
-    return last_call > send.position
+    return last_call > send.call_order
 
 
 def _is_unanswered_narration(

@@ -71,19 +71,19 @@ TRANSITIONS: Mapping[PostState, Mapping[PostEvent, PostState]] = {
         PostEvent.HOLD: "held",
         PostEvent.BOUNCE: "bounced",
         PostEvent.KEEP_PRIVATE: "private",
-        # The prose of an abandoned round, if it may be among the words that were posted.
+        # When a round is abandoned, its remaining prose may include words that were posted.
         PostEvent.LOSE_TRACK: "unconfirmed",
     },
     "queued": {PostEvent.SEND: "sending", PostEvent.HOLD: "held"},
     "sending": {**_OUTCOMES, PostEvent.QUEUE: "queued"},
-    # A late answer can still settle it, but it is never sent or queued again.
+    # From here on a post is never sent or queued again, but its outcome can be revised. A request
+    # that times out is recorded twice, once for the timeout and once for a late answer, in either
+    # order. For a send tool, a plugin may even judge the timeout to be a success or a failure.
     "unconfirmed": _OUTCOMES,
-    # These four are final. A late answer can be recorded just before the timeout that it came
-    # after, and that timeout must not undo it.
-    "delivered": {PostEvent.LOSE_TRACK: "delivered"},
-    "failed": {PostEvent.LOSE_TRACK: "failed"},
-    "bounced": {PostEvent.LOSE_TRACK: "bounced"},
-    "held": {PostEvent.LOSE_TRACK: "held"},
+    "delivered": _OUTCOMES,
+    "failed": _OUTCOMES,
+    "bounced": {PostEvent.LOSE_TRACK: "unconfirmed"},
+    "held": {PostEvent.LOSE_TRACK: "unconfirmed"},
     "repeated": {},
     "private": {},
 }
@@ -112,11 +112,6 @@ def advance(post: Post, change: Change) -> Post:
     return evolve(post, state=state, reason=post.reason if change.reason is None else change.reason)
 
 
-def is_final(post: Post) -> bool:
-    """Whether no event can change this post's state."""
-    return all(state == post.state for state in TRANSITIONS[post.state].values())
-
-
 def next_part(post: Post, rest: str, *, is_late: bool) -> Post:
     """Returns the post for what is left of long words, once their first part is confirmed.
 
@@ -127,7 +122,8 @@ def next_part(post: Post, rest: str, *, is_late: bool) -> Post:
     return advance(following, hold if is_late else SEND)
 
 
-# Screening: whether a new post may be sent, given the earlier posts of its turn.
+# Screening: whether a new post may be sent, given the earlier posts of its turn, and of other
+# turns that answered the same message.
 
 
 def screen(
@@ -151,7 +147,8 @@ def screen(
             return Change(PostEvent.HOLD, Reason.SEND_TOOL_SPOKE)
         return Change(PostEvent.HOLD, Reason.SEND_TOOL_MAY_HAVE_SPOKEN)
     if copies and not risk_repeat:
-        # The words need a draft, unless a copy has one or a call's arguments keep them.
+        # Hold the words as a draft, unless an earlier copy already has a draft or they are in a
+        # send tool's arguments.
         are_kept = post.kind == "send" or any(each.draft_id for each in copies)
         event = PostEvent.SKIP_REPEAT if are_kept else PostEvent.HOLD
         return Change(event, Reason.MAY_BE_A_REPEAT)
@@ -174,7 +171,10 @@ def silencers(earlier: Sequence[Post], prose: Post, turn_place: Place | None) ->
 
 
 def may_have_reached(post: Post, place: Place) -> bool:
-    """Whether a post may be in a place. One that landed nobody knows where may be in any."""
+    """Whether a post may have appeared in a place.
+
+    If it is not known where the post landed, it may be in any place on its server.
+    """
     on_server = post.may_have_posted and post.server_id == place.server_id
     return on_server and _may_be_at(post, post.landed, place)
 
@@ -262,11 +262,11 @@ def needs_draft(post: Post) -> bool:
     """Whether a post's words must be kept as a draft.
 
     Prose always needs one. A tool call that simply failed does not: its result says so, and its
-    arguments keep the words. That is not enough for a later part of long words, or for private
-    words, whose audience only a draft remembers.
+    arguments keep the words. That is not enough for a later part of long words, or for words
+    with an audience, which only a draft remembers.
     """
-    is_private = post.kind == "publish" and audience_of(post.aim)
-    if post.kind == "prose" or post.continues or is_private:
+    has_audience = post.kind == "publish" and audience_of(post.aim)
+    if post.kind == "prose" or post.continues or has_audience:
         return is_undelivered(post)
     return post.state == "held" or (post.kind == "publish" and post.state == "unconfirmed")
 

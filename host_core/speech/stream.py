@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from host_core.plugins.hooks import Hooks
 from host_core.servers.channels import ChannelRegistry
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.tasks import EventBus
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.places import Destination, Place, destination_of
@@ -20,7 +20,7 @@ class Stream:
     """The outgoing streams of one inference. Each one ends in the channel where it began."""
 
     def __init__(
-        self, channels: ChannelRegistry, registry: Registry, hooks: Hooks, events: EventBus
+        self, channels: ChannelRegistry, registry: ServerRegistry, hooks: Hooks, events: EventBus
     ) -> None:
         self.inference_id = f"inf_{uuid4().hex}"
         self._channels = channels

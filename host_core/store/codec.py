@@ -33,7 +33,17 @@ _TAGS: dict[type, str] = {
     ToolResult: "tool_result",
 }
 
-_REASONS = {each.value: each for each in Reason}
+_STORED_REASONS = {
+    Reason.SEND_TOOL_SPOKE: "a send tool already spoke there in this turn",
+    Reason.SEND_TOOL_MAY_HAVE_SPOKEN: "a send tool may have spoken there in this turn",
+    Reason.NARRATION: "written beside a tool call",
+}
+"""The stored form of each reason that the kernel needs to read back.
+
+It must not change, even if the reason's wording does. Other reasons are stored as their wording.
+"""
+
+_REASONS = {text: reason for reason, text in _STORED_REASONS.items()}
 _KERNEL_DECISIONS = {each.value: each for each in ByKernel}
 
 _converter = Converter(omit_if_default=True)
@@ -88,8 +98,12 @@ def place_in(row: sqlite3.Row) -> Place | None:
     return Place(destination, row["thread_id"], row["audience"])
 
 
+def dump_reason(reason: Reason | str) -> str:
+    return _STORED_REASONS.get(reason, str(reason)) if isinstance(reason, Reason) else reason
+
+
 def load_reason(text: str) -> Reason | str:
-    """Reads a post's reason, as a `Reason` if it is one of those."""
+    """Reads a post's reason: a `Reason` if it is one that the kernel needs, and otherwise text."""
     return _REASONS.get(text, text)
 
 

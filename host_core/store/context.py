@@ -55,7 +55,7 @@ def skip_backlog(db: Db, most: int) -> int:
     return count
 
 
-def reveal(db: Db, server_id: str, place: Place | None, wakers: Collection[int]) -> None:
+def add_new_messages(db: Db, server_id: str, place: Place | None, wakers: Collection[int]) -> None:
     """Gives positions to new messages: first from other places, then from this one, then notices.
 
     A message that is waiting for its own turn gets none, and nor does anything after it in its

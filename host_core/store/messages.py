@@ -205,7 +205,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
     )
 
 
-def find_delivered(db: Db, message: Inbound, channel_id: str | None) -> int | None:
+def find_duplicate(db: Db, message: Inbound, channel_id: str | None) -> int | None:
     """Returns the id of the stored message that this one repeats, or None if it is new.
 
     The id is 0 for a receipt from before format 3, which did not record it.
@@ -245,6 +245,8 @@ def _receipt_keys(
         variant = hashlib.sha256(facts.encode()).hexdigest()[:32]
     by_event = (server_id, "", message.event_id, variant) if message.event_id else None
     if message.event_id and "chat:edited" in message.tags:
+        # The second key points to the latest edit under this event id, so only an edit with
+        # different content counts as new.
         return by_event, (server_id, "", message.event_id, "its latest edit")
     if not (channel_id and message.message_id) or (by_event and variant):
         return by_event, None

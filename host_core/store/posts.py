@@ -23,8 +23,13 @@ _SAVE = (
 
 def save(db: Db, post: Post) -> Post:
     """Inserts or updates a post, and returns it with its id."""
-    where = {"aim": codec.dump_where(post.aim), "landed": codec.dump_where(post.landed)}
-    cursor = db.execute(_SAVE, asdict(post, recurse=False) | where | {"time": db.timestamp()})
+    encoded = {
+        "aim": codec.dump_where(post.aim),
+        "landed": codec.dump_where(post.landed),
+        "reason": codec.dump_reason(post.reason),
+        "time": db.timestamp(),
+    }
+    cursor = db.execute(_SAVE, asdict(post, recurse=False) | encoded)
     return evolve(post, id=post.id or cursor.lastrowid)
 
 
@@ -32,10 +37,19 @@ def get(db: Db, post_id: int | None) -> Post:
     return _post(db.execute("SELECT * FROM posts WHERE id = ?", (post_id,)).fetchone())
 
 
-def of_turn(db: Db, turn_id: int | None, answering: int | None) -> list[Post]:
+def of_turn_or_message(db: Db, turn_id: int | None, answering: int | None) -> list[Post]:
     """Returns a turn's posts, and those of other turns that answered the same message."""
     query = "SELECT * FROM posts WHERE turn_id = ? OR answering = ? ORDER BY id"
     return [_post(row) for row in db.execute(query, (turn_id, answering))]
+
+
+def of_turn(db: Db, turn_id: int | None) -> list[Post]:
+    return of_turn_or_message(db, turn_id, None)
+
+
+def answering(db: Db, message_id: int) -> list[Post]:
+    """Returns the posts that answered a message, in any turn."""
+    return of_turn_or_message(db, None, message_id)
 
 
 def of_round(db: Db, turn_id: int | None, number: int) -> list[Post]:

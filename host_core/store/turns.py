@@ -16,7 +16,7 @@ from host_core.values.content import Block, calls_in
 from host_core.values.inbound import Author
 from host_core.values.model import Usage
 from host_core.values.places import Place
-from host_core.values.posts import Position
+from host_core.values.posts import CallOrder
 from host_core.values.speech import Pin
 
 _COUNTS = tuple(fields_dict(Usage))
@@ -154,7 +154,7 @@ def first_answering(db: Db, turn_id: int) -> int | None:
     return next((row[0] for row in db.execute(query, (turn_id,))), None)
 
 
-def last_call(db: Db, turn_id: int) -> Position:
+def last_call(db: Db, turn_id: int) -> CallOrder:
     """Returns the position of the last call that the model itself made in a turn."""
     query = "SELECT number, calls FROM rounds WHERE turn_id = ? AND calls"
     return max(((row[0], row[1], 0) for row in db.execute(query, (turn_id,))), default=(0, 0, 0))

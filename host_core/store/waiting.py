@@ -11,7 +11,7 @@ from attrs import frozen
 
 from host_core.store import codec
 from host_core.store.database import Db
-from host_core.values.inbound import Decider, SenderKind, WakeAction
+from host_core.values.inbound import AuthorKind, Decider, WakeAction
 from host_core.values.places import Place
 
 WakeKind: TypeAlias = Literal["message", "timer", "again"]
@@ -48,7 +48,7 @@ class Wake:
 
     kind: WakeKind
     message_id: int | None
-    sender: SenderKind | None = None
+    author_kind: AuthorKind | None = None
 
 
 @frozen
@@ -69,7 +69,7 @@ class StoredDecision:
     turn_id: int | None
 
 
-def decide(db: Db, message_id: int, action: WakeAction, decided_by: Decider) -> None:
+def save_decision(db: Db, message_id: int, action: WakeAction, decided_by: Decider) -> None:
     query = "INSERT OR REPLACE INTO decisions VALUES (?, ?, ?, NULL)"
     db.execute(query, (message_id, action, str(decided_by)))
 
@@ -95,7 +95,7 @@ def dismiss_bots(db: Db, where: Conversation, decided_by: Decider) -> None:
     """Withdraws the wakes of bots' messages in every thread of a channel."""
     bots = "FROM waiting WHERE server_id = ? AND channel_id IS ? AND sender = 'bot'"
     for row in db.execute(f"SELECT message_id {bots}", where.columns[:2]).fetchall():
-        decide(db, row[0], "never", decided_by)
+        save_decision(db, row[0], "never", decided_by)
     db.execute(f"DELETE {bots}", where.columns[:2])
 
 
@@ -114,7 +114,7 @@ def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> Non
     due = now + delay if delay else 0
     db.execute(
         "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (wake.kind, wake.message_id, *conversation.columns, now, due, wake.sender),
+        (wake.kind, wake.message_id, *conversation.columns, now, due, wake.author_kind),
     )
 
 

@@ -1,4 +1,4 @@
-"""Stores each message with the decision whether it wakes the agent, and gives wakes to turns.
+"""Stores each message, decides whether it wakes the agent, and queues it for a turn if it does.
 
 A message that wakes the agent joins the queue of its conversation in the same transaction that
 stores it, so no crash can separate the two. A turn later takes everything in that queue.
@@ -28,7 +28,7 @@ from host_core.values.inbound import (
     Decider,
     Inbound,
     WakeAction,
-    sender_of,
+    author_kind,
 )
 from host_core.values.places import Place
 from host_core.values.speech import Pin
@@ -134,7 +134,7 @@ class Inbox:
     def _store_message(self, db: Db, received: _Received, decision: Decision) -> IntakeResult:
         server, message, channel_id, label, arrival = received
         # A message that was stored only as backscroll can still arrive live, and wake the agent.
-        known = messages.find_delivered(db, message, channel_id)
+        known = messages.find_duplicate(db, message, channel_id)
         earlier = waiting.decision(db, known) if known and arrival != "backscroll" else None
         if known is not None and not (earlier and earlier.decided_by is ByKernel.BACKSCROLL):
             return "repeat"
@@ -142,8 +142,8 @@ class Inbox:
         # These events happen in a channel, but nobody there asked anything (MCPL RFC-011).
         has_no_asker = message.is_amendment or "chat:system" in message.tags
         conversation = Conversation(message.server_id, None if has_no_asker else message.place)
-        sender, wakes = sender_of(message), decision.action != "never"
-        if wakes and sender == "bot" and not self._loops.admits_bot(db, conversation):
+        kind_of_author, wakes = author_kind(message), decision.action != "never"
+        if wakes and kind_of_author == "bot" and not self._loops.admits_bot(db, conversation):
             decision = Decision("never", ByKernel.MAX_BOT_TURNS)
         elif wakes and waiting.count(db, server.id) >= server.settings.max_waiting:
             if arrival == "request":
@@ -154,12 +154,12 @@ class Inbox:
 
         message_id = known or messages.add_heard(db, message, label)
         messages.add_receipts(db, message, channel_id, message_id)
-        waiting.decide(db, message_id, decision.action, decision.decided_by)
-        if sender == "person" and arrival != "backscroll":
+        waiting.save_decision(db, message_id, decision.action, decision.decided_by)
+        if kind_of_author == "person" and arrival != "backscroll":
             waiting.end_streaks(db, conversation)
         if decision.action != "never":
             delay = decision.debounce_seconds if decision.action == "debounce" else 0
-            waiting.add(db, conversation, Wake("message", message_id, sender), delay)
+            waiting.add(db, conversation, Wake("message", message_id, kind_of_author), delay)
         return decision.action
 
     def begin_turn(
@@ -181,7 +181,10 @@ class Inbox:
         return turn
 
     def admit_follow_up(self, db: Db, turn: Turn, pin: Pin) -> Turn:
-        """Lets new messages in a turn's conversation join it, unless another has waited longer."""
+        """Lets new messages in a turn's conversation join the turn.
+
+        They do not join it if another conversation has waited longer.
+        """
         now = db.now()
         first = next((each for each, due in waiting.conversations(db) if due <= now), None)
         if first != turn.conversation:
@@ -194,7 +197,7 @@ class Inbox:
 
     def requeue_follow_up(self, db: Db, turn: Turn) -> None:
         """Gives a message its own turn, if it joined one that was stopped before answering it."""
-        answers = posts.of_turn(db, None, turn.answering)
+        answers = posts.answering(db, turn.answering)
         has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
         if has_joined and not any(post.may_have_posted for post in answers):
             waiting.add(db, turn.conversation, Wake("message", turn.answering))
@@ -223,6 +226,7 @@ class Inbox:
         elif kinds == {"timer"}:
             answering = messages.add_notice(db, "The timer that you set has run out.")
         elif (asked := messages.get(db, answering)).position:
+            # A message that has a position is already in the context, so point back to it.
             notice = f"Message {asked.message_id!r}, seen before, is the one to answer."
             messages.add_notice(db, notice)
         turns.answer(db, turn_id, answering)

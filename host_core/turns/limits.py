@@ -37,12 +37,12 @@ class LoopLimits:
         A follow-up that joins a turn counts too. Otherwise the agent could answer a bot through a
         send tool for ever within one turn.
         """
-        senders = {wake.sender for wake in wakes if wake.kind == "message"}
-        if not senders:
+        authors = {wake.author_kind for wake in wakes if wake.kind == "message"}
+        if not authors:
             waiting.extend_streak(db, where, "own")
-        elif "person" in senders:
+        elif "person" in authors:
             waiting.end_streaks(db, where)
-        elif "bot" not in senders:
+        elif "bot" not in authors:
             waiting.end_streak(db, where, "own")
         else:
             waiting.extend_streak(db, where, "bot")

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 import anyio
 from attrs import define, frozen
 
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.tasks import background
 from host_core.values.model import Usage
@@ -32,8 +32,8 @@ class UsageTotal:
 class Presence:
     """Sends these notifications to the servers that are granted them."""
 
-    _registry: Registry
-    _conversation_id: str
+    _registry: ServerRegistry
+    _agent_name: str
 
     @asynccontextmanager
     async def typing(self, place: Place | None) -> AsyncIterator[None]:
@@ -69,17 +69,17 @@ class Presence:
 
         The end is sent only on the connections that were sent the start.
         """
-        told = [(server, server.peer) for server in self._registry.servers.values()]
-        told = [(server, peer) for server, peer in told if "inferenceLifecycle" in server.grant]
+        servers = self._registry.servers.values()
+        told = [(each, each.connections) for each in servers if "inferenceLifecycle" in each.grant]
         about = {
             "inferenceId": inference_id,
-            "conversationId": self._conversation_id,
+            "conversationId": self._agent_name,
             "turnIndex": turn_index,
         }
 
         def tell(**phase: object) -> None:
-            for server, peer in told:
-                if server.peer is peer:
+            for server, connections in told:
+                if server.connections == connections:
                     _notify(server, "inferenceLifecycle", "inference/lifecycle", about | phase)
 
         tell(phase="started")

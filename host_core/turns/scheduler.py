@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 import anyio
 
 from host_core.clock import Clock
-from host_core.servers.registry import Registry
-from host_core.speech.routing import Addresses
+from host_core.servers.registry import ServerRegistry
+from host_core.speech.places import PlaceResolver
 from host_core.store import turns, waiting
 from host_core.store.database import Store, StoreError
 from host_core.store.turns import Turn
@@ -39,16 +39,16 @@ class Scheduler:
         self,
         run_turn: Callable[[Turn, Start], Awaitable[None]],
         inbox: Inbox,
-        addresses: Addresses,
+        places: PlaceResolver,
         meter: TokenMeter,
-        registry: Registry,
+        registry: ServerRegistry,
         store: Store,
         clock: Clock,
         home: Place | None,
     ) -> None:
         self._run_turn = run_turn
         self._inbox = inbox
-        self._addresses = addresses
+        self._places = places
         self._meter = meter
         self._registry = registry
         self._store = store
@@ -56,9 +56,9 @@ class Scheduler:
         self._home = home
         self._started_at = clock.monotonic()
         self._store_has_failed = False
-        self._may_have_work = Signal(inbox.woken, registry.changed)
+        self._may_have_work = Signal(inbox.woken, registry.changed)  # It fires when either does.
         self._idle_as_of: float = -1
-        """The inbox's count of wakes when there was last nothing to do. A newer wake is work."""
+        """`Inbox.wakes` when there was last nothing to do. The scheduler is idle until it grows."""
 
         self._became_idle = Signal()
 
@@ -110,7 +110,7 @@ class Scheduler:
     async def _begin(self, conversation: Conversation) -> None:
         self._idle_as_of = -1
         place = conversation.place or self._home
-        caveat = self._addresses.caveat(place)
+        caveat = self._places.caveat(place)
         turn = await self._store.run(self._inbox.begin_turn, conversation, place, caveat)
         await self._run_turn(turn, "new")
 

@@ -15,7 +15,7 @@ from collections.abc import (
 )
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -23,13 +23,12 @@ from attrs import define, evolve, field, frozen
 
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
-from host_core.servers.channels import ChannelRegistry
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.speech import rules
 from host_core.speech.delivery import Sender
+from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore
-from host_core.speech.routing import Addresses
 from host_core.store import messages, turns
 from host_core.store.database import Store
 from host_core.store.turns import RoundFlags, Turn
@@ -51,11 +50,14 @@ from host_core.values.events import ToolCalled
 from host_core.values.model import ToolSpec
 from host_core.values.parsing import MAX_NESTING, is_too_deep, suggestion
 from host_core.values.places import Place
-from host_core.values.posts import Position, Post
+from host_core.values.posts import CallOrder, Post
 from host_core.values.speech import Delivery, Limits, RoutingMode
-from host_core.values.tools import Channels, Tool
+from host_core.values.tools import Channels, Round, Tool
 from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
+
+InnerCall: TypeAlias = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
+"""Makes a call on behalf of a host tool, given the other tool's name and the arguments."""
 
 
 class OfferedTools:
@@ -98,7 +100,7 @@ class RoundState:
     calls: int = 0
     flags: RoundFlags = field(factory=RoundFlags)
     result_tokens: int = 0
-    last_call: Position = (0, 0, 0)
+    last_call: CallOrder = (0, 0, 0)
 
     def blank_post(self) -> Post:
         """Returns a post with no text, which gives this round's position in its turn."""
@@ -115,30 +117,30 @@ class RoundState:
         self.calls += 1
         within = (caller.within or caller.call) if caller else None
         blank = evolve(self.blank_post(), call=self.calls, within=within)
-        self.last_call = max(self.last_call, blank.position)
+        self.last_call = max(self.last_call, blank.call_order)
         return blank
 
 
 @frozen
-class _CallRound:
+class CallRound:
     """Implements `Round` for one call of a host tool."""
 
     channels: Channels
     drafts: DraftStore
     mode: RoutingMode
-    _addresses: Addresses
+    _places: PlaceResolver
     _sender: Sender
     _store: Store
     _state: RoundState
     _blank: Post
-    _call: Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
+    _call: InnerCall
 
     @property
     def place(self) -> Place | None:
         return self._state.turn.place
 
     def resolve(self, target: str, server_id: str | None = None) -> Place:
-        return self._addresses.resolve(target, self.place, server_id)
+        return self._places.resolve(target, self.place, server_id)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         return await self._call(name, arguments)
@@ -226,12 +228,10 @@ class Dispatcher:
 
     _catalog: Catalog
     _hooks: Hooks
-    _registry: Registry
+    _registry: ServerRegistry
     _mode: RoutingMode
-    _addresses: Addresses
     _sender: Sender
-    _drafts: DraftStore
-    _channels: ChannelRegistry
+    _new_round: Callable[[RoundState, Post, InnerCall], Round]
     _store: Store
     _events: EventBus
 
@@ -298,17 +298,7 @@ class Dispatcher:
             return not_sent(call, refusal)
         if call.server_id is None:
             inner = partial(self._inner_call, state, order, blank)
-            round = _CallRound(
-                self._channels,
-                self._drafts,
-                self._mode,
-                self._addresses,
-                self._sender,
-                self._store,
-                state,
-                blank,
-                inner,
-            )
+            round = self._new_round(state, blank, inner)
             return await self._run_host_tool(*self._catalog.tools[call.name], call, round)
         server = self._registry.servers[call.server_id]
         if isinstance(limits, str):
@@ -335,7 +325,7 @@ class Dispatcher:
         return self._hooks.guard(server.info if server else None, call)
 
     async def _run_host_tool(
-        self, plugin: str, tool: Tool, call: ToolCall, round: _CallRound
+        self, plugin: str, tool: Tool, call: ToolCall, round: Round
     ) -> ToolResult:
         try:
             with anyio.move_on_after(tool.timeout_seconds), plugin_code():

@@ -47,13 +47,16 @@ from host_core.values.errors import ModelError
 from host_core.values.events import TurnEnded, TurnStarted
 from host_core.values.inbound import Author
 from host_core.values.places import audience_of
-from host_core.values.posts import Position, Post
+from host_core.values.posts import CallOrder, Post
 from host_core.values.speech import Pin, Reason, RoutingMode
 
 log = logging.getLogger("mcpl_host.turns")
 
 MAX_RESUMPTIONS = 3
 """A turn that is interrupted more often is ended, because it may be what crashes the host."""
+
+MAX_ROUND_REPLAYS = MAX_RESUMPTIONS + 1
+"""Before such a turn is ended, the host tries once more to route its last round's prose."""
 
 LISTED_CALLS = 30
 
@@ -83,20 +86,15 @@ class TurnRunner:
     _context: ContextBuilder
     _dispatcher: Dispatcher
     _presence: Presence
-    _new_router: Callable[[Turn], ProseRouter]
+    _router: ProseRouter
+    _reminders: Reminders
     _new_stream: Callable[[], Stream]
     _store: Store
     _events: EventBus
 
-    _router: ProseRouter = field(init=False)
-    _reminders: Reminders = field(init=False)
     _rounds: int = field(default=0, init=False)
-    _last_call: Position = field(default=(0, 0, 0), init=False)
+    _last_call: CallOrder = field(default=(0, 0, 0), init=False)
     _wake_in_seconds: float | None = field(default=None, init=False)
-
-    def __attrs_post_init__(self) -> None:
-        self._router = self._new_router(self._turn)
-        self._reminders = Reminders(self._store)
 
     async def run(self, start: Start) -> None:
         """Runs the turn to its end. If this is cancelled, the turn is resumed at the next start."""
@@ -129,7 +127,8 @@ class TurnRunner:
 
     async def _run_inference(self, start: Start) -> None:
         stream = self._new_stream()
-        with self._presence.lifecycle(stream.inference_id, self._turn.id - 1) as usage:
+        turn_index = self._turn.id - 1  # MCPL counts turns from 0.
+        with self._presence.lifecycle(stream.inference_id, turn_index) as usage:
             try:
                 continues = start == "new" or await self._resume(stream, start)
                 while continues:
@@ -238,9 +237,10 @@ class TurnRunner:
 
     async def _resume(self, stream: Stream, start: Start) -> bool:
         """Finishes the interrupted round, and returns whether another should follow."""
-        times, continues = self._turn.resumptions + (start == "resumed"), True
+        times = self._turn.resumptions + (start == "resumed")
+        continues = True
         await self._store.run(_record_resumption, self._turn, times)
-        if times > MAX_RESUMPTIONS + 1:
+        if times > MAX_ROUND_REPLAYS:
             # Even finishing the round may be what crashes the host, so draft its prose instead.
             await self._store.run(_abandon_round, self._turn)
         elif state := await self._finish_last_round(stream):
@@ -254,7 +254,7 @@ class TurnRunner:
         """Closes the last round as a restart would, but holds its prose instead of posting it."""
         await self._store.run(_close_calls, self._turn, Reason.OUT_OF_TIME)
         stored = await self._store.run(turns.get, self._turn.id)
-        self._router = self._new_router(stored or self._turn)  # Back to the pin before this round.
+        self._router.rewind(stored or self._turn)
         await self._finish_last_round(self._new_stream(), hold=Reason.OUT_OF_TIME)
         most = self._agent.max_turn_seconds
         raise TurnStopped(f"it reached agent.max_turn_seconds, which is {most:g}")

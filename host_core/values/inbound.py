@@ -13,7 +13,7 @@ WakeAction: TypeAlias = Literal["now", "debounce", "never", "drop"]
 """What a message does: start a turn `now`, or after a pause in the talk (`debounce`), be stored
 without a turn (`never`), or not be stored at all (`drop`).
 """
-SenderKind: TypeAlias = Literal["person", "bot"]
+AuthorKind: TypeAlias = Literal["person", "bot"]
 
 BACKSCROLL = "backscroll"
 """The tag that the host gives to an old message that was fetched when its channel was opened."""
@@ -36,7 +36,7 @@ def with_implied_tags(tags: Iterable[str]) -> frozenset[str]:
     return frozenset(closed)
 
 
-def sender_of(message: "Inbound") -> SenderKind | None:
+def author_kind(message: "Inbound") -> AuthorKind | None:
     """Returns who spoke, for the limits on turns that no person asked for.
 
     It is None for a platform's own notice, and for a person who only reacted, edited or deleted.
@@ -87,7 +87,7 @@ class Inbound:
 class ByKernel(StrEnum):
     """A wake decision that the kernel made itself. The values are part of the stored format."""
 
-    DEFAULT = "kernel"
+    NOBODY_DECIDED = "kernel"
     BACKSCROLL = "history on open"
     MAX_BOT_TURNS = "agent.max_bot_turns"
     MAX_WAITING = "max_waiting"

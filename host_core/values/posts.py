@@ -8,8 +8,8 @@ from host_core.values.places import Destination, Place
 from host_core.values.speech import Reason
 from host_core.values.text import repair_surrogates
 
-Position: TypeAlias = tuple[int, int, int]
-"""The order of a call in its turn: the round, the model's call, and any call that one made."""
+CallOrder: TypeAlias = tuple[int, int, int]
+"""Orders the calls of a turn: the round, the model's call, and a nested call or 0."""
 
 PostState: TypeAlias = Literal[
     "new",  # Not recorded yet. The store never holds this state.
@@ -40,10 +40,12 @@ class Post:
     """The number of the tool call in its round, or 0 for prose."""
 
     within: int | None = None
-    """If a tool such as a script made that call, the number of the model's call of that tool."""
+    """For a nested call, such as a script's, the number of the model's call that contains it."""
 
     kind: Literal["prose", "publish", "send"]
-    """Prose, a publish that a host tool or `Host.speak` asked for, or a call of a send tool."""
+    """Where the words came from: the model's `prose`, a host tool or `Host.speak` (`publish`), or
+    the model's call of a send tool (`send`). The host publishes both of the first two.
+    """
 
     text: str = field(converter=repair_surrogates)
     server_id: str | None = None
@@ -78,7 +80,7 @@ class Post:
     """When the caller was first told that the host would send these words later."""
 
     @property
-    def position(self) -> Position:
+    def call_order(self) -> CallOrder:
         return (self.round, self.within, self.call) if self.within else (self.round, self.call, 0)
 
     @property

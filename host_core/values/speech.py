@@ -22,11 +22,12 @@ DraftState: TypeAlias = Literal["held", "unconfirmed", "queued", "delivered", "d
 
 
 class Reason(StrEnum):
-    """Why words were not posted, in the cases that the kernel tells apart.
+    """Why words were not posted, in the cases that the kernel decides itself.
 
-    Code compares these members, and never their text. Each value is the wording that the model and
-    the operator read. It is also how the store writes the reason, so the values must not change.
-    Any other reason, such as a server's error, is a plain string that is only ever shown.
+    Code tests which member it has, with `is`, and never the text. A member's value is only its
+    wording for the model and the operator, and is free to change. Members are strings because the
+    public `Delivery.reason` is one. Any other reason, such as a server's error, is a plain string
+    that is only ever shown.
     """
 
     SEND_TOOL_SPOKE = "a send tool already spoke there in this turn"

@@ -34,18 +34,20 @@ class NameIndex:
         return dict.fromkeys(each for name in names for each in self._ids.get(name, ()))
 
 
-def resolve(target: str, channels: Collection[Channel], home: Destination | None = None) -> Channel:
+def resolve(
+    target: str, channels: Collection[Channel], own_channel: Destination | None = None
+) -> Channel:
     """Returns the one channel that a target means, or raises `UnknownTarget`.
 
-    `home` is the turn's own channel. Its id means that channel even if another server has the same
-    id.
+    `own_channel` is the turn's own channel. Its id means that channel even if another server has
+    the same id.
     """
-    if len(found := matching(target, channels, home)) == 1:
+    if len(found := matching(target, channels, own_channel)) == 1:
         return found[0]
     if found:
         raise UnknownTarget(f"{target!r} is ambiguous. It could be {_listed(found)}")
-    if home and target == home.channel_id:
-        raise UnknownTarget(f"{home} is not registered now")
+    if own_channel and target == own_channel.channel_id:
+        raise UnknownTarget(f"{own_channel} is not registered now")
     wanted = _plain(target.lstrip("@"))
     near = [channel for channel in channels if wanted and wanted in channel.label.casefold()]
     near = near or (list(channels) if len(channels) <= MAX_CANDIDATES else [])
@@ -54,17 +56,17 @@ def resolve(target: str, channels: Collection[Channel], home: Destination | None
 
 
 def matching(
-    target: str, channels: Collection[Channel], home: Destination | None = None
+    target: str, channels: Collection[Channel], own_channel: Destination | None = None
 ) -> list[Channel]:
     """Returns the channels matched by the first rule that matches any."""
-    matches = ([each for each in channels if rule(each)] for rule in _rules(target, home))
+    matches = ([each for each in channels if rule(each)] for rule in _rules(target, own_channel))
     return next(filter(None, matches), [])
 
 
-def _rules(target: str, home: Destination | None) -> Iterator[Callable[[Channel], bool]]:
+def _rules(target: str, own_channel: Destination | None) -> Iterator[Callable[[Channel], bool]]:
     """Yields the ways to match a target, the most exact first."""
-    if home and target == home.channel_id:
-        yield lambda channel: channel.destination == home
+    if own_channel and target == own_channel.channel_id:
+        yield lambda channel: channel.destination == own_channel
         return
     yield lambda channel: target in (channel.id, qualified(channel))
     yield lambda channel: channel.platform_id == target

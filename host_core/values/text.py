@@ -28,7 +28,10 @@ def printable_json(text: str) -> str:
 
 
 def as_toml(value: object) -> str:
-    """Writes a string, a boolean or a list as one printable line of TOML, which here is JSON."""
+    """Writes a string, a boolean or a list as one printable line of TOML.
+
+    For these types, JSON is valid TOML.
+    """
     return printable_json(json.dumps(value, ensure_ascii=False))
 
 

@@ -15,7 +15,10 @@ PER_BLOCK = 8
 PER_CALL = 32
 PER_IMAGE = 1600
 IMAGE_BYTES_PER_TOKEN = 200
-"""APIs also limit a request's bytes. At this rate, a request within its tokens is within those."""
+"""An image counts as at least one token for this many bytes.
+
+A request that fits the token budget then also fits an API's limit on bytes.
+"""
 
 _PIECES = re.compile(
     r"[A-Z]?[a-z]{1,4}|[A-Z]|[0-9\0-\x1f\x7f]|[!-/:-@\[-`{-~]{1,2}| (?=[0-9])| {2,4}"

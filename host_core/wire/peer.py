@@ -172,6 +172,10 @@ class Peer:
             timer.cancel()
 
     def enqueue(self, frame: bytes) -> None:
+        """Queues an encoded frame, or raises `NotSent`.
+
+        It drops a connection whose other end has stopped reading.
+        """
         if self._outgoing.is_full:
             self.drop("it stopped reading")
         if self.lost or self._outgoing.is_closed:

@@ -3,7 +3,7 @@ import pytest
 
 from host_core import Drafted, Limits, Pace, Posted, ServerConnected, ServerLost, TurnEnded
 from host_core.servers import server
-from host_core.speech import outbox, transports
+from host_core.speech import outbox, sending
 from host_core.testing import RpcError, call, channel, reply
 from support import (
     SEND_ROW,
@@ -166,7 +166,7 @@ async def test_a_resent_draft_waits_too_and_cannot_be_sent_twice(rig, chat):
 
 @pytest.mark.parametrize("hangs_in", ["channels/publish", "channels/open"])
 async def test_no_turn_waits_long_for_a_slow_server(rig, chat, other, monkeypatch, hangs_in):
-    monkeypatch.setattr(transports, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(sending, "PATIENCE_SECONDS", 0.05)
     gate = Gate()
 
     async def slowly(params):
@@ -190,7 +190,7 @@ async def test_no_turn_waits_long_for_a_slow_server(rig, chat, other, monkeypatc
 async def test_a_server_that_hangs_is_dropped_and_costs_only_the_post_in_flight(
     rig, chat, monkeypatch
 ):
-    monkeypatch.setattr(transports, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(sending, "PATIENCE_SECONDS", 0.05)
     chat.settings["request_seconds"] = 0.5
     await rig.start(chat)
     chat.on = {
@@ -206,7 +206,7 @@ async def test_a_server_that_hangs_is_dropped_and_costs_only_the_post_in_flight(
 
 
 async def test_slow_words_that_are_refused_in_the_end_become_a_draft(rig, chat, monkeypatch):
-    monkeypatch.setattr(transports, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(sending, "PATIENCE_SECONDS", 0.05)
     chat.on["channels/publish"] = (gate := Gate()).then({"delivered": False})
     await rig.start(chat, send_tools=[SEND_ROW])
     sends = (call("chat--send", text=to, channelId=to) for to in ("a", "unknown", "b"))

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from host_core.speech import rules
 from host_core.speech.rules import TRANSITIONS, Change, InvalidTransition, PostEvent
+from host_core.store.codec import dump_reason, load_reason
 from host_core.values.posts import Post, PostState
 from host_core.values.speech import Reason
 from support import QUICK, place
@@ -20,10 +21,10 @@ new         sending queued -         unconfirmed -      bounced held repeated   
 queued      sending -      -         -           -      -       held -           -
 sending     -       queued delivered unconfirmed failed bounced held -           -
 unconfirmed -       -      delivered unconfirmed failed bounced held -           -
-delivered   -       -      -         delivered   -      -       -    -           -
-failed      -       -      -         failed      -      -       -    -           -
-bounced     -       -      -         bounced     -      -       -    -           -
-held        -       -      -         held        -      -       -    -           -
+delivered   -       -      delivered unconfirmed failed bounced held -           -
+failed      -       -      delivered unconfirmed failed bounced held -           -
+bounced     -       -      -         unconfirmed -      -       -    -           -
+held        -       -      -         unconfirmed -      -       -    -           -
 repeated    -       -      -         -           -      -       -    -           -
 private     -       -      -         -           -      -       -    -           -
 """
@@ -114,7 +115,8 @@ def test_the_reasons_that_decide_a_reminder_keep_their_stored_form():
         "a send tool may have spoken there in this turn": Reason.SEND_TOOL_MAY_HAVE_SPOKEN,
         "written beside a tool call": Reason.NARRATION,
     }
-    assert {text: Reason(text) for text in stored} == stored
+    assert [text for text, reason in stored.items() if load_reason(text) is not reason] == []
+    assert [dump_reason(reason) for reason in stored.values()] == list(stored)
 
 
 class Posting(RuleBasedStateMachine):

@@ -1,8 +1,8 @@
-"""The two ways in which words reach a server, and what the server's answer proves.
+"""The two ways in which words are sent to a server, and what the server's answer proves.
 
-`Publish` sends words for the host: as `channels/publish`, or through the tool that a plugin names
-as their carrier. `SendToolCall` makes the model's own call of a send tool. Nothing else in the host
-posts. The one loop in `delivery.py` drives either of them, one part of the words at a time.
+`PublishStrategy` sends words for the host: as `channels/publish`, or through the tool that a plugin
+names as their carrier. `SendToolStrategy` makes the model's own call of a send tool. Nothing else
+in the host posts. The one loop in `delivery.py` drives either of them, one part at a time.
 """
 
 import math
@@ -17,7 +17,7 @@ from attrs import define, evolve, field, frozen
 from host_core.clock import Clock, deadline_in
 from host_core.plugins.hooks import Hooks
 from host_core.servers.channels import OpenChannels
-from host_core.servers.registry import Registry
+from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.speech.outbox import Outbox
 from host_core.speech.rules import Change, PostEvent
@@ -40,6 +40,7 @@ PATIENCE_SECONDS = 5
 
 _EVENTS = {"yes": PostEvent.CONFIRM, "no": PostEvent.FAIL, "maybe": PostEvent.LOSE_TRACK}
 _REFUSED_BEFORE_POSTING = (-32017, -32023)
+"""MCPL's errors for a channel that is not permitted, and for one that is unknown."""
 
 
 @define
@@ -51,6 +52,9 @@ class Part:
     rest: str = ""
     has_left: bool = False
     """Whether the request was handed to the connection, after which it may have been posted."""
+
+    is_confirmed: bool = False
+    """Whether it has been confirmed, and so the `rest` has been recorded."""
 
     @property
     def is_split(self) -> bool:
@@ -73,7 +77,7 @@ class Outcome(Generic[T]):
     on_recorded: Callable[[Post], None] = lambda post: None
 
 
-class Transport(Protocol[T]):
+class SendStrategy(Protocol[T]):
     """Sends the parts of one post. `T` is the type of the answer that its caller gets."""
 
     def limits(self) -> Limits:
@@ -106,19 +110,19 @@ OnPublished: TypeAlias = Callable[[str, Place | Destination, Delivery], None]
 
 
 @frozen
-class Publish:
-    """The transport for words that the host posts to `place`.
+class PublishStrategy:
+    """Sends words that the host posts to `place`.
 
     `reply_to` is the platform's id for the message being answered. `on_failure` is what happens to
     words that were certainly not posted.
     """
 
-    _registry: Registry
+    _registry: ServerRegistry
     _open_channels: OpenChannels
     _hooks: Hooks
     _events: EventBus
     _clock: Clock
-    _conversation_id: str
+    _agent_name: str
     place: Place
     _reply_to: str | None
     _on_failure: PostEvent
@@ -145,9 +149,11 @@ class Publish:
                 if isinstance(method, ToolCall):
                     read = partial(self._read_carrier_result, server, method, part)
                     return read(await server.call_tool(method, lambda late: on_late(read(late))))
-                return await self._publish(server, part, method, on_late)
+                return await self._request_publish(server, part, method, on_late)
 
     def not_sent(self, part: Part, error: Exception) -> Outcome[Delivery]:
+        """Queues the words if the server is hung or is expected back, and otherwise fails them."""
+        # If opening the channel failed, the real error is the cause of this one.
         is_hung = isinstance(error.__cause__ or error, NotAnswering)
         can_wait = is_hung or self._registry.is_expected_back(self.place.destination)
         delivery = Delivery("queued" if can_wait else "failed", self.place, str(error))
@@ -204,7 +210,7 @@ class Publish:
         finally:
             self.patience.deadline = math.inf
 
-    async def _publish(
+    async def _request_publish(
         self,
         server: Server,
         part: Part,
@@ -215,7 +221,7 @@ class Publish:
         targeted = server.channels[place.channel_id].targets_threads
         params = {
             **{k: v for k, v in (extra.params.items() if extra else ()) if k != "threadId"},
-            "conversationId": self._conversation_id,
+            "conversationId": self._agent_name,  # To MCPL, an agent is one long conversation.
             "channelId": place.channel_id,
             **({"threadId": place.thread_id} if targeted else {}),
             "content": text_blocks(part.words),
@@ -271,7 +277,10 @@ class Publish:
         return Outcome(delivery, post, Change(event, delivery.reason), notice, announce)
 
     def _queued_at(self, post: Post) -> float | None:
-        """A caller whose patience has run out was told that the words are queued."""
+        """Returns when the caller was told that the post is queued, or None if it never was.
+
+        A caller that has stopped waiting for a slow server was told so.
+        """
         return post.queued_at or (self._clock.now() if self.patience.cancel_called else None)
 
 
@@ -308,10 +317,10 @@ def _read_publish_answer(
 
 
 @frozen
-class SendToolCall:
-    """The transport for a call of a server's send tool. It is never queued."""
+class SendToolStrategy:
+    """Makes the model's call of a server's send tool. Such a call is never queued."""
 
-    _registry: Registry
+    _registry: ServerRegistry
     _open_channels: OpenChannels
     _hooks: Hooks
     _outbox: Outbox
