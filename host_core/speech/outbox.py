@@ -1,7 +1,7 @@
 """The queue of posts that wait for a server which is away or slow.
 
-Each channel's posts leave in order, and each server is sent one at a time. The store has the same
-posts, in the state `queued`, so they survive a restart. `delivery.py` does the sending.
+Each channel's posts leave in order, and only one post at a time goes to each server. The store has
+the same posts, in the state `queued`, so they survive a restart. `delivery.py` does the sending.
 """
 
 import logging
@@ -129,7 +129,7 @@ class Outbox:
             self._changed.fire()
 
     def _due(self) -> Iterator[Post]:
-        """Yields the first post of each channel that is ready for it, the oldest first."""
+        """Yields each channel's first post if it can be sent or has expired, the oldest first."""
         for post in sorted((queue[0] for queue in self._queues.values()), key=_order):
             is_free = post.server_id not in self._busy_servers
             if is_free and (self.expiry(post) or self._can_send_to(aim_of(post))):

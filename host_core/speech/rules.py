@@ -212,7 +212,7 @@ def _is_copy(earlier: Post, post: Post) -> bool:
     if post.answering is None or earlier.answering != post.answering:
         return False
     if post.fingerprint and earlier.fingerprint == post.fingerprint:
-        # An identical call can still go elsewhere, if the agent has moved on that server.
+        # An identical call can still go elsewhere, if the agent's location has changed.
         return not (earlier.aim and post.aim) or overlap(earlier.aim, post.aim)
     # A call that sends a file or edits a message does more than post its words. It neither
     # repeats another call nor is repeated by one.
@@ -261,9 +261,10 @@ def is_undelivered(post: Post) -> bool:
 def needs_draft(post: Post) -> bool:
     """Whether a post's words must be kept as a draft.
 
-    Prose always needs one. A tool call that simply failed does not: its result says so, and its
-    arguments keep the words. That is not enough for a later part of long words, or for words
-    with an audience, which only a draft remembers.
+    Undelivered prose needs one, and so does anything that was held. A tool call that simply failed
+    does not: its result says so, and its arguments keep the words. A later part of long words, or a
+    publish with an audience, needs one even then, because only a draft remembers what is left or
+    who it was for.
     """
     has_audience = post.kind == "publish" and audience_of(post.aim)
     if post.kind == "prose" or post.continues or has_audience:

@@ -51,7 +51,7 @@ class Part:
     words: str
     rest: str = ""
     has_left: bool = False
-    """Whether the request was handed to the connection, after which it may have been posted."""
+    """Whether the request has begun. If it is cancelled after that, it may have been posted."""
 
     is_confirmed: bool = False
     """Whether it has been confirmed, and so the `rest` has been recorded."""

@@ -30,7 +30,7 @@ class UsageTotal:
 
 @frozen
 class Presence:
-    """Sends these notifications to the servers that are granted them."""
+    """Sends typing and lifecycle notifications to the servers whose grants allow them."""
 
     _registry: ServerRegistry
     _agent_name: str

@@ -58,7 +58,10 @@ class Scheduler:
         self._store_has_failed = False
         self._may_have_work = Signal(inbox.woken, registry.changed)  # It fires when either does.
         self._idle_as_of: float = -1
-        """`Inbox.wakes` when there was last nothing to do. The scheduler is idle until it grows."""
+        """The value of `Inbox.wakes` when the scheduler last found nothing to do.
+
+        The scheduler counts as idle until `Inbox.wakes` exceeds this.
+        """
 
         self._became_idle = Signal()
 

@@ -1,8 +1,9 @@
 """Runs one turn, from its first round to its end, and resumes one that was interrupted.
 
 A round is one request to the model, followed by the routing of the reply's prose and the making of
-its calls. Rounds repeat until the model replies with no call. MCPL calls that run of rounds an
-inference. A turn is one inference, or more if its last words bounced.
+its calls. Rounds repeat until a tool ends the turn, or the model replies with no call and needs no
+reminder about unposted words. MCPL calls that run of rounds an inference. A turn is one inference,
+or more if its last words bounced.
 
 Each step is stored before it acts. A turn that is interrupted stays unfinished in the store, and
 resuming it repeats no post and no call.
@@ -171,7 +172,7 @@ class TurnRunner:
     async def _act_on(
         self, reply: Sequence[Block], position: int, state: RoundState, stream: Stream
     ) -> None:
-        """Routes a reply's prose and makes its calls. `position` is the reply's in the context.
+        """Routes a reply's prose and makes its calls. `position` is the reply's context position.
 
         The prose goes first, because some servers handle one request at a time and a slow call
         would hold it up. But if a call may silence the prose, the prose waits for that call.
