@@ -277,6 +277,16 @@ def mcpl_read_send(
     """
 
 
+@hookspec(Merge.FIRST, OnError.ASK_NEXT)
+def mcpl_retry_after(server: ServerInfo, error: str, context: PluginContext) -> float | None:
+    """Returns how many seconds to wait, if the platform refused a post for its rate limit.
+
+    `error` is the server's own text for a publish, or a carrier's call, that it did not confirm.
+    The host sends the same words again after the wait, so answer only if the text proves that
+    nothing was posted. Return 0 if it does not say how long to wait.
+    """
+
+
 @hookspec(Merge.VETO, Fallback(lambda error, asked: False))
 def mcpl_may_stream(
     server: ServerInfo, place: Place, started: tuple[Destination, ...], context: PluginContext

@@ -137,6 +137,12 @@ class Hooks:
         answer = self._ask("mcpl_read_send", asked, is_valid)
         return (answer.value, answer.plugin) if answer else (SendOutcome("maybe"), "kernel")
 
+    def retry_after(self, server: ServerInfo, error: str) -> float | None:
+        def is_valid(seconds: Any) -> bool:
+            return type(seconds) in (int, float) and seconds >= 0
+
+        return self._value("mcpl_retry_after", {"server": server, "error": error}, is_valid, None)
+
     def may_stream(
         self, server: ServerInfo, place: Place, started: tuple[Destination, ...]
     ) -> bool:

@@ -5,7 +5,16 @@ the request, parses tool calls and classifies failures.
 """
 
 from host_core.providers.failures import failure_of
+from host_core.providers.idle import IdleTimer
 from host_core.providers.model import ResilientModel, checked_settings
 from host_core.providers.request import Rules, as_json, with_options
 
-__all__ = ["ResilientModel", "Rules", "as_json", "checked_settings", "failure_of", "with_options"]
+__all__ = [
+    "IdleTimer",
+    "ResilientModel",
+    "Rules",
+    "as_json",
+    "checked_settings",
+    "failure_of",
+    "with_options",
+]

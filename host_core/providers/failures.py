@@ -11,6 +11,7 @@ it again without those blocks.
 
 import json
 import math
+import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -19,11 +20,15 @@ from typing import Literal, TypeAlias
 
 from attrs import evolve
 
-from host_core import Block, Image, Message, ModelError, ModelReply, Thinking, ToolResult
+from host_core import Block, Image, Message, ModelError, ModelReply, Thinking, ToolResult, ToolSpec
 from host_core.clock import SYSTEM_CLOCK
 from host_core.providers.request import image_placeholder
 
 _MAX_MESSAGE_LENGTH = 1000
+
+_TOOL_INDEX = re.compile(r"\b(?:tools|function_?declarations)[\[./](\d{1,6})\b", re.IGNORECASE)
+_TOO_MANY = re.compile(r"too (?:many|long)|maximum|at most|more than|exceed|limit", re.IGNORECASE)
+_USUAL_MAX_TOOLS = 128
 
 _BlockType: TypeAlias = type[Image] | type[Thinking]
 
@@ -76,6 +81,30 @@ def default_error(error: Exception) -> ModelError:
     return ModelError(f"The request to the model failed: {error!r}")
 
 
+def blaming_tools(error: ModelError, tools: Sequence[ToolSpec]) -> ModelError:
+    """Returns the error with `rejected_tool` or `max_tools` set, if it is about the tools sent.
+
+    APIs point to a tool by its index, as in `tools.13` or `tools[13]`, or else name it in a
+    complaint about its schema.
+    """
+    message = str(error)
+    if error.kind not in ("refused", "context") or not tools:
+        return error
+    # In `tools[0].function_declarations[13]`, the last index is the tool's.
+    indexes = _TOOL_INDEX.findall(message.partition("\n")[0])
+    if indexes and (index := int(indexes[-1])) < len(tools):
+        return ModelError(message, rejected_tool=tools[index].name)
+    quoted = set(re.findall(r"""['"`]([\w-]+)(?=['"`])""", message))
+    if "schema" in message.lower() and (named := [t.name for t in tools if t.name in quoted]):
+        return ModelError(message, rejected_tool=named[0])
+    if error.kind == "refused" and re.search(r"\btools\b", message) and _TOO_MANY.search(message):
+        explanation = message.partition(": ")[2]  # The status before it is not a count.
+        stated = [int(each) for each in re.findall(r"\b\d{2,4}\b", explanation)]
+        if limits := [each for each in stated or [_USUAL_MAX_TOOLS] if each < len(tools)]:
+            return ModelError(message, max_tools=max(limits))
+    return error
+
+
 def redacted(error: ModelError, key: str | None) -> ModelError:
     """Returns the error with the API key removed from its message, and the message shortened.
 
@@ -83,7 +112,14 @@ def redacted(error: ModelError, key: str | None) -> ModelError:
     """
     message = str(error).replace(key, "[API key]") if key else str(error)
     message = message[:_MAX_MESSAGE_LENGTH]
-    return ModelError(message, error.kind, error.retry_after, may_be_refusal=error.may_be_refusal)
+    return ModelError(
+        message,
+        error.kind,
+        error.retry_after,
+        may_be_refusal=error.may_be_refusal,
+        rejected_tool=error.rejected_tool,
+        max_tools=error.max_tools,
+    )
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

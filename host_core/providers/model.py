@@ -19,7 +19,7 @@ from host_core import (
     Text,
     ToolCall,
 )
-from host_core.providers.failures import RejectedBlocks, default_error, redacted
+from host_core.providers.failures import RejectedBlocks, blaming_tools, default_error, redacted
 from host_core.providers.request import PlainTools, Rules, repaired_messages
 
 
@@ -33,7 +33,8 @@ class ResilientModel:
 
     `explain` turns an exception from `send` into a `ModelError`, usually through `failure_of`, or
     returns None for one that it does not recognise. Blocks that the API rejects are left out of
-    this request and of later ones. `key` is the API key, which is removed from error messages.
+    this request and of later ones. An error that points to a tool, or to the number of tools, is
+    marked so for the kernel. `key` is the API key, which is removed from error messages.
     """
 
     _send: Callable[[ModelRequest], Awaitable[ModelReply]]
@@ -51,7 +52,7 @@ class ResilientModel:
             try:
                 return await self._send(evolve(request, messages=tuple(messages), tools=tools))
             except Exception as error:
-                raise self._explain(error) or default_error(error) from None
+                raise blaming_tools(self._explain(error) or default_error(error), tools) from None
 
         try:
             reply = await self._rejected.send_without(

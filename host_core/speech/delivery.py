@@ -77,7 +77,7 @@ class Sender:
         self._hooks = hooks
         self._events = events
         self._new_publish = partial(
-            PublishStrategy, registry, open_channels, hooks, events, clock, agent_name
+            PublishStrategy, registry, open_channels, hooks, outbox, events, clock, agent_name
         )
         self._new_call = partial(SendToolStrategy, registry, open_channels, hooks, outbox)
 
@@ -275,7 +275,7 @@ class Sender:
         try:
             strategy = self._new_publish(place, reply_to, PostEvent.HOLD)
             _, last = await self._send_parts(recorded.post, strategy)
+            if last.state == "queued":
+                self._outbox.add(last)
         finally:
             self._outbox.remove(post)  # Not before now, so that newer words stay behind it.
-        if last.state == "queued":
-            self._outbox.add(last)

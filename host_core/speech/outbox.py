@@ -1,4 +1,4 @@
-"""The queue of posts that wait for a server which is away or slow.
+"""The queue of posts that wait for a server which is away or slow, or for a rate limit.
 
 Each channel's posts leave in order, and only one post at a time goes to each server. The store has
 the same posts, in the state `queued`, so they survive a restart. `delivery.py` does the sending.
@@ -14,7 +14,7 @@ import anyio
 from host_core.clock import Clock
 from host_core.servers.registry import ServerRegistry
 from host_core.store.database import StoreError
-from host_core.tasks import Signal
+from host_core.tasks import Signal, backoff
 from host_core.values.places import Destination, Place, place_of
 from host_core.values.posts import Post
 from host_core.values.speech import Reason
@@ -28,7 +28,7 @@ RETRY_SECONDS = 5
 """The pause after the store has failed."""
 
 POLL_SECONDS = 1
-"""How often a waiting post is looked at, since nothing signals that it has expired."""
+"""How often a waiting post is looked at, since nothing signals its expiry or the end of a pause."""
 
 
 class Outbox:
@@ -43,6 +43,8 @@ class Outbox:
         self._queues: dict[Destination, list[Post]] = {}
         self._busy_servers: set[str] = set()
         self._stalled: list[Destination] = []
+        self._paused_until: dict[Destination, float] = {}
+        self._pauses: dict[Destination, Iterator[float]] = {}
         self._has_stopped = False
         self._changed = Signal(registry.changed)
         for post in queued:
@@ -75,6 +77,14 @@ class Outbox:
             self._stalled.remove(destination)
             self._changed.fire()
 
+    def pause(self, destination: Destination, seconds: float) -> None:
+        """Holds a channel's posts back, because its platform refused one for a rate limit.
+
+        The pause is at least `seconds`, and doubles with each refusal until the queue is empty.
+        """
+        growing = next(self._pauses.setdefault(destination, backoff(0.5)))
+        self._paused_until[destination] = self._clock.monotonic() + max(seconds, growing)
+
     def is_full(self, server_id: str) -> bool:
         queues = (queue for to, queue in self._queues.items() if to.server_id == server_id)
         return sum(map(len, queues)) >= MAX_POSTS
@@ -88,6 +98,8 @@ class Outbox:
         queue.remove(post)
         if not queue:
             del self._queues[destination]
+            self._paused_until.pop(destination, None)
+            self._pauses.pop(destination, None)
 
     def expiry(self, post: Post) -> str | None:
         """Returns the reason to give up on a post, if it has waited too long."""
@@ -139,7 +151,8 @@ class Outbox:
         server = self._registry.servers.get(place.server_id)
         if not (server and server.is_connected) or server.is_overdue or self._is_stalled(server.id):
             return False
-        return place.channel_id in server.channels
+        is_paused = self._clock.monotonic() < self._paused_until.get(place.destination, 0)
+        return place.channel_id in server.channels and not is_paused
 
     def _is_stalled(self, server_id: str) -> bool:
         return any(each.server_id == server_id for each in self._stalled)

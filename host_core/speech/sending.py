@@ -120,6 +120,7 @@ class PublishStrategy:
     _registry: ServerRegistry
     _open_channels: OpenChannels
     _hooks: Hooks
+    _outbox: Outbox
     _events: EventBus
     _clock: Clock
     _agent_name: str
@@ -148,7 +149,8 @@ class PublishStrategy:
             with self._waiting_for_the_server():
                 if isinstance(method, ToolCall):
                     read = partial(self._read_carrier_result, server, method, part)
-                    return read(await server.call_tool(method, lambda late: on_late(read(late))))
+                    result = await server.call_tool(method, lambda late: on_late(read(late)))
+                    return self._queue_if_rate_limited(server, part, read(result), result.text)
                 return await self._request_publish(server, part, method, on_late)
 
     def not_sent(self, part: Part, error: Exception) -> Outcome[Delivery]:
@@ -241,7 +243,18 @@ class PublishStrategy:
             )
         except RpcError as error:
             answer = error
-        return read(answer)
+        return self._queue_if_rate_limited(server, part, read(answer), _refusal_text(answer))
+
+    def _queue_if_rate_limited(
+        self, server: Server, part: Part, outcome: Outcome[Delivery], error: str
+    ) -> Outcome[Delivery]:
+        """Replaces an outcome if a plugin reads the server's `error` as a rate limit."""
+        if outcome.answer.outcome == "delivered" or not error:
+            return outcome
+        if (seconds := self._hooks.retry_after(server.info, error)) is None:
+            return outcome
+        self._outbox.pause(self.place.destination, seconds)
+        return self._outcome(part, Delivery("queued", self.place, Reason.RATE_LIMITED))
 
     def _read_carrier_result(
         self, server: Server, call: ToolCall, part: Part, result: ToolResult
@@ -282,6 +295,16 @@ class PublishStrategy:
         A caller that has stopped waiting for a slow server was told so.
         """
         return post.queued_at or (self._clock.now() if self.patience.cancel_called else None)
+
+
+def _refusal_text(answer: object) -> str:
+    """Returns a server's reason for refusing a publish, or "" if it may have posted something."""
+    match answer:
+        case RpcError():
+            return str(answer)
+        case {"delivered": False, "reason": str(reason), **others}:
+            return "" if others.get("messageId") or others.get("partial") else reason
+    return ""
 
 
 def _read_publish_answer(

@@ -14,7 +14,11 @@ TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
 
 @frozen(kw_only=True)
 class ModelSettings:
-    """The `[model]` table. `options` are further fields for the provider's request."""
+    """The `[model]` table, or one of its fallbacks.
+
+    `options` are further fields for the provider's request. The kernel applies `timeout_seconds`
+    to a whole request. The provider applies `idle_seconds`, since only it sees the stream.
+    """
 
     provider: str
     name: str
@@ -24,6 +28,7 @@ class ModelSettings:
     max_output_tokens: int = field(default=4000, validator=validators.gt(0))
     timeout_seconds: float = field(default=600, validator=validators.gt(0))
     options: Mapping[str, Any] = field(factory=dict)
+    idle_seconds: float = field(default=120, validator=validators.gt(0))
 
 
 @frozen
@@ -51,15 +56,17 @@ class ToolSpec:
 class ModelRequest:
     """One request to the model.
 
-    Only a request whose purpose is `round` has tools, and only its reply is posted. Requests for
-    other purposes can run at the same time as a round. When a server borrows the model, it may ask
-    for fewer `max_output_tokens` than the settings allow.
+    Only the reply to a `round` is posted, and only its calls are made. Requests for other purposes
+    can run at the same time as a round. A `check` or a `probe` holds no stored message, and only
+    tests whether the model answers: the first for `mcpl-host check`, and the second after a
+    failure. When a server borrows the model, it may ask for fewer `max_output_tokens` than the
+    settings allow.
     """
 
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
-    purpose: Literal["round", "summary", "server", "check"] = "round"
+    purpose: Literal["round", "summary", "server", "check", "probe"] = "round"
     max_output_tokens: int | None = None
 
 

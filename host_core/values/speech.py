@@ -38,6 +38,7 @@ class Reason(StrEnum):
     ALREADY_QUEUED = "these words are already in the outbox"
     MAY_BE_A_REPEAT = "these words may already have been posted there"
     BEHIND_EARLIER_WORDS = "earlier words for that channel are still on their way"
+    RATE_LIMITED = "the platform's rate limit refused them for now"
     EARLIER_PART_WAS_LATE = "the part before them was confirmed too late"
     STOPPED_BEFORE_SENDING = "the host stopped before they were sent"
     STOPPED_BEFORE_THE_ANSWER = "the host stopped waiting before the server answered"

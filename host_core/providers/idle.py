@@ -1,0 +1,52 @@
+"""Ends a streamed reply that has gone silent, as the setting `model.idle_seconds` asks."""
+
+from types import TracebackType
+from typing import Self
+
+import anyio
+
+from host_core import ModelError
+from host_core.clock import deadline_in
+
+THINKING_FACTOR = 5
+"""A model that is not writing yet may be silent this many times longer than one that is."""
+
+
+class IdleTimer:
+    """A context manager that raises a transient `ModelError` if a stream is silent for too long.
+
+    Read the stream inside it, and call `reset` whenever data arrives. The timer does not run until
+    the first `reset`, because a local model can take minutes to load and to read its prompt.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._allowed = seconds * THINKING_FACTOR
+        self._scope = anyio.CancelScope()
+
+    def reset(self, *, is_writing: bool | None = None) -> None:
+        """Starts the wait again. If `is_writing` is left out, it is as before, and false at first.
+
+        A model is writing while it streams tokens. Before its first token, and while it reasons
+        without streaming, it gets a longer wait.
+        """
+        if is_writing is not None:
+            self._allowed = self._seconds * (1 if is_writing else THINKING_FACTOR)
+        self._scope.deadline = deadline_in(self._allowed)
+
+    def __enter__(self) -> Self:
+        self._scope.__enter__()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._scope.__exit__(kind, error, traceback):
+            raise ModelError(
+                f"The model's reply was silent for {self._allowed:g} s. "
+                "If the model needs longer, raise model.idle_seconds.",
+                "transient",
+            ) from None
