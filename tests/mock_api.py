@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
@@ -25,7 +26,7 @@ from host_core import (
     ToolSpec,
 )
 
-Event = dict[str, Any] | str
+Event = dict[str, Any] | str | float
 Ending = Literal["cleanly", "abruptly", "never"]
 
 
@@ -60,12 +61,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(text.encode())
 
-    def stream(self, events: Iterable[Event], end: Ending) -> None:
-        text = "".join(map(_frame, events))
+    def stream(self, events: Sequence[Event], end: Ending) -> None:
         headers = {"Content-Type": "text/event-stream"}
         if end == "abruptly":
-            headers["Content-Length"] = str(len(text) + 1)
-        self.answer(200, text, headers)
+            headers["Content-Length"] = str(2**30)
+        self.answer(200, "", headers)
+        for event in events:
+            if isinstance(event, float):
+                time.sleep(event)
+            else:
+                self.wfile.write(_frame(event).encode())
         if end == "never":
             self.server.streaming.set()
             self.rfile.read()  # Returns when the client hangs up.
@@ -75,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _frame(event: Event) -> str:
+def _frame(event: dict[str, Any] | str) -> str:
     if isinstance(event, str):
         return f"{event}\n\n"
     name = f"event: {event['type']}\n" if "type" in event else ""
@@ -85,8 +90,8 @@ def _frame(event: Event) -> str:
 class MockApi(ThreadingHTTPServer):
     """Gives the scripted answers in order, and after them streams `default`.
 
-    An event that is a string is sent as it is. `settings` is the `[model]` table, which a test
-    may change before it asks.
+    An event that is a string is sent as it is, and a float is a pause in seconds. `settings` is the
+    `[model]` table, which a test may change before it asks.
     """
 
     path: str
@@ -118,6 +123,9 @@ class MockApi(ThreadingHTTPServer):
         text = json.dumps({"error": {"message": message, **fields}})
         self.answers.append(lambda http: http.answer(status, text, headers or {}))
 
+    def will_answer(self, status: int, text: str, content_type: str = "application/json") -> None:
+        self.answers.append(lambda http: http.answer(status, text, {"Content-Type": content_type}))
+
     def will_hang_up(self) -> None:
         self.answers.append(lambda http: None)
 
@@ -128,9 +136,9 @@ class MockApi(ThreadingHTTPServer):
         async with self.open_model() as model:
             return await model.respond(request_of(*contents, **fields))
 
-    async def failure(self, *contents: Sequence[Block]) -> ModelError:
+    async def failure(self, *contents: Sequence[Block], **fields: Any) -> ModelError:
         with pytest.raises(ModelError) as caught:
-            await self.ask(*contents)
+            await self.ask(*contents, **fields)
         return caught.value
 
 

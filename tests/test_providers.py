@@ -365,11 +365,6 @@ async def test_a_lost_connection_is_transient(api):
     assert (await api.failure()).kind == "transient"
 
 
-async def test_a_garbled_stream_is_transient(api):
-    api.will_stream("event: message_start\ndata: {")
-    assert (await api.failure()).kind == "transient"
-
-
 @pytest.mark.parametrize("end", ["cleanly", "abruptly"])
 async def test_a_stream_cut_short_is_transient(api, end):
     api.will_stream(*api.round_of("Hello")[:-1], end=end)
@@ -469,3 +464,135 @@ async def test_a_bad_setting_is_named_at_start_up(api, name, value):
     with pytest.raises(ConfigError, match=f"model.{name}"):
         async with api.open_model():
             pass
+
+
+# Each API: silent and malformed streams.
+
+
+def chat_delta(**fields):
+    return {"choices": [{"delta": fields}]}
+
+
+def chat_call(**function):
+    return chat_delta(tool_calls=[{"index": 0, "function": function}])
+
+
+def block_of(kind, *deltas, **fields):
+    start = {"type": "content_block_start", "index": 0, "content_block": {"type": kind, **fields}}
+    return [start, *({"type": "content_block_delta", "index": 0, "delta": d} for d in deltas)]
+
+
+def responses_event(name, **fields):
+    return {"type": f"response.{name}", **fields}
+
+
+TEXT_TOKEN = {
+    chat_round: [chat_delta(content="Hel")],
+    messages_round: block_of("text", {"text": "Hel"}),
+    responses_round: [responses_event("output_text.delta", delta="Hel")],
+}
+WRITING = [
+    ("chat", TEXT_TOKEN[chat_round]),
+    ("chat", [*TEXT_TOKEN[chat_round], 0.01, ": still here"]),
+    ("chat", [chat_delta(reasoning_content="Hmm")]),
+    ("chat", [chat_delta(reasoning_details=[{"type": "reasoning.text", "text": "Hmm"}])]),
+    ("chat", [chat_call(name="look", arguments="{")]),
+    ("messages", TEXT_TOKEN[messages_round]),
+    ("messages", block_of("thinking", {"thinking": "Hmm"})),
+    ("messages", block_of("tool_use", {"partial_json": "{"})),
+    ("responses", TEXT_TOKEN[responses_round]),
+    ("responses", [responses_event("reasoning_summary_text.delta", delta="Hmm")]),
+    ("responses", [responses_event("function_call_arguments.delta", delta="{")]),
+]
+OPEN_REASONING = responses_event("output_item.added", item={"type": "reasoning"})
+NOT_WRITING = [
+    *((name, [": still here"]) for name in APIS),
+    ("chat", [chat_delta(role="assistant", content="")]),
+    ("chat", [chat_delta(reasoning_details=[{"type": "reasoning.encrypted", "data": "x"}])]),
+    ("chat", [*TEXT_TOKEN[chat_round], chat_call(name="look", arguments="")]),
+    ("messages", [{"type": "message_start", "message": {}}]),
+    ("messages", block_of("thinking", {"thinking": ""}, {"signature": "sig"})),
+    ("messages", [*TEXT_TOKEN[messages_round], *block_of("thinking")]),
+    ("responses", [responses_event("created", response={})]),
+    ("responses", [*TEXT_TOKEN[responses_round], OPEN_REASONING]),
+]
+
+
+@pytest.mark.parametrize(
+    ("api", "events", "seconds"),
+    [*((*case, 0.06) for case in WRITING), *((*case, 0.3) for case in NOT_WRITING)],
+    indirect=["api"],
+)
+async def test_a_silent_stream_is_transient_and_is_hung_up_on(api, events, seconds):
+    api.settings["idle_seconds"] = 0.06
+    api.will_stream(*events, end="never")
+    async with api.open_model() as model:
+        started = time.monotonic()
+        with pytest.raises(ModelError, match=f"silent for {seconds} s.*idle_seconds") as caught:
+            await model.respond(request_of())
+        assert time.monotonic() - started >= seconds
+        assert caught.value.kind == "transient"
+        assert await anyio.to_thread.run_sync(api.abandoned.wait, 10)
+
+
+async def test_nothing_is_timed_before_the_first_byte(api):
+    api.settings["idle_seconds"] = 0.08
+    api.will_stream(0.5, *api.round_of("Hello"))
+    assert (await api.ask()).content == (Text("Hello"),)
+
+
+@pytest.mark.parametrize("sign_of_life", [": still here", {"type": "ping"}])
+async def test_what_the_sdk_hides_keeps_a_stream_alive(api, sign_of_life):
+    api.settings["idle_seconds"] = 0.4
+    api.will_stream(*TEXT_TOKEN[api.round_of], *[0.02, sign_of_life] * 30, *api.round_of("lo"))
+    assert (await api.ask()).content[0].text.endswith("lo")
+
+
+def completed(**response):
+    return [responses_event("completed", response=response)]
+
+
+STOPPED = {"chat": chat_round(""), "messages": messages_round("")[1:], "responses": completed()}
+MALFORMED = [
+    *((name, [f"event: x\ndata: {data}"]) for name in APIS for data in ("{", "null", "[1]", "7")),
+    ("chat", [{"choices": "none"}]),
+    ("chat", [{"choices": [{"delta": "Hello"}]}]),
+    ("chat", [chat_delta(content=7)]),
+    ("chat", [chat_delta(reasoning_details=[7])]),
+    ("chat", [chat_call(name=["look"])]),
+    ("chat", [{"usage": {"prompt_tokens": "many"}}]),
+    ("messages", [{"type": "content_block_start", "index": 0}]),
+    ("messages", block_of("text", {"text": "Hello"})[1:]),
+    ("messages", block_of("text", {"text": 7})),
+    ("messages", block_of("text", text=7)),
+    ("messages", block_of("tool_use", id=7, name="look")),
+    ("messages", [{"type": "message_start", "message": {"usage": {"output_tokens": "many"}}}]),
+    ("responses", [responses_event("output_item.done")]),
+    *(
+        ("responses", [responses_event("output_item.done", item=item)])
+        for item in (
+            {"type": "message", "content": "Hello"},
+            {"type": "function_call"},
+            {"type": "function_call", "name": "look", "arguments": 7},
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("api", "events"),
+    [(name, events + STOPPED[name]) for name, events in MALFORMED],
+    indirect=["api"],
+)
+async def test_a_malformed_chunk_is_transient(api, events):
+    api.will_stream(*events)
+    error = await api.failure()
+    assert error.kind == "transient"
+    assert str(error).startswith("The model's reply was malformed")
+
+
+async def test_a_page_with_status_200_is_transient_and_points_to_the_address(api):
+    api.will_answer(200, "<html>\n\n<p>Sign in</p>\n\n</html>", "text/html")
+    error = await api.failure()
+    assert error.kind == "transient"
+    assert re.search(r"text/html.*model\.base_url", str(error))

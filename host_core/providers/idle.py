@@ -1,7 +1,9 @@
 """Ends a streamed reply that has gone silent, as the setting `model.idle_seconds` asks."""
 
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import anyio
 
@@ -33,6 +35,22 @@ class IdleTimer:
         if is_writing is not None:
             self._allowed = self._seconds * (1 if is_writing else THINKING_FACTOR)
         self._scope.deadline = deadline_in(self._allowed)
+
+    def watch(self, response: Any) -> None:
+        """Resets the timer whenever an httpx response's `aiter_bytes` yields more of its body.
+
+        Call it before an SDK reads the response. SDKs hide comments and pings from their callers,
+        although those show that the stream is alive.
+        """
+        read = response.aiter_bytes
+
+        async def read_and_reset(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+            async with aclosing(read(chunk_size)) as chunks:
+                async for chunk in chunks:
+                    self.reset()
+                    yield chunk
+
+        response.aiter_bytes = read_and_reset
 
     def __enter__(self) -> Self:
         self._scope.__enter__()

@@ -19,9 +19,10 @@ from host_core import (
     ToolSpec,
     Usage,
 )
-from host_core.providers import Rules, with_options
+from host_core.providers import IdleTimer, Rules, with_options
 
-_STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
+_TOKEN_FIELDS = ("text", "thinking", "partial_json")
+_STREAMED_FIELDS = (*_TOKEN_FIELDS, "signature")
 
 
 # Writing a request.
@@ -131,7 +132,7 @@ def _max_tokens(request: ModelRequest, settings: ModelSettings) -> int:
 # Reading a reply.
 
 
-async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
+async def read_reply(events: AsyncIterable[dict[str, Any]], timer: IdleTimer) -> ModelReply:
     """Assembles a reply from the stream's events. Raises `ModelError` if it did not end properly.
 
     The SDK's own accumulator is not used because it completes unfinished JSON, which would let a
@@ -142,6 +143,7 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
     stop_reason = None
     stopped = False
     async for event in events:
+        timer.reset(is_writing=_has_tokens(event))
         match event.get("type"):
             case "message_start":
                 counts |= _token_counts(event["message"])
@@ -151,7 +153,7 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
                 _apply_delta(blocks[event["index"]], event["delta"])
             case "message_delta":
                 counts |= _token_counts(event)
-                stop_reason = event["delta"].get("stop_reason") or stop_reason
+                stop_reason = _string_in(event["delta"], "stop_reason") or stop_reason
             case "message_stop":
                 stopped = True
     if not (stopped and stop_reason):
@@ -162,6 +164,11 @@ async def read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
         raise ModelError(f"The model's API stopped the reply: {stop_reason}.", "refused")
     content = tuple(_parts(blocks.values()))
     return ModelReply(content, usage=_usage(counts), truncated=stop_reason == "max_tokens")
+
+
+def _has_tokens(event: dict[str, Any]) -> bool:
+    """Returns whether an event holds text, readable thinking or part of a call's input."""
+    return any(map((event.get("delta") or {}).get, _TOKEN_FIELDS))
 
 
 def _apply_delta(block: dict[str, Any], delta: dict[str, Any]) -> None:
@@ -175,14 +182,23 @@ def _parts(blocks: Iterable[dict[str, Any]]) -> Iterator[Text | Thinking | ToolC
     for block in blocks:
         match block["type"]:
             case "text":
-                yield Text(block.get("text") or "")
+                yield Text(_string_in(block, "text"))
             case "thinking" | "redacted_thinking":
                 yield Thinking("anthropic", block)
             case "tool_use":
                 # Some compatible servers send the whole input with the start of the block.
                 whole = json.dumps(block["input"]) if block.get("input") else ""
-                arguments = block.get("partial_json", whole)
-                yield ToolCall(block.get("id") or "", block.get("name") or "", unparsed=arguments)
+                arguments = _string_in(block, "partial_json") or whole
+                call_id, name = _string_in(block, "id"), _string_in(block, "name")
+                yield ToolCall(call_id, name, unparsed=arguments)
+
+
+def _string_in(holder: dict[str, Any], field: str) -> str:
+    """Returns a field's text, or "" if it has none. Raises `TypeError` for any other value."""
+    value = holder.get(field) or ""
+    if not isinstance(value, str):
+        raise TypeError(f"{field} is not a string")
+    return value
 
 
 def _token_counts(holder: dict[str, Any]) -> dict[str, Any]:
@@ -192,11 +208,11 @@ def _token_counts(holder: dict[str, Any]) -> dict[str, Any]:
 
 def _usage(counts: dict[str, Any]) -> Usage:
     """Converts the API's counts, adding the cached tokens that its `input_tokens` leaves out."""
-    read = counts.get("cache_read_input_tokens", 0)
-    written = counts.get("cache_creation_input_tokens", 0)
+    read = int(counts.get("cache_read_input_tokens", 0))
+    written = int(counts.get("cache_creation_input_tokens", 0))
     return Usage(
-        input_tokens=counts.get("input_tokens", 0) + read + written,
-        output_tokens=counts.get("output_tokens", 0),
+        input_tokens=int(counts.get("input_tokens", 0)) + read + written,
+        output_tokens=int(counts.get("output_tokens", 0)),
         cache_read_tokens=read,
         cache_write_tokens=written,
     )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from anthropic import APIConnectionError, APIStatusError, AsyncAnthropic, AsyncStream
 
 from host_core import Model, ModelError, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import ResilientModel, as_json, checked_settings, failure_of
+from host_core.providers import IdleTimer, ResilientModel, as_json, checked_settings, failure_of
 from mcpl_host_anthropic.messages import RULES, read_reply, write_request
 
 # Patterns that recognise a failure's cause in the body of an error. The first match wins.
@@ -62,7 +62,29 @@ async def _send(
         stream=True,
         stream_cls=AsyncStream[dict[str, Any]],
     ) as events:
-        return await read_reply(events)
+        return await _read(events, settings.idle_seconds)
+
+
+async def _read(events: AsyncStream[dict[str, Any]], idle_seconds: float) -> ModelReply:
+    """Reads the streamed reply. A stream that goes silent or is malformed fails as transient."""
+    try:
+        with IdleTimer(idle_seconds) as timer:
+            timer.watch(events.response)
+            return await read_reply(events, timer)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        raise ModelError(
+            "The model's reply was malformed: a chunk was not JSON, lacked a field, "
+            "or had a value of the wrong type.",
+            "transient",
+        ) from None
+    except ModelError as error:
+        content_type = events.response.headers.get("content-type", "")
+        if error.kind != "transient" or not content_type or "event-stream" in content_type:
+            raise
+        raise ModelError(
+            f"{error} It came as {content_type}, not as an event stream. Check model.base_url.",
+            "transient",
+        ) from None
 
 
 def _model_error(error: Exception) -> ModelError | None:

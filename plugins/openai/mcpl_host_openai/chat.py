@@ -20,7 +20,7 @@ from host_core import (
     ToolResult,
     text_of,
 )
-from host_core.providers import Rules, with_options
+from host_core.providers import IdleTimer, Rules, with_options
 from mcpl_host_openai.common import (
     MAX_IMAGE_BASE64_BYTES,
     Dialect,
@@ -29,6 +29,7 @@ from mcpl_host_openai.common import (
     images_of,
     invocation_of,
     output_of,
+    string_in,
     usage_of,
 )
 
@@ -134,7 +135,7 @@ def _user_content(blocks: Sequence[Block]) -> str | list[dict[str, Any]]:
 # Reading a reply.
 
 
-async def _read_reply(chunks: AsyncIterable[dict[str, Any]]) -> ModelReply:
+async def _read_reply(chunks: AsyncIterable[dict[str, Any]], timer: IdleTimer) -> ModelReply:
     """Assembles a reply from the stream's chunks. Raises `ModelError` if it did not end properly.
 
     The SDK's own accumulator is not used because it needs indexes that some servers leave out.
@@ -154,7 +155,8 @@ async def _read_reply(chunks: AsyncIterable[dict[str, Any]]) -> ModelReply:
             reasoning.add(delta)
             for fragment in delta.get("tool_calls") or []:
                 calls.add(fragment)
-            finish_reason = choice.get("finish_reason") or finish_reason
+            finish_reason = string_in(choice, "finish_reason") or finish_reason
+            timer.reset(is_writing=_has_tokens(delta))
     if finish_reason in _UNFINISHED:
         raise ModelError("The model's reply was cut short.", "transient")
     if finish_reason == "content_filter":
@@ -162,6 +164,16 @@ async def _read_reply(chunks: AsyncIterable[dict[str, Any]]) -> ModelReply:
     content: list[Text | Thinking | ToolCall] = [*reasoning.blocks(), Text(text), *calls.blocks()]
     usage = usage_of(counts, "prompt_tokens", "completion_tokens")
     return ModelReply(tuple(content), usage=usage, truncated=finish_reason == "length")
+
+
+def _has_tokens(delta: dict[str, Any]) -> bool:
+    """Returns whether a delta holds text, readable reasoning or part of a call's arguments."""
+    details, calls = delta.get("reasoning_details") or [], delta.get("tool_calls") or []
+    return (
+        any(map(delta.get, ("content", "refusal", "reasoning_content", "reasoning")))
+        or any(detail.get("text") or detail.get("summary") for detail in details)
+        or any((call.get("function") or {}).get("arguments") for call in calls)
+    )
 
 
 class _Reasoning:
@@ -179,7 +191,7 @@ class _Reasoning:
             if details and _continues(details[-1], fragment):
                 _extend(details[-1], fragment)
             else:
-                details.append(fragment)
+                details.append({**fragment})
 
     def blocks(self) -> list[Thinking]:
         return [Thinking("openai", {"message_fields": self._fields})] if self._fields else []
@@ -221,8 +233,8 @@ class _Calls:
         function = fragment.get("function") or {}
         arguments = function.get("arguments") or ""
         piece = _Call(
-            fragment.get("id") or "",
-            function.get("name") or "",
+            string_in(fragment, "id"),
+            string_in(function, "name"),
             arguments if isinstance(arguments, str) else json.dumps(arguments),
         )
         index = fragment.get("index")

@@ -21,7 +21,7 @@ from host_core import (
     ToolSpec,
     Usage,
 )
-from host_core.providers import Rules, failure_of
+from host_core.providers import IdleTimer, Rules, failure_of
 
 MAX_IMAGE_BASE64_BYTES = 20 * 2**20
 
@@ -40,14 +40,14 @@ _BLAMES_THE_REQUEST = re.compile(r"invalid|image|policy|mismatch")
 class Dialect:
     """The parts that differ between OpenAI's two APIs.
 
-    `options_after` takes the message of an API error, and returns the request options that would
-    avoid that error, if there are any.
+    `read_reply` tells the timer whether the model is writing. `options_after` takes the message of
+    an API error, and returns the request options that would avoid that error, if there are any.
     """
 
     path: str
     rules: Rules
     write_request: Callable[[ModelRequest, ModelSettings], dict[str, Any]]
-    read_reply: Callable[[AsyncIterable[dict[str, Any]]], Awaitable[ModelReply]]
+    read_reply: Callable[[AsyncIterable[dict[str, Any]], IdleTimer], Awaitable[ModelReply]]
     options_after: Callable[[str, ModelSettings], dict[str, Any]]
 
 
@@ -78,11 +78,19 @@ def usage_of(counts: dict[str, Any], input_field: str, output_field: str) -> Usa
     """Converts token counts, whose input and output fields each API names differently."""
     details = counts.get(f"{input_field}_details") or {}
     return Usage(
-        input_tokens=counts.get(input_field) or 0,
-        output_tokens=counts.get(output_field) or 0,
-        cache_read_tokens=details.get("cached_tokens") or 0,
-        cache_write_tokens=details.get("cache_write_tokens") or 0,
+        input_tokens=int(counts.get(input_field) or 0),
+        output_tokens=int(counts.get(output_field) or 0),
+        cache_read_tokens=int(details.get("cached_tokens") or 0),
+        cache_write_tokens=int(details.get("cache_write_tokens") or 0),
     )
+
+
+def string_in(holder: dict[str, Any], field: str) -> str:
+    """Returns a field's text, or "" if it has none. Raises `TypeError` for any other value."""
+    value = holder.get(field) or ""
+    if not isinstance(value, str):
+        raise TypeError(f"{field} is not a string")
+    return value
 
 
 def data_url(image: Image) -> str:

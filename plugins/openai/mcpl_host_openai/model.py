@@ -7,8 +7,8 @@ from typing import Any
 from attrs import define, evolve
 from openai import APIError, AsyncOpenAI, AsyncStream
 
-from host_core import Model, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import ResilientModel, as_json, checked_settings
+from host_core import Model, ModelError, ModelReply, ModelRequest, ModelSettings
+from host_core.providers import IdleTimer, ResilientModel, as_json, checked_settings
 from mcpl_host_openai.chat import CHAT
 from mcpl_host_openai.common import Dialect, model_error
 from mcpl_host_openai.responses import RESPONSES
@@ -58,10 +58,34 @@ class _AdaptiveClient:
                 stream=True,
                 stream_cls=AsyncStream[dict[str, Any]],
             ) as events:
-                return await self._dialect.read_reply(events)
+                return await _read(events, self._dialect, settings.idle_seconds)
         except APIError as error:
             options = {**self._dialect.options_after(error.message, settings), **settings.options}
             if options == settings.options:
                 raise
         self._settings = evolve(settings, options=options)
         return await self.send(request)
+
+
+async def _read(
+    events: AsyncStream[dict[str, Any]], dialect: Dialect, idle_seconds: float
+) -> ModelReply:
+    """Reads the streamed reply. A stream that goes silent or is malformed fails as transient."""
+    try:
+        with IdleTimer(idle_seconds) as timer:
+            timer.watch(events.response)
+            return await dialect.read_reply(events, timer)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        raise ModelError(
+            "The model's reply was malformed: a chunk was not JSON, lacked a field, "
+            "or had a value of the wrong type.",
+            "transient",
+        ) from None
+    except ModelError as error:
+        content_type = events.response.headers.get("content-type", "")
+        if error.kind != "transient" or not content_type or "event-stream" in content_type:
+            raise
+        raise ModelError(
+            f"{error} It came as {content_type}, not as an event stream. Check model.base_url.",
+            "transient",
+        ) from None

@@ -17,7 +17,7 @@ from host_core import (
     ToolResult,
     text_of,
 )
-from host_core.providers import Rules, with_options
+from host_core.providers import IdleTimer, Rules, with_options
 from mcpl_host_openai.common import (
     MAX_IMAGE_BASE64_BYTES,
     Dialect,
@@ -27,6 +27,7 @@ from mcpl_host_openai.common import (
     invocation_of,
     output_of,
     stream_error,
+    string_in,
     usage_of,
 )
 
@@ -127,11 +128,12 @@ def _max_output_tokens(request: ModelRequest, settings: ModelSettings) -> int:
 # Reading a reply.
 
 
-async def _read_reply(events: AsyncIterable[dict[str, Any]]) -> ModelReply:
+async def _read_reply(events: AsyncIterable[dict[str, Any]], timer: IdleTimer) -> ModelReply:
     """Assembles a reply from the stream's events. Raises `ModelError` if it ended abnormally."""
     items: list[dict[str, Any]] = []
     response: dict[str, Any] | None = None
     async for event in events:
+        timer.reset(is_writing=bool(event.get("delta")))
         match event.get("type"):
             case "response.output_item.done":
                 items.append(event["item"])
@@ -165,8 +167,9 @@ def _parts(item: dict[str, Any]) -> Iterator[Text | Thinking | ToolCall]:
                 yield Thinking("openai", {"phase": phase})
             yield Text("".join(p.get("text") or p.get("refusal") or "" for p in item["content"]))
         case "function_call":
-            arguments = item.get("arguments") or ""
-            yield ToolCall(item.get("call_id") or "", item["name"], unparsed=arguments)
+            if not (name := string_in(item, "name")):
+                raise KeyError("name")
+            yield ToolCall(string_in(item, "call_id"), name, unparsed=string_in(item, "arguments"))
 
 
 RESPONSES = Dialect(
