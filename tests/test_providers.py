@@ -596,3 +596,185 @@ async def test_a_page_with_status_200_is_transient_and_points_to_the_address(api
     error = await api.failure()
     assert error.kind == "transient"
     assert re.search(r"text/html.*model\.base_url", str(error))
+
+
+# Each API: failures that are not about the request's content.
+
+SPEND_LIMIT = "You have reached your specified API usage limits."
+with_openai = pytest.mark.parametrize("api", ["chat", "responses"], indirect=True)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, SPEND_LIMIT),
+        (400, "You have reached your specified workspace API usage limits."),
+        (400, f'litellm.BadRequestError: AnthropicException - {{"message":"{SPEND_LIMIT}"}}'),
+        (400, "Your credit balance is too low"),
+        (400, "Budget has been exceeded! Current cost: 3"),
+        (403, "Key limit exceeded"),
+        (400, "API key expired."),
+        (400, "Incorrect API key provided: ab***yz"),
+        (400, "a-model is not a valid model ID"),
+        (400, "Invalid model name passed in model=a-model"),
+        (400, "Model Not Exist"),
+        (402, "Pay more for this context length"),
+        (404, "model: a-model"),
+    ],
+)
+async def test_a_failure_that_needs_a_person_is_fatal(api, status, message):
+    api.will_fail(status, message)
+    error = await api.failure()
+    assert (error.kind, error.may_be_refusal) == ("fatal", False)
+
+
+@with_openai
+@pytest.mark.parametrize(
+    ("status", "body", "shown"),
+    [
+        (400, [{"error": {"code": 400, "message": "API key not valid."}}], "400: API key not"),
+        (403, {"code": "denied", "error": "You have run out of credits"}, "403: You have run"),
+        (429, {"error": "Your team has used all available credits"}, "429: Your team"),
+        (400, {"error": {"message": "No such thing", "code": "model_not_found"}}, "No such"),
+        (400, {"error": {"message": "Gone", "code": "model_decommissioned"}}, "Gone"),
+        (400, {"error": {"message": "Failed", "metadata": {"raw": SPEND_LIMIT}}}, SPEND_LIMIT),
+    ],
+)
+async def test_other_vendors_errors_are_unwrapped(api, status, body, shown):
+    api.will_answer(status, json.dumps(body))
+    error = await api.failure()
+    assert error.kind == "fatal"
+    assert shown in str(error)
+
+
+async def test_a_spend_limit_inside_a_stream_is_fatal(api):
+    error = {"type": "invalid_request_error", "message": SPEND_LIMIT}
+    api.will_stream({"type": "error", "error": error})
+    assert (await api.failure()).kind == "fatal"
+
+
+@pytest.mark.parametrize(("status", "kind"), [(404, "fatal"), (502, "transient")])
+async def test_the_words_of_a_web_page_are_ignored(api, status, kind):
+    api.will_answer(status, "<html>An image of our context window</html>", "text/html")
+    assert (await api.failure([OLD_IMAGE])).kind == kind
+    assert len(api.bodies) == 1
+
+
+async def test_a_quoted_message_does_not_pass_for_an_outage(api):
+    api.will_fail(400, f"This cannot be read: {'and so on ' * 20} {SPEND_LIMIT}")
+    assert (await api.failure()).kind == "refused"
+
+
+# Each API: errors about tools.
+
+
+def many_tools(count):
+    return [ToolSpec(f"chat--t{index}", "Does it.", {}) for index in range(count)]
+
+
+GEMINI_PATH = "* GenerateContentRequest.tools[{}].function_declarations[{}].parameters: no type\n"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "tools.13.function.parameters: the schema is invalid",
+        "tools.13.custom.input_schema: JSON schema is invalid",
+        "tools.13.custom.input_schema.properties.image: not allowed",
+        "tools.13.custom.input_schema.properties.context_length: not allowed",
+        "tools.13.custom.input_schema.properties.spend_limit.insufficient_quota: not allowed",
+        "tools.13.custom.input_schema.properties.tools.2.type: not allowed",
+        "Invalid 'tools[13].function.name': string too long. The maximum length is 10.",
+        "Invalid schema for function 'chat--t13': In context=('properties', 'chat--t2'), no items",
+        "invalid JSON schema for tool chat--t13, tools[14].function.parameters: no type",
+        "[invalid_client_tool_schema] chat--t13: tool parameter root must be an object type",
+        "`chat--t13` functionDeclaration `parameters.at` schema has no type",
+        GEMINI_PATH.format(0, 13) + GEMINI_PATH.format(0, 15),
+        GEMINI_PATH.format(13, 0),
+        "The proto is invalid:\n  * tools[0].function_declarations[13].name: too long",
+    ],
+)
+async def test_a_rejected_tool_is_named(api, message):
+    api.will_fail(400, message)
+    error = await api.failure([OLD_IMAGE], tools=many_tools(20))
+    assert (error.rejected_tool, error.max_tools) == ("chat--t13", None)
+    [body] = api.bodies
+    assert "chat--t13" in str(body["tools"][13])
+
+
+async def test_the_first_tool_can_be_the_rejected_one(api):
+    api.will_fail(400, GEMINI_PATH.format(0, 0))
+    assert (await api.failure(tools=many_tools(2))).rejected_tool == "chat--t0"
+
+
+async def test_options_cannot_add_tools_and_so_shift_the_indexes(api):
+    api.settings["options"] = {"tools": [{"type": "web_search"}]}
+    with pytest.raises(ConfigError, match="cannot set tools"):
+        await api.ask()
+
+
+@with_openai
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": "Not allowed.", "param": "tools[13].parameters"}},
+        [{"error": {"message": GEMINI_PATH.format(0, 13)}}],
+        {"error": {"message": "Failed", "metadata": {"raw": '{"message":"tools.13.custom: no"}'}}},
+    ],
+)
+async def test_a_rejected_tool_is_found_outside_the_message(api, body):
+    api.will_answer(400, json.dumps(body))
+    assert (await api.failure(tools=many_tools(20))).rejected_tool == "chat--t13"
+
+
+@pytest.mark.parametrize(
+    ("message", "limit"),
+    [
+        ("Invalid 'tools': array too long. Expected maximum length 128, but got length 600.", 128),
+        ("Error code: 400 - 'tools' : maximum number of items is 128", 128),
+        ("Maximum tools limit reached. 600 tools have been provided but the maximum is 350", 350),
+        ("Invalid:\n * tools[0].function_declarations: At most 512 function declarations", 512),
+        ("Too many tools", 128),
+    ],
+)
+async def test_a_limit_on_the_number_of_tools_is_read(api, message, limit):
+    api.will_fail(400, message)
+    error = await api.failure(tools=many_tools(600))
+    assert (error.rejected_tool, error.max_tools) == (None, limit)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "Function call is missing a thought_signature. It is needed for tools: `chat--t1`"),
+        (400, "Tool call validation failed: parameters for tool chat--t1 did not match schema"),
+        (400, "tool call validation failed: tool 'chat--t1' was not in request.tools"),
+        (400, "messages.3.content.0.tool_use.input: does not fit the schema of tool 'chat--t1'"),
+        (400, "Invalid 'input[3].content': cannot read 'too many tools, see tools[1]'"),
+        (400, "The maximum context length is 100 tokens, and you sent 90 in the tools"),
+        (400, "With tools, max_tokens exceeds the limit of 64"),
+        (400, "The maximum function name length is 64"),
+        (400, "tools.999.custom: not allowed"),
+        (404, "No page at /tools/1/index"),
+        (429, "Too many tools are running"),
+    ],
+)
+async def test_other_errors_are_not_blamed_on_the_tools(api, status, message):
+    api.will_fail(status, message)
+    error = await api.failure(tools=many_tools(200))
+    assert (error.rejected_tool, error.max_tools) == (None, None)
+
+
+@with_openai
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"param": "messages[3].tool_calls[0]", "message": "Not the schema of function 'chat--t1'"},
+        {"code": "tool_use_failed", "message": "Failed", "failed_generation": "insufficient_quota"},
+        {"code": "tool_use_failed", "message": "Tool call validation failed: `image` is missing"},
+    ],
+)
+async def test_a_bad_call_is_only_a_refusal(api, fields):
+    api.will_fail(400, **fields)
+    error = await api.failure([OLD_IMAGE], tools=many_tools(2))
+    assert (error.kind, error.rejected_tool) == ("refused", None)

@@ -26,8 +26,28 @@ from host_core.providers.request import image_placeholder
 
 _MAX_MESSAGE_LENGTH = 1000
 
-_TOOL_INDEX = re.compile(r"\b(?:tools|function_?declarations)[\[./](\d{1,6})\b", re.IGNORECASE)
-_TOO_MANY = re.compile(r"too (?:many|long)|maximum|at most|more than|exceed|limit", re.IGNORECASE)
+# Where an error turns to the messages or to a call, either of which it may go on to quote.
+_CONVERSATION = re.compile(
+    r"(?<![\w-])((messages|input|contents)[\[./]\d|(tool|function)[ _](call|use)s?\b)"
+    r"|did not match schema",
+    re.IGNORECASE,
+)
+_TOOL_NAME = re.compile(
+    r"\b(?:function|tool) \W{0,3}([\w-]+)"
+    r"|(?<![\w-])([\w-]+)(?:` functionDeclaration|: tool parameter)"
+)
+_TOOL_PATH = re.compile(
+    r"\btools[\[./](\d{1,6})(?:\]|(?=:|[./]\w))(?!\.function_?declarations)"
+    r"|(?:\btools\[(\d{1,6})\]\.)?function_?declarations\[(\d{1,6})\]",
+    re.IGNORECASE,
+)
+_TOO_MANY_TOOLS = re.compile(
+    r"(too many|maximum( number of)?|(at most|more than|maximum of|limit of) \d+) "
+    r"(tools|functions|function declarations)"
+    r"|\btools\W{1,6}(array too long|maximum number|list should have at most)",
+    re.IGNORECASE,
+)
+_LIMIT = re.compile(r"(?:maximum|at most|more than|limit)[^\d.]{1,30}(\d{1,6})\b", re.IGNORECASE)
 _USUAL_MAX_TOOLS = 128
 
 _BlockType: TypeAlias = type[Image] | type[Thinking]
@@ -84,25 +104,46 @@ def default_error(error: Exception) -> ModelError:
 def blaming_tools(error: ModelError, tools: Sequence[ToolSpec]) -> ModelError:
     """Returns the error with `rejected_tool` or `max_tools` set, if it is about the tools sent.
 
-    APIs point to a tool by its index, as in `tools.13` or `tools[13]`, or else name it in a
-    complaint about its schema.
+    An error about a tool quotes its name and schema, so a word such as `spend_limit` can make a
+    provider take it for something else. Status 400 is therefore examined whatever its kind.
     """
     message = str(error)
-    if error.kind not in ("refused", "context") or not tools:
+    is_bad_request = message.startswith("The model's API answered 400:")
+    if not (is_bad_request or error.kind in ("refused", "context")):
         return error
-    # In `tools[0].function_declarations[13]`, the last index is the tool's.
-    indexes = _TOOL_INDEX.findall(message.partition("\n")[0])
-    if indexes and (index := int(indexes[-1])) < len(tools):
-        return ModelError(message, rejected_tool=tools[index].name)
-    quoted = set(re.findall(r"""['"`]([\w-]+)(?=['"`])""", message))
-    if "schema" in message.lower() and (named := [t.name for t in tools if t.name in quoted]):
-        return ModelError(message, rejected_tool=named[0])
-    if error.kind == "refused" and re.search(r"\btools\b", message) and _TOO_MANY.search(message):
-        explanation = message.partition(": ")[2]  # The status before it is not a count.
-        stated = [int(each) for each in re.findall(r"\b\d{2,4}\b", explanation)]
-        if limits := [each for each in stated or [_USUAL_MAX_TOOLS] if each < len(tools)]:
+    complaint = _CONVERSATION.split(message, maxsplit=1)[0]
+    if name := _tool_named(complaint, tools) or _tool_at_path(complaint, tools):
+        return ModelError(message, rejected_tool=name)
+    if error.kind == "refused" and _TOO_MANY_TOOLS.search(complaint):
+        stated = [int(each) for each in _LIMIT.findall(complaint)]
+        if limits := [each for each in stated or [_USUAL_MAX_TOOLS] if 0 < each < len(tools)]:
             return ModelError(message, max_tools=max(limits))
     return error
+
+
+def _tool_named(complaint: str, tools: Sequence[ToolSpec]) -> str | None:
+    """Returns the tool that a complaint about a schema names.
+
+    A name is more reliable than an index, because a gateway may add tools of its own.
+    """
+    if "schema" not in complaint.lower():
+        return None
+    names = {tool.name for tool in tools}
+    mentioned = (after or before for after, before in _TOOL_NAME.findall(complaint))
+    return next((name for name in mentioned if name in names), None)
+
+
+def _tool_at_path(complaint: str, tools: Sequence[ToolSpec]) -> str | None:
+    """Returns the tool at the first path in a complaint, such as `tools.13.name` or `tools[13]`.
+
+    Gemini groups its tools. The same one is `tools[0].function_declarations[13]` if they are all in
+    one group, and `tools[13].function_declarations[0]` if each has its own.
+    """
+    if not (path := _TOOL_PATH.search(complaint)):
+        return None
+    plain, group, in_group = (int(each) for each in path.groups("0"))
+    index = plain or in_group or group
+    return tools[index].name if index < len(tools) else None
 
 
 def redacted(error: ModelError, key: str | None) -> ModelError:

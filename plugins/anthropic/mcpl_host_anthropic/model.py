@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from anthropic import APIConnectionError, APIStatusError, AsyncAnthropic, AsyncStream
 
@@ -12,16 +12,28 @@ from host_core import Model, ModelError, ModelReply, ModelRequest, ModelSettings
 from host_core.providers import IdleTimer, ResilientModel, as_json, checked_settings, failure_of
 from mcpl_host_anthropic.messages import RULES, read_reply, write_request
 
+_Cause: TypeAlias = Literal["quota", "length", "images", "thinking"]
+
 # Patterns that recognise a failure's cause in the body of an error. The first match wins.
-_WORDING: dict[Literal["quota", "length", "images", "thinking"], str] = {
+_WORDING: dict[_Cause, str] = {
     "quota": r"billing_error|spend_limit|credit balance",
     "length": r"prompt is too long|context[ _](limit|window|size|length)",
     "images": r"image",
     "thinking": r"thinking`? block|signature|content\.\d+\.thinking",
 }
 
+# A spend limit, or a gateway's bad key, budget or unknown model, which come with status 400 or 403.
+_NEEDS_A_PERSON = re.compile(
+    r"reached your specified .{0,20}usage limits|budget has been exceeded|key limit exceeded"
+    r"|api key (not valid|expired)|(incorrect|invalid) api key"
+    r"|model not (found|exist)|not a valid model|invalid model (name|id)",
+    re.IGNORECASE,
+)
+# Only the start of a message is searched for those, since the rest may quote the conversation.
+_OPENING_LENGTH = 200
+
 # An error inside a stream arrives with HTTP status 200, so its type is mapped to a status.
-_STATUS_OF_TYPE: dict[str | None, int] = {
+_STATUS_OF_TYPE: dict[str, int] = {
     "invalid_request_error": 400,
     "authentication_error": 401,
     "billing_error": 402,
@@ -102,7 +114,17 @@ def _status_error(error: APIStatusError) -> ModelError:
     """Classifies an error that the API reported, by its status and its wording."""
     status = error.status_code
     if status == 200:
-        status = _STATUS_OF_TYPE.get(error.type, 500)
+        status = _STATUS_OF_TYPE.get(str(error.type), 500)
     body = str(error.body)
-    about = next((key for key, words in _WORDING.items() if re.search(words, body, re.I)), None)
-    return failure_of(status, error.api_message or body, error.response.headers, about=about)
+    explanation = str(error.api_message or body)
+    about = _cause(status, body, explanation)
+    return failure_of(status, explanation, error.response.headers, about=about)
+
+
+def _cause(status: int, body: str, explanation: str) -> _Cause | None:
+    """Returns the cause that an error's wording shows. `quota` is any that needs a person."""
+    if status in (401, 402) or body.startswith("<"):  # A proxy's web page may hold any words.
+        return None
+    if _NEEDS_A_PERSON.search(explanation[:_OPENING_LENGTH]):
+        return "quota"
+    return next((key for key, words in _WORDING.items() if re.search(words, body, re.I)), None)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
 from openai import APIConnectionError, APIError, APIStatusError
@@ -25,14 +25,27 @@ from host_core.providers import IdleTimer, Rules, failure_of
 
 MAX_IMAGE_BASE64_BYTES = 20 * 2**20
 
+_Cause: TypeAlias = Literal["quota", "length", "images", "thinking"]
+
 # Patterns that recognise a failure's cause in the body of an error. The first match wins.
-_WORDING: dict[Literal["quota", "length", "images", "thinking"], str] = {
+_WORDING: dict[_Cause, str] = {
     "quota": r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded",
     "length": r"context[ _](length|window|size|limit)|(prompt|input) is too long"
     r"|maximum model length",
     "images": r"image|multimodal",
     "thinking": r"reasoning|thinking|signature|encrypted.content|'rs_",
 }
+# A bad key, no credit, a spend limit or an unknown model, which some servers report with status 400
+# or 403. Gateways pass on other vendors' wording.
+_NEEDS_A_PERSON = re.compile(
+    r"api key (not valid|expired)|(incorrect|invalid)[ _]api[ _]key"
+    r"|credit balance|(out of|any|all available) credits"
+    r"|reached your specified .{0,20}usage limits|budget has been exceeded|key limit exceeded"
+    r"|model[ _](not[ _]found|not exist|decommissioned)|not a valid model|invalid model (name|id)",
+    re.IGNORECASE,
+)
+# Only the start of a message is searched for those, since the rest may quote the conversation.
+_OPENING_LENGTH = 200
 _BLAMES_THE_REQUEST = re.compile(r"invalid|image|policy|mismatch")
 
 
@@ -131,7 +144,33 @@ def stream_error(body: object) -> ModelError:
 
 def _classified(status: int, body: object, headers: Mapping[str, str]) -> ModelError:
     """Classifies an error that the API reported, by its status and its wording."""
-    explanation = body.get("message", body) if isinstance(body, Mapping) else body
+    match body:
+        case [{"error": error}, *_]:  # Gemini puts its error in a list.
+            body = error
+    explanation = _explanation(body)
+    return failure_of(status, explanation, headers, about=_cause(status, body, explanation))
+
+
+def _explanation(body: object) -> str:
+    """Returns an error's message, with the details that only its other fields give."""
+    if not isinstance(body, Mapping):
+        return str(body)
+    message = str(body.get("message", body))
+    match body:
+        case {"metadata": {"raw": raw}} if raw:  # OpenRouter keeps the vendor's own error here.
+            return f"{message}: {raw}"
+        case {"param": str(param)} if param not in message and param != "None":
+            return f"{param}: {message}"
+    return message
+
+
+def _cause(status: int, body: object, explanation: str) -> _Cause | None:
+    """Returns the cause that an error's wording shows. `quota` is any that needs a person."""
+    code = body.get("code") if isinstance(body, Mapping) else None
+    # The words of a proxy's web page, or of a call that the model got wrong, are no evidence.
+    if status in (401, 402) or explanation.startswith("<") or code == "tool_use_failed":
+        return None
+    if _NEEDS_A_PERSON.search(f"{code} {explanation[:_OPENING_LENGTH]}"):
+        return "quota"
     text = str(body)
-    about = next((key for key, words in _WORDING.items() if re.search(words, text, re.I)), None)
-    return failure_of(status, str(explanation), headers, about=about)
+    return next((key for key, words in _WORDING.items() if re.search(words, text, re.I)), None)
