@@ -100,6 +100,10 @@ class SlackPlugin:
     ) -> SendOutcome | None:
         return sending.read_send(server, call, result, self._replies) if _is_send(call) else None
 
+    @hookimpl
+    def mcpl_retry_after(self, error: str) -> float | None:
+        return sending.retry_after(error)
+
 
 def _is_send(call: ToolCall) -> bool:
     """Returns whether the call is to one of the send tools that this plugin declares.

@@ -52,8 +52,28 @@ _REFUSED_BY_SLACK = re.compile(
     r"|user_not_visible|user_disabled|cannot_dm_bot|messages_tab_disabled"
     r"|no_text|msg_too_long|cant_update_message|edit_window_closed"
     r"|restricted_action\w*|ekm_access_denied|no_permission|missing_scope"
-    r"|invalid_auth|not_authed|account_inactive|token_revoked|token_expired|rate_?limited"
+    r"|invalid_auth|not_authed|account_inactive|token_revoked|token_expired"
 )
+
+# How a refusal for a rate limit begins. These are matched only at the start of an error, because
+# the rest may quote any text.
+_RATE_LIMITED = re.compile(
+    r"(?:Internal error: |The server answered with an error: )?"
+    # An exact publish checks its thread first, and gives the reason if it cannot.
+    r"(?:could not confirm thread [0-9.]+[^\"\n(:]*[(:] ?)?"
+    r"(?:"
+    # Slack's error code, alone or as the client library or an exact publish reports it.
+    r"(?:An API error occurred: |Slack refused[\w ]*[(:] ?)?rate_?limited(?:$|[);.])"
+    # The client library's errors for HTTP status 429.
+    r"|A rate-limit has been reached, "
+    r"|A rate limit was exceeded\b"
+    r"|Retry header did not contain a valid timeout "
+    # The explanation that newer builds give.
+    r"|Nothing was \w+: Slack is rate-limiting "
+    r")",
+    re.MULTILINE,
+)
+_SECONDS_TO_WAIT = re.compile(r"(?:retry this request in|retry-after:|asks to wait) ([0-9]{1,9})\b")
 
 
 class ThreadReplies:
@@ -167,10 +187,23 @@ def read_send(
     return SendOutcome("yes", where)
 
 
+def retry_after(error: str) -> float | None:
+    """Returns the seconds to wait if the error is a refusal for a rate limit, or 0 if it has none.
+
+    The server posts each text with a single request to Slack, so a refusal covers all of it.
+    """
+    if not _RATE_LIMITED.match(error) or _SAYS_UNKNOWN.search(error):
+        return None
+    seconds = _SECONDS_TO_WAIT.search(error)
+    return int(seconds[1]) if seconds else 0
+
+
 def _proves_nothing_posted(error: str) -> bool:
     """Returns whether an error rules out a post. A network or internal Slack error does not."""
     if _SAYS_UNKNOWN.search(error):
         return False
+    if _RATE_LIMITED.match(error):
+        return True
     if any(map(_SAYS_NOTHING_HAPPENED.match, (error, error.rpartition("\n\n")[2]))):
         return True
     if code := _SLACK_ERROR_CODE.match(error):
