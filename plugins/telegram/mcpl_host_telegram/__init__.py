@@ -100,6 +100,11 @@ def mcpl_read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None
     return sending.read_send(server, call, result)
 
 
+@hookimpl
+def mcpl_retry_after(error: str) -> float | None:
+    return sending.retry_after(error)
+
+
 def _is_send(call: ToolCall) -> bool:
     """Returns whether the call is to one of the send tools that this plugin declares."""
     return any(tool.name == call.server_tool for tool in _SEND_TOOLS)

@@ -139,6 +139,32 @@ _REFUSED = _any_of(
     r"file_paths must be ",
 )
 
+# How a refusal for slow mode or a flood wait begins. These are matched only at the start of a text,
+# because the rest may quote anything. The one group that matches, if any, is the seconds to wait.
+_RATE_LIMITED = re.compile(
+    # What the server, its MCP library or the host puts before an exception's own text.
+    r"(?:The server answered with an error: )?"
+    r"(?:Internal error: |Error executing tool \w+: |could not confirm topic \d+ in this forum \()?"
+    r"(?:"
+    # Telethon's wording, and Telegram's own name for the error.
+    r"A wait of ([0-9]{1,9}) seconds is required\b"
+    r"|(?:RPCError 420: )?(?:SLOWMODE|FLOOD|FLOOD_PREMIUM)_WAIT_([0-9]{1,9})\b"
+    # How the tools of newer builds report a flood wait.
+    r"|Rate limit exceeded \(FloodWait\): Telegram requires waiting "
+    r"(?:([0-9]{1,9}) seconds|an unknown duration)"
+    r")"
+)
+
+
+def retry_after(error: str) -> float | None:
+    """Returns the seconds to wait if the error is a refusal for a rate limit, or 0 if it has none.
+
+    The server posts each text with a single request to Telegram, so a refusal covers all of it.
+    """
+    if (found := _RATE_LIMITED.match(error)) is None:
+        return None
+    return int(found[found.lastindex]) if found.lastindex else 0
+
 
 @frozen
 class _Receipt:
@@ -156,7 +182,7 @@ def _parse_result(result: ToolResult | None) -> _Receipt:
     neither, because the server also reports a timeout that way.
     """
     text = result.text.strip() if result else ""
-    if _REFUSED.match(text):
+    if _REFUSED.match(text) or _RATE_LIMITED.match(text):
         return _Receipt("no")
     if result is None or result.is_error:
         return _Receipt("maybe")

@@ -107,6 +107,7 @@ ANSWERS = {
         "Scheduled message 9 for 2027-01-01T09:00:00+00:00 in chat 42.",
         "Poll created successfully in chat 42.",
         "File sent to chat 42 from /a.pdf.",
+        "File sent to chat 42 from /FLOOD_WAIT_90.",
         "Album sent to chat 42 with 3 files.",
         "Reply to message 3 sent (message_id 4).",
         "Poll created (message_id 4, chat_id @ann_k).",
@@ -131,6 +132,9 @@ ANSWERS = {
         {"error": "unknown_contact", "nothing_sent": True},
         flagged("Error executing tool send_message: 1 validation error for send_messageArguments"),
         flagged("Unknown tool: send_message"),
+        "Rate limit exceeded (FloodWait): Telegram requires waiting 90 seconds before repeating",
+        flagged("Error executing tool send_message: A wait of 90 seconds is required"),
+        "SLOWMODE_WAIT_90",
     ],
     "maybe": [
         ERROR,
