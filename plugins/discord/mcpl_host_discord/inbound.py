@@ -70,7 +70,7 @@ def find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
 
     That is most often a thread, which Discord treats as a channel of its own.
     """
-    if UNREGISTERED_CHANNELS not in server.quirks or message.is_amendment:
+    if UNREGISTERED_CHANNELS not in server.quirks:
         return None
     if message.place is None or not (parts := MCPL_ID.fullmatch(message.place.channel_id)):
         return None
@@ -87,7 +87,8 @@ def find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
 
 def _describe_dm(message: Inbound) -> tuple[str, dict[str, str]]:
     """Returns the label and metadata for a DM with the message's author."""
-    if (author := message.author) is None:
+    # The author of a deleted message may be the agent itself.
+    if (author := message.author) is None or "chat:deleted" in message.tags:
         return "", {"channelType": DM}
     recipient = {"recipientId": author.id, "recipientName": author.name}
     return author.name and f"DM: {author.name}", {"channelType": DM, **recipient}
@@ -141,14 +142,21 @@ def _with_reaction_author(message: Inbound) -> Inbound:
 
 
 def _place_by_raw_id(server: ServerInfo, message: Inbound) -> Place | None:
-    """Returns the place of a push that names its channel only by Discord's own id."""
+    """Returns the place of a push that names its channel only by Discord's own id.
+
+    If the channel is unregistered and the push does not say which guild it is in, the place has the
+    bare id. The host cannot post there, but it knows that the push came from a channel. A guessed
+    MCPL id would escape the operator's rules for the real one.
+    """
     origin = message.metadata
     if not (raw := text_at(origin, "channelId")):
         return None
     if channel := registered(server, raw):
         return Place(channel.destination)
-    guild = DM if origin.get("isDM") is True else text_at(origin, "guildId")
-    return Place(Destination(server.id, mcpl_id(guild, raw))) if guild else None
+    # A reaction has no `isDM`, but its `guildId` is null in a DM.
+    is_dm = origin.get("isDM", "guildId" in origin and origin["guildId"] is None) is True
+    guild = DM if is_dm else text_at(origin, "guildId")
+    return Place(Destination(server.id, mcpl_id(guild, raw) if guild else raw))
 
 
 def _with_missing_tags(message: Inbound) -> Inbound:

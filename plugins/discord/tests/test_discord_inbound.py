@@ -2,7 +2,7 @@
 
 import pytest
 
-from host_core import Author, Image, MessageReceived, Text
+from host_core import Author, Destination, Image, MessageReceived, Place, Text
 from host_core.testing import call, reply
 from support import found
 
@@ -97,15 +97,60 @@ async def test_later_edits_and_deletions_name_their_author_once(discord, mcpl_ri
     assert actions(mcpl_rig) == ["never"] * 2
 
 
-async def test_a_reaction_has_a_channel_and_an_author_and_registers_nothing(discord, mcpl_rig):
+async def test_a_reaction_has_a_channel_and_an_author(discord, mcpl_rig):
     await discord.start()
     text = "[reaction] @bo reacted 👍 on your message"
     origin = {"tags": ["chat:reaction"], "guildId": "1", "reactorId": "5", "reactorName": "bo"}
     heard = await discord.event("1", text, channelId=RAW_GENERAL, **origin)
     assert (heard.place.channel_id, heard.author) == (discord.general, Author("5", "bo"))
     assert heard.text == "[reaction] reacted 👍 on your message"
-    assert (await discord.event("2", text, channelId=RAW_THREAD, **origin)).place is None
-    assert actions(mcpl_rig) == ["never"] * 2
+    assert actions(mcpl_rig) == ["never"]
+
+
+@pytest.mark.parametrize(
+    "tag", ["chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted"]
+)
+async def test_an_amendment_in_an_unregistered_thread_or_dm_has_its_place(discord, tag):
+    await discord.start()
+    for origin, channel_id in [
+        ({"channelId": RAW_THREAD, "guildId": "1"}, discord.thread),
+        ({"channelId": "5", "guildId": None}, "discord:dm:5"),
+        ({"channelId": "6", "mcplChannelId": "discord:1:6", "threadId": "6"}, "discord:1:6"),
+    ]:
+        heard = await discord.event(channel_id, "[changed]", tags=[tag], messageId="7", **origin)
+        assert (heard.place, heard.message_id) == (Place(Destination("d", channel_id)), "7")
+    assert discord.sent("channels/open") == []
+
+
+@pytest.mark.parametrize("room", ["general", "thread", "dm"])
+@pytest.mark.parametrize("later", [False, True])
+async def test_a_deletion_has_the_id_and_place_of_its_message(discord, room, later):
+    await discord.start()
+    channel_id = getattr(discord, room)
+    bare = {"channelId": channel_id.split(":")[2]}
+    full = {"mcplChannelId": channel_id, "messageId": "7", **bare}
+    asked = await discord.event("discord_msg_7", "ann: hi", "Hello", **full, **MENTION)
+    event_id, origin = "discord_delete_7", bare
+    if later:
+        event_id, origin = f"{event_id}_now_1", {"tags": ["chat:deleted"], **full}
+    deleted = await discord.event(event_id, "[message deleted] 7", **origin)
+    assert deleted.tags == {"chat:deleted"}
+    assert (deleted.message_id, deleted.place) == (asked.message_id, asked.place)
+
+
+async def test_a_deletion_does_not_say_whose_dm_it_is(discord, mcpl_rig):
+    await discord.start(speech={"routing": "hybrid"})
+    origin = {"mcplChannelId": "discord:dm:5", "authorId": "9", "authorName": "bot"}
+    await discord.event("discord_delete_7", "[message deleted] 7", **origin)
+    await mcpl_rig.turn(discord, discord.general, ">>>@bot Psst.")
+    assert (discord.posts, await mcpl_rig.drafts()) == ([], ["Psst."])
+
+
+async def test_an_old_edit_in_an_unknown_channel_names_it_without_a_guess(discord, mcpl_rig):
+    await discord.start(wake=[{"action": "now"}])
+    heard = await discord.event("discord_edit_7", "[message edited] x", "Hello", channelId="5")
+    assert heard.place is None
+    assert (discord.posts, await mcpl_rig.drafts()) == ([], ["Hello"])
 
 
 @pytest.mark.parametrize(
