@@ -51,8 +51,8 @@ def _is_world_event(message: Inbound) -> bool:
 def _as_world_event(server: ServerInfo, message: Inbound) -> Inbound:
     """Removes an event's author, and tags it `chat:system` unless someone may expect an answer.
 
-    A turn that is woken by a `chat:system` message has no place, so the agent could not answer a
-    person who walked up to it or waved.
+    Builds differ in which events they tag, so this lets one wake rule tell the weather from a
+    person who walked up to the agent or waved.
     """
     tags = message.tags
     if RETAG_NOTICES in server.quirks:

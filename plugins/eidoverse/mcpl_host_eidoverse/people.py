@@ -92,7 +92,9 @@ class PeopleTracker:
 
     def _save(self) -> None:
         try:
-            (new := self._path.with_suffix(".new")).write_text(json.dumps(self._people))
+            (new := self._path.with_suffix(".new")).touch(0o600)
+            new.chmod(0o600)  # The umask, or a file left by a crash, can give it another mode.
+            new.write_text(json.dumps(self._people))
             new.replace(self._path)
         except OSError as error:
             log.warning("cannot note who is in which world: %s", error)

@@ -90,3 +90,18 @@ async def test_a_whisper_in_a_worlds_history_is_still_private(mcpl_rig, world):
     await world.speaks("bo", reply(call("channel_open", channelId=world.here, backscroll=5)))
     past = [(message.text, message.place.audience) for message in heard(mcpl_rig)[1:]]
     assert past == [("aloud", None), ("psst", "ann")]
+
+
+@pytest.mark.parametrize("later", [False, True])
+async def test_a_notice_has_its_world_as_its_place(mcpl_rig, make_world, later):
+    await (world := make_world(later=later)).start()
+    await world.notices("* it starts to rain", "weather")
+    (notice,) = heard(mcpl_rig)
+    assert "chat:system" in notice.tags
+    assert (notice.place.channel_id, notice.place.audience) == (world.here, None)
+
+
+async def test_only_its_owner_can_read_who_was_seen(mcpl_rig, world):
+    await world.speaks("bo")
+    (file,) = (mcpl_rig.folder / "data" / "plugins" / "eidoverse").iterdir()
+    assert file.stat().st_mode & 0o777 == 0o600
