@@ -39,6 +39,8 @@ MESSAGE_LEVEL = -1
 APPLICATION_ID = 0x4D53454D
 FORMAT = 1
 
+_PRIVATE = 0o600
+
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE progress (
@@ -348,13 +350,15 @@ def milliseconds(time: datetime) -> int:
 
 
 def _open_file(path: Path, *, afresh: bool) -> sqlite3.Connection:
+    _make_private(path)
     if afresh or not _has_current_format(path):
         if path.exists():
             log.info("semantic search: %s is being rebuilt", path)
-        for suffix in ("-wal", "-shm", ""):
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        for file in _files_of(path):
+            file.unlink(missing_ok=True)
     is_new = not path.exists()
-    path.touch(0o600)
+    path.touch(_PRIVATE)
+    _make_private(path)  # The umask may have taken away the owner's own permissions.
     db = sqlite3.connect(path, check_same_thread=False)
     try:
         db.executescript(
@@ -365,6 +369,24 @@ def _open_file(path: Path, *, afresh: bool) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _files_of(path: Path) -> list[Path]:
+    return [Path(f"{path}{suffix}") for suffix in ("-wal", "-shm", "")]
+
+
+def _make_private(path: Path) -> None:
+    """Restricts the index's existing files to their owner.
+
+    SQLite gives any `-wal` or `-shm` file that it creates later the mode of the main file.
+    """
+    for file in _files_of(path):
+        try:
+            file.chmod(_PRIVATE)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            log.warning("semantic search: cannot make %s private: %s", file, error)
 
 
 def _has_current_format(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Restarts, changes of model, and failures."""
 
 import logging
+import os
 import sqlite3
 from contextlib import closing
 
@@ -191,3 +192,41 @@ def test_wrong_settings_stop_start_up(tmp_path, settings, named):
     with pytest.raises(ConfigError, match=f"plugins.semantic.*{named}") as raised:
         Host(Config.from_mapping(tables, tmp_path), plugins=["semantic", ScriptedModel()])
     assert "hunter2" not in str(raised.value)
+
+
+def modes(agent):
+    return {file.name: file.stat().st_mode & 0o777 for file in agent.index_file.parent.iterdir()}
+
+
+PRIVATE_FILES = {f"index.sqlite3{suffix}": 0o600 for suffix in ("", "-wal", "-shm")}
+
+
+@pytest.mark.parametrize("umask", [0o000, 0o022, 0o277], ids=oct)
+async def test_only_the_owner_can_read_the_index_whatever_the_umask(agent, umask):
+    await agent.start()
+    await agent.hits("kite")
+    await agent.rig.stop()
+    agent.index_file.unlink()
+    before = os.umask(umask)
+    try:
+        await agent.start()
+        await agent.hears("kite seen")
+        assert await agent.finds("kite") == ["kite seen"]
+    finally:
+        os.umask(before)
+    assert modes(agent) == PRIVATE_FILES
+
+
+async def test_an_index_that_others_could_read_is_made_private(agent):
+    await agent.start()
+    await agent.hears("kite seen")
+    await agent.hits("kite")
+    # This connection keeps the -wal and -shm files in place, as a crash would.
+    with closing(sqlite3.connect(agent.index_file)) as other:
+        other.execute("SELECT * FROM progress").fetchall()
+        await agent.rig.stop()
+        for name in PRIVATE_FILES:
+            agent.index_file.with_name(name).chmod(0o644)
+        await agent.start()
+        assert await agent.finds("kite") == ["kite seen"]
+        assert modes(agent) == PRIVATE_FILES
