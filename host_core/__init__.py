@@ -34,6 +34,8 @@ if TYPE_CHECKING:
         ServerConnected,
         ServerLost,
         ToolCalled,
+        TroubleBegan,
+        TroubleEnded,
         TurnEnded,
         TurnStarted,
     )
@@ -169,6 +171,8 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "ToolSpec",
+    "TroubleBegan",
+    "TroubleEnded",
     "TurnEnded",
     "TurnStarted",
     "UnknownTarget",

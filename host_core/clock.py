@@ -26,6 +26,23 @@ class Clock:
         return time.monotonic()
 
 
+class SetBackDetector:
+    """Notices when a clock's date and time are set back, so that waits can be moved with them."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._offset = self._read_offset()
+
+    def seconds_set_back(self) -> float:
+        """Returns how far the clock has been set back since the last call, or 0."""
+        before, self._offset = self._offset, self._read_offset()
+        # The two clocks are not read at the same instant, so a small difference means nothing.
+        return before - self._offset if before - self._offset > 0.5 else 0
+
+    def _read_offset(self) -> float:
+        return self._clock.now() - self._clock.monotonic()
+
+
 SYSTEM_CLOCK = Clock()
 """The default clock.
 

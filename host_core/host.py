@@ -10,11 +10,13 @@ import anyio
 from attrs import frozen
 
 from host_core.config import Config
+from host_core.config.secrets import all_secrets
 from host_core.config.sections import any_glob
 from host_core.context.budget import Budget, ContextTooSmall
 from host_core.context.builder import ContextBuilder
 from host_core.context.prompts import Omissions, summary_prompt, system_prompt
 from host_core.context.summaries import Summariser
+from host_core.health import Health
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.search.entries import EntryRenderer
@@ -25,20 +27,25 @@ from host_core.servers.inbound import ChannelIntake, MessageIntake, RequestRoute
 from host_core.servers.inference import ServerInference
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.supervisor import Supervisor, all_servers, restore_identities
+from host_core.speech.alerts import post_alerts
 from host_core.speech.delivery import Sender
 from host_core.speech.outbox import Outbox
 from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord, recover_posts
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.stream import Stream
-from host_core.store import posts
+from host_core.store import posts, waiting
 from host_core.store import servers as stored
 from host_core.store.database import Store, explain_errors, open_database
+from host_core.store.integrity import StoreWatch
 from host_core.store.turns import Turn
-from host_core.tasks import EventBus, TaskPool, background, plugin_code
+from host_core.tasks import EventBus, Shutdown, TaskPool, background, plugin_code
+from host_core.turns.buffer import WriteBuffer
+from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import LoopLimits, TokenMeter
-from host_core.turns.model import ModelClient
+from host_core.turns.model import open_client
+from host_core.turns.outage_reply import OutageReply
 from host_core.turns.presence import Presence
 from host_core.turns.scheduler import Scheduler
 from host_core.turns.tools import CallRound, Dispatcher, OfferedTools
@@ -49,8 +56,12 @@ from host_core.values.inbound import Author
 from host_core.values.parsing import suggestion
 from host_core.values.places import Destination, Place, place_of
 from host_core.values.speech import Delivery, Draft
+from host_core.values.text import describe_error
 
 log = logging.getLogger("mcpl_host.config")
+
+SERVICE_PROBATION_SECONDS = 5
+"""A service that had died counts as recovered if it runs for this long after a restart."""
 
 
 @frozen
@@ -77,6 +88,7 @@ class Host(anyio.AsyncContextManagerMixin):
     def __init__(self, config: Config, *, plugins: Iterable[object] | None = None) -> None:
         self._config = config
         self._events = EventBus()
+        self._shutdown = Shutdown()
         self._catalog = Catalog(config.source, plugins, config.send_tools, self._events.emit)
         self._running: _Running | None = None
         for warning in validate(config, self._catalog):
@@ -112,13 +124,23 @@ class Host(anyio.AsyncContextManagerMixin):
         await parts.registry.wait_attempted()
 
     async def wait_idle(self) -> None:
-        """Waits until no turn is running or due, and no summary or queued post is under way."""
+        """Waits until no turn is running or due, and no summary or queued post is under way.
+
+        It also returns if turns are paused. `TurnEnded` then has the cause.
+        """
         parts = self._parts
         await parts.scheduler.wait_idle()
         while not parts.summariser.is_idle:
             await parts.summariser.wait_idle()
             await parts.scheduler.wait_idle()
         await parts.outbox.wait_idle()
+
+    def hurry(self) -> None:
+        """Makes the host stop at once when its block ends, or now if it is stopping already.
+
+        Otherwise, posts in flight get a few seconds to finish.
+        """
+        self._shutdown.hurry()
 
     @property
     def _parts(self) -> _Running:
@@ -132,7 +154,10 @@ class Host(anyio.AsyncContextManagerMixin):
             raise HostError("this host has stopped: make a new one")
         try:
             async with AsyncExitStack() as stack:
-                self._running = await _start(self._config, self._catalog, self._events, stack)
+                self._running = await _start(
+                    self._config, self._catalog, self._events, self._shutdown, stack
+                )
+                stack.push_async_callback(self._shutdown.drain)
                 yield self
         finally:
             self._running = None
@@ -140,7 +165,7 @@ class Host(anyio.AsyncContextManagerMixin):
 
 
 async def _start(
-    config: Config, catalog: Catalog, events: EventBus, stack: AsyncExitStack
+    config: Config, catalog: Catalog, events: EventBus, shutdown: Shutdown, stack: AsyncExitStack
 ) -> _Running:
     """Builds each part from the ones before it, and starts the background tasks.
 
@@ -148,35 +173,42 @@ async def _start(
     the servers' last answers still reach the store.
     """
     agent, clock, hooks = config.agent, config.clock, Hooks(catalog)
-    mode, servers = catalog.modes[config.speech.routing], all_servers(config, catalog)
+    mode = catalog.modes[config.speech.routing]
 
     # The store. Every commit updates the search index, which needs to know the servers' families.
     db = await stack.enter_async_context(open_database(config.data_dir, clock))
+    signature = agent.name if agent.alerts else None
+    health = Health(config.data_dir, signature, all_secrets(config), events, clock)
+    watch = StoreWatch(config.data_dir, health, clock)
     with explain_errors(config.data_dir):
         known = stored.known(db)
+    servers = all_servers(config, catalog, health, shutdown)
     restore_identities(known, catalog, servers)
     renderer = EntryRenderer(catalog, hooks, Author(agent.name, agent.name))
     indexer = Indexer(renderer, catalog.send_tools_changed, clock)
-    store = Store(db, before_commit=indexer.index_changes)
+    store = Store(db, before_commit=indexer.index_changes, on_error=watch.on_error)
     await stack.enter_async_context(background(store.serve))
     await store.run(recover_posts)
+    await store.run(waiting.catch_up_with_clock)
 
-    # The model.
-    meter = TokenMeter(store, clock, agent.max_tokens_per_day)
+    # The models.
+    meter = TokenMeter(store, health, clock, agent.max_tokens_per_day)
     await meter.load()
-    report = partial(catalog.report, catalog.models[config.model.provider][0], "mcpl_models")
-    provider = await catalog.open_model(config.model, stack)
-    model = ModelClient(provider, config.model.timeout_seconds, report, meter)
+    clients = [await open_client(config, key, catalog, stack) for key in config.models]
+    models = Failover(clients, config.cooldown_seconds, meter, health, clock)
 
     # From a server to a stored message.
     registry = ServerRegistry(servers, store, await store.run(stored.last_channels))
     loops = LoopLimits(agent.max_bot_turns, agent.max_own_turns)
-    inbox = Inbox(config.wake, hooks, loops, store, events)
+    buffer = WriteBuffer(health)
+    inbox = Inbox(config.wake, hooks, loops, buffer, store, events)
     channel_intake = ChannelIntake(registry, hooks)
     message_intake = MessageIntake(channel_intake, hooks, inbox)
-    inference = ServerInference(model.ask_once, config.model)
+    inference = ServerInference(models.current)
     requests = RequestRouter(channel_intake, message_intake, inference)
-    supervisor = Supervisor(registry, known, requests.handle, catalog, hooks, store, events, clock)
+    supervisor = Supervisor(
+        registry, known, requests.handle, catalog, hooks, store, health, events, clock
+    )
     open_channels = OpenChannels(registry, message_intake, store, await store.run(stored.choices))
     channels = ChannelRegistry(registry, open_channels, agent.name)
 
@@ -185,16 +217,23 @@ async def _start(
     outbox = Outbox(await store.run(posts.queued), config.speech.outbox_seconds, registry, clock)
     places = PlaceResolver(registry, hooks)
     sender = Sender(
-        record, outbox, pool, places, registry, open_channels, hooks, events, clock, agent.name
+        record,
+        outbox,
+        pool,
+        places,
+        registry,
+        open_channels,
+        hooks,
+        shutdown,
+        events,
+        clock,
+        agent.name,
     )
 
     # The model's context.
-    budget, omissions = Budget(config.model), Omissions(catalog.history_tools)
-    summariser = Summariser(store, model.ask_once, budget, omissions, summary_prompt(agent))
-    prompt = system_prompt(config, mode)
-    builder = ContextBuilder(
-        store, model.ask, model.ask_once, budget, omissions, prompt, summariser
-    )
+    omissions, prompt = Omissions(catalog.history_tools), system_prompt(config, mode)
+    summariser = Summariser(store, models.current, omissions, summary_prompt(agent))
+    builder = ContextBuilder(store, config.model.context_tokens, omissions, prompt, summariser)
 
     # Turns, which join all of those.
     new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
@@ -207,7 +246,7 @@ async def _start(
             mode=mode,
             posts_narration=config.speech.narration == "all",
             inbox=inbox,
-            meter=meter,
+            models=models,
             context=builder,
             dispatcher=dispatcher,
             presence=Presence(registry, agent.name),
@@ -216,21 +255,47 @@ async def _start(
             new_stream=partial(Stream, channels, registry, hooks, events),
             store=store,
             events=events,
+            health=health,
+            shutdown=shutdown,
         ).run(start)
 
     home = agent.home.place if agent.home else None
-    scheduler = Scheduler(run_turn, inbox, places, meter, registry, store, clock, home)
+    outage_reply = OutageReply(agent.outage_reply, sender, registry, store)
+    scheduler = Scheduler(
+        run_turn,
+        inbox,
+        places,
+        meter,
+        models,
+        outage_reply,
+        registry,
+        store,
+        health,
+        shutdown,
+        clock,
+        home,
+    )
 
     history = LiveHistory(Reader(config.data_dir), registry.all, renderer)
     stack.enter_context(catalog.serving_history(history))
+    health.keep_only("service", [plugin for plugin, _ in catalog.services])
+    for plugin, _ in catalog.services:
+        health.end_unless_repeated("service", plugin, SERVICE_PROBATION_SECONDS)
+    alerts = [agent.alerts.place] if agent.alerts else []
     tasks: list[Callable[[], Awaitable[None]]] = [
+        health.run,
+        watch.scan,
+        partial(watch.wait_for_room, store),
         partial(indexer.run, store),
+        buffer.run,
         registry.run,
         supervisor.run,
         open_channels.run,
         sender.run_outbox,
         pool.run,
-        *(partial(_run_service, catalog, *service) for service in catalog.services),
+        *(partial(post_alerts, place, health, sender, registry) for place in alerts),
+        *(partial(_run_service, catalog, health, *service) for service in catalog.services),
+        models.run,
         summariser.run,
         scheduler.run,
     ]
@@ -240,13 +305,15 @@ async def _start(
 
 
 async def _run_service(
-    catalog: Catalog, plugin: str, service: Callable[[], Awaitable[None]]
+    catalog: Catalog, health: Health, plugin: str, service: Callable[[], Awaitable[None]]
 ) -> None:
     try:
         with plugin_code():
             await service()
     except Exception as error:
         catalog.report(plugin, "mcpl_services", error)
+        detail = f"{describe_error(error)[:400]}. It starts again when the host does"
+        health.begin("service", plugin, detail)
 
 
 def validate(config: Config, catalog: Catalog) -> list[str]:
@@ -256,12 +323,13 @@ def validate(config: Config, catalog: Catalog) -> list[str]:
     """
     source = config.source
     source.data_dir()  # Refuse a wrong path now, and not when the store opens.
-    if (provider := config.model.provider) not in catalog.models:
-        raise source.error(
-            "model.provider",
-            f"no picked plugin provides {provider!r}. Install its plugin, and name it in "
-            f"plugins.enable if that is set{suggestion(provider, catalog.models)}",
-        )
+    for key, model in config.models.items():
+        if (provider := model.provider) not in catalog.models:
+            raise source.error(
+                f"{key}.provider",
+                f"no picked plugin provides {provider!r}. Install its plugin, and name it in "
+                f"plugins.enable if that is set{suggestion(provider, catalog.models)}",
+            )
     if config.speech.routing not in catalog.modes:
         raise source.unknown("speech.routing", config.speech.routing, "mode", catalog.modes)
     for name, server in config.servers.items():
@@ -278,8 +346,9 @@ def validate(config: Config, catalog: Catalog) -> list[str]:
 
     require_context_fits(config, catalog, OfferedTools(catalog, ()))
     servers = [*config.servers, *catalog.channels]
-    if (home := config.agent.home) and home.server not in servers:
-        raise source.unknown("agent.home.server", home.server, "server", servers)
+    for key, place in {"home": config.agent.home, "alerts": config.agent.alerts}.items():
+        if place and place.server not in servers:
+            raise source.unknown(f"agent.{key}.server", place.server, "server", servers)
 
     # A rule for an unknown server is only a warning, so that a server can be commented out alone.
     named = [
@@ -297,6 +366,7 @@ def require_context_fits(config: Config, catalog: Catalog, tools: OfferedTools) 
     """Raises `ConfigError` if the system prompt and the tools leave too few tokens for messages."""
     try:
         prompt = system_prompt(config, catalog.modes[config.speech.routing])
-        Budget(config.model).fixed_cost(prompt, tools.specs)
+        for key, model in config.models.items():
+            Budget(model, key).fixed_cost(prompt, tools.specs)
     except ContextTooSmall as error:
         raise ConfigError(f"{config.source.name}: {error}") from None

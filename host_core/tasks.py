@@ -1,4 +1,4 @@
-"""Async building blocks that several layers share: background tasks, promises and signals."""
+"""Async building blocks that several layers share: tasks, promises, signals and shutdown."""
 
 import asyncio
 import random
@@ -19,6 +19,12 @@ T = TypeVar("T")
 EVENT_BACKLOG = 10_000
 LONGEST_BACKOFF_SECONDS = 60
 JITTER = 0.25
+
+SENDING_GRACE_SECONDS = 2
+"""How long a host that is stopping still begins new requests to post."""
+
+ANSWER_GRACE_SECONDS = 4
+"""How much longer it then waits for the answers to those that it has begun."""
 
 
 @asynccontextmanager
@@ -113,10 +119,16 @@ class Promise(Generic[T]):
         self._changed = Signal()
         self._error: Exception | None = None
         self._callbacks: list[Callable[[T], object]] = []
+        self._error_callbacks: list[Callable[[Exception], object]] = []
 
     def then(self, callback: Callable[[T], object]) -> Self:
         """Adds a callback for the result. It runs before any waiting task resumes."""
         self._callbacks.append(callback)
+        return self
+
+    def otherwise(self, callback: Callable[[Exception], object]) -> Self:
+        """Adds a callback for the error, if it fails."""
+        self._error_callbacks.append(callback)
         return self
 
     def resolve(self, result: T) -> None:
@@ -128,6 +140,8 @@ class Promise(Generic[T]):
     def fail(self, error: Exception) -> None:
         self._error, self.done = error, True
         self._changed.fire()
+        for callback in self._error_callbacks:
+            callback(error)
 
     async def wait(self) -> T:
         await (checkpoint() if self.done else self._changed.next().wait())
@@ -171,6 +185,42 @@ class Signal:
         """Waits until `condition` is true, checking it after each change."""
         while not condition():
             await self.next().wait()
+
+
+class Shutdown:
+    """Gives the posts that are in flight a few seconds to finish before the host's tasks stop."""
+
+    def __init__(self) -> None:
+        self.has_begun = False
+        self.allows_new_posts = True
+        self.is_hurried = False
+        self._delays = 0
+        self._changed = Signal()
+
+    @contextmanager
+    def delayed(self) -> Iterator[None]:
+        """Makes `drain` wait for this block."""
+        self._delays += 1
+        try:
+            yield
+        finally:
+            self._delays -= 1
+            self._changed.fire()
+
+    async def drain(self) -> None:
+        """Waits until no block delays it, or the time is up. Only `hurry` can cut it short."""
+        self.has_begun = True
+        for seconds in SENDING_GRACE_SECONDS, ANSWER_GRACE_SECONDS:
+            with anyio.move_on_after(seconds, shield=True):
+                await self._changed.until(lambda: self.is_hurried or not self._delays)
+            self.allows_new_posts = False
+
+    def hurry(self) -> None:
+        self.is_hurried = True
+        self._changed.fire()
+
+    async def wait_hurried(self) -> None:
+        await self._changed.until(lambda: self.is_hurried)
 
 
 class EventBus:

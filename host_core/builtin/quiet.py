@@ -16,7 +16,7 @@ class _SkipReplyArguments(ToolArguments):
 
     reason: Annotated[str, "For your own memory."] = field(default="", converter=str)
     wake_in_seconds: Annotated[
-        float | None, f"Wake again after 1 to {LONGEST_TIMER_SECONDS} s, unless woken sooner."
+        float | None, f"Wake again after 1 to {LONGEST_TIMER_SECONDS} s, unless woken here sooner."
     ] = field(default=None, validator=validators.optional(validators.ge(1)))
 
 
@@ -55,7 +55,7 @@ async def _skip_reply(arguments: Mapping[str, Any], round: Round) -> str:
         return "Turn ended."
     seconds = min(seconds, LONGEST_TIMER_SECONDS)
     round.end_turn(seconds)
-    return f"Turn ended. You will be woken in {seconds:g} s, unless something wakes you sooner."
+    return f"Turn ended. You will be woken in {seconds:g} s, unless you are woken here sooner."
 
 
 async def _think(arguments: Mapping[str, Any], round: Round) -> str:

@@ -102,12 +102,13 @@ def why_command(message: str | None, config: Path, as_json: bool) -> None:
     show_default=True,
     help="How many days of token use to show.",
 )
+@click.option("--check", is_flag=True, help="Exit 1 unless the host is running and well.")
 @json_option
-def status_command(config: Path, days: int, as_json: bool) -> None:
-    """Show servers, waiting messages, the outbox, drafts and tokens."""
+def status_command(config: Path, days: int, check: bool, as_json: bool) -> None:
+    """Show troubles, servers, waiting messages, the outbox, drafts and tokens."""
     from host_core.cli.status import status
 
-    status(config, days, as_json=as_json)
+    status(config, days, check=check, as_json=as_json)
 
 
 @main.command("backup")

@@ -1,4 +1,4 @@
-"""`mcpl-host check`: tries the settings, the model and every server as a real host would.
+"""`mcpl-host check`: tries the settings, store, servers and models as a real host would.
 
 It stores nothing, posts nothing and accepts no messages. In order, this module runs the checks,
 probes a server, works out the warnings about a server's set-up, and prints the report.
@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 
 import anyio
-from attrs import asdict, define, field, frozen
+from attrs import asdict, define, evolve, field, frozen
 
 from host_core.cli import logs, output
 from host_core.cli.group import exit_status
@@ -21,6 +21,7 @@ from host_core.cli.signals import run_until_signal
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
 from host_core.config.sections import SendToolRule, WakeRule
+from host_core.context.prompts import probe as probe_request
 from host_core.host import require_context_fits, validate
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
@@ -36,16 +37,18 @@ from host_core.servers.tools import (
     undeclared_problem,
     undeclared_send_tools,
 )
+from host_core.store import integrity
 from host_core.store import servers as stored
 from host_core.store.database import in_memory, peek
-from host_core.tasks import background, plugin_code
+from host_core.tasks import background
 from host_core.turns.inbox import decide
+from host_core.turns.model import describe_left_out, open_client
 from host_core.turns.tools import OfferedTools
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import Text, body_of
 from host_core.values.errors import ConfigError, HostError, ModelError
 from host_core.values.inbound import Author, Inbound
-from host_core.values.model import Message, ModelRequest
+from host_core.values.model import ModelSettings
 from host_core.values.parsing import Invalid, suggestion
 from host_core.values.places import Destination, Place
 from host_core.values.text import as_toml, describe_error, redacted
@@ -65,11 +68,6 @@ CHANNEL_WAIT_SECONDS = 3
 MAX_CHANNELS_SHOWN = 20
 MAX_MESSAGES_SHOWN = 20
 
-_TEST_REQUEST = ModelRequest(
-    system="This is a test of the connection.",
-    messages=(Message("user", (Text("Reply with the one word: ready"),)),),
-    purpose="check",
-)
 _ONLY_A_CHECK = "This connection is only a check, and takes no messages"
 _COMMON_TAGS = ("chat:mention", "chat:dm", "chat:reply", "chat:ambient")
 
@@ -96,6 +94,15 @@ class ServerReport:
         return [tool.name for tool in self.server.tools if permits(tool.name)]
 
 
+@define
+class ModelReport:
+    """How long one model took to answer, or why it did not."""
+
+    settings: ModelSettings
+    seconds: float = 0
+    failure: HostError | None = None
+
+
 @define(kw_only=True)
 class CheckReport:
     """Everything that the check found.
@@ -107,14 +114,17 @@ class CheckReport:
     plugins: list[str]
     warnings: list[str]
     failures: list[HostError] = field(factory=list)
-    model_seconds: float = 0
-    model_failure: HostError | None = None
+    models: dict[str, ModelReport] = field(factory=dict)
     servers: list[ServerReport] = field(factory=list)
 
     @property
     def all_failures(self) -> list[HostError]:
         of_servers = (HostError(each.failure) for each in self.servers if each.failure)
-        return [*self.failures, *filter(None, [self.model_failure]), *of_servers]
+        return [
+            *self.failures,
+            *(m.failure for m in self.models.values() if m.failure),
+            *of_servers,
+        ]
 
 
 def check(path: Path, *, force: bool, as_json: bool) -> None:
@@ -125,14 +135,17 @@ def check(path: Path, *, force: bool, as_json: bool) -> None:
     if result is None:
         raise HostError("the check was stopped")
     if as_json:
-        output.json(_as_json(config, result))
+        output.json(_as_json(result))
     else:
         _print_report(config, result)
     sys.exit(max(map(exit_status, result.all_failures), default=0))
 
 
 async def _run_checks(config: Config, *, force: bool) -> CheckReport:
-    """Tries the model and the servers concurrently. Only `force` probes a server with a hazard."""
+    """Tries the servers, and then the models with their tools.
+
+    Only `force` probes a server with a hazard.
+    """
     catalog = Catalog(config.source, None, config.send_tools)
     result = CheckReport(plugins=catalog.picked, warnings=validate(config, catalog))
     logged = {name: _WarningCollector() for name in config.servers}
@@ -151,7 +164,7 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
             for name, server in servers.items()
             if force or not hazards.get(name)
         }
-        tasks.start_soon(_check_model, config, catalog, result)
+        tasks.start_soon(_check_store, config, result)
         for probe in probes.values():
             tasks.start_soon(probe.run)
     result.servers = [
@@ -160,11 +173,41 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         else ServerReport(server=server, hazard=hazards[name])
         for name, server in servers.items()
     ]
+    result.warnings += _alert_place_warnings(config, result.servers)
+    tools = OfferedTools(catalog, servers.values())
     try:
-        require_context_fits(config, catalog, OfferedTools(catalog, servers.values()))
+        require_context_fits(config, catalog, tools)
     except ConfigError as error:
         result.failures.append(error)
+    async with anyio.create_task_group() as tasks:
+        for key, settings in config.models.items():
+            result.models[key] = ModelReport(settings)
+            tasks.start_soon(_check_model, config, key, catalog, tools, result)
     return result
+
+
+async def _check_store(config: Config, result: CheckReport) -> None:
+    """Reads every page of the store, unless it has already proved impossible to open."""
+    try:
+        if not result.failures:
+            await anyio.to_thread.run_sync(
+                integrity.verify, config.data_dir, abandon_on_cancel=True
+            )
+    except HostError as error:
+        result.failures.append(error)
+
+
+def _alert_place_warnings(config: Config, servers: Sequence[ServerReport]) -> Iterator[str]:
+    """Warns if the server of `agent.alerts` connected, and cannot be posted to in that channel."""
+    alerts = config.agent.alerts
+    for report in (each for each in servers if not (each.failure or each.hazard)):
+        if alerts and alerts.server == report.server.id:
+            channels = report.server.channels
+            if alerts.channel not in channels:
+                hint = suggestion(alerts.channel, channels, list_all=False)
+                yield f"agent.alerts: its server has not registered {alerts.channel!r}{hint}"
+            elif channels[alerts.channel].inbound_only:
+                yield f"agent.alerts: {alerts.channel!r} is inbound-only"
 
 
 def _known_hazards(
@@ -197,22 +240,30 @@ def _connection_hazard(known: stored.KnownServer, catalog: Catalog) -> str:
     return family.connection_hazard if family and known.name else ""
 
 
-async def _check_model(config: Config, catalog: Catalog, result: CheckReport) -> None:
-    """Sends the model one short request, and records in `result` its duration or its failure."""
-    seconds = min(config.model.timeout_seconds, MODEL_SECONDS)
+async def _check_model(
+    config: Config, key: str, catalog: Catalog, tools: OfferedTools, result: CheckReport
+) -> None:
+    """Sends one model a short request with the real tools, and records in `result` how it went."""
+    report, secrets = result.models[key], all_secrets(config)
+    seconds = min(report.settings.timeout_seconds, MODEL_SECONDS)
+    request = evolve(probe_request(), purpose="check")
     try:
         async with AsyncExitStack() as stack:
-            model, began = await catalog.open_model(config.model, stack), config.clock.monotonic()
-            with anyio.fail_after(seconds), plugin_code():
-                await model.respond(_TEST_REQUEST)
-            result.model_seconds = config.clock.monotonic() - began
+            client, began = await open_client(config, key, catalog, stack), config.clock.monotonic()
+            with anyio.fail_after(seconds):
+                await client.with_accepted_tools(
+                    tools, lambda accepted: client.ask(evolve(request, tools=tuple(accepted)))
+                )
+            report.seconds = config.clock.monotonic() - began
+            warnings = describe_left_out(client.label, client.left_out)
+            result.warnings += (redacted(each, secrets) for each in warnings)
     except ConfigError as error:
-        result.model_failure = error
+        report.failure = error
     except TimeoutError:
-        result.model_failure = HostError(f"no answer within {seconds:g} s")
+        report.failure = HostError(f"no answer within {seconds:g} s")
     except Exception as error:
         cause = str(error) if isinstance(error, ModelError) else describe_error(error)
-        result.model_failure = HostError(redacted(cause, all_secrets(config)))
+        report.failure = HostError(redacted(cause, secrets))
 
 
 @define
@@ -383,11 +434,13 @@ def _undeclared_send_tool_warnings(server: Server) -> Iterator[str]:
 def _print_report(config: Config, result: CheckReport) -> None:
     output.line(f"{config.source.name} is valid. Plugins: {', '.join(result.plugins) or 'none'}.")
     _print_problems(result.warnings, result.failures)
-    model = f"The model {config.model.name}, from {config.model.provider},"
-    if result.model_failure:
-        _print_problems((), [f"{model} failed: {result.model_failure}"])
-    else:
-        output.line(f"{model} answered in {result.model_seconds:.1f} s.")
+    for key, model in result.models.items():
+        role = "model" if key == "model" else "fallback"
+        name = f"The {role} {model.settings.name}, from {model.settings.provider},"
+        if model.failure:
+            _print_problems((), [f"{name} failed: {model.failure}"])
+        else:
+            output.line(f"{name} answered in {model.seconds:.1f} s.")
     for report in result.servers:
         _print_server(report)
     warnings = len(result.warnings) + sum(len(each.warnings) for each in result.servers)
@@ -445,19 +498,25 @@ def _print_problems(warnings: Iterable[str], failures: Iterable[object]) -> None
         output.line(f"Error: {failure}", colour="red")
 
 
-def _as_json(config: Config, result: CheckReport) -> object:
+def _as_json(result: CheckReport) -> object:
+    model, *fallbacks = map(_model_as_json, result.models.values())
     return {
         "ok": not result.all_failures,
         "plugins": result.plugins,
         "errors": list(map(str, result.failures)),
         "warnings": result.warnings,
-        "model": {
-            "provider": config.model.provider,
-            "name": config.model.name,
-            "error": result.model_failure and str(result.model_failure),
-            "seconds": None if result.model_failure else result.model_seconds,
-        },
+        "model": model,
+        "fallbacks": fallbacks,
         "servers": list(map(_server_as_json, result.servers)),
+    }
+
+
+def _model_as_json(report: ModelReport) -> object:
+    return {
+        "provider": report.settings.provider,
+        "name": report.settings.name,
+        "error": report.failure and str(report.failure),
+        "seconds": None if report.failure else report.seconds,
     }
 
 

@@ -27,6 +27,7 @@ _AGENT = """\
 name = "agent"
 system_prompt = "You are a helpful member of these rooms."
 data_dir = "data"  # all that the agent hears and says is kept here
+# alerts = { server = "NAME", channel = "ID" }  # where the host tells you that something is wrong
 """
 _NO_PROVIDER = """\
 [model]

@@ -4,7 +4,6 @@ import gc
 import logging
 import sys
 from collections.abc import Awaitable, Callable
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -19,19 +18,12 @@ from host_core.config.sections import CommandRule, Globs
 from host_core.host import Host
 from host_core.plugins.discovery import enabled_names
 from host_core.values.errors import HostError
-from host_core.values.events import TurnEnded
+from host_core.values.events import Event, TroubleBegan, TurnEnded
 from host_core.values.text import printable
 
 
 def run(path: Path, *, verbose: bool, log_format: str) -> None:
-    async def serve(config: Config) -> None:
-        async with Host(config):
-            # Exempt what start-up allocated from garbage collection. Otherwise each full
-            # collection spends 50 ms walking the classes of the model's SDK.
-            gc.freeze()
-            await anyio.sleep_forever()
-
-    _start(serve, path, logging.DEBUG if verbose else logging.INFO, log_format)
+    _start(_serve, path, logging.DEBUG if verbose else logging.INFO, log_format)
 
 
 def chat(path: Path, *, verbose: bool, log_format: str) -> None:
@@ -48,12 +40,25 @@ def _start(
     logs.to_stderr(log_format, level, secrets := set[str]())
     try:
         secrets |= all_secrets(config := Config.load(path))
-        anyio.run(run_until_signal, partial(work, config))
+        anyio.run(work, config)
     except HostError as error:
         if log_format == "text":
             raise
         logging.getLogger("mcpl_host").critical("%s", error)
         sys.exit(exit_status(error))
+
+
+async def _serve(config: Config) -> None:
+    host = Host(config)
+
+    async def serve() -> None:
+        async with host:
+            # Exempt what start-up allocated from garbage collection. Otherwise each full
+            # collection spends 50 ms walking the classes of the model's SDK.
+            gc.freeze()
+            await anyio.sleep_forever()
+
+    await run_until_signal(serve, host.hurry)
 
 
 async def _chat(config: Config) -> None:
@@ -65,12 +70,26 @@ async def _chat(config: Config) -> None:
     operator = CommandRule(name="mcpl-host chat", server=Globs((terminal.name,)), action="now")
     config = evolve(config, wake=(operator, *config.wake))
     host = Host(config, plugins=[*enabled_names(config.source), terminal])
-    events = host.events()
-    async with host:
-        if sys.stdin.isatty():
-            output.line(f"Write to {config.agent.name}. Ctrl-D ends the chat.", stderr=True)
-        await terminal.input_ended.wait()
-        await host.wait_idle()
-    errors = [event.error async for event in events if isinstance(event, TurnEnded)]
-    if errors and errors[-1]:
+
+    async def talk() -> None:
+        events = host.events()
+        async with host:
+            if sys.stdin.isatty():
+                output.line(f"Write to {config.agent.name}. Ctrl-D ends the chat.", stderr=True)
+            await terminal.input_ended.wait()
+            await host.wait_idle()
+        _require_an_answer([event async for event in events])
+
+    await run_until_signal(talk, host.hurry)
+
+
+def _require_an_answer(events: list[Event]) -> None:
+    """Raises `HostError` if the chat ended with its last question unanswered."""
+    for event in events:
+        if isinstance(event, TroubleBegan) and event.kind == "damage":
+            raise HostError(event.description)
+    last = next((each for each in reversed(events) if isinstance(each, TurnEnded)), None)
+    if last and last.is_paused:
+        raise HostError(f"the last turn is paused, and resumes at the next start: {last.error}")
+    if last and last.error:
         raise HostError("the last turn ended early")

@@ -20,8 +20,13 @@ def exit_on_signal() -> None:
         signal.signal(number, lambda *_: sys.exit(0))
 
 
-async def run_until_signal(work: Callable[[], Awaitable[T]]) -> T | None:
-    """Returns the result of `work`, or cancels it and returns None if a stop signal arrives."""
+async def run_until_signal(
+    work: Callable[[], Awaitable[T]], hurry: Callable[[], None] = lambda: None
+) -> T | None:
+    """Returns the result of `work`, or cancels it and returns None if a stop signal arrives.
+
+    A second signal calls `hurry`.
+    """
     import logging
 
     import anyio
@@ -33,8 +38,9 @@ async def run_until_signal(work: Callable[[], Awaitable[T]]) -> T | None:
 
         async def watch() -> None:
             async for _ in signals:
-                logging.getLogger("mcpl_host").info("stopping")
-                scope.cancel()
+                is_second = scope.cancel_called
+                logging.getLogger("mcpl_host").info("stopping at once" if is_second else "stopping")
+                hurry() if is_second else scope.cancel()
 
         async with background(watch):
             with scope:

@@ -1,8 +1,9 @@
-"""`mcpl-host status`: shows the servers, the work that is waiting, and the tokens used.
+"""`mcpl-host status`: shows what is wrong, the servers, the work that waits, and the tokens used.
 
-Everything comes from the store and its lock, so it works whether or not the host is running.
+Everything comes from the data folder, so it works whether or not the host is running.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -14,8 +15,9 @@ from host_core.cli import output
 from host_core.cli.drafts import draft_as_json, print_drafts
 from host_core.clock import SYSTEM_CLOCK
 from host_core.config.reading import Source
-from host_core.store import posts, schema, servers, turns, waiting
-from host_core.store.database import Db, is_in_use, peek
+from host_core.health import Trouble, read_record
+from host_core.store import integrity, posts, schema, servers, turns, waiting
+from host_core.store.database import Db, StoreDamaged, is_in_use, peek
 from host_core.store.turns import Spent
 from host_core.store.waiting import Queue
 from host_core.values.places import Channel
@@ -25,7 +27,10 @@ from host_core.values.speech import Draft
 MAX_ROWS = 10
 """The most rows in the tables of waiting messages, the outbox and drafts. JSON has no limit."""
 
-_PURPOSES = {"summary": "summaries", "server": "servers' inferences"}
+SCAN_SECONDS = 0.5
+"""How long to look for damage. The host's start and `check` read the whole of a larger store."""
+
+_PURPOSES = {"summary": "summaries", "server": "servers' inferences", "probe": "probes"}
 
 
 @frozen(kw_only=True)
@@ -47,7 +52,7 @@ class ServerStatus:
 
 @frozen(kw_only=True)
 class Status:
-    """A snapshot of one agent, read from its store in a single transaction."""
+    """A snapshot of one agent. What comes from its store is read in a single transaction."""
 
     is_running: bool
     servers: list[ServerStatus]
@@ -56,15 +61,40 @@ class Status:
     outbox: list[Post] = field(factory=list)
     drafts: list[Draft] = field(factory=list)
     tokens: list[Spent] = field(factory=list)
+    troubles: list[Trouble] = field(factory=list)
+    unsent_alerts: int = 0
+
+    @property
+    def is_well(self) -> bool:
+        return self.is_running and not self.troubles
 
 
-def status(path: Path, days: int, *, as_json: bool) -> None:
+def status(path: Path, days: int, *, check: bool, as_json: bool) -> None:
     source = Source.from_file(path)
-    found = _read_status(source.data_dir(), source.server_ids(), days)
+    found = _read_with_troubles(source.data_dir(), source.server_ids(), days)
     if as_json:
         output.json(_as_json(found))
     else:
         _print_status(found)
+    if check and not found.is_well:
+        sys.exit(1)
+
+
+def _read_with_troubles(folder: Path, server_ids: list[str], days: int) -> Status:
+    """Reads the snapshot, with the troubles that the host recorded and any damage found now."""
+    record, now = read_record(folder), SYSTEM_CLOCK.now()
+    troubles = [each for each in record.troubles if not each.is_over(now)]
+    found = None
+    try:
+        found = _read_status(folder, server_ids, days)
+        integrity.verify(folder, SCAN_SECONDS)
+    except StoreDamaged as error:
+        if found is None and not is_in_use(folder):
+            raise
+        if not any(each.kind == "damage" for each in troubles):
+            troubles.append(Trouble(kind="damage", subject="", since=now, detail=error.detail))
+    found = found or Status(is_running=True, servers=[])
+    return evolve(found, troubles=troubles, unsent_alerts=len(record.unsent_alerts))
 
 
 def _read_status(folder: Path, server_ids: list[str], days: int) -> Status:
@@ -122,9 +152,26 @@ def _read_servers(
 def _as_json(found: Status) -> object:
     return {
         "running": found.is_running,
+        "ok": found.is_well,
+        "troubles": [
+            {
+                "kind": each.kind,
+                "subject": each.subject,
+                "since": _iso_time(each.since),
+                "count": each.count,
+                "description": each.description,
+            }
+            for each in found.troubles
+        ],
+        "unsent_alerts": found.unsent_alerts,
         "servers": [asdict(each) for each in found.servers],
         "turns": [
-            {"id": turn.id, "place": output.place_as_json(turn.place), "started": turn.started}
+            {
+                "id": turn.id,
+                "place": output.place_as_json(turn.place),
+                "started": turn.started,
+                "paused": turn.error,
+            }
             for turn in found.unfinished
         ],
         "waiting": [
@@ -157,8 +204,14 @@ def _as_json(found: Status) -> object:
 
 def _print_status(found: Status) -> None:
     output.line(f"The host is {'running' if found.is_running else 'not running'}.")
+    for trouble in found.troubles:
+        since = output.timestamp(_iso_time(trouble.since))
+        output.line(f"Trouble since {since}. {trouble.description}", colour="red")
+    if found.unsent_alerts:
+        output.line(f"Alerts that have not been posted yet: {found.unsent_alerts}.")
     for turn in found.unfinished:
-        state = "is under way" if found.is_running else "will be resumed"
+        state = "is paused" if turn.is_paused else "is under way"
+        state = state if found.is_running else "will be resumed"
         output.line(f"Turn {turn.id}, for {turn.place or 'no channel'}, {state}.")
     waiting = sum(each.messages for each in found.waiting)
     output.line(

@@ -18,10 +18,11 @@ from host_core.cli.drafts import draft_as_json
 from host_core.cli.output import shorten, timestamp
 from host_core.clock import SYSTEM_CLOCK
 from host_core.config.reading import Source
+from host_core.health import read_record
 from host_core.search import queries
 from host_core.search.history import message_named
 from host_core.speech import rules
-from host_core.store import messages, posts, schema, turns, waiting
+from host_core.store import messages, posts, schema, servers, turns, waiting
 from host_core.store.database import Db, is_in_use, peek
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import StoredRound, Turn
@@ -53,6 +54,7 @@ _DECIDERS: dict[Decider, str] = {
         "agent.max_bot_turns, since no person had spoken there for so many turns"
     ),
     ByKernel.MAX_WAITING: "max_waiting, since so many of its server's messages were waiting",
+    ByKernel.DELETED: "its deletion, which came while it was waiting for an answer",
 }
 _STATE_LABELS = {
     "delivered": "posted",
@@ -91,6 +93,7 @@ class RoundTrace:
     calls: list[CallTrace]
     attempts: list[PostTrace]
     ends_turn: bool
+    model: str | None
 
 
 @frozen
@@ -106,7 +109,8 @@ class Trace:
     """Everything that the store recorded about one incoming message.
 
     `due` is when the message can have its turn, or None if it is not waiting. `resent` holds the
-    later attempts to post the drafts that its turns left.
+    later attempts to post the drafts that its turns left. `other_turn` is an unfinished turn for
+    some other message, and `server_is_connecting` says that its server has not connected yet.
     """
 
     message: StoredMessage
@@ -114,6 +118,8 @@ class Trace:
     due: float | None
     turns: list[TurnTrace]
     resent: list[PostTrace]
+    other_turn: Turn | None
+    server_is_connecting: bool
 
     @property
     def attempts(self) -> list[PostTrace]:
@@ -150,7 +156,7 @@ def why(path: Path, name: str | None, *, as_json: bool) -> None:
             raise HostError(f"no stored message has the id or the words {name!r}. {_NEVER_STORED}")
         nothing = f"No stored message is without a reply. {_NEVER_STORED}."
         return output.json(None) if as_json else output.line(nothing)
-    conclusion = _conclusion(trace, is_running=is_in_use(folder))
+    conclusion = _conclusion(trace, folder)
     if as_json:
         output.json(_as_json(trace) | {"verdict": conclusion})
     else:
@@ -282,6 +288,8 @@ def _read_trace(db: Db, message: StoredMessage) -> Trace:
         due=waiting.due(db, message.id),
         turns=traced,
         resent=list(_read_resent(db, attempts)),
+        other_turn=next((t for t in turns.unfinished(db) if t.id != decision.turn_id), None),
+        server_is_connecting=message.server_id not in servers.connections(db),
     )
 
 
@@ -300,6 +308,7 @@ def _read_round(db: Db, round_: StoredRound, turn_posts: list[Post]) -> RoundTra
         [CallTrace(call, results.get(call.id)) for call in calls_in(round_.reply.content)],
         [_read_post(db, post) for post in turn_posts if post.round == round_.number],
         round_.flags.ends_turn,
+        round_.reply.model,
     )
 
 
@@ -314,22 +323,39 @@ def _read_resent(db: Db, attempts: list[PostTrace]) -> Iterator[PostTrace]:
         yield from (_read_post(db, p) for p in posts.of_draft(db, draft_id) if p.id not in known)
 
 
-def _conclusion(trace: Trace, *, is_running: bool) -> str:
+def _conclusion(trace: Trace, folder: Path) -> str:
     """Returns the short answer: whether the message was answered, and if not, why not."""
-    stopped = "" if is_running else " The host is not running."
     if trace.was_answered:
         return "It was answered."
     if trace.due is not None:
         due = datetime.fromtimestamp(trace.due, UTC)
         until = f", debounced until {due:%Y-%m-%d %H:%M:%S}Z" if due > SYSTEM_CLOCK.utc() else ""
-        busy = "" if until else " Another turn, its server or the day's tokens can hold it up."
-        return f"It is waiting for its turn{until}.{stopped or busy}"
+        cause = _what_stops_turns(folder) or ("" if until else _what_comes_first(trace))
+        return f"It is waiting for its turn{until}. {cause}".strip()
     if not trace.turns:
         return f"It did not wake the agent, by {_describe_decider(trace)}."
     turn = trace.turns[-1].turn
-    if turn.ended is None:
-        return f"Its turn has not ended.{stopped}"
-    return _conclusion_after_turn(trace, turn.error)
+    if turn.ended:
+        return _conclusion_after_turn(trace, turn.error)
+    if turn.error:
+        stopped = "" if is_in_use(folder) else " The host is not running."
+        return f"Its turn is paused, and will be resumed: {turn.error.rstrip('.')}.{stopped}"
+    return f"Its turn has not ended. {_what_stops_turns(folder)}".strip()
+
+
+def _what_stops_turns(folder: Path) -> str:
+    """Says what keeps the host from running any turn now, if anything does."""
+    if not is_in_use(folder):
+        return "The host is not running."
+    troubles, now = read_record(folder).troubles, SYSTEM_CLOCK.now()
+    return " ".join(t.description for t in troubles if t.stops_turns and not t.is_over(now))
+
+
+def _what_comes_first(trace: Trace) -> str:
+    """Says what a message that is due is waiting for, while the host is able to run turns."""
+    if turn := trace.other_turn:
+        return f"Turn {turn.id}, for {turn.place or 'no channel'}, is under way."
+    return "Its server is still connecting." if trace.server_is_connecting else ""
 
 
 def _conclusion_after_turn(trace: Trace, error: str | None) -> str:
@@ -379,12 +405,17 @@ def _turn_steps(trace: TurnTrace) -> Iterator[tuple[str, str]]:
     resumed = f"; resumptions after a stop: {turn.resumptions}" if turn.resumptions else ""
     began = f"began at {timestamp(turn.started)}, for {turn.place or 'no channel'}{resumed}"
     yield f"turn {turn.id}", began
+    model = None
     for round_ in trace.rounds:
+        if round_.model and round_.model != model:
+            yield "model", (model := round_.model)
         yield from map(_call_step, round_.calls)
         yield from map(_post_step, round_.attempts)
     if turn.ended:
         early = f", early: {turn.error}" if turn.error else ""
         yield f"turn {turn.id}", f"ended at {timestamp(turn.ended)}{early}"
+    elif turn.error:
+        yield f"turn {turn.id}", f"is paused: {turn.error}"
 
 
 def _call_step(called: CallTrace) -> tuple[str, str]:
@@ -461,7 +492,11 @@ def _turn_as_json(trace: TurnTrace) -> object:
         for called in round_.calls
     ]
     about = {key: getattr(trace.turn, key) for key in keys}
-    return about | {"place": output.place_as_json(trace.turn.place), "calls": calls}
+    return about | {
+        "place": output.place_as_json(trace.turn.place),
+        "calls": calls,
+        "models": [each.model for each in trace.rounds],
+    }
 
 
 def _post_as_json(attempt: PostTrace) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from attrs import field, frozen
+from attrs import evolve, field, fields_dict, frozen
 
 from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.reading import Source
@@ -20,6 +20,9 @@ from host_core.config.sections import (
 )
 from host_core.values.model import ModelSettings
 
+INHERITED = ("context_tokens", "max_output_tokens", "timeout_seconds", "idle_seconds")
+"""The keys that a fallback takes from `[model]`, unless it gives its own."""
+
 
 @frozen(kw_only=True)
 class Config:
@@ -28,6 +31,8 @@ class Config:
     source: Source = field(repr=False)
     agent: AgentSettings
     model: ModelSettings
+    fallbacks: tuple[ModelSettings, ...]
+    cooldown_seconds: float
     plugins: PluginChoice
     speech: SpeechSettings
     servers: Mapping[str, ServerSettings]
@@ -49,16 +54,30 @@ class Config:
     @classmethod
     def _read(cls, source: Source) -> Self:
         sections = source.parse(Sections, {**source.data, "plugins": {}})
+        table, written = sections.model, source.data["model"].get("fallbacks", ())
         return cls(
             source=source,
             agent=sections.agent,
-            model=sections.model,
+            model=ModelSettings(**{key: getattr(table, key) for key in fields_dict(ModelSettings)}),
+            fallbacks=tuple(
+                evolve(
+                    fallback, **{key: getattr(table, key) for key in INHERITED if key not in given}
+                )
+                for fallback, given in zip(table.fallbacks, written, strict=True)
+            ),
+            cooldown_seconds=table.cooldown_seconds,
             plugins=source.plugin_choice(),
             speech=sections.speech,
             servers=sections.servers,
             wake=sections.wake,
             send_tools=sections.send_tools,
         )
+
+    @property
+    def models(self) -> dict[str, ModelSettings]:
+        """Every model in order of preference, under its key in the file."""
+        fallbacks = {f"model.fallbacks[{n}]": each for n, each in enumerate(self.fallbacks)}
+        return {"model": self.model, **fallbacks}
 
     @property
     def data_dir(self) -> Path:

@@ -32,8 +32,8 @@ def any_glob(patterns: tuple[str, ...], value: str) -> bool:
 
 
 @frozen(kw_only=True)
-class Home:
-    """`agent.home`: where a turn speaks when the event that woke it has no place."""
+class PlaceSetting:
+    """A place in the settings: `agent.home` or `agent.alerts`."""
 
     server: str
     channel: str
@@ -51,12 +51,22 @@ class AgentSettings:
     name: str = field(default="agent", validator=_not_empty)
     system_prompt: str = ""
     data_dir: str = "data"
-    home: Home | None = None
+    home: PlaceSetting | None = None
     max_rounds: int = field(default=50, validator=_positive)
     max_turn_seconds: float = field(default=1800, validator=_positive)
     max_tokens_per_day: int | None = field(default=None, validator=validators.optional(_positive))
     max_bot_turns: int = field(default=6, validator=_not_negative)
     max_own_turns: int = field(default=6, validator=_not_negative)
+    alerts: PlaceSetting | None = None
+    outage_reply: str = ""
+
+
+@frozen(kw_only=True)
+class ModelTable(ModelSettings):
+    """The `[model]` table: the first model's settings, and the models that take over from it."""
+
+    fallbacks: tuple[ModelSettings, ...] = ()
+    cooldown_seconds: float = field(default=30, validator=_positive)
 
 
 @frozen(kw_only=True)
@@ -212,7 +222,7 @@ class SendToolRule:
 class Sections:
     """The whole file."""
 
-    model: ModelSettings
+    model: ModelTable
     agent: AgentSettings = field(factory=AgentSettings)
     plugins: Mapping[str, Any] = field(factory=dict)
     speech: SpeechSettings = field(factory=SpeechSettings)

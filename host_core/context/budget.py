@@ -4,14 +4,15 @@ The message budget is the context, less the reply, the system prompt and the too
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import lru_cache
+from typing import TypeAlias
 
 from attrs import frozen
 
 from host_core.values import tokens
 from host_core.values.errors import HostError
-from host_core.values.model import ModelSettings, ToolSpec
+from host_core.values.model import ModelReply, ModelRequest, ModelSettings, ToolSpec
 
 SMALLEST_BUDGET = 600
 RESERVE = 150
@@ -60,8 +61,10 @@ class Shares:
 class Budget:
     """Works out the message budget for one model, and corrects it from the model's own counts."""
 
-    def __init__(self, model: ModelSettings) -> None:
+    def __init__(self, model: ModelSettings, key: str = "model") -> None:
+        """`key` names the model's table in errors."""
         self._model = model
+        self._key = key
         self._correction = 1.0
         self._tools: tuple[ToolSpec, ...] = ()
         self._in_tools = 0
@@ -76,10 +79,10 @@ class Budget:
         fixed = in_system + in_tools + RESERVE
         if whole - reply - fixed < SMALLEST_BUDGET:
             raise ContextTooSmall(
-                f"model.context_tokens is {whole}, and that cannot hold the system prompt (about "
-                f"{in_system} tokens), {len(tools)} tools (about {in_tools}), "
-                f"model.max_output_tokens ({reply}) and {SMALLEST_BUDGET + RESERVE} for messages. "
-                "Raise it, shorten the prompt, or offer fewer tools"
+                f"{self._key}.context_tokens is {whole}, and that cannot hold the system prompt "
+                f"(about {in_system} tokens), {len(tools)} tools (about {in_tools}), "
+                f"{self._key}.max_output_tokens ({reply}) and {SMALLEST_BUDGET + RESERVE} for "
+                "messages. Raise it, shorten the prompt, or offer fewer tools"
             )
         return fixed
 
@@ -109,6 +112,24 @@ class Budget:
         if tools != self._tools:
             self._tools, self._in_tools = tools, sum(map(_in_tool, tools))
         return self._in_tools
+
+
+Ask: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
+
+
+@frozen(kw_only=True)
+class ChosenModel:
+    """The model that a request is built for. `ask` sends it one request, and never retries."""
+
+    label: str
+    is_fallback: bool
+    settings: ModelSettings
+    budget: Budget
+    ask: Ask
+
+    def wrote(self, label: str | None) -> bool:
+        """Whether a reply with this label is its own. Replies with none predate fallbacks."""
+        return label == self.label or (label is None and not self.is_fallback)
 
 
 def _in_tool(tool: ToolSpec) -> int:

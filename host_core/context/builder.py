@@ -10,13 +10,13 @@ from functools import partial
 from itertools import groupby
 
 import anyio
-from attrs import define, field
+from attrs import define, evolve, field
 
-from host_core.context.budget import SMALLEST_BUDGET, Budget, Shares
+from host_core.context.budget import SMALLEST_BUDGET, Ask, ChosenModel, Shares
 from host_core.context.layout import Layout, lay_out
-from host_core.context.prompts import WITHHELD, Omissions
+from host_core.context.prompts import WITHHELD, Omissions, probe
 from host_core.context.render import RESULT_OVERHEAD, Item, ItemRenderer, as_messages, host_notice
-from host_core.context.summaries import Ask, Summariser
+from host_core.context.summaries import Summariser
 from host_core.store import context, messages, turns, waiting
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
@@ -36,29 +36,25 @@ Attempt = Callable[[Iterator[Item]], Awaitable[ModelReply]]
 class ContextBuilder:
     """Keeps the layout of the context from one request to the next.
 
-    `ask` retries transient failures, and `ask_once` does not.
+    `context_tokens` is the size of the first model's context.
     """
 
     def __init__(
         self,
         store: Store,
-        ask: Ask,
-        ask_once: Ask,
-        budget: Budget,
+        context_tokens: int,
         omissions: Omissions,
         system: str,
         summariser: Summariser,
     ) -> None:
         self._store = store
-        self._ask = ask
-        self._ask_once = ask_once
-        self._budget = budget
+        self._context_tokens = context_tokens
         self._omissions = omissions
-        self._renderer = ItemRenderer(omissions)
         self._system = system
         self._summariser = summariser
         self._withholding = _Withholding(store)
         self._layout: Layout | None = None
+        self._laid_out_for: str | None = None
         self._next_shares: Shares | None = None
         """The expected shares of the next request. It is None while the model is failing."""
 
@@ -67,7 +63,7 @@ class ContextBuilder:
     def add_new_messages(self, db: Db, turn: Turn) -> None:
         """Puts the messages that have arrived into the context, at the start of a round."""
         # No context and no summaries could hold a longer backlog than this.
-        longest = max(self._budget.context_tokens // 10, 1000)
+        longest = max(self._context_tokens // 10, 1000)
         if skipped := context.skip_backlog(db, longest):
             messages.add_notice(db, self._omissions.backlog(skipped))
         conversation = turn.conversation
@@ -75,16 +71,29 @@ class ContextBuilder:
             db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id)
         )
 
-    async def ask_model(self, turn: Turn, tools: Sequence[ToolSpec]) -> ModelReply:
-        """Asks for a turn's next round. Raises `ModelError` or `ContextTooSmall`."""
-        fixed = self._budget.fixed_cost(self._system, tools)
-        budget, has_shrunk = self._budget.for_messages(fixed), False
-        self._next_shares = None
-        ask, ask_once = (partial(self._send, f, tuple(tools)) for f in (self._ask, self._ask_once))
+    def forget_layout(self) -> None:
+        """Makes the next request read the context afresh, since a message in it has changed."""
+        self._layout = None
+
+    async def ask_model(
+        self, turn: Turn, tools: Sequence[ToolSpec], model: ChosenModel, ask_for_round: Ask
+    ) -> ModelReply:
+        """Asks for a turn's next round. Raises `ModelError` or `ContextTooSmall`.
+
+        The request goes through `ask_for_round`, which lets a refusal through only if the model
+        answers other requests. Trial requests go to the `model` directly.
+        """
+        if model.label != self._laid_out_for:
+            self._layout, self._laid_out_for = None, model.label
+        fixed = model.budget.fixed_cost(self._system, tools)
+        budget, has_shrunk = model.budget.for_messages(fixed), False
+        self._next_shares, renderer = None, ItemRenderer(self._omissions, model.wrote)
+        ask, trial = (partial(self._send, f, tuple(tools)) for f in (ask_for_round, model.ask))
+        ask_with_no_messages = partial(model.ask, evolve(probe(self._system), tools=tuple(tools)))
         while True:
-            layout = await self._lay_out(turn, budget)
+            layout = await self._lay_out(turn, budget, renderer)
             try:
-                reply = await self._withholding.ask(turn, layout, ask, ask_once)
+                reply = await self._withholding.ask(turn, layout, ask, trial, ask_with_no_messages)
             except ModelError as error:
                 if error.kind != "context" or (has_shrunk and budget == SMALLEST_BUDGET):
                     raise
@@ -97,8 +106,8 @@ class ContextBuilder:
             else:
                 # What an API counts for an image says nothing about how it counts text.
                 if not any(each.has_images for each in layout.body):
-                    self._budget.calibrate(fixed + layout.size, reply.usage.input_tokens)
-                next_budget = min(budget, self._budget.for_messages(fixed))
+                    model.budget.calibrate(fixed + layout.size, reply.usage.input_tokens)
+                next_budget = min(budget, model.budget.for_messages(fixed))
                 self._next_shares = Shares(next_budget, layout.shares.asked)
                 return reply
 
@@ -123,12 +132,12 @@ class ContextBuilder:
             ModelRequest(system=self._system, messages=as_messages(items), tools=tools)
         )
 
-    async def _lay_out(self, turn: Turn, budget: int) -> Layout:
+    async def _lay_out(self, turn: Turn, budget: int, renderer: ItemRenderer) -> Layout:
         """Lays out a request. If that cut the turn's own earlier rounds, it waits for a summary.
 
         The turn needs what it has found out so far. Nothing else is worth delaying its answer for.
         """
-        store, renderer = self._store, self._renderer
+        store = self._store
         layout = self._layout = await store.run(lay_out, renderer, turn, budget, self._layout)
         if await self._has_just_cut_own_rounds(turn, layout):
             is_backlog = await self._summariser.needs_several(layout.cut, layout.shares)
@@ -157,11 +166,20 @@ class _Withholding:
         self._store = store
         self._state: tuple[int, Ids] | None = None
 
-    async def ask(self, turn: Turn, layout: Layout, attempt: Attempt, once: Attempt) -> ModelReply:
+    async def ask(
+        self,
+        turn: Turn,
+        layout: Layout,
+        attempt: Attempt,
+        once: Attempt,
+        ask_with_no_messages: Callable[[], Awaitable[ModelReply]],
+    ) -> ModelReply:
         """Asks for a round without the withheld messages.
 
         The first refusal just ends its turn. From the second in a row, it tries again without the
-        messages that it suspects, and if that succeeds it narrows them down and withholds them.
+        messages that it suspects, and if that succeeds it narrows them down and withholds them. If
+        even a request with no messages fails, the cause is the prompt or the tools. No turn could
+        succeed then, so the error becomes fatal, which pauses turns.
         """
         refusals, withheld = self._state = self._state or await self._store.run(context.refusals)
         items = *layout.head, *layout.body
@@ -178,6 +196,11 @@ class _Withholding:
                         log.warning("%d messages are now withheld: %s", len(culprits), error)
                     self._save(0, withheld.union(culprits) & {each.id for each in items})
                     return trial.reply
+            try:
+                if refusals:
+                    await ask_with_no_messages()
+            except ModelError as cause:
+                raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
             raise
         self._save(0, withheld)
         return reply

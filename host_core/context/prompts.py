@@ -6,7 +6,9 @@ from attrs import asdict, frozen
 
 from host_core.config import Config
 from host_core.config.sections import AgentSettings
+from host_core.values.content import Text
 from host_core.values.history import HistoryTools, message_name
+from host_core.values.model import Message, ModelRequest
 from host_core.values.speech import RoutingMode
 
 _GUIDE = """\
@@ -31,6 +33,12 @@ SUMMARISE = """\
 Summarise the record above in the first person, in at most {words} words. Keep who said what and \
 where, what you did, decided or promised, what is still open, and what was told to you in private. \
 Reply with the summary alone."""
+
+
+def probe(system: str = "This is a test of the connection.") -> ModelRequest:
+    """Returns a request that tests whether the model answers. It holds no stored message."""
+    question = Message("user", (Text("Reply with the one word: ready"),))
+    return ModelRequest(system=system, messages=(question,), purpose="probe")
 
 
 WITHHELD = "Messages are left out here, because the model's API refused a request that held them."

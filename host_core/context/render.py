@@ -4,7 +4,7 @@ A message from outside is wrapped in a tag that says who wrote it and where. Cli
 the context: the store keeps every message whole.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain, groupby
 from operator import attrgetter
@@ -59,9 +59,13 @@ class Item:
 
 @frozen
 class ItemRenderer:
-    """Makes items from stored messages and summaries."""
+    """Makes items from stored messages and summaries.
+
+    Reasoning is kept only if `takes_reasoning` accepts the label of the model that wrote it.
+    """
 
     _omissions: Omissions
+    _takes_reasoning: Callable[[str | None], bool] = lambda label: False
 
     def exchange(self, exchange: Exchange, limit: int) -> Item:
         """Renders a message in at most `limit` tokens, and its calls' results in as many again."""
@@ -99,6 +103,8 @@ class ItemRenderer:
 
     def _reply(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
         blocks = [b for b in message.content if not isinstance(b, Text) or b.text.strip()]
+        if not self._takes_reasoning(message.model):
+            blocks = [block for block in blocks if not isinstance(block, Thinking)]
         if all(isinstance(block, Thinking) for block in blocks):
             return ()
         sizes = [tokens.in_block(block, limit) for block in blocks]

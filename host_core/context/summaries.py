@@ -7,13 +7,12 @@ ones are merged into one.
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TypeAlias
 
 from attrs import evolve, frozen
 
-from host_core.context.budget import Budget, Shares
+from host_core.context.budget import ChosenModel, ContextTooSmall, Shares
 from host_core.context.prompts import SUMMARISE, Omissions
 from host_core.context.render import Item, ItemRenderer, as_transcript, host_notice, size_of
 from host_core.store import context, messages
@@ -33,9 +32,15 @@ MOST_SUMMARIES = 3
 MOST_ATTEMPTS = 4
 MOST_REFUSALS = 3
 MOST_WORDS = 800
+FEWEST_WORDS = 20
 INSTRUCTION_TOKENS = 200
 
-Ask: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
+
+class _CutOff(ModelError):
+    """A summary reached the limit on output tokens, so its end is missing."""
+
+    def __init__(self) -> None:
+        super().__init__("the summary was cut off by model.max_output_tokens", "context")
 
 
 @frozen
@@ -55,19 +60,17 @@ class _Job:
 
 
 class Summariser:
-    """Writes summaries on request. `ask` must not retry, because a turn may be waiting."""
+    """Writes summaries on request, with whichever model `choose_model` returns at the time."""
 
     def __init__(
         self,
         store: Store,
-        ask: Ask,
-        budget: Budget,
+        choose_model: Callable[[], ChosenModel],
         omissions: Omissions,
         system: str,
     ) -> None:
         self._store = store
-        self._ask = ask
-        self._budget = budget
+        self._choose_model = choose_model
         self._omissions = omissions
         self._renderer = ItemRenderer(omissions)
         self._system = system
@@ -88,7 +91,7 @@ class Summariser:
     async def needs_several(self, position: int, shares: Shares) -> bool:
         """Whether it takes more than one summary to reach a position."""
         plan = partial(self._plan_summary, position, newest_first=False)
-        job = await self._store.run(plan, self._transcript_budget(shares))
+        job = await self._store.run(plan, self._transcript_budget(shares, self._choose_model()))
         return job is not None and job.blank.last_position < position
 
     @property
@@ -112,7 +115,7 @@ class Summariser:
         wanted, self._wanted, self._working = self._wanted, None, True
         try:
             await self._summarise(*wanted)
-        except (ModelError, StoreError) as error:
+        except (ModelError, ContextTooSmall, StoreError) as error:
             log.warning("no summary was written (%s); trying again after the next turn", error)
         except Exception:
             log.exception("no summary was written")
@@ -131,16 +134,25 @@ class Summariser:
             await self._write(shares, partial(self._plan_summary, position, newest_first=is_last))
 
     async def _write(self, shares: Shares, plan: Callable[[Db, int], _Job | None]) -> None:
-        """Writes the summary that `plan` picks, and plans a smaller one if it is too long."""
-        budget = self._transcript_budget(shares)
-        for attempts_left in reversed(range(MOST_ATTEMPTS)):
+        """Writes the summary that `plan` picks.
+
+        If the request is too long, it plans a summary of fewer messages. If the summary is cut off,
+        it first asks for fewer words, and then plans one of fewer messages too.
+        """
+        model = self._choose_model()
+        budget = self._transcript_budget(shares, model)
+        words = min(shares.summary, model.settings.max_output_tokens, 2 * MOST_WORDS) // 2
+        for attempt in range(1, MOST_ATTEMPTS + 1):
             if (job := await self._store.run(plan, budget)) is None:
                 return
             try:
-                await self._save(job, await self._ask_for_summary(job, shares))
+                await self._save(job, await self._ask_for_summary(job, words, model))
             except ModelError as error:
-                if error.kind == "context" and attempts_left:
-                    budget = tokens.in_text(job.transcript) // 2
+                if error.kind == "context" and attempt < MOST_ATTEMPTS:
+                    if is_cut_off := isinstance(error, _CutOff):
+                        words = max(words // 2, FEWEST_WORDS)
+                    if not (is_cut_off and attempt == 1):
+                        budget = tokens.in_text(job.transcript) // 2
                     continue
                 self._refusals += error.kind != "transient"
                 if self._refusals < MOST_REFUSALS:
@@ -150,15 +162,16 @@ class Summariser:
                 await self._save(job, ModelReply(tuple(Text(old.text) for old in job.replaces)))
             return
 
-    async def _ask_for_summary(self, job: _Job, shares: Shares) -> ModelReply:
-        words = min(shares.summary, self._budget.max_output_tokens, 2 * MOST_WORDS) // 2
+    async def _ask_for_summary(self, job: _Job, words: int, model: ChosenModel) -> ModelReply:
         transcript = Text(job.transcript or self._omissions.earlier_messages())
         asked = (Message("user", (transcript, *host_notice(SUMMARISE.format(words=words)))),)
-        reply = await self._ask(
+        reply = await model.ask(
             ModelRequest(system=self._system, messages=asked, purpose="summary")
         )
+        if reply.truncated:
+            raise _CutOff
         if not text_of(reply.content).strip():
-            raise ModelError("the model answered with no text")
+            raise ModelError("the model answered with no text", "refused")
         return reply
 
     async def _save(self, job: _Job, reply: ModelReply) -> None:
@@ -166,12 +179,12 @@ class Summariser:
         await self._store.run(job.save, summary, reply.usage)
         log.info("the context from %s to %s is folded", summary.since[:19], summary.until[:19])
 
-    def _transcript_budget(self, shares: Shares) -> int:
+    def _transcript_budget(self, shares: Shares, model: ChosenModel) -> int:
         """Returns how many tokens of transcript one request for a summary may hold.
 
         It is capped at a round's budget, because only rounds calibrate the estimates.
         """
-        own = self._budget.for_messages(self._budget.fixed_cost(self._system))
+        own = model.budget.for_messages(model.budget.fixed_cost(self._system))
         return min(own - INSTRUCTION_TOKENS, shares.total)
 
     def _plan_summary(

@@ -146,13 +146,14 @@ class Catalog:
     def offered_name(self, server_id: str, tool: str) -> str:
         return _offered_name(server_id, tool, taken=f"{server_id}--{tool}" in self.tools)
 
-    async def open_model(self, settings: ModelSettings, stack: AsyncExitStack) -> Model:
-        """Opens the configured provider's model, which stays open until `stack` closes."""
+    async def open_model(self, key: str, settings: ModelSettings, stack: AsyncExitStack) -> Model:
+        """Opens a model until `stack` closes. `key` names its table in errors."""
         plugin, provider = self.models[settings.provider]
         try:
             return await stack.enter_async_context(provider.open(settings))
         except ConfigError as error:
-            raise ConfigError(f"{self.source.name}: {error}") from None
+            where = "" if key == "model" else f"{key}: "  # A provider's errors speak of `model`.
+            raise ConfigError(f"{self.source.name}: {where}{error}") from None
         except Exception as error:
             raise startup_error(plugin, "mcpl_models", error) from error
 
@@ -225,7 +226,8 @@ class _Context:
     @property
     def data_dir(self) -> Path:
         folder = self._source.data_dir() / "plugins" / self._plugin
-        folder.mkdir(parents=True, exist_ok=True)
+        for each in folder.parent.parent, folder.parent, folder:
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
     @property

@@ -66,9 +66,10 @@ def failure_of(
     """Returns the `ModelError` for an HTTP error response.
 
     `about` is the cause that the provider recognised in the error's wording, if any. `quota` is
-    fatal, and `length` means that the prompt was too long. After `images` or `thinking`,
-    `ResilientModel` sends the request again without those blocks. It treats status 413 like
-    `images`, and reports the prompt as too long if leaving them out does not help.
+    anything that only a person can mend, such as an empty balance, and is fatal. `length` means
+    that the prompt was too long. After `images` or `thinking`, `ResilientModel` sends the request
+    again without those blocks. It treats status 413 like `images`, and reports the prompt as too
+    long if leaving them out does not help.
 
     Otherwise the status decides. 408, 409, 429 and 5xx are transient, with the delay that `headers`
     ask for. 400, 403, 422 and 451 are refusals, and the rest are fatal.

@@ -68,7 +68,7 @@ class Reader:
         abandoned = threading.Event()
 
         def work() -> T:
-            with closing(database.connect(self._folder, "ro")) as db:
+            with closing(database.connect_to_read(self._folder)) as db:
                 db.set_progress_handler(abandoned.is_set, 1_000_000)
                 db.execute("BEGIN")
                 return read(db, *args, **kwargs)
@@ -78,6 +78,8 @@ class Reader:
                 work, abandon_on_cancel=True, limiter=self._limiter
             )
         except sqlite3.Error as error:
+            if database.is_damage(error):
+                raise database.StoreDamaged(error) from None
             raise HostError(f"cannot read the store in {self._folder}: {error}") from None
         finally:
             abandoned.set()
@@ -88,7 +90,7 @@ class Reader:
         """Runs a regex search in a process of its own, which is stopped if it takes too long."""
         sql, parameters = await self.run(queries.for_regex, query.text, scope, cursor, order)
         job = {
-            "uri": database.uri(self._folder, "ro"),
+            "store": database.how_to_read(self._folder),
             "sql": sql,
             "parameters": parameters,
             "pattern": query.text,

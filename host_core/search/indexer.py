@@ -9,16 +9,17 @@ import logging
 from collections.abc import Iterable
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.clock import Clock
 from host_core.search import index, matching
 from host_core.search.entries import EntryRenderer
+from host_core.search.matching import LONGEST_ENTRY
 from host_core.store import messages
 from host_core.store.database import Db, Store
 from host_core.store.messages import StoredMessage
 from host_core.tasks import Signal
-from host_core.values.history import HistoryEntry
+from host_core.values.history import HistoryEntry, message_name
 
 log = logging.getLogger("mcpl_host.history")
 
@@ -37,8 +38,16 @@ class Indexer:
 
     def index_changes(self, db: Db) -> None:
         """Indexes what this transaction has added or changed. It runs before each commit."""
-        changed = messages.take_unindexed(db)
-        index.replace(db, {message.id: self._entries(db, message) for message in changed})
+        rendered: dict[int, list[HistoryEntry]] = {}
+        for message_id in messages.take_unindexed(db):
+            try:
+                rendered[message_id] = self._entries(db, messages.get(db, message_id))
+            except (MemoryError, ValueError) as error:
+                # If it stayed in the queue, it would fail again in every later commit.
+                log.error(
+                    "%s is stored, but cannot be indexed: %r", message_name(message_id), error
+                )
+        index.replace(db, rendered)
 
     async def run(self, store: Store) -> None:
         """Reindexes old messages at start-up, and whenever the send-tool table changes."""
@@ -89,4 +98,10 @@ class Indexer:
 
     def _entries(self, db: Db, message: StoredMessage) -> list[HistoryEntry]:
         """Renders a message. Summaries are not indexed, because they only repeat other messages."""
-        return [] if message.kind == "summary" else self._renderer.entries(db, message, "search")
+        entries = [] if message.kind == "summary" else self._renderer.entries(db, message, "search")
+        return [
+            each
+            if len(each.text) <= LONGEST_ENTRY
+            else evolve(each, text=each.text[:LONGEST_ENTRY])
+            for each in entries
+        ]

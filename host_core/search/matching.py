@@ -13,6 +13,9 @@ VERSION = f"1, Unicode {unicodedata.unidata_version}"
 """Identifies these rules. When it changes, every message is indexed again."""
 SNIPPET_MARGIN = 80
 
+LONGEST_ENTRY = 2_000_000
+"""How many characters of one entry are indexed. More would hold up every commit behind it."""
+
 Span = tuple[int, int]
 
 # Case-folded text has no ASCII capitals, so capitals are free to use as markers in it.
@@ -40,7 +43,7 @@ def indexed(text: str) -> str:
     The marks make a whole-word search an ordinary substring search. One mark replaces a single
     space between two words, so the text hardly grows.
     """
-    folded = fold(text)
+    folded = fold(text)[:LONGEST_ENTRY]  # Folding can make one character into eighteen.
     marked = _WORD_EDGE.join((_ASCII_WORDS if folded.isascii() else _words()).split(folded))
     return _NOT_FOR_SQLITE.sub(_STAND_IN, marked.replace(f"{_WORD_EDGE} {_WORD_EDGE}", _WORD_EDGE))
 

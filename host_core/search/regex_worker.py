@@ -29,7 +29,8 @@ def main() -> object:
         pattern = re.compile(job["pattern"], 0 if job["case_sensitive"] else re.IGNORECASE)
     except (re.error, ValueError, OverflowError, RecursionError) as error:
         return {"invalid": str(error)}
-    rows = sqlite3.connect(job["uri"], uri=True).execute(job["sql"], job["parameters"])
+    address, setup = job["store"]
+    rows = sqlite3.connect(address, uri=True).execute(setup).execute(job["sql"], job["parameters"])
     return {"hits": list(islice(_hits(pattern, rows), job["count"]))}
 
 

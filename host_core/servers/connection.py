@@ -14,7 +14,16 @@ from attrs import evolve
 
 from host_core.plugins.discovery import HOST_VERSION
 from host_core.plugins.hooks import Hooks
-from host_core.servers.grant import Grant, impacts, negotiate, predates_grants, why_disabled
+from host_core.servers.grant import (
+    CAPABILITY_DENIED,
+    CHANNEL_NOT_PERMITTED,
+    FEATURE_SET_DISABLED,
+    Grant,
+    impacts,
+    negotiate,
+    predates_grants,
+    why_disabled,
+)
 from host_core.servers.server import Server
 from host_core.servers.tools import ToolList
 from host_core.store.servers import KnownServer
@@ -44,6 +53,8 @@ _SUPPORTED = {
     "channels": dict.fromkeys(_CHANNELS, True),
 }
 
+_BY_POLICY = (FEATURE_SET_DISABLED, CAPABILITY_DENIED, CHANNEL_NOT_PERMITTED)
+
 RECEIPT_SECONDS = 1
 """The short wait for an answer to the grant.
 
@@ -72,7 +83,9 @@ class Connection:
         self._handle_request = handle
         self._on_identity = on_identity
         self._early = _EarlyRequests(self._dispatch)
-        self._peer = Peer(link, self._early.take, server.log, server.secrets, server.clock)
+        self._peer = Peer(
+            link, self._early.take, server.log, server.secrets, server.clock, self._count_refusal
+        )
         self._grants = _GrantExchange(server, self._peer, hooks, self._on_grant_known)
         self._tools = ToolList(server, on_identity)
         self._listed = False
@@ -143,6 +156,12 @@ class Connection:
             case _:
                 return self._handle_request(self._server, call)
         return {}
+
+    def _count_refusal(self, call: Call, error: RpcError) -> None:
+        """Counts the messages in a refused request, unless the operator's settings refused them."""
+        if call.method in ("channels/incoming", "push/event") and error.code not in _BY_POLICY:
+            batch = shapes.member(call.params, "messages")
+            self._server.count_refused(len(batch) if isinstance(batch, list) else 1, str(error))
 
     async def _list_channels(self) -> None:
         """Asks for the channels of a server that does not register them unprompted."""

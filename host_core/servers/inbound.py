@@ -31,12 +31,20 @@ MAX_CHANNELS_IN_A_BATCH = 50_000
 
 MAX_MESSAGES_IN_A_BATCH = 10_000
 
+MAX_TEXT_CHARACTERS = 2_000_000
+"""The most text in one message, counting all its fields but the encoded data of attachments."""
+
+MAX_DATA_CHARACTERS = 16 << 20
+"""The most base64 data in one message, which is 12 MiB of images, audio or files."""
+
 Arrival: TypeAlias = Literal["request", "notification", "backscroll"]
 """How a message came: in a request, in a notification (which cannot be refused), or as the history
 of a channel that was opened.
 """
-IntakeResult: TypeAlias = WakeAction | Literal["repeat", "overloaded"]
-"""What became of a message: its wake action, or that it was a repeat or was refused."""
+IntakeResult: TypeAlias = WakeAction | Literal["repeat", "overloaded", "buffered"]
+"""What became of a message: its wake action, or that it was a repeat, was refused, or waits in
+memory for the store.
+"""
 
 _RefusalKind: TypeAlias = Literal[
     "invalid", "not_permitted", "unknown_channel", "unavailable", "too_large"
@@ -163,6 +171,8 @@ class MessageIntake:
         outcomes: list[Promise[IntakeResult] | _Refused] = []
         for raw in batch:
             try:
+                if problem := _why_too_large(raw, call):
+                    raise _Refused("too_large", problem)
                 outcomes.append(self._take(server, raw, _arrival_of(call)))
             except _Refused as refusal:
                 outcomes.append(refusal.with_traceback(None))
@@ -173,24 +183,33 @@ class MessageIntake:
                 {"messageId": each} | await _result(server, f"message {each}", pending)
                 for each, pending in zip(ids, outcomes, strict=True)
             ]
+            _count_refused(server, results)
             return {"results": results}
 
         return _LazyAnswer(answer)
 
     def push(self, server: Server, call: Call) -> Awaitable[JsonObject]:
+        if problem := _why_too_large(call.params, call):
+            raise RpcError(TOO_LARGE, f"The event is refused: {problem}", {"refusal": "too_large"})
         push = shapes.read(shapes.Push, call.params)
         server.grant.require_use(push.featureSet, PUSH)
         message, channel_id = self._read(server, push.inbound(server.id))
         if channel_id and server.permissions.narrows(INCOMING, channel_id):
             raise RpcError(CHANNEL_NOT_PERMITTED, f"Channel not permitted: {channel_id}")
         pending = self._inbox.accept(server, message, channel_id, _arrival_of(call))
-        return _LazyAnswer(lambda: _result(server, f"event {push.eventId}", pending))
+
+        async def answer() -> JsonObject:
+            result = await _result(server, f"event {push.eventId}", pending)
+            _count_refused(server, [result])
+            return result
+
+        return _LazyAnswer(answer)
 
     def take_backscroll(self, server: Server, channel_id: str, items: object) -> None:
         """Takes the past messages that a server sent when a channel was opened."""
         for raw in items[-shapes.MAX_HISTORY :] if isinstance(items, list) else ():
             with suppress(_Refused):
-                if isinstance(raw, dict):
+                if isinstance(raw, dict) and not _why_too_large(raw):
                     self._take(server, {"channelId": channel_id} | raw, "backscroll")
 
     def _take(self, server: Server, raw: object, arrival: Arrival) -> Promise[IntakeResult]:
@@ -241,6 +260,36 @@ async def _result(
         reason = f"the host's max_waiting for this server is {server.settings.max_waiting}"
         return _Refused("unavailable", reason).result(server, what)
     return {"accepted": True}
+
+
+def _count_refused(server: Server, results: Sequence[JsonObject]) -> None:
+    """Reports the refused messages, except those that the operator's settings refused."""
+    if refused := [r for r in results if not r["accepted"] and r["refusal"] != "not_permitted"]:
+        server.count_refused(len(refused), str(refused[-1]["reason"]))
+
+
+def _why_too_large(raw: object, call: Call | None = None) -> str | None:
+    """Returns the limit that a message exceeds, if any. Nothing in a small frame is measured."""
+    if call and call.size <= MAX_TEXT_CHARACTERS:
+        return None
+    text = data = 0
+    unread: list[tuple[object, bool]] = [(raw, False)]
+    while unread:
+        match unread.pop():
+            case str(value), True:
+                data += len(value)
+            case str(value), False:
+                text += len(value)
+            case list(values), _:
+                unread += ((each, False) for each in values)
+            case dict(members), _:
+                text += sum(map(len, members))
+                unread += ((each, key in ("data", "blob")) for key, each in members.items())
+    if text > MAX_TEXT_CHARACTERS:
+        return f"it has over {MAX_TEXT_CHARACTERS:,} characters of text"
+    if data > MAX_DATA_CHARACTERS:
+        return f"it has over {MAX_DATA_CHARACTERS >> 20} MiB of encoded attachments"
+    return None
 
 
 @frozen

@@ -6,6 +6,7 @@ The server gets the model alone, without the agent's prompt, memory or tools.
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import groupby
+from typing import Protocol
 
 from host_core.servers.server import Server
 from host_core.values import tokens
@@ -26,18 +27,25 @@ AT_ONCE = 4
 _CODES = {"transient": UNAVAILABLE, "context": TOO_LARGE}
 
 
-class ServerInference:
-    """Handles `model/info` and `inference/request`."""
+class BorrowedModel(Protocol):
+    """The model that a server's request goes to."""
 
-    def __init__(
-        self, ask: Callable[[ModelRequest], Awaitable[ModelReply]], model: ModelSettings
-    ) -> None:
-        self._ask = ask
-        self._model = model
+    @property
+    def settings(self) -> ModelSettings: ...
+
+    @property
+    def ask(self) -> Callable[[ModelRequest], Awaitable[ModelReply]]: ...
+
+
+class ServerInference:
+    """Handles `model/info` and `inference/request`, with the model that answers at the time."""
+
+    def __init__(self, choose_model: Callable[[], BorrowedModel]) -> None:
+        self._choose_model = choose_model
         self._running = Counter[str]()
 
     def model_info(self, server: Server, call: Call) -> JsonObject:
-        model = self._model
+        model = self._choose_model().settings
         return {
             "id": model.name,
             "vendor": model.provider,
@@ -52,12 +60,18 @@ class ServerInference:
             server.grant.require(STREAMING)
         if call.id is None:
             raise Invalid("it has no id, so it cannot be answered")
-        return self._answer(server, call, asked, self._for_the_model(asked))
+        model = self._choose_model()
+        return self._answer(server, call, asked, self._for_the_model(asked, model.settings), model)
 
     async def _answer(
-        self, server: Server, call: Call, asked: shapes.InferenceRequest, request: ModelRequest
+        self,
+        server: Server,
+        call: Call,
+        asked: shapes.InferenceRequest,
+        request: ModelRequest,
+        model: BorrowedModel,
     ) -> JsonObject:
-        reply = await self._reply(server, request)
+        reply = await self._reply(server, request, model)
         text, usage = text_of(reply.content), reply.usage
         spent = usage.input_tokens + usage.output_tokens
         server.log.info("%s used the model, for %d tokens", asked.featureSet, spent)
@@ -67,17 +81,19 @@ class ServerInference:
             server.notify(STREAMING, "inference/chunk", chunk)
         return {
             "content": text,
-            "model": self._model.name,
+            "model": model.settings.name,
             "finishReason": "max_tokens" if reply.truncated else "end_turn",
             "usage": {"inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens},
         }
 
-    async def _reply(self, server: Server, request: ModelRequest) -> ModelReply:
+    async def _reply(
+        self, server: Server, request: ModelRequest, model: BorrowedModel
+    ) -> ModelReply:
         if self._running[server.id] >= AT_ONCE:
             raise RpcError(UNAVAILABLE, f"At most {AT_ONCE} inferences run at once")
         self._running[server.id] += 1
         try:
-            return await self._ask(request)
+            return await model.ask(request)
         except ModelError as error:
             # The API's message may describe the operator's account, so the server is not told it.
             server.log.warning("its inference failed: %s", error)
@@ -85,7 +101,7 @@ class ServerInference:
         finally:
             self._running[server.id] -= 1
 
-    def _for_the_model(self, asked: shapes.InferenceRequest) -> ModelRequest:
+    def _for_the_model(self, asked: shapes.InferenceRequest, model: ModelSettings) -> ModelRequest:
         said = [(each.role, tuple(_blocks(each.content))) for each in asked.messages]
         system = "\n\n".join(text_of(blocks) for role, blocks in said if role == "system")
         spoken = ((role == "user", b) for role, blocks in said for b in blocks if role != "system")
@@ -95,11 +111,11 @@ class ServerInference:
         )
         if not any(each.role == "user" for each in messages):
             raise Invalid("messages: there is none from the user")
-        limit = self._model.context_tokens
+        limit = model.context_tokens
         if sum(tokens.in_block(b, 2 * limit) for _, blocks in said for b in blocks) > 2 * limit:
             raise RpcError(TOO_LARGE, f"The model's context holds {limit} tokens")
         most = asked.preferences.get("maxTokens")
-        is_lower = type(most) is int and 0 < most < self._model.max_output_tokens
+        is_lower = type(most) is int and 0 < most < model.max_output_tokens
         return ModelRequest(
             system=system,
             messages=messages,

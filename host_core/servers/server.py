@@ -20,7 +20,7 @@ from host_core.config.sections import ServerSettings
 from host_core.servers.grant import Grant, Permissions
 from host_core.store.servers import KnownServer
 from host_core.tasks import Signal
-from host_core.values.content import Text, ToolCall, ToolResult, failure
+from host_core.values.content import Attachment, Content, Text, ToolCall, ToolResult, failure
 from host_core.values.parsing import Invalid
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
@@ -52,6 +52,12 @@ class Server:
     _logger: logging.Logger = SERVERS_LOG
     omitted_capabilities: tuple[str, ...] = ()
     """Capabilities to leave out of its grant. `mcpl-host check` uses this to take no messages."""
+
+    sure_secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """Those of its `secrets` that are removed even from a tool's ordinary result."""
+
+    count_refused: Callable[[int, str], None] = lambda count, reason: None
+    """Reports that the host refused some of its messages."""
 
     # What the server says about itself. It is kept while the server is away, so that the model's
     # list of tools does not change.
@@ -218,14 +224,10 @@ class Server:
             result = shapes.tool_result(call.id, answer)
         except Invalid as error:
             return failure(call, f"The server's answer is malformed: {error}")
-        if not result.is_error:
+        # An error often quotes the request that failed, and any result may echo the server's setup.
+        if not (secrets := self.secrets if result.is_error else self.sure_secrets):
             return result
-        # An error often quotes the request that failed, including its token.
-        blocks = (
-            Text(redacted(block.text, self.secrets)) if isinstance(block, Text) else block
-            for block in result.content
-        )
-        return evolve(result, content=tuple(blocks))
+        return evolve(result, content=tuple(_without(secrets, each) for each in result.content))
 
     def _peer_for(self, capability: str) -> Peer:
         if self.peer is None:
@@ -233,6 +235,23 @@ class Server:
         if capability not in self.grant:
             raise NotSent(f"server {self.id!r} is not granted {capability}")
         return self.peer
+
+
+def _without(secrets: frozenset[str], block: Content) -> Content:
+    match block:
+        case Text(text):
+            return Text(redacted(text, secrets))
+        case Attachment(summary, raw):
+            return Attachment(redacted(summary, secrets), _json_without(secrets, raw))
+    return block
+
+
+def _json_without(secrets: frozenset[str], value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _json_without(secrets, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_json_without(secrets, each) for each in value]
+    return redacted(value, secrets) if isinstance(value, str) else value
 
 
 class ServerLog(logging.LoggerAdapter[logging.Logger]):

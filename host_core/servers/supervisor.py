@@ -10,8 +10,9 @@ import anyio
 
 from host_core.clock import Clock
 from host_core.config import Config
-from host_core.config.secrets import secrets_of
+from host_core.config.secrets import secrets_of, sure_secrets_of
 from host_core.config.sections import ServerSettings
+from host_core.health import PATIENCE_SECONDS, Health
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers import local
@@ -23,7 +24,7 @@ from host_core.store import messages
 from host_core.store import servers as stored
 from host_core.store.database import Store
 from host_core.store.servers import KnownServer
-from host_core.tasks import EventBus, backoff
+from host_core.tasks import EventBus, Shutdown, backoff
 from host_core.values.addresses import mcpl_address
 from host_core.values.events import ManifestChanged, ServerConnected, ServerLost
 from host_core.values.text import describe_error
@@ -36,19 +37,28 @@ STEADY_SECONDS = 10
 """After a connection has lasted this long, the pause before reconnecting starts small again."""
 
 
-def configured_server(config: Config, name: str, **options: Any) -> Server:
+def configured_server(
+    config: Config, name: str, shutdown: Shutdown | None = None, **options: Any
+) -> Server:
     """Returns the `Server` for a `[servers.NAME]` table. `options` are further fields for it."""
-    connect = partial(_open_link, config.source.folder)
-    secrets = secrets_of(config, name)
-    return Server(name, config.servers[name], connect, secrets, config.clock, **options)
+    connect = partial(_open_link, config.source.folder, shutdown or Shutdown())
+    secrets, sure = secrets_of(config, name), sure_secrets_of(config, name)
+    settings = config.servers[name]
+    return Server(name, settings, connect, secrets, config.clock, sure_secrets=sure, **options)
 
 
-def all_servers(config: Config, catalog: Catalog) -> dict[str, Server]:
+def all_servers(
+    config: Config, catalog: Catalog, health: Health, shutdown: Shutdown
+) -> dict[str, Server]:
     """Returns the configured servers, and one for each plugin's `LocalChannel`."""
-    servers = {name: configured_server(config, name) for name in config.servers}
+    servers = {}
+    for name in config.servers:
+        count = partial(health.count, "refused", name)
+        servers[name] = configured_server(config, name, shutdown, count_refused=count)
     for name, (plugin, channel) in catalog.channels.items():
         connect = local.connector(channel, partial(catalog.report, plugin, "mcpl_channels"))
-        servers[name] = Server(name, ServerSettings(command=(name,)), connect, clock=config.clock)
+        count, settings = partial(health.count, "refused", name), ServerSettings(command=(name,))
+        servers[name] = Server(name, settings, connect, clock=config.clock, count_refused=count)
     return servers
 
 
@@ -63,6 +73,7 @@ class Supervisor:
         catalog: Catalog,
         hooks: Hooks,
         store: Store,
+        health: Health,
         events: EventBus,
         clock: Clock,
     ) -> None:
@@ -72,12 +83,14 @@ class Supervisor:
         self._catalog = catalog
         self._hooks = hooks
         self._store = store
+        self._health = health
         self._events = events
         self._clock = clock
         self._warned_of: set[tuple[str, str]] = set()
 
     async def run(self) -> None:
         self._store.defer(stored.forget_connections)
+        self._health.keep_only("server", self._registry.servers)
         async with anyio.create_task_group() as tasks:
             for server in self._registry.servers.values():
                 self._store_identity(server)
@@ -85,16 +98,25 @@ class Supervisor:
 
     async def _keep_connected(self, server: Server) -> None:
         pauses = backoff(server.settings.reconnect_seconds)
+        unsteady_since = None
         while True:
             began = self._clock.monotonic()
             reason, refusal = await connect_once(server, partial(self._serve, server))
             self._registry.disconnect(server)
+            was_ready = not self._health.get("server", server.id)
             if refusal and (why := self._hooks.give_up(server.info, refusal.code, str(refusal))):
                 server.log.error("%s; not trying again: %s", reason, why)
                 server.abandon()
+                self._health.begin("server", server.id, f"{reason}; not trying again: {why}")
                 return self._on_lost(server, "abandoned", reason)
             if self._clock.monotonic() - began > STEADY_SECONDS:
                 pauses = backoff(server.settings.reconnect_seconds)
+            # A server that keeps connecting and failing at once counts as away for all that time.
+            now = self._clock.monotonic()
+            if unsteady_since is None or (was_ready and now - began > STEADY_SECONDS):
+                unsteady_since = now
+            patience = max(PATIENCE_SECONDS - (now - unsteady_since), 0)
+            self._health.begin("server", server.id, reason, alert_after=patience)
             pause = next(pauses)
             server.log.warning("%s; trying again in %.1f s", reason, pause)
             self._on_lost(server, "away", reason)
@@ -124,6 +146,7 @@ class Supervisor:
     def _on_ready(self, server: Server) -> None:
         self._registry.mark_ready(server)
         self._store.submit(stored.note_connection, server.id, "connected")
+        self._health.end("server", server.id)
         server.log.info(
             "connected to %s (family: %s, tools: %d)",
             server.known.name or "a server with no name",
@@ -185,7 +208,9 @@ async def connect_once(
     return server.log.clean(reason), refusal
 
 
-def _open_link(folder: Path, server: Server) -> AbstractAsyncContextManager[Link]:
+def _open_link(
+    folder: Path, shutdown: Shutdown, server: Server
+) -> AbstractAsyncContextManager[Link]:
     settings = server.settings
     if settings.url:
         address = mcpl_address(settings.url)
@@ -194,4 +219,4 @@ def _open_link(folder: Path, server: Server) -> AbstractAsyncContextManager[Link
             server.log.info("%s is %s, and is dialled as %s", *(f.split("?")[0] for f in forms))
         url = address.transport if address else settings.url
         return dial(url, settings.headers, settings.request_seconds)
-    return spawn(settings.command, settings.env, folder, server.log.info)
+    return spawn(settings.command, settings.env, folder, server.log.info, shutdown.wait_hurried)

@@ -6,12 +6,16 @@ calls of send tools. Each takes the same steps:
 1. It is screened against the earlier posts, and recorded, in one transaction.
 2. It is sent part by part, or else waits in the outbox and is sent later.
 3. The outcome of each part is recorded before the next part is sent.
+
+The host's own alerts are sent in the same way but are not recorded, since the store may be what is
+wrong.
 """
 
 import hashlib
 import json
 import logging
 import math
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
@@ -38,7 +42,7 @@ from host_core.speech.sending import (
     SendToolStrategy,
 )
 from host_core.speech.splitting import first_part
-from host_core.tasks import EventBus, Promise, TaskPool
+from host_core.tasks import EventBus, Promise, Shutdown, TaskPool
 from host_core.values.content import ToolCall, ToolResult, not_sent
 from host_core.values.errors import HostError, ToolError
 from host_core.values.events import Posted
@@ -65,6 +69,7 @@ class Sender:
         registry: ServerRegistry,
         open_channels: OpenChannels,
         hooks: Hooks,
+        shutdown: Shutdown,
         events: EventBus,
         clock: Clock,
         agent_name: str,
@@ -75,9 +80,18 @@ class Sender:
         self._places = places
         self._registry = registry
         self._hooks = hooks
+        self._shutdown = shutdown
         self._events = events
         self._new_publish = partial(
-            PublishStrategy, registry, open_channels, hooks, outbox, events, clock, agent_name
+            PublishStrategy,
+            registry,
+            open_channels,
+            hooks,
+            outbox,
+            shutdown,
+            events,
+            clock,
+            agent_name,
         )
         self._new_call = partial(SendToolStrategy, registry, open_channels, hooks, outbox)
 
@@ -119,12 +133,26 @@ class Sender:
             return delivery
         return Delivery("repeated", place, post.reason, draft_id=post.draft_id)
 
-    async def speak(self, text: str, place: Place) -> Delivery:
+    async def speak(self, text: str, place: Place, *, answering: int | None = None) -> Delivery:
         """Posts words outside any turn, and tells the model, which did not write them."""
-        delivery = await self.publish(Post(kind="publish", text=text), place)
+        delivery = await self.publish(Post(kind="publish", text=text, answering=answering), place)
         if verb := {"delivered": "was", "queued": "will be"}.get(delivery.outcome):
             self._record.tell_model(f"This {verb} posted in your name to {place}: {text!r}")
         return delivery
+
+    async def announce(self, text: str, place: Place) -> Delivery:
+        """Posts the host's own words. They are not stored or queued, and the model never sees them.
+
+        It returns what became of their first part.
+        """
+        strategy = self._new_publish(self._places.follow(place), None, PostEvent.FAIL)
+        deliveries: list[Delivery] = []
+        with self._shutdown.delayed():
+            while text and all(each.outcome == "delivered" for each in deliveries):
+                part = Part(Post(kind="publish", text=text), text)
+                deliveries.append((await _send_part(part, strategy, lambda late: None)).answer)
+                text = part.rest
+        return deliveries[0]
 
     async def call_send_tool(
         self, blank: Post, server: Server, call: ToolCall, tool: SendTool, limits: Limits
@@ -166,23 +194,15 @@ class Sender:
         while True:
             part = Part(post, post.text)
             record_late = partial(self._record_outcome, part, is_late=True)
-            try:
-                limits = strategy.limits()
-                part.words, part.rest = first_part(post.text, limits)
-                outcome = await strategy.send(part, limits.pace, record_late)
-            except (NotSent, ToolError) as error:
-                outcome = strategy.not_sent(part, error)
-            except NoAnswer as error:
-                outcome = strategy.unanswered(part, str(error))
-            except anyio.get_cancelled_exc_class():
-                if part.has_left:
-                    record_late(strategy.unanswered(part, Reason.STOPPED_BEFORE_THE_ANSWER))
-                else:
-                    record_late(strategy.stopped(part))
-                raise
-            # If this wait were cancelled, the next part would be recorded and never sent.
-            with anyio.CancelScope(shield=True):
-                recorded = await self._record_outcome(part, outcome, is_late=False).wait()
+            with self._shutdown.delayed():
+                try:
+                    outcome = await _send_part(part, strategy, record_late)
+                except anyio.get_cancelled_exc_class():
+                    self._record_cancelled(part, strategy)
+                    raise
+                # If this wait were cancelled, the next part would be recorded and never sent.
+                with anyio.CancelScope(shield=True):
+                    recorded = await self._record_outcome(part, outcome, is_late=False).wait()
             answers.append(outcome.answer)
             if recorded.rest is None:
                 return strategy.combine(answers, part, recorded.post), recorded.post
@@ -196,12 +216,33 @@ class Sender:
         `is_late` means that no task is left to send that rest.
         """
         rest = None
-        if part.rest and outcome.change.event is PostEvent.CONFIRM and not part.is_confirmed:
-            part.is_confirmed = True
+        if part.rest and outcome.change.event is PostEvent.CONFIRM and not part.has_recorded_rest:
+            part.has_recorded_rest = True
             whole = evolve(part.post, queued_at=outcome.post.queued_at)
-            rest = rules.next_part(whole, part.rest, is_late=is_late)
+            hold = Change(PostEvent.HOLD, Reason.EARLIER_PART_WAS_LATE)
+            rest = rules.next_part(whole, part.rest, hold if is_late else rules.SEND)
         stored = self._record.update(outcome.post, outcome.change, rest=rest, notice=outcome.notice)
         return stored.then(lambda recorded: outcome.on_recorded(recorded.post))
+
+    def _record_cancelled(self, part: Part, strategy: SendStrategy[T]) -> None:
+        """Records how far a part got before its task was cancelled.
+
+        If the host is stopping, only that part is in doubt, and the rest waits in the outbox for
+        the next start. The rest of a send tool's words cannot wait, and joins the part's draft.
+        """
+        if not part.has_left:
+            self._record_outcome(part, strategy.stopped(part), is_late=True)
+            return
+        outcome = strategy.unanswered(part, Reason.STOPPED_BEFORE_THE_ANSWER)
+        if part.rest and self._shutdown.has_begun and part.post.kind != "send":
+            part.has_recorded_rest = True
+            rest = rules.next_part(part.post, part.rest, Change(PostEvent.QUEUE, Reason.STOPPING))
+            stored = self._record.update(
+                outcome.post, outcome.change, rest=rest, draft_text=part.words
+            )
+            stored.then(lambda recorded: outcome.on_recorded(recorded.post))
+        else:
+            self._record_outcome(part, outcome, is_late=True)
 
     async def _send_in_a_task(self, post: Post, strategy: PublishStrategy) -> Delivery:
         """Sends a post in a task of its own, and normally waits for its outcome.
@@ -263,6 +304,8 @@ class Sender:
 
     async def _send_queued(self, post: Post) -> None:
         """Sends a post from the outbox, or holds it if it has expired."""
+        if self._shutdown.has_begun:
+            await anyio.sleep_forever()  # It stays in the outbox until the next start.
         if reason := self._outbox.expiry(post):
             await self._record.update(post, Change(PostEvent.HOLD, reason)).wait()
             self._outbox.remove(post)
@@ -279,3 +322,17 @@ class Sender:
                 self._outbox.add(last)
         finally:
             self._outbox.remove(post)  # Not before now, so that newer words stay behind it.
+
+
+async def _send_part(
+    part: Part, strategy: SendStrategy[T], on_late: Callable[[Outcome[T]], object]
+) -> Outcome[T]:
+    """Cuts off as much of a part's post as fits in one message, and sends that."""
+    try:
+        limits = strategy.limits()
+        part.words, part.rest = first_part(part.post.text, limits)
+        return await strategy.send(part, limits.pace, on_late)
+    except (NotSent, ToolError) as error:
+        return strategy.not_sent(part, error)
+    except NoAnswer as error:
+        return strategy.unanswered(part, str(error))

@@ -64,12 +64,19 @@ class PostRecord:
         return recorded.post
 
     def update(
-        self, post: Post, change: Change, *, rest: Post | None = None, notice: str = ""
+        self,
+        post: Post,
+        change: Change,
+        *,
+        rest: Post | None = None,
+        notice: str = "",
+        draft_text: str = "",
     ) -> Promise[Recorded]:
         """Applies a change to a stored post. It is queued at once, so a cancelled task can call it.
 
         The state and the draft come from the stored row, which a late answer may have changed, and
         the other fields from `post`. `rest` and `notice` are stored in the same transaction.
+        `draft_text` is for `save_post`.
         """
 
         def write(db: Db) -> Recorded:
@@ -79,7 +86,7 @@ class PostRecord:
             )
             if notice:
                 messages.add_notice(db, notice)
-            first = save_post(db, changed, was=stored.state)
+            first = save_post(db, changed, was=stored.state, draft_text=draft_text)
             if rest is None:
                 return first
             second = save_post(db, rest)
@@ -143,10 +150,11 @@ def recover_posts(db: Db) -> None:
         save_post(db, rules.advance(post, interrupted), was=post.state)
 
 
-def save_post(db: Db, post: Post, was: PostState = "new") -> Recorded:
+def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") -> Recorded:
     """Writes a post that has just left the state `was`, and everything that follows from that.
 
-    Every write of a post goes through this function.
+    Every write of a post goes through this function. If the post needs a new draft, that has
+    `draft_text`, or by default all of the post's text.
     """
     if post.state == "queued" and not post.queued_at:
         post = evolve(post, queued_at=db.now())
@@ -156,7 +164,9 @@ def save_post(db: Db, post: Post, was: PostState = "new") -> Recorded:
     is_new_draft = post.draft_id is None and rules.needs_draft(post)
     if is_new_draft:
         place, bounced = post.aim if isinstance(post.aim, Place) else None, post.state == "bounced"
-        draft_id = posts.add_draft(db, post.text, str(post.reason), place, bounced=bounced)
+        draft_id = posts.add_draft(
+            db, draft_text or post.text, str(post.reason), place, bounced=bounced
+        )
         post = evolve(post, draft_id=draft_id)
     post = posts.save(db, post)
 

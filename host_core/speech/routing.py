@@ -17,7 +17,7 @@ from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord
 from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
-from host_core.store import messages, posts, turns
+from host_core.store import posts, turns
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.values.content import Block, Text, ToolCall, text_of
@@ -243,7 +243,7 @@ class Reminders:
         if (turn.answering, kind) in self._given:
             return False
         self._given.add((turn.answering, kind))
-        self._store.submit(messages.add_notice, notice)
+        self._store.submit(turns.put_notice, turn.id, kind, notice)
         return True
 
 

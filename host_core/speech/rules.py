@@ -112,14 +112,10 @@ def advance(post: Post, change: Change) -> Post:
     return evolve(post, state=state, reason=post.reason if change.reason is None else change.reason)
 
 
-def next_part(post: Post, rest: str, *, is_late: bool) -> Post:
-    """Returns the post for what is left of long words, once their first part is confirmed.
-
-    If the confirmation `is_late`, the task that was sending has gone, so the rest is held.
-    """
+def next_part(post: Post, rest: str, change: Change) -> Post:
+    """Returns the post for what is left of long words, once their first part has been sent."""
     following = evolve(post, id=None, state="new", continues=post.order, draft_id=None, text=rest)
-    hold = Change(PostEvent.HOLD, Reason.EARLIER_PART_WAS_LATE)
-    return advance(following, hold if is_late else SEND)
+    return advance(following, change)
 
 
 # Screening: whether a new post may be sent, given the earlier posts of its turn, and of other

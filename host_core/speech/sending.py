@@ -21,7 +21,7 @@ from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.speech.outbox import Outbox
 from host_core.speech.rules import Change, PostEvent
-from host_core.tasks import EventBus
+from host_core.tasks import EventBus, Shutdown
 from host_core.values.capabilities import PUBLISH
 from host_core.values.content import Text, ToolCall, ToolResult, not_sent, unanswered
 from host_core.values.events import Posted
@@ -53,8 +53,8 @@ class Part:
     has_left: bool = False
     """Whether the request has begun. If it is cancelled after that, it may have been posted."""
 
-    is_confirmed: bool = False
-    """Whether it has been confirmed, and so the `rest` has been recorded."""
+    has_recorded_rest: bool = False
+    """Whether the `rest` has been recorded as a post of its own."""
 
     @property
     def is_split(self) -> bool:
@@ -121,6 +121,7 @@ class PublishStrategy:
     _open_channels: OpenChannels
     _hooks: Hooks
     _outbox: Outbox
+    _shutdown: Shutdown
     _events: EventBus
     _clock: Clock
     _agent_name: str
@@ -154,15 +155,21 @@ class PublishStrategy:
                 return await self._request_publish(server, part, method, on_late)
 
     def not_sent(self, part: Part, error: Exception) -> Outcome[Delivery]:
-        """Queues the words if the server is hung or is expected back, and otherwise fails them."""
+        """Queues the words if they can be sent later, and otherwise fails them."""
         # If opening the channel failed, the real error is the cause of this one.
         is_hung = isinstance(error.__cause__ or error, NotAnswering)
-        can_wait = is_hung or self._registry.is_expected_back(self.place.destination)
+        is_away = self._registry.is_expected_back(self.place.destination)
+        can_wait = is_hung or is_away or not self._shutdown.allows_new_posts
         delivery = Delivery("queued" if can_wait else "failed", self.place, str(error))
         return self._outcome(part, delivery)
 
     def stopped(self, part: Part) -> Outcome[Delivery]:
-        """Words that were reported as queued go back to the outbox. Any others are held."""
+        """Queues the words if the host is stopping, or if they were reported as queued.
+
+        Otherwise their turn has run out of time, and they are held.
+        """
+        if self._shutdown.has_begun:
+            return self._outcome(part, Delivery("queued", self.place, Reason.STOPPING))
         if self._queued_at(part.post):
             return Outcome(Delivery("queued", self.place), part.post, Change(PostEvent.QUEUE))
         failed = Delivery("failed", self.place, Reason.STOPPED_BEFORE_SENDING)
@@ -179,6 +186,8 @@ class PublishStrategy:
     def _writable_server(self) -> Server:
         """Returns the place's server, or raises `NotSent` if the host may not post there now."""
         place = self.place
+        if not self._shutdown.allows_new_posts:
+            raise NotSent(Reason.STOPPING)
         if obstacle := self._registry.why_unwritable(place.destination):
             who = f"{place.audience!r} is out of reach, since " if place.audience else ""
             raise NotSent(who + obstacle)

@@ -39,7 +39,7 @@ def _refuse_if_taken(target: Path) -> None:
 
 
 def _copy(folder: Path, to: Path, progress: Callable[[int, int], object]) -> None:
-    with closing(database.connect(folder, "ro")) as source, closing(sqlite3.connect(to)) as copy:
+    with closing(database.connect_to_read(folder)) as source, closing(sqlite3.connect(to)) as copy:
         # Outside a read transaction, the copy would start again at each of the host's commits.
         source.execute("BEGIN")
         source.execute("SELECT 1 FROM sqlite_master").fetchall()

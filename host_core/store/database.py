@@ -6,6 +6,8 @@ work in one thread and in order, and all the work that is waiting shares one com
 
 import fcntl
 import logging
+import os
+import shutil
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
@@ -14,8 +16,8 @@ from typing import IO, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anyio
 
-from host_core.clock import SYSTEM_CLOCK, Clock
-from host_core.store import schema
+from host_core.clock import SYSTEM_CLOCK, Clock, SetBackDetector
+from host_core.store import permissions, schema
 from host_core.tasks import Promise, Signal, background, backoff
 from host_core.values.errors import HostError
 
@@ -34,18 +36,44 @@ LOCK_NAME = "lock"
 LOCK_PAUSES_SECONDS = (0, 0.01, 0.05, 0.2)
 """A host tries the lock a few times, because `is_in_use` takes it for a moment."""
 
+OLDEST_SQLITE = (3, 34, 0)
+"""The first version with the trigram tokenizer, which the search index needs."""
+
+HOW_TO_RECOVER = (
+    "Stop the host, and restore a backup or recover the file, as docs/operations.md explains under "
+    "'A damaged store'"
+)
+
 
 class StoreError(HostError):
     """A commit failed, so none of its work was stored."""
+
+
+class StoreDamaged(StoreError):
+    """The store's file is corrupt."""
+
+    def __init__(self, finding: object) -> None:
+        self.detail = f"{finding}. {HOW_TO_RECOVER}"
+        super().__init__(f"the store is damaged: {self.detail}")
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether an error from SQLite means that the file is corrupt."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Db(sqlite3.Connection):
     """A connection to the store. It carries the host's clock, which dates the rows it writes."""
 
     def __init__(self, address: str, clock: Clock = SYSTEM_CLOCK) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            found = sqlite3.sqlite_version
+            raise HostError(f"mcpl-host needs SQLite 3.34 or later, and this Python has {found}")
         super().__init__(address, uri=True, isolation_level=None, check_same_thread=False)
         self.row_factory = sqlite3.Row
         self._clock = clock
+        self.set_backs = SetBackDetector(clock)
 
     def now(self) -> float:
         return self._clock.now()
@@ -59,12 +87,18 @@ class Store:
     """The one writer of a store.
 
     `before_commit` runs at the end of every transaction. It is for derived data, such as the
-    search index, that must never lag behind the rest.
+    search index, that must never lag behind the rest. `on_error` is told of each commit that fails.
     """
 
-    def __init__(self, db: Db, before_commit: Callable[[Db], object] = lambda db: None) -> None:
+    def __init__(
+        self,
+        db: Db,
+        before_commit: Callable[[Db], object] = lambda db: None,
+        on_error: Callable[[StoreError], object] = lambda error: None,
+    ) -> None:
         self._db = db
         self._before_commit = before_commit
+        self._on_error = on_error
         # With anyio's shared limiter, plugins could take every thread and starve the store.
         self._limiter = anyio.CapacityLimiter(1)
         self._jobs: list[Job] = []
@@ -124,35 +158,41 @@ class Store:
 
     async def _flush(self) -> None:
         jobs, self._jobs, self._is_urgent = self._jobs, [], False
-        with anyio.CancelScope(shield=True):
-            outcomes = await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._limiter)
+        try:
+            with anyio.CancelScope(shield=True):
+                outcomes = await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._limiter)
+        except (sqlite3.Error, MemoryError) as error:
+            outcomes = [_store_error(error) for _ in jobs]
+            self._on_error(_store_error(error))
         for (_, promise), outcome in zip(jobs, outcomes, strict=True):
             promise.fail(outcome) if isinstance(outcome, Exception) else promise.resolve(outcome)
 
     def _commit(self, jobs: list[Job]) -> list[object]:
-        try:
-            with self._db:
-                self._db.execute("BEGIN")
-                outcomes = [self._attempt(work) for work, _ in jobs]
-                self._attempt(self._before_commit)
-                return outcomes
-        except sqlite3.Error as error:
-            log.error("cannot write to the store: %s", error)
-            return [StoreError(f"cannot write to the store: {error}") for _ in jobs]
+        with self._db:
+            self._db.execute("BEGIN")
+            outcomes = [self._attempt(work) for work, _ in jobs]
+            self._attempt(self._before_commit)
+            return outcomes
 
     def _attempt(self, work: Callable[[Db], object]) -> object:
         """Runs one job in a savepoint, so that its failure does not undo the other jobs."""
         self._db.execute("SAVEPOINT job")
         try:
             outcome = work(self._db)
-        except sqlite3.OperationalError:
-            raise
         except Exception as error:
+            if isinstance(error, sqlite3.OperationalError) or is_damage(error):
+                raise
             log.error("a write to the store failed", exc_info=error)
             self._db.execute("ROLLBACK TO job")
             outcome = error
         self._db.execute("RELEASE job")
         return outcome
+
+
+def _store_error(error: Exception) -> StoreError:
+    if is_damage(error):
+        return StoreDamaged(error)
+    return StoreError(f"cannot write to the store: {str(error) or 'out of memory'}")
 
 
 @asynccontextmanager
@@ -161,11 +201,17 @@ async def open_database(folder: Path, clock: Clock) -> AsyncIterator[Db]:
     with ExitStack() as resources:
         with explain_errors(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            permissions.create_private(folder / LOCK_NAME)
             await _lock(resources.enter_context((folder / LOCK_NAME).open("a")))
-            db = resources.enter_context(closing(Db(uri(folder, "rwc"), clock)))
+            permissions.create_private(folder / FILE_NAME)  # Its journal files take its mode.
+            permissions.make_private(
+                folder, (f"{FILE_NAME}*", LOCK_NAME, "plugins", "plugins/**/*")
+            )
+            db = resources.enter_context(closing(Db(_uri(folder, "mode=rw"), clock)))
             schema.version(db)  # A newer store is refused before anything is written to it.
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync does not flush the disk's cache.
             db.execute("PRAGMA temp_store = MEMORY")  # Otherwise a savepoint can spill to a file.
             db.execute("PRAGMA wal_autocheckpoint = 4000")  # Busy pages are copied less often.
             schema.migrate(db)
@@ -189,17 +235,34 @@ def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
     with explain_errors(folder):
         if not (folder / FILE_NAME).exists():
             return None
-        with closing(connect(folder, "ro")) as db:
+        with closing(connect_to_read(folder)) as db:
             db.execute("BEGIN")
             return read(db) if schema.version(db) else None
 
 
-def uri(folder: Path, mode: str) -> str:
-    return f"{(folder / FILE_NAME).as_uri()}?mode={mode}"
+def connect_to_read(folder: Path) -> Db:
+    address, setup = how_to_read(folder)
+    (db := Db(address)).execute(setup)
+    return db
 
 
-def connect(folder: Path, mode: str) -> Db:
-    return Db(uri(folder, mode))
+def how_to_read(folder: Path) -> tuple[str, str]:
+    """Returns the URI that opens a store for reading, and a statement to run first.
+
+    A reader normally creates the file of shared memory through which it works beside a writer. It
+    cannot on a read-only or full disk. If that file is missing there is no writer, so it is not
+    needed.
+    """
+    can_create = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 1 << 20
+    if can_create or (folder / f"{FILE_NAME}-shm").exists():
+        return _uri(folder, "mode=ro"), ""
+    if (folder / f"{FILE_NAME}-wal").exists():  # It has commits that the main file lacks.
+        return _uri(folder, "mode=ro&vfs=unix-none"), "PRAGMA locking_mode = EXCLUSIVE"
+    return _uri(folder, "immutable=1"), ""
+
+
+def _uri(folder: Path, query: str) -> str:
+    return f"{(folder / FILE_NAME).as_uri()}?{query}"
 
 
 @contextmanager
@@ -210,6 +273,8 @@ def explain_errors(folder: Path) -> Iterator[None]:
     except BrokenPipeError:  # The reader of a command's output has gone; the store is fine.
         raise
     except (OSError, sqlite3.Error, HostError) as error:
+        if is_damage(error):
+            raise StoreDamaged(f"{error} ({folder / FILE_NAME})") from None
         raise HostError(f"cannot open the store in {folder}: {error}") from None
 
 

@@ -30,7 +30,10 @@ _ReceiptKey: TypeAlias = tuple[str, str, str, str]
 
 @frozen(kw_only=True)
 class StoredMessage:
-    """One row of the log. `message_id` and `timestamp` are the platform's own."""
+    """One row of the log. `message_id` and `timestamp` are the platform's own.
+
+    `model` is the label of the model that wrote a reply. An old reply may have none.
+    """
 
     id: int
     position: int | None
@@ -47,6 +50,7 @@ class StoredMessage:
     turn_id: int | None = None
     round: int | None = None
     call: int | None = None
+    model: str | None = None
 
 
 Exchange: TypeAlias = tuple[StoredMessage, ...]
@@ -170,16 +174,19 @@ def heard(db: Db, platform_id: str | None = None) -> Iterator[StoredMessage]:
     return map(_message, db.execute(query, {"id": platform_id, "quoted": codec.dump(platform_id)}))
 
 
-def take_unindexed(db: Db) -> list[StoredMessage]:
-    """Returns the messages that are new, or whose posts have changed, since the last call."""
-    rows = db.execute("SELECT messages.* FROM unindexed CROSS JOIN messages ON id = message_id")
-    if found := [_message(row) for row in rows]:
+def take_unindexed(db: Db) -> list[int]:
+    """Returns the ids of messages that were added, or whose posts changed, since the last call."""
+    if found := [row[0] for row in db.execute("SELECT message_id FROM unindexed")]:
         db.execute("DELETE FROM unindexed")
     return found
 
 
 def get(db: Db, message_id: int) -> StoredMessage:
     return _message(db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone())
+
+
+def time_of(db: Db, message_id: int) -> str:
+    return str(db.execute("SELECT time FROM messages WHERE id = ?", (message_id,)).fetchone()[0])
 
 
 def _message(row: sqlite3.Row) -> StoredMessage:
@@ -202,6 +209,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
         turn_id=row["turn_id"],
         round=row["round"],
         call=row["call"],
+        model=details.get("model"),
     )
 
 

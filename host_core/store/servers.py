@@ -43,7 +43,7 @@ def connections(db: Db) -> dict[str, ConnectionStatus]:
 
 def note_connection(db: Db, server_id: str, state: ConnectionState, reason: str = "") -> None:
     db.execute(
-        "INSERT INTO connections VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        "INSERT INTO connections VALUES (?, ?, ?, ?) ON CONFLICT (server_id) DO UPDATE SET "
         "since = iif(state = excluded.state, since, excluded.since), "
         "state = excluded.state, reason = excluded.reason",
         (server_id, state, db.timestamp(), reason),

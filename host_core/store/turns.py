@@ -12,7 +12,7 @@ from host_core.store import codec, messages
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.store.waiting import Conversation
-from host_core.values.content import Block, calls_in
+from host_core.values.content import Block, Text, calls_in
 from host_core.values.inbound import Author
 from host_core.values.model import Usage
 from host_core.values.places import Place
@@ -29,6 +29,7 @@ class Turn:
     `conversation` is what woke it, and `place` is where it speaks; they differ when `agent.home`
     applies. `answering` is the id of the latest message that woke it. `briefing` is the id of the
     notice that told the model its place. `again` means that the agent asked for another turn.
+    `error` says why it ended early or, if it has not ended, why it is paused.
     """
 
     id: int
@@ -42,6 +43,11 @@ class Turn:
     started: str
     ended: str | None
     error: str | None
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the host set it aside on purpose, as opposed to dying in the middle of it."""
+        return self.ended is None and self.error is not None
 
 
 @frozen
@@ -97,8 +103,13 @@ def answer(db: Db, turn_id: int, message_id: int) -> None:
     db.execute("UPDATE turns SET answering = ? WHERE id = ?", (message_id, turn_id))
 
 
-def count_resumptions(db: Db, turn_id: int, times: int) -> None:
-    db.execute("UPDATE turns SET resumptions = ? WHERE id = ?", (times, turn_id))
+def pause(db: Db, turn_id: int, reason: str) -> None:
+    db.execute("UPDATE turns SET error = ? WHERE id = ? AND ended IS NULL", (reason, turn_id))
+
+
+def resume(db: Db, turn_id: int, resumptions: int) -> None:
+    query = "UPDATE turns SET resumptions = ?, error = NULL WHERE id = ?"
+    db.execute(query, (resumptions, turn_id))
 
 
 def end(db: Db, turn_id: int, error: str | None) -> None:
@@ -108,9 +119,15 @@ def end(db: Db, turn_id: int, error: str | None) -> None:
 
 
 def add_round(
-    db: Db, turn: Turn, number: int, content: Sequence[Block], usage: Usage, author: Author
+    db: Db,
+    turn: Turn,
+    number: int,
+    content: Sequence[Block],
+    usage: Usage,
+    author: Author,
+    model: str,
 ) -> int:
-    """Stores the model's reply, and returns its position.
+    """Stores a reply, with the label of the `model` that wrote it, and returns its position.
 
     The positions directly after it are reserved for the results of its calls.
     """
@@ -122,6 +139,7 @@ def add_round(
         position=position,
         place=turn.place,
         author=author,
+        details={"model": model},
         turn_id=turn.id,
         round=number,
     )
@@ -194,6 +212,27 @@ def last_reply_position(db: Db) -> int:
     return next((messages.get(db, row[0]).position or 0 for row in db.execute(query)), 0)
 
 
+def put_notice(db: Db, turn_id: int, topic: str, text: str) -> bool:
+    """Adds a notice to a turn, or rewrites its earlier one on this topic if no reply follows that.
+
+    A paused turn is tried many times, and must not leave a notice each time. It returns whether it
+    rewrote one.
+    """
+    details = codec.dump({"topic": topic})
+    unanswered = db.execute(
+        "SELECT id FROM messages WHERE kind = 'notice' AND turn_id = :turn AND details = :details "
+        "AND id IN (SELECT id FROM messages WHERE position > :replied UNION SELECT id "
+        "FROM messages INDEXED BY unseen_messages WHERE position IS NULL AND kind = 'notice')",
+        {"turn": turn_id, "details": details, "replied": last_reply_position(db)},
+    ).fetchone()
+    if unanswered:
+        query = "UPDATE messages SET content = ? WHERE id = ?"
+        db.execute(query, (codec.dump_blocks([Text(text)]), unanswered[0]))
+    else:
+        messages.append(db, "notice", [Text(text)], details={"topic": topic}, turn_id=turn_id)
+    return unanswered is not None
+
+
 def last_settled_id(db: Db) -> int:
     """Returns the id of the last message, not counting a round that is in progress."""
     in_progress = (replies(db, turn.id) for turn in unfinished(db))
@@ -203,7 +242,7 @@ def last_settled_id(db: Db) -> int:
 def _turn(row: sqlite3.Row) -> Turn:
     return Turn(
         id=row["id"],
-        conversation=Conversation(row["server_id"], codec.place_in(row)),
+        conversation=Conversation.in_row(row),
         place=codec.load_where(row["place"]),
         pin=codec.load_where(row["pin"]),
         again=bool(row["again"]),
@@ -233,7 +272,7 @@ class Spent:
 
 def add_usage(db: Db, day: str, purpose: str, usage: Usage) -> None:
     db.execute(
-        "INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        "INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (day, purpose) DO UPDATE SET "
         + ", ".join(f"{name} = {name} + excluded.{name}" for name in _COUNTS),
         (day, purpose, *astuple(usage)),
     )

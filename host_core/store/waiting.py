@@ -5,13 +5,13 @@ woken by bots (`bot`), or by the agent's own timers and requests (`own`).
 """
 
 import sqlite3
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from attrs import frozen
 
 from host_core.store import codec
 from host_core.store.database import Db
-from host_core.values.inbound import AuthorKind, Decider, WakeAction
+from host_core.values.inbound import AuthorKind, ByKernel, Decider, WakeAction
 from host_core.values.places import Place
 
 WakeKind: TypeAlias = Literal["message", "timer", "again"]
@@ -24,18 +24,32 @@ _HERE = "server_id = ? AND channel_id IS ? AND thread_id IS ? AND audience IS ?"
 
 StreakKind: TypeAlias = Literal["bot", "own"]
 
+_OR_UPDATE_STREAK = "ON CONFLICT (channel_id, server_id, kind) DO UPDATE SET"
 _ONE_STREAK = "(channel_id, server_id, kind) = (?, ?, ?)"
 
 
 @frozen
 class Conversation:
-    """What one turn answers: a place, or all of a server's wakes that have no place."""
+    """What one turn answers: a place, or a server's wakes that have no place.
+
+    An event can name a room and still have no place, because that room is not a registered channel.
+    Such events form a conversation of their own under `unknown_room`, which is never answered at
+    `agent.home`. The store keeps that name in the column `thread_id`, with no `channel_id`.
+    """
 
     server_id: str
     place: Place | None
+    unknown_room: str | None = None
+
+    @classmethod
+    def in_row(cls, row: sqlite3.Row) -> Self:
+        place = codec.place_in(row)
+        return cls(row["server_id"], place, None if place else row["thread_id"])
 
     @property
     def columns(self) -> tuple[str | None, ...]:
+        if self.place is None:
+            return self.server_id, None, self.unknown_room, None
         return codec.place_columns(self.server_id, self.place)
 
     def __str__(self) -> str:
@@ -88,7 +102,7 @@ def count(db: Db, server_id: str) -> int:
 def channels_with_bots(db: Db, server_id: str) -> list[Conversation]:
     """Returns one conversation from each channel in which a bot's message is waiting."""
     query = "SELECT * FROM waiting WHERE server_id = ? AND sender = 'bot' GROUP BY channel_id"
-    return [_conversation(row) for row in db.execute(query, (server_id,))]
+    return [Conversation.in_row(row) for row in db.execute(query, (server_id,))]
 
 
 def dismiss_bots(db: Db, where: Conversation, decided_by: Decider) -> None:
@@ -104,7 +118,7 @@ def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> Non
 
     A delayed message also postpones the delayed messages before it in its conversation.
     """
-    now = db.now()
+    now = _now(db)
     if wake.kind == "message" and delay:
         db.execute(
             f"UPDATE waiting SET due = min(?, since + ?) "
@@ -119,20 +133,76 @@ def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> Non
 
 
 def conversations(db: Db) -> list[tuple[Conversation, float]]:
-    """Returns each waiting conversation with the time when it is due, the longest waiting first."""
+    """Returns each waiting conversation, the longest waiting first.
+
+    With each comes the number of seconds until it is due, which is 0 or less if it is due now.
+    """
+    now = _now(db)
     rows = db.execute(
         "SELECT *, min(due) AS first_due FROM waiting "
         "GROUP BY server_id, channel_id, thread_id, audience "
         "ORDER BY min(CASE kind WHEN 'timer' THEN due ELSE since END), min(id)"
     )
-    return [(_conversation(row), row["first_due"]) for row in rows]
+    return [(Conversation.in_row(row), row["first_due"] - now) for row in rows]
+
+
+def _now(db: Db) -> float:
+    """Returns the time. If the clock was set back, it first moves every wake back as far."""
+    if seconds := db.set_backs.seconds_set_back():
+        _move_back(db, seconds)
+    return db.now()
+
+
+def catch_up_with_clock(db: Db) -> None:
+    """Moves the wakes back if the clock was set back while the host was stopped."""
+    latest = db.execute("SELECT max(since) FROM waiting").fetchone()[0]
+    if latest and (seconds := latest - db.now()) > 0:
+        _move_back(db, seconds)
+
+
+def _move_back(db: Db, seconds: float) -> None:
+    query = "UPDATE waiting SET since = since - :by, due = max(due - :by, 0)"
+    db.execute(query, {"by": seconds})
+
+
+def withdraw(db: Db, server_id: str, channel_id: str | None, platform_id: str) -> None:
+    """Withdraws the wake of a message that was deleted on its platform, if it still waits.
+
+    That is a message in the queue, or one whose turn was paused before the model's first reply.
+    """
+    rows = db.execute(
+        """
+        SELECT id FROM messages WHERE id IN (
+            SELECT message_id FROM waiting WHERE kind = 'message' AND server_id = :server
+            UNION SELECT message_id FROM decisions WHERE turn_id IN (
+                SELECT id FROM turns WHERE ended IS NULL AND error IS NOT NULL
+                    AND NOT EXISTS (SELECT 1 FROM rounds WHERE turn_id = turns.id)
+            )
+        ) AND server_id = :server AND (:channel IS NULL OR channel_id = :channel)
+            AND json_extract(details, '$.message_id') = :id
+        """,
+        {"server": server_id, "channel": channel_id, "id": platform_id},
+    )
+    for (message_id,) in rows.fetchall():
+        db.execute("DELETE FROM waiting WHERE kind = 'message' AND message_id = ?", (message_id,))
+        save_decision(db, message_id, "never", ByKernel.DELETED)
+
+
+def first_from_people(db: Db) -> dict[Conversation, int]:
+    """Returns the id of the oldest waiting message from a person, for each conversation."""
+    rows = db.execute(
+        "SELECT *, min(message_id) AS first FROM waiting WHERE sender = 'person' AND due <= ? "
+        "GROUP BY server_id, channel_id, thread_id, audience ORDER BY first",
+        (db.now(),),
+    )
+    return {Conversation.in_row(row): row["first"] for row in rows}
 
 
 def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
-    """Gives a conversation's wakes to a turn, oldest first, and cancels every timer."""
+    """Gives a conversation's wakes to a turn, oldest first. That ends its timer, if it has one."""
     rows = db.execute(f"SELECT * FROM waiting WHERE {_HERE} ORDER BY id", conversation.columns)
     wakes = [Wake(row["kind"], row["message_id"], row["sender"]) for row in rows]
-    db.execute(f"DELETE FROM waiting WHERE kind = 'timer' OR ({_HERE})", conversation.columns)
+    db.execute(f"DELETE FROM waiting WHERE {_HERE}", conversation.columns)
     db.executemany(
         "UPDATE decisions SET turn_id = ? WHERE message_id = ?",
         [(turn_id, wake.message_id) for wake in wakes if wake.kind == "message"],
@@ -152,7 +222,7 @@ def queues(db: Db) -> list[Queue]:
         "SELECT *, count(*) AS messages, min(since) AS oldest FROM waiting WHERE kind = 'message' "
         "GROUP BY server_id, channel_id, thread_id, audience ORDER BY oldest"
     )
-    return [Queue(_conversation(row), row["messages"], row["oldest"]) for row in rows]
+    return [Queue(Conversation.in_row(row), row["messages"], row["oldest"]) for row in rows]
 
 
 def due(db: Db, message_id: int) -> float | None:
@@ -160,10 +230,6 @@ def due(db: Db, message_id: int) -> float | None:
     query = "SELECT min(due) FROM waiting WHERE kind = 'message' AND message_id = ?"
     found: float | None = db.execute(query, (message_id,)).fetchone()[0]
     return found
-
-
-def _conversation(row: sqlite3.Row) -> Conversation:
-    return Conversation(row["server_id"], codec.place_in(row))
 
 
 def streak_length(db: Db, where: Conversation, kind: StreakKind) -> int:
@@ -175,7 +241,7 @@ def streak_length(db: Db, where: Conversation, kind: StreakKind) -> int:
 
 
 def extend_streak(db: Db, where: Conversation, kind: StreakKind) -> None:
-    query = "INSERT INTO streaks VALUES (?, ?, ?, 1, 0) ON CONFLICT DO UPDATE SET turns = turns + 1"
+    query = f"INSERT INTO streaks VALUES (?, ?, ?, 1, 0) {_OR_UPDATE_STREAK} turns = turns + 1"
     db.executemany(query, _streak_keys(db, where, kind))
 
 
@@ -183,7 +249,7 @@ def mark_streak_stopped(db: Db, where: Conversation, kind: StreakKind) -> bool:
     """Marks a streak as having hit its limit. Returns False if it was already marked."""
     query = (
         "INSERT INTO streaks VALUES (?, ?, ?, 0, 1) "
-        "ON CONFLICT DO UPDATE SET is_stopped = 1 WHERE NOT is_stopped"
+        f"{_OR_UPDATE_STREAK} is_stopped = 1 WHERE NOT is_stopped"
     )
     keys = _streak_keys(db, where, kind)
     return db.executemany(query, keys).rowcount == len(keys)

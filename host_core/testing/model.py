@@ -29,7 +29,8 @@ class ScriptedModel:
 
     When the script runs out, its replies are empty. Requests are recorded in `requests`. A request
     for a summary does not use the script: it is recorded in `summaries` and answered with
-    `summary`.
+    `summary`. In the same way, the probe that follows a refusal is recorded in `probes` and
+    answered with `probe`.
     """
 
     name = "scripted"
@@ -39,6 +40,8 @@ class ScriptedModel:
         self.requests: list[ModelRequest] = []
         self.summaries: list[ModelRequest] = []
         self.summary: Line = "I remember."
+        self.probes: list[ModelRequest] = []
+        self.probe: Line = "ready"
 
     def will(self, *lines: Line) -> None:
         """Adds lines to the script, one for each round.
@@ -63,6 +66,9 @@ class ScriptedModel:
         if request.purpose == "summary":
             self.summaries.append(request)
             line = self.summary
+        elif request.purpose == "probe":
+            self.probes.append(request)
+            line = self.probe
         else:
             self.requests.append(request)
             line = self.script.popleft() if self.script else ""

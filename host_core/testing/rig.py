@@ -89,9 +89,14 @@ class Rig(anyio.AsyncContextManagerMixin):
             await self.host.wait_ready()
             await self._catch_up()
 
-    async def stop(self) -> None:
-        """Stops the host. The servers and the store remain, so `start` can be called again."""
+    async def stop(self, *, gracefully: bool = False) -> None:
+        """Stops the host. The servers and the store remain, so `start` can be called again.
+
+        It stops at once, unless `gracefully` gives posts in flight a few seconds to finish.
+        """
         if self._stop:
+            if not gracefully:
+                self.host.hurry()
             self._stop.set()
             self._stop = None
             await self._stopped.wait()

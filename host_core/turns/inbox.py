@@ -5,6 +5,8 @@ stores it, so no crash can separate the two. A turn later takes everything in th
 """
 
 from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.store.waiting import Conversation, Wake
 from host_core.tasks import EventBus, Promise, Signal
+from host_core.turns.buffer import WriteBuffer
 from host_core.turns.limits import LoopLimits
 from host_core.values.events import MessageReceived
 from host_core.values.inbound import (
@@ -32,8 +35,15 @@ from host_core.values.inbound import (
 )
 from host_core.values.places import Place
 from host_core.values.speech import Pin
+from host_core.wire.shapes import optional_id
 
 DEFAULT_DEBOUNCE_SECONDS = WakeRule(action="debounce").debounce_seconds
+
+LATE_SECONDS = 60
+"""The model is told how long a message has waited, if that is at least this long."""
+
+LATE_AFTER_AN_OUTAGE_SECONDS = 2
+"""The same, for a message that waited while no model answered."""
 
 
 @frozen
@@ -93,12 +103,14 @@ class Inbox:
         wake_rules: Sequence[WakeRule],
         hooks: Hooks,
         loops: LoopLimits,
+        buffer: WriteBuffer,
         store: Store,
         events: EventBus,
     ) -> None:
         self._wake_rules = wake_rules
         self._hooks = hooks
         self._loops = loops
+        self._buffer = buffer
         self._store = store
         self._events = events
         self.wakes = 0
@@ -115,6 +127,16 @@ class Inbox:
             decision = Decision("never", ByKernel.BACKSCROLL)
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
+        channel = server.channels.get(message.place.channel_id) if message.place else None
+        received = _Received(server, message, channel_id, channel.label if channel else "", arrival)
+        submit = partial(self._submit, received, decision)
+        return self._buffer.submit(message, submit) if arrival == "notification" else submit()
+
+    def _submit(self, received: _Received, decision: Decision) -> Promise[IntakeResult]:
+        message = received.message
+        if "chat:deleted" in message.tags and message.message_id:
+            channel_id = message.place.channel_id if message.place else None
+            self._store.submit(waiting.withdraw, message.server_id, channel_id, message.message_id)
         if decision.action == "drop":
             (dropped := Promise[IntakeResult]()).resolve("drop")
             return dropped
@@ -122,11 +144,9 @@ class Inbox:
             # Signal before storing, so that the scheduler's read of the queue shares this commit.
             self.wakes += 1
             self.woken.fire()
-        channel = server.channels.get(message.place.channel_id) if message.place else None
-        received = _Received(server, message, channel_id, channel.label if channel else "", arrival)
 
         def announce(result: IntakeResult) -> None:
-            if result != "repeat" and result != "overloaded":
+            if result == "now" or result == "debounce" or result == "never":
                 self._events.emit(MessageReceived(message, result))
 
         return self._store.submit(self._store_message, received, decision).then(announce)
@@ -139,10 +159,12 @@ class Inbox:
         if known is not None and not (earlier and earlier.decided_by is ByKernel.BACKSCROLL):
             return "repeat"
 
-        # These events happen in a channel, but nobody there asked anything (MCPL RFC-011).
-        has_no_asker = message.is_amendment or "chat:system" in message.tags
-        conversation = Conversation(message.server_id, None if has_no_asker else message.place)
-        kind_of_author, wakes = author_kind(message), decision.action != "never"
+        room = channel_id or optional_id(message.metadata.get("channelId"))
+        conversation = Conversation(
+            message.server_id, message.place, None if message.place else room
+        )
+        kind_of_author = author_kind(message.author, message.tags)
+        wakes = decision.action != "never"
         if wakes and kind_of_author == "bot" and not self._loops.admits_bot(db, conversation):
             decision = Decision("never", ByKernel.MAX_BOT_TURNS)
         elif wakes and waiting.count(db, server.id) >= server.settings.max_waiting:
@@ -185,8 +207,7 @@ class Inbox:
 
         They do not join it if another conversation has waited longer.
         """
-        now = db.now()
-        first = next((each for each, due in waiting.conversations(db) if due <= now), None)
+        first = next((each for each, delay in waiting.conversations(db) if delay <= 0), None)
         if first != turn.conversation:
             return turn
         turn = evolve(turn, answering=self._take_wakes(db, turn.id, turn.conversation))
@@ -194,6 +215,16 @@ class Inbox:
             where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
             messages.add_notice(db, f"Until you name another target, your text still goes {where}.")
         return turn
+
+    def without_deleted(self, db: Db, turn: Turn) -> Turn | None:
+        """Returns a resumed turn, or None if all that woke it was deleted while it was paused."""
+        decision = waiting.decision(db, turn.answering)
+        if decision is None or decision.decided_by is not ByKernel.DELETED:
+            return turn
+        if not (left := waiting.wakers(db, turn.id)):
+            return None
+        turns.answer(db, turn.id, left[0])
+        return evolve(turn, answering=left[0])
 
     def requeue_follow_up(self, db: Db, turn: Turn) -> None:
         """Gives a message its own turn, if it joined one that was stopped before answering it."""
@@ -227,7 +258,32 @@ class Inbox:
             answering = messages.add_notice(db, "The timer that you set has run out.")
         elif (asked := messages.get(db, answering)).position:
             # A message that has a position is already in the context, so point back to it.
-            notice = f"Message {asked.message_id!r}, seen before, is the one to answer."
+            name = repr(asked.message_id) if asked.message_id else f"from {asked.time[:19]}Z"
+            notice = f"Message {name}, seen before, is the one to answer."
             messages.add_notice(db, notice)
         turns.answer(db, turn_id, answering)
         return answering
+
+
+def lateness_notice(db: Db, turn: Turn, last_down_at: float) -> str:
+    """Returns a notice of how late a turn is, or "" if it is not late.
+
+    `last_down_at` is the latest time at which no model answered.
+    """
+    wakers = waiting.wakers(db, turn.id)
+    began = datetime.fromisoformat(messages.time_of(db, wakers[-1]) if wakers else turn.started)
+    seconds, met_an_outage = db.now() - began.timestamp(), began.timestamp() <= last_down_at
+    if seconds < (LATE_AFTER_AN_OUTAGE_SECONDS if met_an_outage else LATE_SECONDS):
+        return ""
+    cause = ", because you could not be reached" if met_an_outage else ""
+    return (
+        f"You are answering late{cause}. You were woken {_duration(seconds)} ago, and the time is "
+        f"now {db.timestamp()[:19]}Z."
+    )
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in ("days", 86400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} seconds"

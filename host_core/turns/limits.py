@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from host_core.clock import Clock
+from host_core.health import Health
 from host_core.store import messages, turns, waiting
 from host_core.store.database import Db, Store
 from host_core.store.waiting import Conversation, Wake
@@ -86,8 +87,9 @@ def _in(where: Conversation) -> str:
 class TokenMeter:
     """Counts the tokens of every request to the model, by day in UTC, against a daily limit."""
 
-    def __init__(self, store: Store, clock: Clock, limit: int | None) -> None:
+    def __init__(self, store: Store, health: Health, clock: Clock, limit: int | None) -> None:
         self._store = store
+        self._health = health
         self._clock = clock
         self._limit = limit
         self._day, self._spent = self._today(), 0
@@ -98,6 +100,8 @@ class TokenMeter:
         self._spent = await self._store.run(turns.tokens_on, self._day)
         if self.is_spent:
             self._warn()
+        else:
+            self._health.end("budget")
 
     @property
     def is_spent(self) -> bool:
@@ -126,6 +130,8 @@ class TokenMeter:
 
     def _warn(self) -> None:
         model_log.warning("%s. Messages wait until midnight UTC", self.problem)
+        detail = f"agent.max_tokens_per_day is {self._limit}. Questions wait until midnight UTC"
+        self._health.begin("budget", "", detail, ends_after=self.seconds_to_wait, stops_turns=True)
 
 
 def _estimate(request: ModelRequest, reply: ModelReply) -> Usage:

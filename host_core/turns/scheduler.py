@@ -7,15 +7,18 @@ from collections.abc import Awaitable, Callable
 import anyio
 
 from host_core.clock import Clock
+from host_core.health import Health
 from host_core.servers.registry import ServerRegistry
 from host_core.speech.places import PlaceResolver
 from host_core.store import turns, waiting
-from host_core.store.database import Store, StoreError
+from host_core.store.database import Store, StoreDamaged, StoreError
 from host_core.store.turns import Turn
 from host_core.store.waiting import Conversation
-from host_core.tasks import Signal, backoff
+from host_core.tasks import Shutdown, Signal, backoff
+from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import TokenMeter
+from host_core.turns.outage_reply import OutageReply
 from host_core.turns.turn import Start
 from host_core.values.places import Place
 
@@ -28,11 +31,15 @@ connected to register the turn's channel.
 STARTING_SECONDS = 30
 """How long a turn waits for its own server to connect at start-up, so that it has its tools."""
 
+AWAITED_RETRY_SECONDS = 10
+"""During an outage, a new message keeps the host from being idle if the next try is this near."""
+
 
 class Scheduler:
     """Reads the queue of wakes from the store, and calls `run_turn` for one turn after another.
 
-    A turn that is unfinished in the store comes first. That is how a turn resumes after a crash.
+    A turn that is unfinished in the store comes first. That is how a turn resumes after a crash
+    or a pause, and why no other turn begins while one is paused.
     """
 
     def __init__(
@@ -41,8 +48,12 @@ class Scheduler:
         inbox: Inbox,
         places: PlaceResolver,
         meter: TokenMeter,
+        models: Failover,
+        outage_reply: OutageReply,
         registry: ServerRegistry,
         store: Store,
+        health: Health,
+        shutdown: Shutdown,
         clock: Clock,
         home: Place | None,
     ) -> None:
@@ -50,13 +61,18 @@ class Scheduler:
         self._inbox = inbox
         self._places = places
         self._meter = meter
+        self._models = models
+        self._outage_reply = outage_reply
+        self._health = health
+        self._shutdown = shutdown
         self._registry = registry
         self._store = store
         self._clock = clock
         self._home = home
         self._started_at = clock.monotonic()
         self._store_has_failed = False
-        self._may_have_work = Signal(inbox.woken, registry.changed)  # It fires when either does.
+        self._may_have_work = Signal(inbox.woken, registry.changed, models.changed)
+        self._wakes_at_last_try = 0
         self._idle_as_of: float = -1
         """The value of `Inbox.wakes` when the scheduler last found nothing to do.
 
@@ -66,45 +82,57 @@ class Scheduler:
         self._became_idle = Signal()
 
     async def wait_idle(self) -> None:
-        """Waits until no turn is running or due."""
+        """Waits until no turn is running or due. A paused turn is not due until its next try."""
         await self._became_idle.until(lambda: self._idle_as_of >= self._inbox.wakes)
 
     async def run(self) -> None:
         pauses = backoff(1)
         try:
-            while True:
+            while not self._shutdown.has_begun:
                 try:
                     await self._step()
-                    pauses = backoff(1)
-                except Exception as error:
-                    self._store_has_failed = isinstance(error, StoreError)
+                    self._store_has_failed, pauses = False, backoff(1)
+                except StoreError as error:  # The store has reported it.
+                    self._store_has_failed = True
+                    await self._wait_for_the_store(error, next(pauses))
+                except Exception:
                     # The turn is still unfinished in the store, so the next step resumes it.
-                    log.error("a turn failed: %s", error, exc_info=not self._store_has_failed)
+                    self._store_has_failed = False
+                    log.exception("a turn failed")
                     await anyio.sleep(next(pauses))
         finally:
             self._mark_idle(math.inf)
+
+    async def _wait_for_the_store(self, error: StoreError, seconds: float) -> None:
+        if isinstance(error, StoreDamaged):
+            self._mark_idle(math.inf)  # Waiting for this host to finish its work would never end.
+            await anyio.sleep(seconds)
+        else:
+            with anyio.move_on_after(seconds):
+                await self._health.changed.until(lambda: not self._health.get("store"))
 
     async def _step(self) -> None:
         """Runs one turn if one is due. Otherwise it waits until one may be."""
         store, changed, wakes = self._store, self._may_have_work.next(), self._inbox.wakes
         reads = store.submit(turns.unfinished), store.submit(waiting.conversations)
         unfinished, conversations = await reads[0].wait(), await reads[1].wait()
-        now = self._clock.now()
-        if delay := self._meter.seconds_to_wait:
-            delay = min(delay, 60)  # Look again soon, in case the clock is corrected.
-            self._mark_idle(self._inbox.wakes)
+        if self._meter.is_spent or self._models.seconds_to_wait:
+            await self._outage_reply.post()
+            # Look again within a minute, in case the clock is corrected.
+            delay = min(self._meter.seconds_to_wait or self._models.seconds_to_wait, 60)
+            is_awaited = delay <= AWAITED_RETRY_SECONDS and (unfinished or conversations)
+            self._mark_idle(self._wakes_at_last_try if is_awaited else wakes)
         elif unfinished:
             delay = self._delay_for_servers(unfinished[0].conversation, SETTLING_SECONDS)
             if delay <= 0:
-                start: Start = "retried" if self._store_has_failed else "resumed"
-                return await self._run_turn(unfinished[0], start)
+                return await self._resume(unfinished[0])
         else:
             delay = math.inf
-            for conversation, due in conversations:
+            for conversation, until_due in conversations:
                 for_servers = self._delay_for_servers(conversation, STARTING_SECONDS)
-                if (delay := min(delay, max(due - now, for_servers))) <= 0:
+                if (delay := min(delay, max(until_due, for_servers))) <= 0:
                     return await self._begin(conversation)
-            if all(due > now for _, due in conversations):
+            if all(until_due > 0 for _, until_due in conversations):
                 self._mark_idle(wakes)
         with anyio.move_on_after(delay):
             await changed.wait()
@@ -112,10 +140,23 @@ class Scheduler:
 
     async def _begin(self, conversation: Conversation) -> None:
         self._idle_as_of = -1
-        place = conversation.place or self._home
+        place = self._place_for(conversation)
         caveat = self._places.caveat(place)
         turn = await self._store.run(self._inbox.begin_turn, conversation, place, caveat)
-        await self._run_turn(turn, "new")
+        await self._run(turn, "new")
+
+    async def _resume(self, turn: Turn) -> None:
+        self._idle_as_of = -1
+        is_blameless = turn.is_paused or self._models.is_down or self._store_has_failed
+        await self._run(turn, "retried" if is_blameless else "resumed")
+
+    async def _run(self, turn: Turn, start: Start) -> None:
+        await self._run_turn(turn, start)
+        self._wakes_at_last_try = self._inbox.wakes
+
+    def _place_for(self, conversation: Conversation) -> Place | None:
+        """Returns where a conversation is answered. Only one that names no room goes home."""
+        return conversation.place or (None if conversation.unknown_room else self._home)
 
     def _mark_idle(self, as_of: float) -> None:
         self._idle_as_of = as_of
@@ -123,7 +164,7 @@ class Scheduler:
 
     def _delay_for_servers(self, conversation: Conversation, for_its_server: float) -> float:
         """Returns how many more seconds a turn should wait for servers that are still starting."""
-        servers, place = self._registry.servers, conversation.place or self._home
+        servers, place = self._registry.servers, self._place_for(conversation)
         until = [-math.inf]
         if not all(server.attempted for server in servers.values()):
             until.append(self._started_at + SETTLING_SECONDS)

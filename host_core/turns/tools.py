@@ -4,6 +4,7 @@ Every call goes through `Dispatcher`, whether the model made it or a tool such a
 failure is always a result that the model reads, and never an exception.
 """
 
+from collections import Counter
 from collections.abc import (
     AsyncIterator,
     Awaitable,
@@ -67,6 +68,7 @@ class OfferedTools:
         self.host_tools = host_tools = {name: tool for name, (_, tool) in catalog.tools.items()}
         self.specs = [ToolSpec(t.name, t.description, t.input_schema) for t in host_tools.values()]
         self._owners = catalog.server_tools
+        self._send_tools = catalog.send_tools
         self.specs += (
             ToolSpec(catalog.offered_name(server.id, tool.name), tool.description, tool.inputSchema)
             for server in servers
@@ -77,6 +79,20 @@ class OfferedTools:
     @property
     def names(self) -> Collection[str]:
         return [spec.name for spec in self.specs]
+
+    def least_needed_first(self) -> list[str]:
+        """Returns the names in the order in which to drop them, if an API takes only so many.
+
+        The last tools of the server that lists the most go first. Send tools go only after all
+        others from servers, and the host's own go last.
+        """
+        listed, ranks = Counter[str | None](), {}
+        for name in self.names:
+            server_id, tool = self._owners.get(name, (None, None))
+            listed[server_id] += 1
+            is_send = self._send_tools.find(tool, server_id) is not None
+            ranks[name] = server_id is None, is_send, -listed[server_id]
+        return sorted(ranks, key=ranks.__getitem__)
 
     def identify(self, call: ToolCall) -> ToolCall:
         """Fills in a call's server and tool. Arguments that are nested too deeply are dropped."""
@@ -244,6 +260,10 @@ class Dispatcher:
             return send.holds_prose(call.arguments) and self._mode.sends_silence
         return self._ask_tool(call, "delays_prose", self._mode)
 
+    def is_send(self, call: ToolCall) -> bool:
+        """Whether a call posts words."""
+        return bool(self._send_tool(call)) or self._ask_tool(call, "sends")
+
     def prepare(
         self, call: ToolCall, state: RoundState, order: SendOrder, caller: Post | None = None
     ) -> Callable[[], Awaitable[ToolResult]]:
@@ -254,7 +274,7 @@ class Dispatcher:
         # It keeps its order among the sends, so that they go where the model expects.
         is_paced = isinstance(limits, Limits) and limits.pace is not None
         in_line: AbstractAsyncContextManager[None] = nullcontext()
-        is_send = bool(self._send_tool(call)) or self._ask_tool(call, "sends")
+        is_send = self.is_send(call)
         inner_order = order.so_far()
         if is_paced or is_send:
             in_line = order.in_line(call.server_id, after_prose=not is_send)

@@ -6,19 +6,22 @@ reminder about unposted words. MCPL calls that run of rounds an inference. A tur
 or more if its last words bounced.
 
 Each step is stored before it acts. A turn that is interrupted stays unfinished in the store, and
-resuming it repeats no post and no call.
+resuming it repeats no post and no call. A turn that is paused, because no model answers or the
+day's tokens are spent, is resumed in the same way.
 """
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from typing import Literal, TypeAlias
 
 import anyio
 from attrs import define, evolve, field
 
 from host_core.config.sections import AgentSettings
-from host_core.context.budget import ContextTooSmall
+from host_core.context.budget import Ask, ChosenModel
 from host_core.context.builder import ContextBuilder
+from host_core.health import Health
 from host_core.search.entries import start_of
 from host_core.speech import rules
 from host_core.speech.record import save_post
@@ -29,9 +32,9 @@ from host_core.store import messages, posts, turns
 from host_core.store.database import Db, Store
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import Turn
-from host_core.tasks import EventBus, ungrouped
-from host_core.turns.inbox import Inbox
-from host_core.turns.limits import TokenMeter
+from host_core.tasks import EventBus, Shutdown, ungrouped
+from host_core.turns.failover import Failover, TurnPaused
+from host_core.turns.inbox import Inbox, lateness_notice
 from host_core.turns.presence import Presence, UsageTotal
 from host_core.turns.tools import Dispatcher, RoundState, SendOrder
 from host_core.values.content import (
@@ -47,6 +50,7 @@ from host_core.values.content import (
 from host_core.values.errors import ModelError
 from host_core.values.events import TurnEnded, TurnStarted
 from host_core.values.inbound import Author
+from host_core.values.model import ModelReply, ToolSpec
 from host_core.values.places import audience_of
 from host_core.values.posts import CallOrder, Post
 from host_core.values.speech import Pin, Reason, RoutingMode
@@ -62,9 +66,8 @@ MAX_ROUND_REPLAYS = MAX_RESUMPTIONS + 1
 LISTED_CALLS = 30
 
 Start: TypeAlias = Literal["new", "resumed", "retried"]
-"""A turn is `resumed` after the host stopped or failed, and `retried` after the store failed.
-
-Only `resumed` counts towards `MAX_RESUMPTIONS`.
+"""A turn is `resumed` after the host died or failed, and `retried` after a pause, a clean stop or a
+failure of the store. Only `resumed` counts towards `MAX_RESUMPTIONS`.
 """
 
 
@@ -83,7 +86,7 @@ class TurnRunner:
     """Whether prose beside a tool call is posted, as the setting `speech.narration` decides."""
 
     _inbox: Inbox
-    _meter: TokenMeter
+    _models: Failover
     _context: ContextBuilder
     _dispatcher: Dispatcher
     _presence: Presence
@@ -92,34 +95,64 @@ class TurnRunner:
     _new_stream: Callable[[], Stream]
     _store: Store
     _events: EventBus
+    _health: Health
+    _shutdown: Shutdown
 
     _rounds: int = field(default=0, init=False)
     _last_call: CallOrder = field(default=(0, 0, 0), init=False)
     _wake_in_seconds: float | None = field(default=None, init=False)
+    _model_label: str | None = field(default=None, init=False)
+    """The model that wrote the latest round."""
+
+    _may_be_late: bool = field(default=True, init=False)
+    """Whether the model has yet to answer since the turn began or was resumed."""
 
     async def run(self, start: Start) -> None:
-        """Runs the turn to its end. If this is cancelled, the turn is resumed at the next start."""
-        error = None
-        self._events.emit(TurnStarted(self._turn.id, self._turn.place))
-        log.info("turn %d answers %s", self._turn.id, self._turn.place or "no channel")
+        """Runs the turn until it ends or is paused. If this is cancelled, it stays unfinished."""
+        turn_id, error = self._turn.id, None
+        self._events.emit(TurnStarted(turn_id, self._turn.place))
+        log.info("turn %d answers %s", turn_id, self._turn.place or "no channel")
         try:
-            with anyio.move_on_after(self._agent.max_turn_seconds) as time_limit:
-                await self._answer(start)
-            if time_limit.cancelled_caught:
-                await self._stop_for_time()
-        except (ModelError, ContextTooSmall, TurnStopped) as stop:
-            error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
-            log.error("turn %d ended early: %s", self._turn.id, error)
-            self._store.submit(messages.add_notice, f"Your last turn ended early: {error[:300]!r}.")
-            if isinstance(stop, TurnStopped):
-                self._store.submit(self._inbox.requeue_follow_up, self._turn)
+            await self._answer_in_time(start)
+        except TurnPaused as pause:
+            log.debug("turn %d is paused: %s", turn_id, pause)
+            await self._store.run(turns.pause, turn_id, str(pause))
+            return self._events.emit(TurnEnded(turn_id, str(pause), is_paused=True))
+        except (ModelError, TurnStopped) as stop:
+            error = self._report_early_end(stop)
+        except anyio.get_cancelled_exc_class():
+            if self._shutdown.has_begun and not self._shutdown.is_hurried:
+                self._store.submit(turns.pause, turn_id, "the host was stopped")
+            raise
         again = self._router.wants_another_turn and error is None
         await self._store.run(self._inbox.end_turn, self._turn, error, again, self._wake_in_seconds)
         self._context.fold_ahead()
-        self._events.emit(TurnEnded(self._turn.id, error))
+        return self._events.emit(TurnEnded(turn_id, error))
+
+    def _report_early_end(self, stop: ModelError | TurnStopped) -> str:
+        """Tells the operator and the model why the turn ends early, and returns that reason."""
+        turn = self._turn
+        error = f"the model failed: {stop}" if isinstance(stop, ModelError) else str(stop)
+        log.error("turn %d ended early: %s", turn.id, error)
+        latest = f"the latest was turn {turn.id}, for {turn.place or 'no channel'}, because {error}"
+        self._health.count("turns", "", 1, latest)
+        self._store.submit(messages.add_notice, f"Your last turn ended early: {error[:300]!r}.")
+        if isinstance(stop, TurnStopped):
+            self._store.submit(self._inbox.requeue_follow_up, turn)
+        return error
+
+    async def _answer_in_time(self, start: Start) -> None:
+        with anyio.move_on_after(self._agent.max_turn_seconds) as time_limit:
+            await self._answer(start)
+        if time_limit.cancelled_caught:
+            if self._models.is_down:  # The time went on retries, which is not the turn's fault.
+                raise TurnPaused("the model failed until agent.max_turn_seconds had passed")
+            await self._stop_for_time()
 
     async def _answer(self, start: Start) -> None:
-        async with self._presence.typing(self._turn.place if self._mode.speaks else None):
+        # During an outage, each try would show the agent as typing for a moment.
+        is_silent = not self._mode.speaks or self._models.is_down
+        async with self._presence.typing(None if is_silent else self._turn.place):
             await self._run_inference(start)
             reminders, router = self._reminders, self._router
             while await reminders.should_retry_bounce(self._turn, self._rounds, router.pin):
@@ -141,19 +174,16 @@ class TurnRunner:
         """Runs one round, and returns whether another should follow."""
         if self._rounds >= (most := self._agent.max_rounds):
             raise TurnStopped(f"it reached agent.max_rounds, which is {most}")
-        if self._meter.is_spent:
-            raise TurnStopped(self._meter.problem)
         self._rounds += 1
-        turn = self._turn = await self._store.run(self._prepare_round, self._turn, self._router.pin)
-
         tools = self._dispatcher.offered_tools()
-        reply = await self._context.ask_model(turn, tools.specs)
+        reply, model = await self._models.answer_round(self._ask_model, tools, self._model_label)
+        turn, self._model_label, self._may_be_late = self._turn, model, False
         usage.add(reply.usage)
         content = [tools.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
         result_tokens = self._context.tokens_per_result(len(calls_in(content)))
         author = Author(self._agent.name, self._agent.name)
         position = await self._store.run_until_stored(
-            turns.add_round, turn, self._rounds, content, reply.usage, author
+            turns.add_round, turn, self._rounds, content, reply.usage, author, model
         )
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
@@ -164,8 +194,20 @@ class TurnRunner:
         await self._act_on(content, position, state, stream)
         return await self._needs_another_round(state)
 
-    def _prepare_round(self, db: Db, turn: Turn, pin: Pin) -> Turn:
+    async def _ask_model(
+        self, tools: Sequence[ToolSpec], model: ChosenModel, ask: Ask
+    ) -> ModelReply:
+        """Brings the context up to date, and asks one model. It runs again for each retry."""
+        last_down_at = self._models.last_down_at if self._may_be_late else None
+        pin = self._router.pin
+        self._turn = await self._store.run(self._prepare_round, self._turn, pin, last_down_at)
+        return await self._context.ask_model(self._turn, tools, model, ask)
+
+    def _prepare_round(self, db: Db, turn: Turn, pin: Pin, last_down_at: float | None) -> Turn:
         turn = self._inbox.admit_follow_up(db, turn, pin)
+        notice = last_down_at is not None and lateness_notice(db, turn, last_down_at)
+        if notice and turns.put_notice(db, turn.id, "late", notice):
+            self._context.forget_layout()
         self._context.add_new_messages(db, turn)
         return turn
 
@@ -185,10 +227,15 @@ class TurnRunner:
         }
 
         async def make_call(index: int, make: Callable[[], Awaitable[ToolResult]]) -> None:
-            result, slot = await make(), position + 1 + index
-            await self._store.run_until_stored(
-                messages.append, "result", [result], position=slot, turn_id=state.turn.id
-            )
+            with (
+                self._shutdown.delayed()
+                if self._dispatcher.is_send(calls[index])
+                else nullcontext()
+            ):
+                result, slot = await make(), position + 1 + index
+                await self._store.run_until_stored(
+                    messages.append, "result", [result], position=slot, turn_id=state.turn.id
+                )
             if index in ahead_of_prose:
                 ahead_of_prose[index].set()
 
@@ -223,7 +270,8 @@ class TurnRunner:
         elif calls_in(reply) and not self._posts_narration:
             suppress = Change(PostEvent.KEEP_PRIVATE, Reason.NARRATION)
         blank = state.blank_post()
-        await self._router.route_round(reply, blank, stream, suppress, is_resumed=is_resumed)
+        with self._shutdown.delayed():
+            await self._router.route_round(reply, blank, stream, suppress, is_resumed=is_resumed)
 
     async def _needs_another_round(self, state: RoundState) -> bool:
         if state.flags.ends_turn:
@@ -234,13 +282,16 @@ class TurnRunner:
             return True
         return await self._reminders.remind(state.turn, self._last_call)
 
-    # Interruptions: the host stopped in the middle of a round, or the turn ran out of time.
+    # Interruptions: the turn was paused, the host stopped, or the turn ran out of time.
 
     async def _resume(self, stream: Stream, start: Start) -> bool:
         """Finishes the interrupted round, and returns whether another should follow."""
         times = self._turn.resumptions + (start == "resumed")
         continues = True
         await self._store.run(_record_resumption, self._turn, times)
+        if (turn := await self._store.run(self._inbox.without_deleted, self._turn)) is None:
+            return False
+        self._turn = turn
         if times > MAX_ROUND_REPLAYS:
             # Even finishing the round may be what crashes the host, so draft its prose instead.
             await self._store.run(_abandon_round, self._turn)
@@ -266,7 +317,7 @@ class TurnRunner:
         """Reloads the turn's last round, if it has one, and routes any prose that is left."""
         if (last := await self._store.run(turns.last_round, self._turn.id)) is None:
             return None
-        self._rounds = last.number
+        self._rounds, self._model_label = last.number, last.reply.model
         self._last_call = await self._store.run(turns.last_call, self._turn.id)
         turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
         tools, calls = self._dispatcher.offered_tools(), calls_in(reply)
@@ -280,7 +331,7 @@ class TurnRunner:
 
 def _record_resumption(db: Db, turn: Turn, times: int) -> None:
     _close_calls(db, turn, "the host stopped before the call returned")
-    turns.count_resumptions(db, turn.id, times)
+    turns.resume(db, turn.id, times)
 
 
 def _close_calls(db: Db, turn: Turn, reason: str) -> None:

@@ -1,8 +1,8 @@
 """The events that `Host.events()` yields."""
 
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
 from host_core.values.content import ToolCall, ToolResult
 from host_core.values.inbound import Inbound, WakeAction
@@ -10,6 +10,18 @@ from host_core.values.places import Place
 from host_core.values.speech import Delivery, Draft
 
 Impact: TypeAlias = tuple[str, str, str]
+
+TroubleKind: TypeAlias = Literal[
+    "model",  # A model is failing.
+    "server",  # A server is disconnected.
+    "budget",  # The day's tokens are spent.
+    "store",  # The store cannot be written, usually because the disk is full.
+    "damage",  # The store's file is damaged.
+    "service",  # A plugin's service has died.
+    "turns",  # Turns have ended early.
+    "refused",  # The host has refused a server's messages.
+    "lost",  # The host has lost a server's messages.
+]
 
 
 class Event:
@@ -69,11 +81,15 @@ class TurnStarted(Event):
 
 @frozen
 class TurnEnded(Event):
-    """A turn has ended. `error` says why, if it ended early."""
+    """A turn has stopped running. `error` says why, if it stopped early.
+
+    If it `is_paused`, it waits for the model or for the next day's tokens, and then starts again.
+    """
 
     name: ClassVar[str] = "turn:ended"
     turn_id: int
     error: str | None
+    is_paused: bool = field(default=False, kw_only=True, eq=False)
 
 
 @frozen
@@ -145,3 +161,25 @@ class PluginFailed(Event):
     plugin: str
     hook: str
     error: str
+
+
+@frozen
+class TroubleBegan(Event):
+    """Something has gone wrong that the operator should know about.
+
+    `subject` names the model, server or plugin, and is empty for the other kinds.
+    """
+
+    name: ClassVar[str] = "trouble:began"
+    kind: TroubleKind
+    subject: str
+    description: str
+
+
+@frozen
+class TroubleEnded(Event):
+    """A trouble is over."""
+
+    name: ClassVar[str] = "trouble:ended"
+    kind: TroubleKind
+    subject: str

@@ -1,6 +1,6 @@
 """Messages that arrive from servers, and the decision whether each wakes the agent."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
@@ -21,6 +21,7 @@ BACKSCROLL = "backscroll"
 AMENDMENTS = frozenset(("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted"))
 """The tags of events that change an earlier message."""
 
+_FROM_A_BOT = frozenset(("chat:from-bot", "chat:from-agent", "chat:from-self"))
 _IMPLIED = {
     "chat:mention": ("chat:addressed",),
     "chat:reply": ("chat:addressed",),
@@ -36,14 +37,14 @@ def with_implied_tags(tags: Iterable[str]) -> frozenset[str]:
     return frozenset(closed)
 
 
-def author_kind(message: "Inbound") -> AuthorKind | None:
-    """Returns who spoke, for the limits on turns that no person asked for.
+def author_kind(author: "Author | None", tags: Collection[str]) -> AuthorKind | None:
+    """Returns who spoke, given a message's author and tags.
 
     It is None for a platform's own notice, and for a person who only reacted, edited or deleted.
     """
-    if not message.tags.isdisjoint(("chat:from-bot", "chat:from-agent", "chat:from-self")):
+    if not _FROM_A_BOT.isdisjoint(tags):
         return "bot"
-    has_spoken = message.author and not message.is_amendment and "chat:system" not in message.tags
+    has_spoken = author and AMENDMENTS.isdisjoint(tags) and "chat:system" not in tags
     return "person" if has_spoken else None
 
 
@@ -91,6 +92,7 @@ class ByKernel(StrEnum):
     BACKSCROLL = "history on open"
     MAX_BOT_TURNS = "agent.max_bot_turns"
     MAX_WAITING = "max_waiting"
+    DELETED = "its deletion"
 
 
 @frozen

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     RATE_LIMITED = "the platform's rate limit refused them for now"
     EARLIER_PART_WAS_LATE = "the part before them was confirmed too late"
     STOPPED_BEFORE_SENDING = "the host stopped before they were sent"
+    STOPPING = "the host is stopping"
     STOPPED_BEFORE_THE_ANSWER = "the host stopped waiting before the server answered"
     STOPPED_IN_MID_ROUND = "the host stopped in mid-round"
     ROUND_ABANDONED = "their round could not be finished"

@@ -4,7 +4,7 @@ import math
 import os
 import signal
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -26,9 +26,16 @@ _LONGEST_LOG_LINE = 1 << 16
 
 @asynccontextmanager
 async def spawn(
-    command: Sequence[str], env: Mapping[str, str], folder: Path, log: Callable[[str], None]
+    command: Sequence[str],
+    env: Mapping[str, str],
+    folder: Path,
+    log: Callable[[str], None],
+    wait_hurried: Callable[[], Awaitable[None]],
 ) -> AsyncIterator[Link]:
-    """Starts the process, and stops it when the block ends. `log` receives its standard error."""
+    """Starts the process, and stops it when the block ends. `log` receives its standard error.
+
+    If `wait_hurried` returns, the process is killed without the usual time to exit by itself.
+    """
     inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
     # In a session of its own, Ctrl-C reaches only the host, which then stops the child cleanly.
     with anyio.CancelScope(shield=True):
@@ -36,8 +43,18 @@ async def spawn(
             command, env=inherited | dict(env), cwd=folder, start_new_session=True
         )
     child = _Child(process, log)
+
+    async def kill_if_hurried() -> None:
+        await wait_hurried()
+        await anyio.sleep(_DRAIN_SECONDS)
+        child.signal_group(signal.SIGKILL)
+
     try:
-        async with background(child.log_stderr), background(child.watch):
+        async with (
+            background(child.log_stderr),
+            background(child.watch),
+            background(kill_if_hurried),
+        ):
             try:
                 yield child
             finally:
@@ -105,11 +122,11 @@ class _Child:
                 await self.send_eof()
             await self._process.wait()
         # Signal the whole group, since a launcher such as npx leaves the real server running.
-        self._signal_group(signal.SIGTERM)
+        self.signal_group(signal.SIGTERM)
         with anyio.move_on_after(GRACE_SECONDS):
-            while self._signal_group(0):
+            while self.signal_group(0):
                 await anyio.sleep(0.02)
-        self._signal_group(signal.SIGKILL)
+        self.signal_group(signal.SIGKILL)
         with anyio.move_on_after(_DRAIN_SECONDS):
             await self._logged.wait()
 
@@ -134,7 +151,7 @@ class _Child:
             self._last_lines.append(text)
             self._log(text)
 
-    def _signal_group(self, number: int) -> bool:
+    def signal_group(self, number: int) -> bool:
         """Sends a signal to the process group. Returns whether any process was left in it."""
         try:
             os.killpg(self._process.pid, number)

@@ -49,6 +49,8 @@ class Call:
     method: str
     params: Any
     id: object = None
+    size: int = 0
+    """The length of its frame, in bytes."""
 
 
 Handler = Callable[[Call], object | Awaitable[object]]
@@ -66,8 +68,13 @@ class Peer:
         log: logging.Logger | logging.LoggerAdapter[Any],
         secrets: Collection[str] = (),
         clock: Clock = SYSTEM_CLOCK,
+        on_refusal: Callable[[Call, RpcError], None] = lambda call, error: None,
     ) -> None:
-        """`secrets` are removed from the other end's errors, which reach logs and the model."""
+        """`secrets` are removed from the other end's errors, which reach logs and the model.
+
+        `on_refusal` is told of each request or notification that this end refuses.
+        """
+        self._on_refusal = on_refusal
         self._secrets = secrets
         self._clock = clock
         self.lost: str | None = None
@@ -278,7 +285,7 @@ class Peer:
             if not isinstance(frame["method"], str):
                 raise RpcError(INVALID_REQUEST, "`method` must be a string")
             params = {} if frame.get("params") in (None, []) else frame["params"]
-            answer = self._handle(Call(frame["method"], params, frame.get("id")))
+            answer = self._handle(Call(frame["method"], params, frame.get("id"), size))
         except Exception as error:
             answer = error
         if inspect.isawaitable(answer):
@@ -317,6 +324,7 @@ class Peer:
             error = RpcError(INTERNAL_ERROR, "Internal error")
         level = logging.DEBUG if isinstance(error, ExpectedRefusal) else logging.WARNING
         self._log.log(level, "refused %s: %s", frame.get("method", "a frame"), error)
+        self._on_refusal(Call(str(frame.get("method")), frame.get("params")), error)
         data = {} if error.data is None else {"data": error.data}
         return {"code": error.code, "message": str(error), **data}
 

@@ -45,13 +45,18 @@ async def test_each_kind_of_silence_has_its_own_answer(rig, chat, other, report)
     elsewhere = reply(call("channel_publish", channelId="b", content="Over here."))
     nowhere = reply("Here.", call("chat--send", text="Anywhere."))
     for channel_id, lines, tags, verdict in (
-        ("a", [working("Let me look."), ModelError("no way")], [], "the model failed: no way."),
+        (
+            "a",
+            [working("Let me look."), ModelError("no way", "refused")],
+            [],
+            "the model failed: no way.",
+        ),
         ("a", [nowhere, ""], [], "A send tool posted, but the host cannot tell where"),
         ("a", [], ["chat:ambient"], "It did not wake the agent, by the default rules"),
         ("a", [""], [], "The model wrote no reply."),
         ("a", [reply(call("skip_reply"))], [], "The agent chose to end its turn"),
         ("a", [reply("Hm.", call("skip_reply"))], [], "The agent's words were kept private"),
-        ("a", [ModelError("no credit")], [], "Its turn ended early: the model failed: no credit."),
+        ("a", [ModelError("unsafe", "refused")], [], "ended early: the model failed: unsafe."),
         ("a", [elsewhere, ""], [], "The agent spoke, but not where it was asked."),
         ("news", ["Oh."], [], "is inbound-only"),
         ("news", [reply(call("other--send", text="FYI")), "Oh."], [], "are not posted"),

@@ -102,10 +102,9 @@ def test_screening_for_silence(state, reason):
     assert change == (reason and Change(PostEvent.HOLD, reason))
 
 
-@pytest.mark.parametrize(("is_late", "state"), [(False, "sending"), (True, "held")])
-def test_the_rest_of_long_words_is_sent_only_after_a_timely_answer(is_late, state):
-    rest = rules.next_part(post("sending", id=7, draft_id="d"), "rest", is_late=is_late)
-    assert (rest.state, rest.text, rest.continues) == (state, "rest", 7)
+def test_the_rest_of_long_words_is_a_new_post_that_continues_the_first():
+    rest = rules.next_part(post("sending", id=7, draft_id="d"), "rest", rules.SEND)
+    assert (rest.state, rest.text, rest.continues) == ("sending", "rest", 7)
     assert (rest.id, rest.draft_id) == (None, None)
 
 

@@ -157,17 +157,17 @@ async def test_a_part_confirmed_late_leaves_the_parts_after_it_as_a_draft(rig, c
     assert (texts(chat), await rig.drafts()) == ([ONE, TWO], [THREE])
 
 
-async def test_a_stop_between_parts_repeats_none_and_holds_the_rest(rig, chat):
+async def test_a_stop_between_parts_repeats_none_and_posts_the_rest_at_the_next_start(rig, chat):
     plugins = [limited(pace=Pace(1, 1000))]
     await rig.start(chat, plugins=plugins, speech={"routing": "hybrid"})
     rig.model.will(f"{LONG}\n>>>#b After.")
     await chat.hear("a", "hello")
     await rig.until(lambda: rig.events(Posted))
     await rig.stop()
-    await rig.start(chat, plugins=plugins, speech={"routing": "hybrid"})
+    await rig.start(chat, plugins=[limited()], speech={"routing": "hybrid"})
     await rig.settle()
-    [draft] = await rig.host.drafts()
-    assert (texts(chat), draft.text, draft.state) == ([ONE, "After."], f"{TWO}\n\n{THREE}", "held")
+    assert [text for where, text in chat.posts if where == "a"] == [ONE, TWO, THREE]
+    assert (texts(chat).count("After."), await rig.drafts()) == (1, [])
 
 
 async def test_carried_words_are_split_too(rig, chat):

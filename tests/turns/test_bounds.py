@@ -113,7 +113,7 @@ async def test_past_the_days_tokens_messages_wait_for_tomorrow(rig, chat, caplog
 
     rig.advance_clock(24 * 3600)
     await rig.turn(chat, "b")
-    assert chat.posts == [("a", "one"), ("a", "two"), ("b", "tomorrow")]
+    assert chat.posts == [("a", "one"), ("a", "two"), ("a", "tomorrow")]
     assert any("rest of that day" in each for each in notices(rig))
 
 

@@ -80,10 +80,10 @@ async def test_a_debounced_message_waits_until_something_more_urgent_comes(rig, 
     assert (len(rig.model.requests), "no hurry" in rig.model.seen()) == (1, True)
 
 
-async def test_a_reaction_that_wakes_the_agent_gives_it_no_place(rig, chat):
+async def test_a_reaction_that_wakes_the_agent_is_answered_in_its_room(rig, chat):
     await rig.start(chat, wake=[{"action": "now"}])
     await rig.turn(chat, "a", "x", tags=["chat:reaction"])
-    assert (chat.posts, await rig.drafts()) == ([], ["x"])
+    assert (chat.posts, await rig.drafts()) == ([("a", "x")], [])
 
 
 async def test_the_timer_of_skip_reply_wakes_the_agent_at_the_same_place(rig, chat):

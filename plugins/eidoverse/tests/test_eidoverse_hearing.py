@@ -59,7 +59,7 @@ async def test_the_answer_to_a_whisper_from_no_person_is_a_draft(mcpl_rig, world
 
 
 @pytest.mark.parametrize("later", [False, True])
-async def test_a_notice_is_nobodys_and_only_someones_doing_is_answered(mcpl_rig, make_world, later):
+async def test_a_notice_is_nobodys_and_is_answered_in_its_world(mcpl_rig, make_world, later):
     await (world := make_world(later=later)).start(wake=WAKE_FOR_ALL)
     await world.notices("* bo walked up to you", "approach", "Hello.")
     await world.notices("* bo waves", "act", "Hi.")
@@ -67,8 +67,8 @@ async def test_a_notice_is_nobodys_and_only_someones_doing_is_answered(mcpl_rig,
     await world.notices(
         "* bo touches your arm", "touch", "Yes?", tags=["chat:addressed", "chat:system"]
     )
-    assert [text for _, text in world.posts] == ["Hello.", "Hi.", "Yes?"]
-    assert await mcpl_rig.drafts() == ["Rain."]
+    assert [text for _, text in world.posts] == ["Hello.", "Hi.", "Rain.", "Yes?"]
+    assert ["chat:system" in each.tags for each in heard(mcpl_rig)] == [False, False, True, False]
     assert {message.author for message in heard(mcpl_rig)} == {None}
     assert "* bo walked up to you" in mcpl_rig.model.seen()
 
@@ -80,7 +80,7 @@ async def test_without_its_quirk_a_notice_keeps_its_tags(mcpl_rig, make_world):
     await world.notices(
         "* bo touches your arm", "touch", "Yes?", tags=["chat:addressed", "chat:system"]
     )
-    assert (world.posts, await mcpl_rig.drafts()) == ([(world.here, "Rain.")], ["Yes?"])
+    assert ["chat:system" in each.tags for each in heard(mcpl_rig)] == [False, True]
 
 
 async def test_a_whisper_in_a_worlds_history_is_still_private(mcpl_rig, world):

@@ -1,0 +1,48 @@
+"""Posts the host's alerts to `agent.alerts`, as soon as that place can be reached."""
+
+import logging
+
+import anyio
+
+from host_core.health import Health
+from host_core.servers.registry import ServerRegistry
+from host_core.speech.delivery import Sender
+from host_core.tasks import Signal, backoff
+from host_core.values.places import Place
+
+log = logging.getLogger("mcpl_host.health")
+
+LONGEST_MESSAGE = 1800
+"""Alerts that wait together are joined into messages of up to this many characters."""
+
+PAUSE_SECONDS = 0.5
+"""The pause after each message, in which alerts that come in a burst gather."""
+
+
+async def post_alerts(
+    place: Place, health: Health, sender: Sender, registry: ServerRegistry
+) -> None:
+    """Runs until it is cancelled. An alert that may have been posted is not sent again."""
+    changed, pauses = Signal(health.changed, registry.changed), backoff(1)
+    while True:
+        await changed.until(lambda: health.unsent_alerts and _is_connected(place, registry))
+        alerts = _first_few(health.unsent_alerts)
+        delivery = await sender.announce("\n\n".join(alerts), place)
+        if delivery.outcome in ("delivered", "unconfirmed"):
+            health.mark_sent(alerts)
+            pauses = backoff(1)
+            await anyio.sleep(PAUSE_SECONDS)
+        else:
+            log.warning("an alert cannot be posted to %s yet: %s", place, delivery.reason)
+            await anyio.sleep(next(pauses))
+
+
+def _is_connected(place: Place, registry: ServerRegistry) -> bool:
+    is_ready = registry.servers[place.server_id].ready
+    return is_ready and not registry.is_expected_back(place.destination)
+
+
+def _first_few(alerts: tuple[str, ...]) -> tuple[str, ...]:
+    while len(alerts) > 1 and sum(map(len, alerts)) > LONGEST_MESSAGE:
+        alerts = alerts[:-1]
+    return alerts

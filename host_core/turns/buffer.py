@@ -1,0 +1,97 @@
+"""Keeps messages in memory while the store cannot be written, if they cannot be refused.
+
+A server that sends a message as a request is told that it was not stored, and can send it again. A
+notification has no answer, so the host keeps it and stores it when the disk has room.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+import anyio
+
+from host_core.health import Health
+from host_core.servers.inbound import IntakeResult
+from host_core.store import codec
+from host_core.store.database import StoreError
+from host_core.tasks import Promise, Signal
+from host_core.values.inbound import Inbound
+
+MAX_MESSAGES = 10_000
+MAX_CHARACTERS = 32 << 20
+RETRY_SECONDS = 0.5
+AT_ONCE = 200
+
+Submit: TypeAlias = Callable[[], Promise[IntakeResult]]
+
+
+class _Kept(NamedTuple):
+    server_id: str
+    size: int
+    submit: Submit
+
+
+class WriteBuffer:
+    """A bounded queue of messages that wait for the store. What does not fit is counted as lost."""
+
+    def __init__(self, health: Health) -> None:
+        self._health = health
+        self._kept: deque[_Kept] = deque()
+        self._characters = 0
+        self._changed = Signal()
+
+    def submit(self, message: Inbound, submit: Submit) -> Promise[IntakeResult]:
+        """Stores a message through `submit`, now or later. It never overtakes a kept message."""
+        result = Promise[IntakeResult]()
+
+        def keep(error: Exception | None = None) -> None:
+            if error is None or isinstance(error, StoreError):
+                self._keep(message, submit)
+                result.resolve("buffered")
+            else:
+                result.fail(error)
+
+        if self._kept:
+            keep()
+        else:
+            submit().then(result.resolve).otherwise(keep)
+        return result
+
+    async def run(self) -> None:
+        """Stores the kept messages as soon as it can, and tries once more when the host stops."""
+        try:
+            while True:
+                await self._changed.until(lambda: self._kept)
+                await anyio.sleep(RETRY_SECONDS)
+                await self._store_kept()
+        finally:
+            await self._store_kept()
+            for server_id in {each.server_id for each in self._kept}:
+                count = sum(each.server_id == server_id for each in self._kept)
+                self._health.count(
+                    "lost", server_id, count, "the host stopped before the store could be written"
+                )
+
+    def _keep(self, message: Inbound, submit: Submit) -> None:
+        size = len(codec.dump_blocks(message.content)) + len(codec.dump(dict(message.metadata)))
+        if len(self._kept) < MAX_MESSAGES and self._characters + size <= MAX_CHARACTERS:
+            self._kept.append(_Kept(message.server_id, size, submit))
+            self._characters += size
+            self._changed.fire()
+        else:
+            cause = "the store could not be written, and the buffer in memory was full"
+            self._health.count("lost", message.server_id, 1, cause)
+
+    async def _store_kept(self) -> None:
+        """Stores the kept messages in order, until the store fails again."""
+        while self._kept:
+            for promise in [each.submit() for each in islice(self._kept, AT_ONCE)]:
+                try:
+                    with anyio.CancelScope(shield=True):
+                        await promise.wait()
+                except StoreError:
+                    return
+                except Exception as error:  # Trying it again would hold up all the others.
+                    self._health.count("lost", self._kept[0].server_id, 1, repr(error))
+                self._characters -= self._kept.popleft().size
