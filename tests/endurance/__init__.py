@@ -1,5 +1,5 @@
 """Endurance tests, which run a real `mcpl-host run` and then audit what it did.
 
-`make crash` kills the host repeatedly under traffic. `make soak` keeps one host busy for a long
-time and looks for leaks.
+`make crash` kills and stops the host repeatedly, under traffic and through outages of the model.
+`make soak` keeps one host busy for a long time and looks for leaks.
 """

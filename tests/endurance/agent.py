@@ -11,27 +11,31 @@ from contextlib import nullcontext
 
 import anyio
 
-from endurance.scripts import LONGEST_POST, question_in, rounds_for
+from endurance.outages import Gate
+from endurance.scripts import ALERTS, LONGEST_POST, question_in, rounds_for
 from host_core import Limits, ModelProvider, ModelReply, Text, Thinking, hookimpl
 from send_tool_specs import SendTool
 
 NAME = "endurance"
 
+_FIXED_REPLIES = {"summary": "People asked, and I answered.", "probe": "ready"}
+
 
 class Player:
     """A model that answers the newest question with the next round of that question's script.
 
-    It keeps no state, so it survives a kill. Each reply has a thinking block that records the
-    round's number, and the next request shows that block again.
+    It does not remember where it is in a script, so it survives a kill. Each reply has a thinking
+    block that records the round's number, and the next request shows that block again.
     """
 
     def __init__(self, latency):
-        self._latency = latency
+        self._latency, self._gate = latency, Gate()
 
     async def respond(self, request):
         await anyio.sleep(random.uniform(0, self._latency))
-        if request.purpose == "summary":
-            return ModelReply((Text("People asked, and I answered."),))
+        if request.purpose in _FIXED_REPLIES:
+            self._gate.check(request.purpose)
+            return ModelReply((Text(_FIXED_REPLIES[request.purpose]),))
         question, unanswered, last = None, [], None
         for block in (block for message in request.messages for block in message.content):
             if isinstance(block, Thinking):
@@ -39,6 +43,7 @@ class Player:
             elif isinstance(block, Text) and (asked := question_in(block.text)):
                 unanswered.append(question := asked)
         number = 0 if unanswered else last["round"] + 1
+        self._gate.check("round", number)
         rounds = rounds_for(question)
         if number >= len(rounds):  # This round is a reminder about held text, which may stay held.
             return ModelReply()
@@ -68,7 +73,9 @@ def mcpl_send_tools():
 
 
 @hookimpl
-def mcpl_limits(call):
+def mcpl_limits(server, call):
+    if server.id == ALERTS.server:  # An alert is easier to audit in one piece.
+        return None
     return Limits(length=LONGEST_POST) if call is None or call.server_tool == "send" else None
 
 

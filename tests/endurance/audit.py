@@ -1,25 +1,38 @@
-"""Compares what the servers saw with what the host's `history` and `drafts` commands report."""
+"""Compares what the servers saw with what the host's own commands report."""
 
 import json
 from collections import Counter
 
+from endurance.audit_alerts import audit_alerts
+from endurance.audit_endings import audit_endings, read_turns
+from endurance.audit_stops import audit_stops
 from endurance.audit_turns import audit_turns
 from endurance.chat import text_of
-from endurance.scripts import Room, room_meant_by, words_in
+from endurance.scripts import ALERTS, Room, room_meant_by, words_in
 
 
-async def audit(report, host, chat, kill_times=()):
+async def audit(report, host, chat):
     """Runs every check, and adds the figures and failures to `report`."""
-    history, drafts = await host.ask("history", "export"), await host.ask("drafts")
+    history, status = await host.ask("history", "export"), await host.ask("status")
+    drafts = status["drafts"]
     servers = chat.servers.values()
     acknowledged = [
         (Room(server.id, message["channelId"], message.get("threadId", "")), text_of(message))
         for server in servers
         for message in server.acknowledged.values()
     ]
-    arrivals = [arrival for server in servers for arrival in server.arrivals]
+    arrivals = [
+        (room, text)
+        for server in chat.all_servers
+        for room, text, _ in server.arrivals
+        if room != ALERTS or words_in(text)
+    ]
+    texts, (turns, by_question) = [text for _, text in acknowledged], read_turns(host)
     _audit_messages(report, history, acknowledged)
-    audit_turns(report, history, [text for _, text in acknowledged], kill_times)
+    audit_turns(report, history, texts, host.interruptions)
+    audit_endings(report, turns, by_question, texts)
+    audit_alerts(report, host, chat, history, status, turns)
+    audit_stops(report, host, chat, history, drafts)
     _audit_wire(report, arrivals)
     _audit_words(report, history, drafts, {w for _, text in arrivals for w in words_in(text)})
     report.figures["summaries"] = sum(record["kind"] == "summary" for record in history)

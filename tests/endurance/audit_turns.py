@@ -7,7 +7,10 @@ from endurance.scripts import question_in, rounds_for
 from host_core import Destination, Place
 
 KILLS_THAT_END_A_TURN = 4
-"""The host resumes a turn at most three times, so the fourth kill ends it."""
+"""The host resumes a turn at most three times, so the fourth kill ends it.
+
+A hurried stop counts as a kill, here and in the other audits.
+"""
 
 
 def audit_turns(report, history, acknowledged, kill_times):

@@ -3,10 +3,12 @@
 import itertools
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 import anyio
 
-from endurance.scripts import Question, Room, question_in, rounds_for
+from endurance.scripts import ALERTS, Question, Room, question_in, rounds_for
 from host_core.tasks import Signal
 from host_core.testing import RpcError, StandInServer, channel
 from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
@@ -19,13 +21,22 @@ def text_of(message):
     return message["content"][0]["text"]
 
 
+class Arrival(NamedTuple):
+    """A post or a tool call that reached a server."""
+
+    room: Room
+    text: str
+    time: datetime
+
+
 class ChatServer(StandInServer):
     """A stand-in server that adds latency and outages, and records what the audit needs."""
 
     def __init__(self, id, transport, chance, latency, reconnect_seconds):
+        channels = [channel(name, threads=len(threads) > 1) for name, threads in THREADS.items()]
         super().__init__(
             id,
-            [channel(name, threads=len(threads) > 1) for name, threads in THREADS.items()],
+            [*channels, channel(ALERTS.channel)],
             tools={"lookup": "found", "send": lambda sent: {"channelId": sent["channelId"]}},
             transport=transport,
             settings={"reconnect_seconds": reconnect_seconds},
@@ -36,7 +47,10 @@ class ChatServer(StandInServer):
         self.inferences = Counter()
         self.acknowledged = {}
         self.arrivals = []
-        """The place and the text of each post and each tool call."""
+        self.greeted_at = []
+        """When each handshake began."""
+        self.slow_rooms = {}
+        """For each of these rooms, the seconds that the answer to the next post there will take."""
         self.progress = Signal()
         self._chance, self._latency = chance, latency
 
@@ -66,13 +80,15 @@ class ChatServer(StandInServer):
 
     async def receive(self, room, text):
         """Waits until this text has arrived in this place."""
-        await self.progress.until(lambda: (room, text) in self.arrivals)
+        await self.progress.until(lambda: (room, text) in (each[:2] for each in self.arrivals))
 
     def answer(self, method, params):
         self.progress.fire()
         if self.is_down and method == "initialize":
             raise RpcError(INTERNAL_ERROR, "down for now")
         match method:
+            case "initialize":
+                self.greeted_at.append(datetime.now(UTC))
             case "tools/list":  # This is the last step of a handshake.
                 self.connections += 1
             case "inference/lifecycle":
@@ -88,22 +104,28 @@ class ChatServer(StandInServer):
     def _take(self, method, params, address, text):
         """Records a post or call, and then answers it after a delay or drops the connection."""
         room = Room(self.id, address["channelId"], address.get("threadId") or "")
-        self.arrivals.append((room, text))
+        self.arrivals.append(Arrival(room, text, datetime.now(UTC)))
         if self.drops_next_request:
             self.drops_next_request = False
             return self.disconnect()
-        return self._slowly(method, params)
+        seconds = self.slow_rooms.pop(room, None) or self._chance.uniform(0, self._latency)
+        return self._slowly(method, params, seconds)
 
-    async def _slowly(self, method, params):
-        await anyio.sleep(self._chance.uniform(0, self._latency))
+    async def _slowly(self, method, params, seconds):
+        await anyio.sleep(seconds)
         answer = super().answer(method, params)
         return await answer if method == "tools/call" else answer
 
 
 class Chat:
-    """Holds all the servers, and makes the messages that people write in them."""
+    """Holds all the servers, and makes the messages that people write in them.
 
-    def __init__(self, servers, chance):
+    The `pager` is the server for alerts. It never goes down, because the host does not resend an
+    alert that was on its way when a connection broke.
+    """
+
+    def __init__(self, servers, pager, chance):
+        self.pager, self.all_servers = pager, [*servers, pager]
         self.servers = {server.id: server for server in servers}
         self.rooms = [room for server in servers for room in server.rooms]
         self._chance = chance
@@ -143,11 +165,11 @@ class Chat:
 @asynccontextmanager
 async def open_chat(transports, chance, *, latency, reconnect_seconds):
     """Starts the servers and yields a `Chat`. `transports` maps each server id to its transport."""
-    servers = [
+    *servers, pager = [
         ChatServer(id, transport, chance, latency, reconnect_seconds)
-        for id, transport in transports.items()
+        for id, transport in (transports | {ALERTS.server: "tcp"}).items()
     ]
     async with AsyncExitStack() as stack:
-        for server in servers:
+        for server in (*servers, pager):
             await stack.enter_async_context(server)
-        yield Chat(servers, chance)
+        yield Chat(servers, pager, chance)

@@ -1,38 +1,30 @@
-"""Kills a real host at random instants under traffic, then checks what was lost or repeated."""
+"""Kills and stops a real host at random instants, under traffic and through outages of the model.
+
+It then checks what was lost, repeated, left unanswered or left unreported.
+"""
 
 import random
-import time
 from collections import Counter, deque
-from datetime import UTC, datetime
-from signal import SIGKILL, SIGTERM
 
 import anyio
 import click
 
 from endurance.audit import audit
 from endurance.chat import THREADS, open_chat
-from endurance.process import HostProcess
+from endurance.killer import LATENCY_SECONDS, Killer
+from endurance.process import Ending, HostProcess
 from endurance.report import Report, run_and_print
 from endurance.scripts import SCRIPTS
 from host_core.tasks import background
 
 TRANSPORTS = {"socket": "tcp", "child": "stdio"}
-LATENCY_SECONDS = 0.015
-PHASES = {
-    "at start-up": 1,
-    "at an acknowledgement": 2,
-    "as a turn starts": 3,
-    "around a post or call": 3,
-    "at any time": 3,
-}
-"""The phases in which a kill can come, with their weights.
-
-The first turn to start after a kill is usually a resumed one.
-"""
 
 
 async def crash(folder, *, seed, kills):
-    """Kills the host `kills` times, lets it finish its work, and returns the audit's report."""
+    """Kills the host `kills` times, lets it finish its work, and returns the audit's report.
+
+    The stops by SIGTERM come on top of the kills.
+    """
     report, chance = Report(), random.Random(seed)
     async with open_chat(
         TRANSPORTS, random.Random(seed), latency=LATENCY_SECONDS, reconnect_seconds=0.02
@@ -40,17 +32,24 @@ async def crash(folder, *, seed, kills):
         host = HostProcess(folder, chat, LATENCY_SECONDS)
         killer, traffic = Killer(host, chat, chance, report), Traffic(chat, seed)
         async with background(traffic.run):
-            while len(killer.times) < kills and not report.failures:
-                await killer.start_and_kill()
+            while _endings(host)[Ending.KILL] < kills and not report.failures:
+                await killer.start_and_end()
+            report.figures |= {f"{each}s": _endings(host)[each] for each in Ending}
+            host.outages.end()
             for server in chat.servers.values():
                 server.is_down = False
-            async with host.running(until_signal=SIGTERM):
+            async with host.running(Ending.CLEAN_STOP):
                 with report.in_time("the host did not come to rest"):
                     await traffic.finish()
                     await chat.come_to_rest()
-    report.figures |= {"kills": len(killer.times), **dict(sorted(killer.tally.items()))}
-    await audit(report, host, chat, killer.times)
+                    await host.wait_idle()
+    report.figures |= dict(sorted((+killer.tally).items()))
+    await audit(report, host, chat)
     return report
+
+
+def _endings(host):
+    return Counter(life.ending for life in host.lives)
 
 
 class Traffic:
@@ -86,69 +85,8 @@ class Traffic:
             await anyio.sleep(chance.uniform(0, 0.08))
 
 
-class Killer:
-    """Starts the host and kills it at a random moment, sometimes with a server going down or up."""
-
-    def __init__(self, host, chat, chance, report):
-        self.times, self.tally = [], Counter()
-        self._host, self._chance, self._report = host, chance, report
-        self._chat, self._servers = chat, list(chat.servers.values())
-        self._start_up_seconds = 0.3
-
-    async def start_and_kill(self):
-        chance = self._chance
-        [phase] = chance.choices(list(PHASES), list(PHASES.values()))
-        # The first kill is always at an acknowledgement, so that even a short run has one.
-        phase = phase if self.times else "at an acknowledgement"
-        # One server, the witness, stays up so that it can observe the host's progress.
-        witness, other = sorted(chance.sample(self._servers, 2), key=lambda each: each.is_down)
-        kill_at, change_at = chance.random(), chance.random()
-        changes = chance.random() < (0.7 if other.is_down else 0.3)
-
-        async def go_down_or_come_back(seconds):
-            await anyio.sleep(seconds)
-            if other.is_down:
-                other.is_down = False
-            else:
-                other.go_down()
-
-        async with self._host.running(until_signal=SIGKILL), anyio.create_task_group() as tasks:
-            seconds = kill_at * await self._reach(phase, witness)
-            if changes:
-                tasks.start_soon(go_down_or_come_back, seconds * change_at)
-            await anyio.sleep(seconds)
-        self.times.append(datetime.now(UTC))
-        self.tally[f"kills {phase}"] += 1
-        self.tally["kills with a server down"] += other.is_down
-
-    async def _reach(self, phase, witness):
-        """Waits until the host reaches `phase`, and returns the seconds within which to kill it."""
-        if phase == "at start-up":
-            return self._start_up_seconds
-
-        def sightings():
-            is_turn = phase == "as a turn starts"
-            return witness.inferences["started"] if is_turn else len(witness.arrivals)
-
-        began, before = time.monotonic(), sightings()
-        with self._report.in_time("the host did not connect"):
-            await witness.connected_after(witness.connections)
-        self._start_up_seconds = time.monotonic() - began
-        # Scale by the start-up time, so that the host gets just as far on a slow machine.
-        longest_life = 1.5 * self._start_up_seconds
-        if phase == "at any time":
-            return longest_life
-        if phase == "at an acknowledgement":
-            # Send so many that a premature acknowledgement would come before they reach the disk.
-            await witness.deliver([self._chat.chatter(witness.rooms[0]) for _ in range(200)])
-            return 0
-        with anyio.move_on_after(longest_life):  # The turn may wait for the other server.
-            await witness.progress.until(lambda: sightings() > before)
-        return 2 * LATENCY_SECONDS
-
-
 @click.command(help=__doc__)
-@click.option("--kills", default=200, show_default=True)
+@click.option("--kills", default=200, show_default=True, help="Stops by SIGTERM come on top.")
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), show_default="random")
 def main(**options):
     run_and_print(crash, **options)

@@ -4,17 +4,56 @@ import json
 import os
 import signal
 import sys
-from contextlib import asynccontextmanager
+import time
+from bisect import bisect
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from subprocess import DEVNULL
 
 import anyio
 
 from endurance import agent
+from endurance.outages import Outages
+from endurance.scripts import ALERTS
 
 PATIENCE_SECONDS = 40
 
 _PROGRAM = Path(sys.executable).with_name("mcpl-host")
+
+
+class Ending(StrEnum):
+    """How a host is ended: by SIGKILL, by one SIGTERM, or by two."""
+
+    KILL = "kill"
+    CLEAN_STOP = "clean stop"
+    HURRIED_STOP = "hurried stop"
+
+
+_STATUSES = {
+    Ending.KILL: {-signal.SIGKILL},
+    Ending.CLEAN_STOP: {0},
+    # The second signal may come when the host has stopped, and Python is exiting with no handler.
+    Ending.HURRIED_STOP: {0, -signal.SIGTERM},
+}
+
+
+@dataclass(eq=False)
+class Life:
+    """One run of the host, from its start to its exit."""
+
+    ending: Ending
+    began: datetime
+    ended: datetime | None = None
+    seconds_to_exit: float = 0
+    lost_a_server: bool = False
+
+    @property
+    def is_harmless(self):
+        """Whether nothing happened in this life that could leave a post in doubt."""
+        return self.ending is Ending.CLEAN_STOP and not self.lost_a_server
 
 
 class HostProcess:
@@ -23,37 +62,64 @@ class HostProcess:
     def __init__(self, folder, chat, model_latency):
         self.folder = folder
         self.log = folder / "host.log"
-        self.bad_exits = []
+        self.lives, self.bad_exits = [], []
+        self.outages = Outages(folder)
         self._install_plugin()
         settings = {
             "plugins.enable": [agent.NAME],
+            "agent.alerts.server": ALERTS.server,
+            "agent.alerts.channel": ALERTS.channel,
             "model.provider": agent.NAME,
             "model.name": agent.NAME,
             "model.context_tokens": 24_000,  # This is small, to force a fold every few turns.
             "model.options.latency": model_latency,
         }
-        for server in chat.servers.values():
+        for server in chat.all_servers:
             settings |= {f"servers.{server.id}.{k}": v for k, v in server.settings.items()}
         lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
         (folder / "mcpl-host.toml").write_text("".join(lines))
 
+    @property
+    def interruptions(self):
+        """The times at which a host was ended with no chance to set its turn aside."""
+        return [each.ended for each in self.lives if each.ending is not Ending.CLEAN_STOP]
+
+    def life_at(self, moment):
+        """Returns the last life that began before `moment`."""
+        return self.lives[bisect(self.lives, moment, key=lambda each: each.began) - 1]
+
     @asynccontextmanager
-    async def running(self, until_signal):
-        """Starts the host and yields its process. Sends it `until_signal` when the block ends."""
+    async def running(self, ending, again_after=0):
+        """Starts the host and yields its process. Ends it when the block ends.
+
+        In a hurried stop, `again_after` is the number of seconds between the two signals.
+        """
+        self.lives.append(life := Life(ending, datetime.now(UTC)))
         with self.log.open("a") as log:
             process = await anyio.open_process(
                 [_PROGRAM, "run"], cwd=self.folder, env=self._env, stdin=DEVNULL, stderr=log
             )
         try:
             yield process
-            if process.returncode is None:
-                process.send_signal(until_signal)
-            with anyio.fail_after(PATIENCE_SECONDS):
-                status = await process.wait()
-            if status != (-signal.SIGKILL if until_signal == signal.SIGKILL else 0):
-                self.bad_exits.append(f"status {status}, where {until_signal.name} was due")
+            signalled = time.monotonic()
+            _send(process, signal.SIGKILL if ending is Ending.KILL else signal.SIGTERM)
+            if ending is Ending.HURRIED_STOP:
+                await anyio.sleep(again_after)
+                _send(process, signal.SIGTERM)
+            with anyio.move_on_after(PATIENCE_SECONDS):
+                await process.wait()
+            life.seconds_to_exit = time.monotonic() - signalled
+            if process.returncode not in _STATUSES[ending]:
+                self.bad_exits.append(f"status {process.returncode} after a {ending}")
         finally:
             await anyio.aclose_forcefully(process)
+            life.ended = datetime.now(UTC)
+
+    async def wait_idle(self):
+        """Polls `status` until no turn, post or alert is under way or waiting."""
+        pending = "turns", "waiting", "outbox", "unsent_alerts"
+        while any(map((await self.ask("status")).get, pending)):
+            await anyio.sleep(0.1)
 
     async def ask(self, *arguments):
         """Runs a subcommand with `--json`, and returns its parsed output."""
@@ -70,3 +136,9 @@ class HostProcess:
         self._env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
         # Without cached bytecode, every start would compile the host again.
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def _send(process, number):
+    with suppress(ProcessLookupError):
+        if process.returncode is None:
+            process.send_signal(number)

@@ -48,7 +48,7 @@ def run_and_print(run, **options):
     print(*(f"{name} {value}" for name, value in options.items()), sep=", ", flush=True)
     report = anyio.run(lambda: run(folder, **options))
     for name, value in (report.figures | {"seconds": round(time.monotonic() - began)}).items():
-        print(f"{name:<44}{value}")
+        print(f"{name:<48}{value}")
     for name, cases in report.failures.items():
         print(f"FAILED: {name}", *cases, sep="\n    ")
     if report.failures:

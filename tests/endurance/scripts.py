@@ -35,6 +35,10 @@ class Room(NamedTuple):
         return {"channelId": self.channel} | ({"threadId": self.thread} if self.thread else {})
 
 
+ALERTS = Room("pager", "alerts")
+"""The place for the host's alerts. Nobody asks anything on its server."""
+
+
 class Question(NamedTuple):
     """A message that wakes the agent, and names the script that answers it.
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-from signal import SIGTERM
 
 import anyio
 import click
@@ -11,7 +10,7 @@ import click
 from endurance import vitals
 from endurance.audit import audit
 from endurance.chat import open_chat
-from endurance.process import HostProcess
+from endurance.process import Ending, HostProcess
 from endurance.report import Report, run_and_print
 from endurance.scripts import SCRIPTS
 
@@ -31,9 +30,10 @@ async def soak(folder, *, seed, messages, turns, reconnects, most_growth=MOST_GR
     async with open_chat(FLAKY | STEADY, chance, latency=0, reconnect_seconds=first_pause) as chat:
         host = HostProcess(folder, chat, model_latency=0)
         load = Load(chat, chance, report, messages, turns, reconnects)
-        async with host.running(until_signal=SIGTERM) as process:
+        async with host.running(Ending.CLEAN_STOP) as process:
+            host.lives[-1].lost_a_server = reconnects > 0
             with report.in_time("the host did not connect"):
-                for server in chat.servers.values():
+                for server in chat.all_servers:
                     await server.connected_after(0)
             await load.play_until(max(turns // 10, len(SCRIPTS)))
             warm, memory = await vitals.counts(process, folder), [vitals.resident_mib(process)]
@@ -42,6 +42,7 @@ async def soak(folder, *, seed, messages, turns, reconnects, most_growth=MOST_GR
                 memory.append(vitals.resident_mib(process))
             with report.in_time("the host did not come to rest"):
                 await chat.come_to_rest()
+                await host.wait_idle()
             last = await settled_counts(process, folder, warm)
         report.forbid("processes left after the stop", vitals.descendants(process, folder))
 

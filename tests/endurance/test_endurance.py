@@ -9,9 +9,13 @@ from endurance.soak import soak
 from endurance.vitals import PROC
 
 
-async def test_a_few_kills_lose_nothing_and_repeat_nothing(tmp_path):
+async def test_kills_a_stop_and_an_outage_lose_nothing_and_repeat_nothing(tmp_path):
     report = await crash(tmp_path, seed=1, kills=3)
     assert report.failures == {}
+    assert report.figures["kills"] == 3
+    assert report.figures["clean stops"]
+    assert report.figures["outages that failed a request"]
+    assert report.figures["alerts"] >= 2
 
 
 @pytest.mark.skipif(not PROC.exists(), reason="it reads Linux's /proc")
