@@ -16,6 +16,7 @@ from host_core.servers.grant import CHANNEL_NOT_PERMITTED
 from host_core.servers.inference import ServerInference
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
+from host_core.servers.sizes import SMALL_FRAME_BYTES, enforce_limits
 from host_core.store.database import StoreError
 from host_core.tasks import Promise
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
@@ -30,12 +31,6 @@ MAX_DESCRIPTOR_CHARACTERS = 16 << 10
 MAX_CHANNELS_IN_A_BATCH = 50_000
 
 MAX_MESSAGES_IN_A_BATCH = 10_000
-
-MAX_TEXT_CHARACTERS = 2_000_000
-"""The most text in one message, counting all its fields but the encoded data of attachments."""
-
-MAX_DATA_CHARACTERS = 16 << 20
-"""The most base64 data in one message, which is 12 MiB of images, audio or files."""
 
 Arrival: TypeAlias = Literal["request", "notification", "backscroll"]
 """How a message came: in a request, in a notification (which cannot be refused), or as the history
@@ -171,7 +166,7 @@ class MessageIntake:
         outcomes: list[Promise[IntakeResult] | _Refused] = []
         for raw in batch:
             try:
-                if problem := _why_too_large(raw, call):
+                if problem := call.size > SMALL_FRAME_BYTES and enforce_limits(server, raw):
                     raise _Refused("too_large", problem)
                 outcomes.append(self._take(server, raw, _arrival_of(call)))
             except _Refused as refusal:
@@ -189,7 +184,7 @@ class MessageIntake:
         return _LazyAnswer(answer)
 
     def push(self, server: Server, call: Call) -> Awaitable[JsonObject]:
-        if problem := _why_too_large(call.params, call):
+        if problem := call.size > SMALL_FRAME_BYTES and enforce_limits(server, call.params):
             raise RpcError(TOO_LARGE, f"The event is refused: {problem}", {"refusal": "too_large"})
         push = shapes.read(shapes.Push, call.params)
         server.grant.require_use(push.featureSet, PUSH)
@@ -209,7 +204,7 @@ class MessageIntake:
         """Takes the past messages that a server sent when a channel was opened."""
         for raw in items[-shapes.MAX_HISTORY :] if isinstance(items, list) else ():
             with suppress(_Refused):
-                if isinstance(raw, dict) and not _why_too_large(raw):
+                if isinstance(raw, dict) and not enforce_limits(server, raw):
                     self._take(server, {"channelId": channel_id} | raw, "backscroll")
 
     def _take(self, server: Server, raw: object, arrival: Arrival) -> Promise[IntakeResult]:
@@ -266,30 +261,6 @@ def _count_refused(server: Server, results: Sequence[JsonObject]) -> None:
     """Reports the refused messages, except those that the operator's settings refused."""
     if refused := [r for r in results if not r["accepted"] and r["refusal"] != "not_permitted"]:
         server.count_refused(len(refused), str(refused[-1]["reason"]))
-
-
-def _why_too_large(raw: object, call: Call | None = None) -> str | None:
-    """Returns the limit that a message exceeds, if any. Nothing in a small frame is measured."""
-    if call and call.size <= MAX_TEXT_CHARACTERS:
-        return None
-    text = data = 0
-    unread: list[tuple[object, bool]] = [(raw, False)]
-    while unread:
-        match unread.pop():
-            case str(value), True:
-                data += len(value)
-            case str(value), False:
-                text += len(value)
-            case list(values), _:
-                unread += ((each, False) for each in values)
-            case dict(members), _:
-                text += sum(map(len, members))
-                unread += ((each, key in ("data", "blob")) for key, each in members.items())
-    if text > MAX_TEXT_CHARACTERS:
-        return f"it has over {MAX_TEXT_CHARACTERS:,} characters of text"
-    if data > MAX_DATA_CHARACTERS:
-        return f"it has over {MAX_DATA_CHARACTERS >> 20} MiB of encoded attachments"
-    return None
 
 
 @frozen

@@ -17,6 +17,7 @@ from typing import IO, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 import anyio
 
 from host_core.clock import SYSTEM_CLOCK, Clock, SetBackDetector
+from host_core.health import FILE_NAME as HEALTH_FILE
 from host_core.store import permissions, schema
 from host_core.tasks import Promise, Signal, background, backoff
 from host_core.values.errors import HostError
@@ -33,6 +34,7 @@ LINGER_SECONDS = 0.05
 log = logging.getLogger("mcpl_host.store")
 
 LOCK_NAME = "lock"
+_HOSTS_FILES = (f"{FILE_NAME}*", LOCK_NAME, HEALTH_FILE, "plugins", "plugins/**/*")
 LOCK_PAUSES_SECONDS = (0, 0.01, 0.05, 0.2)
 """A host tries the lock a few times, because `is_in_use` takes it for a moment."""
 
@@ -204,9 +206,7 @@ async def open_database(folder: Path, clock: Clock) -> AsyncIterator[Db]:
             permissions.create_private(folder / LOCK_NAME)
             await _lock(resources.enter_context((folder / LOCK_NAME).open("a")))
             permissions.create_private(folder / FILE_NAME)  # Its journal files take its mode.
-            permissions.make_private(
-                folder, (f"{FILE_NAME}*", LOCK_NAME, "plugins", "plugins/**/*")
-            )
+            permissions.make_private(folder, _HOSTS_FILES)
             db = resources.enter_context(closing(Db(_uri(folder, "mode=rw"), clock)))
             schema.version(db)  # A newer store is refused before anything is written to it.
             db.execute("PRAGMA journal_mode = WAL")

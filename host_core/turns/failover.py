@@ -225,8 +225,8 @@ class Failover:
         try:
             return await self._send(state, request)
         except ModelError as error:
-            if error.may_be_refusal and not was_probed:
-                if error.kind == "transient":
+            if error.may_be_refusal:
+                if error.kind == "transient" and not was_probed:
                     raise _Outage(error) from None
                 await self._require_an_answer(state)
             raise

@@ -142,7 +142,9 @@ class Scheduler:
         self._idle_as_of = -1
         place = self._place_for(conversation)
         caveat = self._places.caveat(place)
-        turn = await self._store.run(self._inbox.begin_turn, conversation, place, caveat)
+        # If a stop cancelled this wait, nobody would note that the new turn was stopped cleanly.
+        with anyio.CancelScope(shield=True):
+            turn = await self._store.run(self._inbox.begin_turn, conversation, place, caveat)
         await self._run(turn, "new")
 
     async def _resume(self, turn: Turn) -> None:

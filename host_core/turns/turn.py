@@ -182,9 +182,10 @@ class TurnRunner:
         content = [tools.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
         result_tokens = self._context.tokens_per_result(len(calls_in(content)))
         author = Author(self._agent.name, self._agent.name)
-        position = await self._store.run_until_stored(
-            turns.add_round, turn, self._rounds, content, reply.usage, author, model
-        )
+        with self._shutdown.delayed():
+            position = await self._store.run_until_stored(
+                turns.add_round, turn, self._rounds, content, reply.usage, author, model
+            )
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
             notice = "Your last reply was cut off by the length limit."
@@ -219,40 +220,36 @@ class TurnRunner:
         The prose goes first, because some servers handle one request at a time and a slow call
         would hold it up. But if a call may silence the prose, the prose waits for that call.
         """
-        calls = calls_in(reply)
-        ahead_of_prose = {
-            index: anyio.Event()
-            for index, call in enumerate(calls)
-            if self._dispatcher.delays_prose(call)
-        }
+        calls, order, prose_routed = calls_in(reply), SendOrder(), anyio.Event()
+        ahead_of_prose = {n for n, call in enumerate(calls) if self._dispatcher.delays_prose(call)}
+        sends = {n for n, call in enumerate(calls) if self._dispatcher.is_send(call)}
+        finished = [anyio.Event() for _ in calls]
 
         async def make_call(index: int, make: Callable[[], Awaitable[ToolResult]]) -> None:
-            with (
-                self._shutdown.delayed()
-                if self._dispatcher.is_send(calls[index])
-                else nullcontext()
-            ):
-                result, slot = await make(), position + 1 + index
-                await self._store.run_until_stored(
-                    messages.append, "result", [result], position=slot, turn_id=state.turn.id
-                )
-            if index in ahead_of_prose:
-                ahead_of_prose[index].set()
+            result, slot = await make(), position + 1 + index
+            await self._store.run_until_stored(
+                messages.append, "result", [result], position=slot, turn_id=state.turn.id
+            )
+            finished[index].set()
 
-        if not ahead_of_prose:
-            await self._route_prose(reply, state, stream)
-        order, prose_routed = SendOrder(), anyio.Event()
         with ungrouped():
             async with anyio.create_task_group() as tasks:
-                for index, call in enumerate(calls):
-                    tasks.start_soon(make_call, index, self._dispatcher.prepare(call, state, order))
-                    if index == max(ahead_of_prose, default=None):
-                        order.add_prose(prose_routed)
-                if ahead_of_prose:
-                    for finished in ahead_of_prose.values():
-                        await finished.wait()
-                    await self._route_prose(reply, state, stream)
-                    prose_routed.set()
+                # A clean stop waits for the prose and the sends. Other calls may take too long.
+                with self._shutdown.delayed() if ahead_of_prose <= sends else nullcontext():
+                    if not ahead_of_prose:
+                        await self._route_prose(reply, state, stream)
+                    for index, call in enumerate(calls):
+                        make = self._dispatcher.prepare(call, state, order)
+                        tasks.start_soon(make_call, index, make)
+                        if index == max(ahead_of_prose, default=None):
+                            order.add_prose(prose_routed)
+                    if ahead_of_prose:
+                        for index in ahead_of_prose:
+                            await finished[index].wait()
+                        await self._route_prose(reply, state, stream)
+                        prose_routed.set()
+                    for index in sends:
+                        await finished[index].wait()
 
     async def _route_prose(
         self,

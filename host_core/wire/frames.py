@@ -72,13 +72,15 @@ def decode(line: bytes) -> Any:
         frame = _decoder.decode(as_text(line))
         if line.count(b"[") + line.count(b"{") > MAX_NESTING and is_too_deep(frame):
             raise RecursionError
+        if _SURROGATE_ESCAPE.search(line):
+            frame = json.loads(repair_surrogates(json.dumps(frame, ensure_ascii=False)))
+    except MemoryError:
+        raise Unreadable(TOO_LARGE, "is too large for the host's memory", line, line) from None
     except RecursionError:
         problem = f"is nested more than {MAX_NESTING} deep"
         raise Unreadable(INVALID_PARAMS, problem, line, line) from None
     except ValueError:
         raise Unreadable(PARSE_ERROR, "is not JSON", line) from None
-    if _SURROGATE_ESCAPE.search(line):
-        frame = json.loads(repair_surrogates(json.dumps(frame, ensure_ascii=False)))
     return frame
 
 

@@ -53,6 +53,23 @@ async def test_a_child_gets_few_variables_and_time_to_finish(mcpl_host, monkeypa
     assert "s: token is [redacted]" in log
 
 
+async def test_a_second_signal_stops_at_once(mcpl_host):
+    async with StandInServer("s", [channel("c")]) as server:
+        server.on["channels/publish"] = gate = Gate()
+        mcpl_host.configure(s=server.settings, t={"command": [sys.executable, "-c", SLOW]})
+        async with mcpl_host.running() as (process, read_until):
+            await read_until("connected to")
+            await read_until("t: ready")
+            await server.hear("c", "hello")
+            await gate.reached.wait()
+            process.terminate()
+            await read_until("stopping")
+            process.terminate()
+            assert await process.wait() == 0
+            rest = b"".join([each async for each in process.stderr])
+    assert (b"stopping at once" in rest, b"cleaned up" in rest) == (True, False)
+
+
 async def test_a_child_that_will_not_stop_is_killed_with_its_own_children(mcpl_host):
     mcpl_host.configure(s={"command": [sys.executable, "-c", STUBBORN]})
     async with mcpl_host.running() as (process, read_until):

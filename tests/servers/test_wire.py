@@ -202,6 +202,18 @@ async def test_a_secret_in_a_tools_error_is_not_stored(rig):
     assert rig.model.results()[0].text == "401 from /bot[redacted]"
 
 
+async def test_a_secret_in_an_ordinary_result_is_blanked_and_ordinary_words_are_not(rig):
+    link = {"type": "resource_link", "name": "photo", "uri": "https://x/bot12:hunter2/p.jpg"}
+    result = {"content": [{"type": "text", "text": "token=12:hunter2, main, 4242"}, link]}
+    server = StandInServer("s", [channel("c")], transport="stdio", tools={"read": result})
+    server.settings["env"] = {"BOT_TOKEN": "12:hunter2", "SESSION": "main", "API_KEY_ID": "4242"}
+    await rig.start(server)
+    await rig.turn(server, "c", reply(call("s--read")))
+    await rig.stop()
+    assert "token=[redacted], main, 4242" in results(rig)[0]
+    assert b"hunter2" not in (rig.folder / "data" / "history.sqlite3").read_bytes()
+
+
 async def test_what_only_looks_like_a_secret_is_left_in_an_error(rig):
     error = "no channel general: set silent to true on main"
     server = StandInServer("s", [channel("c")], transport="stdio")

@@ -244,3 +244,25 @@ async def test_a_server_that_is_working_through_its_requests_is_not_dropped(rig,
     thinking.opened.set()
     await rig.settle()
     assert (rig.events(ServerLost), chat.posts) == ([], [("a", "x")])
+
+
+async def test_words_refused_for_a_rate_limit_go_after_the_pause_and_in_order(rig, chat):
+    refusals = [{"delivered": False, "reason": "slow mode"}] * 2
+
+    def publish(params):
+        return refusals.pop() if refusals else {"delivered": True}
+
+    chat.on["channels/publish"] = publish
+    slow_mode = plugin(mcpl_retry_after=lambda error: 0 if error == "slow mode" else None)
+    await rig.start(chat, plugins=[slow_mode])
+    await rig.turn(chat, "old", working("First."), "Second.")
+    await rig.until(lambda: [e.delivery.outcome for e in rig.events(Posted)].count("delivered") > 1)
+    assert [text for _, text in chat.posts] == ["First."] * 3 + ["Second."]
+    assert await rig.drafts() == []
+
+
+async def test_a_rate_limit_that_came_after_part_of_a_post_is_not_retried(rig, chat):
+    chat.on["channels/publish"] = lambda _: {"delivered": False, "reason": "x", "partial": True}
+    await rig.start(chat, plugins=[plugin(mcpl_retry_after=lambda: 0)])
+    await rig.turn(chat, "old", "Long.")
+    assert [draft.state for draft in await rig.host.drafts()] == ["unconfirmed"]

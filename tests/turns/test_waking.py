@@ -2,7 +2,9 @@ import pytest
 
 from host_core import MessageReceived, TurnStarted
 from host_core.testing import call, reply
-from support import notices, place, plugin
+from support import after, notices, place, plugin
+
+HOME = {"server": "chat", "channel": "b"}
 
 
 @pytest.mark.parametrize(
@@ -80,10 +82,60 @@ async def test_a_debounced_message_waits_until_something_more_urgent_comes(rig, 
     assert (len(rig.model.requests), "no hurry" in rig.model.seen()) == (1, True)
 
 
-async def test_a_reaction_that_wakes_the_agent_is_answered_in_its_room(rig, chat):
-    await rig.start(chat, wake=[{"action": "now"}])
-    await rig.turn(chat, "a", "x", tags=["chat:reaction"])
-    assert (chat.posts, await rig.drafts()) == ([("a", "x")], [])
+@pytest.mark.parametrize("tag", ["chat:reaction", "chat:edited", "chat:deleted", "chat:system"])
+async def test_an_event_is_answered_in_the_room_that_it_names_and_never_at_home(rig, chat, tag):
+    await rig.start(chat, wake=[{"action": "now"}], agent={"home": HOME})
+    await rig.turn(chat, "a", "As a message.", tags=[tag])
+    for origin, answer in (
+        ({"mcplChannelId": "a"}, "As a push."),
+        ({"mcplChannelId": "dm:7"}, "For an unknown room."),
+        ({"channelId": "7"}, "For a platform's own id."),
+        ({}, "Home."),
+    ):
+        rig.model.will(answer)
+        await chat.push("event", tags=[tag], origin=origin)
+        await rig.settle()
+    assert chat.posts == [("a", "As a message."), ("a", "As a push."), ("b", "Home.")]
+    assert await rig.drafts() == ["For an unknown room.", "For a platform's own id."]
+
+
+async def test_a_question_that_is_deleted_while_it_waits_gets_no_turn(rig, chat, other):
+    async def meanwhile():
+        for server, room in (chat, "b"), (chat, "old"), (other, "a"):
+            await server.hear(room, "a question", messageId="7")
+        await chat.hear("b", "[deleted]", messageId="7", tags=["chat:deleted"])
+
+    await rig.start(chat, other)
+    await rig.turn(chat, "a", after(meanwhile, "One."), "Two.", "Three.")
+    assert (chat.posts, other.posts) == ([("a", "One."), ("old", "Two.")], [("a", "Three.")])
+
+
+async def test_a_timer_is_ended_only_by_a_turn_in_its_own_place(rig, chat):
+    await rig.start(chat)
+    for room in "ab":
+        await rig.turn(chat, room, reply(call("skip_reply", wake_in_seconds=600)))
+    await rig.turn(chat, "b", "This ends the timer here.")
+    await rig.turn(chat, "a", "A thread is another place.", threadId="t")
+    await rig.stop()
+    rig.advance_clock(600)
+    rig.model.will("Time is up.", "A second timer.")
+    await rig.start(chat)
+    await rig.settle()
+    assert chat.posts[2:] == [("a", "Time is up.")]
+
+
+@pytest.mark.parametrize("while_stopped", [False, True])
+async def test_a_short_wait_stays_short_when_the_clock_is_set_back(rig, chat, while_stopped):
+    wake = [{"action": "debounce", "debounce_seconds": 0.5}]
+    await rig.start(chat, wake=wake)
+    await rig.turn(chat, "a", "Hi.")
+    if while_stopped:
+        await rig.stop()
+    rig.advance_clock(-3600)
+    if while_stopped:
+        await rig.start(chat, wake=wake)
+    await chat.until(lambda: chat.posts)
+    assert chat.posts == [("a", "Hi.")]
 
 
 async def test_the_timer_of_skip_reply_wakes_the_agent_at_the_same_place(rig, chat):
