@@ -1,8 +1,8 @@
 """The `Host`: checks the settings, builds the parts of the kernel, and starts and stops them."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
@@ -36,7 +36,7 @@ from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.stream import Stream
 from host_core.store import posts, waiting
 from host_core.store import servers as stored
-from host_core.store.database import Store, explain_errors, open_database
+from host_core.store.database import Store, StoreDamaged, explain_errors, open_database
 from host_core.store.integrity import StoreWatch
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, TaskPool, background, plugin_code
@@ -180,7 +180,8 @@ async def _start(
     signature = agent.name if agent.alerts else None
     health = Health(config.data_dir, signature, all_secrets(config), events, clock)
     watch = StoreWatch(config.data_dir, health, clock)
-    with explain_errors(config.data_dir):
+    known: Mapping[str, stored.KnownServer] = {}
+    with suppress(StoreDamaged), explain_errors(config.data_dir):  # `watch.scan` reports damage.
         known = stored.known(db)
     servers = all_servers(config, catalog, health, shutdown)
     restore_identities(known, catalog, servers)
@@ -188,8 +189,8 @@ async def _start(
     indexer = Indexer(renderer, catalog.send_tools_changed, clock)
     store = Store(db, before_commit=indexer.index_changes, on_error=watch.on_error)
     await stack.enter_async_context(background(store.serve))
-    await store.run(recover_posts)
-    await store.run(waiting.catch_up_with_clock)
+    await store.load(recover_posts)
+    await store.load(waiting.catch_up_with_clock)
 
     # The models.
     meter = TokenMeter(store, health, clock, agent.max_tokens_per_day)
@@ -198,7 +199,7 @@ async def _start(
     models = Failover(clients, config.cooldown_seconds, meter, health, clock)
 
     # From a server to a stored message.
-    registry = ServerRegistry(servers, store, await store.run(stored.last_channels))
+    registry = ServerRegistry(servers, store, await store.load(stored.last_channels) or [])
     loops = LoopLimits(agent.max_bot_turns, agent.max_own_turns)
     buffer = WriteBuffer(health)
     inbox = Inbox(config.wake, hooks, loops, buffer, store, events)
@@ -209,12 +210,14 @@ async def _start(
     supervisor = Supervisor(
         registry, known, requests.handle, catalog, hooks, store, health, events, clock
     )
-    open_channels = OpenChannels(registry, message_intake, store, await store.run(stored.choices))
+    choices = await store.load(stored.choices) or {}
+    open_channels = OpenChannels(registry, message_intake, store, choices)
     channels = ChannelRegistry(registry, open_channels, agent.name)
 
     # From the agent's words to a server.
     record, drafts, pool = PostRecord(store, events), DraftStore(store), TaskPool()
-    outbox = Outbox(await store.run(posts.queued), config.speech.outbox_seconds, registry, clock)
+    queued = await store.load(posts.queued) or []
+    outbox = Outbox(queued, config.speech.outbox_seconds, registry, clock)
     places = PlaceResolver(registry, hooks)
     sender = Sender(
         record,

@@ -121,9 +121,12 @@ async def test_moves_and_refusals(rig, load, chat, other, caplog):
         await chat.unregister("a")
 
     other.on["initialize"] = raising(RpcError(-32000, "acme token revoked"))
+    answers = [{"delivered": False, "reason": "acme: slow down"}, {"delivered": True}]
+    chat.on["channels/publish"] = lambda _: answers.pop(0)
     await rig.start(chat, other, plugins=[load("mcpl_follow")])
     await rig.turn(chat, "a", after(rename, "Found you."))
-    assert chat.posts == [("c", "Found you.")]
+    await chat.until(lambda: not answers)
+    assert chat.posts == [("c", "Found you.")] * 2
     assert "not trying again: Acme will not take this token again" in caplog.text
 
 

@@ -42,8 +42,7 @@ OLDEST_SQLITE = (3, 34, 0)
 """The first version with the trigram tokenizer, which the search index needs."""
 
 HOW_TO_RECOVER = (
-    "Stop the host, and restore a backup or recover the file, as docs/operations.md explains under "
-    "'A damaged store'"
+    "Stop the host and restore a backup, as docs/operations.md explains under 'A damaged store'"
 )
 
 
@@ -131,6 +130,16 @@ class Store:
     ) -> T:
         """Queues work, and returns its result once it is on disk."""
         return await self.submit(work, *args, **kwargs).wait()
+
+    async def load(self, work: Callable[[Db], T]) -> T | None:
+        """Runs work that the host needs at start-up, or returns None if the store is damaged.
+
+        The host must start even then, so that it can alert the operator.
+        """
+        try:
+            return await self.run(work)
+        except StoreDamaged:
+            return None
 
     async def run_until_stored(
         self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs

@@ -97,7 +97,7 @@ class TokenMeter:
 
     async def load(self) -> None:
         """Reads what was spent today before the host started."""
-        self._spent = await self._store.run(turns.tokens_on, self._day)
+        self._spent = await self._store.load(lambda db: turns.tokens_on(db, self._day)) or 0
         if self.is_spent:
             self._warn()
         else:

@@ -48,19 +48,32 @@ async def stopped(rig, chat):
     return rig.folder / "data"
 
 
-@pytest.mark.parametrize("table", ["messages", "turns", "drafts", "receipts"])
-async def test_a_zeroed_page_is_reported_everywhere_with_the_way_to_recover(
-    rig, chat, stopped, mcpl_host, command, table
+async def test_a_zeroed_page_is_reported_by_the_commands_with_the_way_to_recover(
+    rig, stopped, mcpl_host
 ):
-    zero_a_page(rig.folder, table)
+    zero_a_page(rig.folder, "receipts")
     for done in mcpl_host("check"), mcpl_host("status", "--check"):
-        assert (done.returncode, "A damaged store" in done.stdout + done.stderr) == (1, True)
-    await rig.start(chat, agent=ALERTS)
-    await chat.until(lambda: len(chat.posts) > 1)
-    [(where, alert)] = chat.posts[1:]
-    assert (where, "The store is damaged" in alert, "restore a backup" in alert) == ("b", 1, 1)
-    done = command("status", "--check")
-    assert (done.exit_code, "The store is damaged" in done.output) == (1, True)
+        assert (done.returncode, "restore a backup" in done.stdout + done.stderr) == (1, True)
+
+
+async def test_a_zeroed_page_in_any_table_raises_an_alert(rig, chat, stopped, configured, command):
+    intact = (path := stopped / "history.sqlite3").read_bytes()
+    with closing(sqlite3.connect(path)) as db:
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
+        tables = [name for [name] in db.execute(query)]
+    for table in tables:
+        shutil.rmtree(stopped)
+        stopped.mkdir()
+        path.write_bytes(intact)
+        zero_a_page(rig.folder, table)
+        chat.received.clear()
+        await rig.start(chat, agent=ALERTS)
+        await chat.until(lambda: chat.posts)
+        [(where, alert)] = chat.posts
+        assert where == "b" and re.search("The store is damaged.*restore a backup", alert), table
+        done = command("status", "--check")
+        assert (done.exit_code, "The store is damaged" in done.output) == (1, True), table
+        await rig.stop()
 
 
 async def test_the_damage_ends_once_a_backup_is_restored(rig, chat, stopped, configured, command):
