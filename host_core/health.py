@@ -35,6 +35,9 @@ RESERVED_BYTES = 32 << 10
 PATIENCE_SECONDS = 120
 """How long a trouble that may pass by itself must last before it gets an alert."""
 
+START_SECONDS = 10
+"""An alert left from the last run waits this long, in case its trouble has passed meanwhile."""
+
 HOUR = 3600
 ALERTS_AN_HOUR = 3
 """How often one trouble's beginning may be announced, if it keeps coming and going."""
@@ -85,7 +88,7 @@ class Trouble:
 
     stops_turns: bool = False
     alert_at: float | None = None
-    """When its alert is due. It is None if it gets no alert, or `is_announced` already."""
+    """When its alert is due, or None if it gets no alert or has had it."""
 
     is_announced: bool = False
     ends_at: float | None = None
@@ -147,6 +150,10 @@ class Health:
         self.changed = Signal()
         if sender is None:
             self._record.unsent_alerts.clear()
+        for trouble in self._record.troubles:
+            trouble.alert_at = trouble.alert_at and max(
+                trouble.alert_at, clock.now() + START_SECONDS
+            )
         self._save()
 
     def get(self, kind: TroubleKind, subject: str = "") -> Trouble | None:
@@ -186,7 +193,7 @@ class Health:
     def count(self, kind: TroubleKind, subject: str, number: int, latest: str) -> None:
         """Reports failed turns, or refused or lost messages. That trouble lasts for an hour.
 
-        Refusals get no alert, because the server that sent the messages is told of each.
+        Refusals get no alert, because the server is told of each. If it cannot be, they are lost.
         """
         alert_after = None if kind == "refused" else 0
         self.begin(kind, subject, latest, alert_after=alert_after, ends_after=HOUR, count=number)
@@ -259,7 +266,7 @@ class Health:
             del self._record.unsent_alerts[:-MAX_UNSENT_ALERTS]
 
     def _now(self) -> float:
-        """Returns the time. If the clock was set back, it first moves the alerts that are due."""
+        """Returns the time. If the clock was set back, it first moves the pending alerts too."""
         if seconds := self._set_backs.seconds_set_back():
             for each in self._record.troubles:
                 each.alert_at = each.alert_at and each.alert_at - seconds

@@ -34,7 +34,7 @@ from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord, recover_posts
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.stream import Stream
-from host_core.store import posts, waiting
+from host_core.store import posts
 from host_core.store import servers as stored
 from host_core.store.database import Store, StoreDamaged, explain_errors, open_database
 from host_core.store.integrity import StoreWatch
@@ -190,7 +190,6 @@ async def _start(
     store = Store(db, before_commit=indexer.index_changes, on_error=watch.on_error)
     await stack.enter_async_context(background(store.serve))
     await store.load(recover_posts)
-    await store.load(waiting.catch_up_with_clock)
 
     # The models.
     meter = TokenMeter(store, health, clock, agent.max_tokens_per_day)
@@ -242,9 +241,10 @@ async def _start(
     new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
     dispatcher = Dispatcher(catalog, hooks, registry, mode, sender, new_round, store, events)
 
-    async def run_turn(turn: Turn, start: Start) -> None:
+    async def run_turn(turn: Turn, start: Start, last_failure: str) -> None:
         await TurnRunner(
             turn=turn,
+            last_failure=last_failure,
             agent=agent,
             mode=mode,
             posts_narration=config.speech.narration == "all",
@@ -275,6 +275,7 @@ async def _start(
         store,
         health,
         shutdown,
+        events,
         clock,
         home,
     )

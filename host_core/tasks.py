@@ -21,10 +21,10 @@ LONGEST_BACKOFF_SECONDS = 60
 JITTER = 0.25
 
 SENDING_GRACE_SECONDS = 2
-"""How long a host that is stopping still begins new requests to post."""
+"""How long a host that is stopping still begins new requests to post, and waits for tool calls."""
 
 ANSWER_GRACE_SECONDS = 4
-"""How much longer it then waits for the answers to those that it has begun."""
+"""How much longer it then waits for the answers to the posts that it has begun."""
 
 
 @asynccontextmanager
@@ -194,26 +194,31 @@ class Shutdown:
         self.has_begun = False
         self.allows_new_posts = True
         self.is_hurried = False
-        self._delays = 0
+        self._delays = self._long_delays = 0
         self._changed = Signal()
 
     @contextmanager
-    def delayed(self) -> Iterator[None]:
-        """Makes `drain` wait for this block."""
-        self._delays += 1
+    def delayed(self, *, briefly: bool = False) -> Iterator[None]:
+        """Makes `drain` wait for this block: for both periods of grace, or `briefly` the first."""
+        self._count(+1, briefly)
         try:
             yield
         finally:
-            self._delays -= 1
-            self._changed.fire()
+            self._count(-1, briefly)
+
+    def _count(self, change: int, briefly: bool) -> None:
+        self._delays += change
+        self._long_delays += 0 if briefly else change
+        self._changed.fire()
 
     async def drain(self) -> None:
         """Waits until no block delays it, or the time is up. Only `hurry` can cut it short."""
         self.has_begun = True
-        for seconds in SENDING_GRACE_SECONDS, ANSWER_GRACE_SECONDS:
-            with anyio.move_on_after(seconds, shield=True):
-                await self._changed.until(lambda: self.is_hurried or not self._delays)
-            self.allows_new_posts = False
+        with anyio.move_on_after(SENDING_GRACE_SECONDS, shield=True):
+            await self._changed.until(lambda: self.is_hurried or not self._delays)
+        self.allows_new_posts = False
+        with anyio.move_on_after(ANSWER_GRACE_SECONDS, shield=True):
+            await self._changed.until(lambda: self.is_hurried or not self._long_delays)
 
     def hurry(self) -> None:
         self.is_hurried = True

@@ -151,7 +151,7 @@ async def test_an_alert_goes_to_its_thread_without_secrets_mentions_or_markup(ri
     await rig.turn(chat, "a", ModelError(error, retry_after=600))
     [alert] = await wait_for(ops, 1)
     assert ops.sent("channels/publish")[0]["threadId"] == "t1"
-    assert [each for each in ("hunter2", "@", "<", "[", "`", "\n") if each in alert] == []
+    assert [each for each in ("hunter2", "@", "<", "](", "`", "\n") if each in alert] == []
     assert ("everyone" in alert, len(alert) < 600) == (True, True)
 
 

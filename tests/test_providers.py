@@ -535,10 +535,17 @@ async def test_a_silent_stream_is_transient_and_is_hung_up_on(api, events, secon
         assert await anyio.to_thread.run_sync(api.abandoned.wait, 10)
 
 
-async def test_nothing_is_timed_before_the_first_byte(api):
-    api.settings["idle_seconds"] = 0.08
-    api.will_stream(0.5, *api.round_of("Hello"))
+async def test_the_first_byte_may_take_ten_times_as_long(api):
+    api.settings["idle_seconds"] = 0.15
+    api.will_stream(0.8, *api.round_of("Hello"))
     assert (await api.ask()).content == (Text("Hello"),)
+
+
+async def test_a_response_with_headers_and_no_body_is_hung_up_on(api):
+    api.settings["idle_seconds"] = 0.02
+    api.will_stream(end="never")
+    with pytest.raises(ModelError, match=r"silent for 0\.2 s"):
+        await api.ask()
 
 
 @pytest.mark.parametrize("sign_of_life", [": still here", {"type": "ping"}])

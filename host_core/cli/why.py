@@ -277,9 +277,9 @@ def _read_trace(db: Db, message: StoredMessage) -> Trace:
     decision = waiting.decision(db, message.id)
     assert decision
     traced = []
-    if decision.turn_id:
+    if decision.turn_id or decision.decided_by is ByKernel.DELETED:
         earlier = (post.turn_id for post in posts.answering(db, message.id))
-        ids = {decision.turn_id, *filter(None, earlier), *turns.that_answered(db, message.id)}
+        ids = {*filter(None, (decision.turn_id, *earlier)), *turns.that_answered(db, message.id)}
         traced = [_read_turn(db, turn_id, message) for turn_id in sorted(ids)]
     attempts = [attempt for turn in traced for each in turn.rounds for attempt in each.attempts]
     return Trace(
@@ -332,6 +332,8 @@ def _conclusion(trace: Trace, folder: Path) -> str:
         until = f", debounced until {due:%Y-%m-%d %H:%M:%S}Z" if due > SYSTEM_CLOCK.utc() else ""
         cause = _what_stops_turns(folder) or ("" if until else _what_comes_first(trace))
         return f"It is waiting for its turn{until}. {cause}".strip()
+    if trace.decision.decided_by is ByKernel.DELETED:
+        return "It was deleted before it was answered."
     if not trace.turns:
         return f"It did not wake the agent, by {_describe_decider(trace)}."
     turn = trace.turns[-1].turn

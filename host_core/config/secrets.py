@@ -1,10 +1,11 @@
 """Finds the values in the settings that look like credentials, so that logs can leave them out."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from host_core.config import Config
 from host_core.config.reading import VARIABLE
@@ -88,10 +89,13 @@ def _embedded(text: str) -> Iterator[str]:
 
 
 def _forms(values: Iterable[str]) -> frozenset[str]:
-    """Returns each way in which these values could appear in a log.
+    """Returns each way in which these values could appear in a log or a tool's result.
 
-    A child's output is logged line by line, and a value from a URL may appear without its escapes.
+    A child's output is logged line by line. A value may lose a URL's escapes, or gain those of a
+    URL or of JSON.
     """
     lines = [line.strip() for value in values for line in value.splitlines()]
-    forms = (*lines, *map(unquote, lines))
+    lines += map(unquote, tuple(lines))
+    in_json = (json.dumps(e, ensure_ascii=only)[1:-1] for e in lines for only in (False, True))
+    forms = (*lines, *in_json, *(quote(each, safe="", errors="replace") for each in lines))
     return frozenset(f for f in forms if len(f) >= SHORTEST and f.lower() not in _PLACEHOLDERS)

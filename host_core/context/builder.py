@@ -176,10 +176,10 @@ class _Withholding:
     ) -> ModelReply:
         """Asks for a round without the withheld messages.
 
-        The first refusal just ends its turn. From the second in a row, it tries again without the
-        messages that it suspects, and if that succeeds it narrows them down and withholds them. If
-        even a request with no messages fails, the cause is the prompt or the tools. No turn could
-        succeed then, so the error becomes fatal, which pauses turns.
+        If even a request with no messages is refused, the cause is the prompt or the tools. No turn
+        could succeed then, so the error becomes fatal, which pauses turns. Otherwise the first
+        refusal just ends its turn. From the second in a row, it tries again without the messages
+        that it suspects, and if that succeeds it narrows them down and withholds them.
         """
         refusals, withheld = self._state = self._state or await self._store.run(context.refusals)
         items = *layout.head, *layout.body
@@ -188,19 +188,18 @@ class _Withholding:
         except ModelError as error:
             if not error.may_be_refusal:
                 raise
+            try:
+                await ask_with_no_messages()
+            except ModelError as cause:
+                raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
             self._save(refusals + 1, withheld)
-            trial = _Trial(items, withheld, once)
+            trial = _Trial(items, withheld, once, error)
             for suspects in dict.fromkeys((await self._suspects(turn, items, withheld))[:refusals]):
                 if suspects and await trial.succeeds_without(suspects):
                     if culprits := await trial.narrow(suspects):
                         log.warning("%d messages are now withheld: %s", len(culprits), error)
                     self._save(0, withheld.union(culprits) & {each.id for each in items})
                     return trial.reply
-            try:
-                if refusals:
-                    await ask_with_no_messages()
-            except ModelError as cause:
-                raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
             raise
         self._save(0, withheld)
         return reply
@@ -232,6 +231,7 @@ class _Trial:
     _shown: tuple[Item, ...]
     _withheld: Ids
     _once: Attempt
+    _refusal: ModelError
     reply: ModelReply = field(factory=ModelReply)
     """The last non-empty reply from a trial request."""
     _was_refusal: bool = False
@@ -240,7 +240,7 @@ class _Trial:
         try:
             reply = await self._once(_without(self._shown, self._withheld.union(suspects)))
         except ModelError as error:
-            self._was_refusal = error.may_be_refusal
+            self._was_refusal = error.may_be_refusal or str(error) == str(self._refusal)
             return False
         if text_of(reply.content).strip() or calls_in(reply.content):
             self.reply = reply

@@ -13,17 +13,19 @@ from host_core.clock import deadline_in
 THINKING_FACTOR = 5
 """A model that is not writing yet may be silent this many times longer than one that is."""
 
+LOADING_FACTOR = 10
+"""The same, before any data has come. A local model can take minutes to load and read a prompt."""
+
 
 class IdleTimer:
     """A context manager that raises a transient `ModelError` if a stream is silent for too long.
 
-    Read the stream inside it, and call `reset` whenever data arrives. The timer does not run until
-    the first `reset`, because a local model can take minutes to load and to read its prompt.
+    Read the stream inside it, and call `reset` whenever data arrives.
     """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._allowed = seconds * THINKING_FACTOR
+        self._factor, self._allowed = THINKING_FACTOR, seconds * LOADING_FACTOR
         self._scope = anyio.CancelScope()
 
     def reset(self, *, is_writing: bool | None = None) -> None:
@@ -33,7 +35,8 @@ class IdleTimer:
         without streaming, it gets a longer wait.
         """
         if is_writing is not None:
-            self._allowed = self._seconds * (1 if is_writing else THINKING_FACTOR)
+            self._factor = 1 if is_writing else THINKING_FACTOR
+        self._allowed = self._seconds * self._factor
         self._scope.deadline = deadline_in(self._allowed)
 
     def watch(self, response: Any) -> None:
@@ -53,6 +56,7 @@ class IdleTimer:
         response.aiter_bytes = read_and_reset
 
     def __enter__(self) -> Self:
+        self._scope.deadline = deadline_in(self._allowed)
         self._scope.__enter__()
         return self
 

@@ -77,7 +77,7 @@ class Reader:
             return await anyio.to_thread.run_sync(
                 work, abandon_on_cancel=True, limiter=self._limiter
             )
-        except sqlite3.Error as error:
+        except (sqlite3.Error, json.JSONDecodeError) as error:
             if database.is_damage(error):
                 raise database.StoreDamaged(error) from None
             raise HostError(f"cannot read the store in {self._folder}: {error}") from None

@@ -161,7 +161,8 @@ class Connection:
         """Counts the messages in a refused request, unless the operator's settings refused them."""
         if call.method in ("channels/incoming", "push/event") and error.code not in _BY_POLICY:
             batch = shapes.member(call.params, "messages")
-            self._server.count_refused(len(batch) if isinstance(batch, list) else 1, str(error))
+            count = len(batch) if isinstance(batch, list) else 1
+            self._server.report_refused(call, count, str(error))
 
     async def _list_channels(self) -> None:
         """Asks for the channels of a server that does not register them unprompted."""

@@ -178,7 +178,7 @@ class MessageIntake:
                 {"messageId": each} | await _result(server, f"message {each}", pending)
                 for each, pending in zip(ids, outcomes, strict=True)
             ]
-            _count_refused(server, results)
+            _count_refused(server, call, results)
             return {"results": results}
 
         return _LazyAnswer(answer)
@@ -195,7 +195,7 @@ class MessageIntake:
 
         async def answer() -> JsonObject:
             result = await _result(server, f"event {push.eventId}", pending)
-            _count_refused(server, [result])
+            _count_refused(server, call, [result])
             return result
 
         return _LazyAnswer(answer)
@@ -257,10 +257,10 @@ async def _result(
     return {"accepted": True}
 
 
-def _count_refused(server: Server, results: Sequence[JsonObject]) -> None:
+def _count_refused(server: Server, call: Call, results: Sequence[JsonObject]) -> None:
     """Reports the refused messages, except those that the operator's settings refused."""
     if refused := [r for r in results if not r["accepted"] and r["refusal"] != "not_permitted"]:
-        server.count_refused(len(refused), str(refused[-1]["reason"]))
+        server.report_refused(call, len(refused), str(refused[-1]["reason"]))
 
 
 @frozen

@@ -20,7 +20,7 @@ from host_core.config.sections import ServerSettings
 from host_core.servers.grant import Grant, Permissions
 from host_core.store.servers import KnownServer
 from host_core.tasks import Signal
-from host_core.values.content import Attachment, Content, Text, ToolCall, ToolResult, failure
+from host_core.values.content import Text, ToolCall, ToolResult, failure
 from host_core.values.parsing import Invalid
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
@@ -29,7 +29,7 @@ from host_core.values.text import printable, redacted
 from host_core.wire import shapes
 from host_core.wire.errors import NotAnswering, NotSent, RpcError
 from host_core.wire.links import Link
-from host_core.wire.peer import OnAnswer, Peer
+from host_core.wire.peer import Call, OnAnswer, Peer
 from host_core.wire.shapes import ToolDefinition
 
 PING_WAIT_SECONDS = 2
@@ -56,8 +56,8 @@ class Server:
     sure_secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Those of its `secrets` that are removed even from a tool's ordinary result."""
 
-    count_refused: Callable[[int, str], None] = lambda count, reason: None
-    """Reports that the host refused some of its messages."""
+    report_refused: Callable[[Call, int, str], None] = lambda call, count, reason: None
+    """Reports that the host refused some of the messages in one of its calls."""
 
     # What the server says about itself. It is kept while the server is away, so that the model's
     # list of tools does not change.
@@ -221,13 +221,19 @@ class Server:
         if isinstance(answer, RpcError):
             return failure(call, f"The server answered with an error: {answer}")
         try:
-            result = shapes.tool_result(call.id, answer)
+            # Any result may echo the server's setup. Parsing could cut or escape a secret.
+            secrets = self.sure_secrets
+            result = shapes.tool_result(call.id, _without(secrets, answer) if secrets else answer)
         except Invalid as error:
             return failure(call, f"The server's answer is malformed: {error}")
-        # An error often quotes the request that failed, and any result may echo the server's setup.
-        if not (secrets := self.secrets if result.is_error else self.sure_secrets):
+        if not result.is_error:
             return result
-        return evolve(result, content=tuple(_without(secrets, each) for each in result.content))
+        # An error often quotes the request that failed, so even doubtful secrets are removed.
+        blocks = (
+            Text(redacted(block.text, self.secrets)) if isinstance(block, Text) else block
+            for block in result.content
+        )
+        return evolve(result, content=tuple(blocks))
 
     def _peer_for(self, capability: str) -> Peer:
         if self.peer is None:
@@ -237,20 +243,16 @@ class Server:
         return self.peer
 
 
-def _without(secrets: frozenset[str], block: Content) -> Content:
-    match block:
-        case Text(text):
-            return Text(redacted(text, secrets))
-        case Attachment(summary, raw):
-            return Attachment(redacted(summary, secrets), _json_without(secrets, raw))
-    return block
-
-
-def _json_without(secrets: frozenset[str], value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _json_without(secrets, each) for key, each in value.items()}
+def _without(secrets: frozenset[str], value: Any) -> Any:
+    """Removes secrets from parsed JSON, but not from base64 data, which could match by chance."""
+    if isinstance(value, dict):
+        encoded = ("data", "blob") if "mimeType" in value else ()
+        return {
+            redacted(key, secrets): each if key in encoded else _without(secrets, each)
+            for key, each in value.items()
+        }
     if isinstance(value, list):
-        return [_json_without(secrets, each) for each in value]
+        return [_without(secrets, each) for each in value]
     return redacted(value, secrets) if isinstance(value, str) else value
 
 

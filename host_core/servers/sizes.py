@@ -1,4 +1,4 @@
-"""Limits the size of one incoming message, so that none can exhaust memory or hold up the store."""
+"""Limits the size of one incoming message, which the host must store, index and show the model."""
 
 from host_core.servers.server import Server
 from host_core.wire.shapes import member, text_blocks

@@ -51,14 +51,19 @@ def all_servers(
     config: Config, catalog: Catalog, health: Health, shutdown: Shutdown
 ) -> dict[str, Server]:
     """Returns the configured servers, and one for each plugin's `LocalChannel`."""
-    servers = {}
-    for name in config.servers:
-        count = partial(health.count, "refused", name)
-        servers[name] = configured_server(config, name, shutdown, count_refused=count)
+
+    def report(name: str, call: Call, count: int, reason: str) -> None:
+        # A notification gets no answer, so its server cannot know to send it again.
+        health.count("lost" if call.id is None else "refused", name, count, reason)
+
+    servers = {
+        name: configured_server(config, name, shutdown, report_refused=partial(report, name))
+        for name in config.servers
+    }
     for name, (plugin, channel) in catalog.channels.items():
         connect = local.connector(channel, partial(catalog.report, plugin, "mcpl_channels"))
-        count, settings = partial(health.count, "refused", name), ServerSettings(command=(name,))
-        servers[name] = Server(name, settings, connect, clock=config.clock, count_refused=count)
+        settings, refused = ServerSettings(command=(name,)), partial(report, name)
+        servers[name] = Server(name, settings, connect, clock=config.clock, report_refused=refused)
     return servers
 
 

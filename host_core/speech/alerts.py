@@ -29,6 +29,8 @@ async def post_alerts(
         alerts = _first_few(health.unsent_alerts)
         delivery = await sender.announce("\n\n".join(alerts), place)
         if delivery.outcome in ("delivered", "unconfirmed"):
+            if delivery.outcome == "unconfirmed":
+                log.warning("alerts may not have been posted (%s): %s", delivery.reason, alerts)
             health.mark_sent(alerts)
             pauses = backoff(1)
             await anyio.sleep(PAUSE_SECONDS)

@@ -42,7 +42,8 @@ from host_core.speech.sending import (
     SendToolStrategy,
 )
 from host_core.speech.splitting import first_part
-from host_core.tasks import EventBus, Promise, Shutdown, TaskPool
+from host_core.store.database import StoreError
+from host_core.tasks import EventBus, Promise, Shutdown, TaskPool, backoff
 from host_core.values.content import ToolCall, ToolResult, not_sent
 from host_core.values.errors import HostError, ToolError
 from host_core.values.events import Posted
@@ -93,7 +94,7 @@ class Sender:
             clock,
             agent_name,
         )
-        self._new_call = partial(SendToolStrategy, registry, open_channels, hooks, outbox)
+        self._new_call = partial(SendToolStrategy, registry, open_channels, hooks, outbox, shutdown)
 
     async def publish(
         self,
@@ -200,20 +201,28 @@ class Sender:
                 except anyio.get_cancelled_exc_class():
                     self._record_cancelled(part, strategy)
                     raise
-                # If this wait were cancelled, the next part would be recorded and never sent.
-                with anyio.CancelScope(shield=True):
-                    recorded = await self._record_outcome(part, outcome, is_late=False).wait()
+                recorded = await self._record_until_stored(part, outcome)
             answers.append(outcome.answer)
             if recorded.rest is None:
                 return strategy.combine(answers, part, recorded.post), recorded.post
             post = recorded.rest
+
+    async def _record_until_stored(self, part: Part, outcome: Outcome[T]) -> Recorded:
+        """Stores a part's outcome. If the disk is full, the rest of the words wait for room."""
+        pauses, had_recorded_rest = backoff(0.5), part.has_recorded_rest
+        while True:
+            # If this wait were cancelled, the next part would be recorded and never sent.
+            with anyio.CancelScope(shield=True), suppress(StoreError):
+                return await self._record_outcome(part, outcome, is_late=False).wait()
+            part.has_recorded_rest = had_recorded_rest
+            await anyio.sleep(next(pauses))
 
     def _record_outcome(
         self, part: Part, outcome: Outcome[T], *, is_late: bool
     ) -> Promise[Recorded]:
         """Stores a part's outcome and, if it was confirmed, the post for the rest.
 
-        `is_late` means that no task is left to send that rest.
+        If the outcome `is_late`, the task that sent the part has ended, so the rest is held.
         """
         rest = None
         if part.rest and outcome.change.event is PostEvent.CONFIRM and not part.has_recorded_rest:

@@ -356,6 +356,7 @@ class SendToolStrategy:
     _open_channels: OpenChannels
     _hooks: Hooks
     _outbox: Outbox
+    _shutdown: Shutdown
     _server: Server
     _call: ToolCall
     _tool: SendTool
@@ -369,6 +370,8 @@ class SendToolStrategy:
     ) -> Outcome[ToolResult]:
         aim = destination_of(part.post.aim) if part.post.aim else None
         async with self._server.paced(pace, aim.channel_id if aim else None):
+            if not self._shutdown.allows_new_posts:
+                raise NotSent(Reason.STOPPING)
             self._check_aim(self._server, aim)
             part.has_left = True
             result = await self._server.call_tool(

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from host_core.store import database
+from host_core.store import database, integrity
 from host_core.values.errors import HostError
 
 PAGES_A_STEP = 2048
@@ -22,7 +22,7 @@ def copy(folder: Path, target: Path, progress: Callable[[int, int], object]) -> 
         raise HostError(f"there is no store in {folder}, so there is nothing to back up")
     try:
         _refuse_if_taken(target)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target.parent, prefix=".unfinished-backup-") as scratch:
             (unfinished := Path(scratch, database.FILE_NAME)).touch(mode=0o600)
             _copy(folder, unfinished, progress)
@@ -47,5 +47,5 @@ def _copy(folder: Path, to: Path, progress: Callable[[int, int], object]) -> Non
             copy, pages=PAGES_A_STEP, progress=lambda _, left, pages: progress(pages - left, pages)
         )
         copy.execute("PRAGMA journal_mode = DELETE")  # One file, which opens on any medium.
-        if (found := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(f"it is damaged ({found.splitlines()[-1]})")
+        if found := integrity.find_damage(copy):
+            raise sqlite3.DatabaseError(f"it is damaged ({found})")

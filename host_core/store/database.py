@@ -11,6 +11,7 @@ import shutil
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from json import JSONDecodeError
 from pathlib import Path
 from typing import IO, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
@@ -59,9 +60,13 @@ class StoreDamaged(StoreError):
 
 
 def is_damage(error: BaseException) -> bool:
-    """Whether an error from SQLite means that the file is corrupt."""
+    """Whether an error in reading the store means that the file is corrupt.
+
+    SQLite checks only its own structures. Damage within a long value shows as invalid JSON.
+    """
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    is_corrupt = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return is_corrupt or isinstance(error, JSONDecodeError)
 
 
 class Db(sqlite3.Connection):
@@ -172,7 +177,7 @@ class Store:
         try:
             with anyio.CancelScope(shield=True):
                 outcomes = await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._limiter)
-        except (sqlite3.Error, MemoryError) as error:
+        except (sqlite3.Error, JSONDecodeError, MemoryError) as error:
             outcomes = [_store_error(error) for _ in jobs]
             self._on_error(_store_error(error))
         for (_, promise), outcome in zip(jobs, outcomes, strict=True):
@@ -258,9 +263,9 @@ def connect_to_read(folder: Path) -> Db:
 def how_to_read(folder: Path) -> tuple[str, str]:
     """Returns the URI that opens a store for reading, and a statement to run first.
 
-    A reader normally creates the file of shared memory through which it works beside a writer. It
-    cannot on a read-only or full disk. If that file is missing there is no writer, so it is not
-    needed.
+    A reader normally creates a file of shared memory, through which it works beside a writer. On a
+    read-only or full disk it cannot create one. But if the file is missing then no writer is
+    running, and the reader can do without it.
     """
     can_create = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 1 << 20
     if can_create or (folder / f"{FILE_NAME}-shm").exists():
@@ -281,7 +286,7 @@ def explain_errors(folder: Path) -> Iterator[None]:
         yield
     except BrokenPipeError:  # The reader of a command's output has gone; the store is fine.
         raise
-    except (OSError, sqlite3.Error, HostError) as error:
+    except (OSError, sqlite3.Error, JSONDecodeError, HostError) as error:
         if is_damage(error):
             raise StoreDamaged(f"{error} ({folder / FILE_NAME})") from None
         raise HostError(f"cannot open the store in {folder}: {error}") from None

@@ -35,13 +35,26 @@ def _verify(folder: Path, should_stop: Callable[[], bool]) -> None:
         with closing(database.connect_to_read(folder)) as db:
             db.set_progress_handler(should_stop, 1000)
             try:
-                found = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+                found = find_damage(db)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
                     raise
                 return
-    if found != "ok" and not should_stop():
-        raise StoreDamaged(f"{found.splitlines()[-1]} ({folder / database.FILE_NAME})")
+    if found and not should_stop():
+        raise StoreDamaged(f"{found} ({folder / database.FILE_NAME})")
+
+
+def find_damage(db: sqlite3.Connection) -> str | None:
+    """Describes the first damage in a store, or returns None if there is none."""
+    if (found := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        return str(found.splitlines()[-1])
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'messages'").fetchone():
+        return None
+    # That check does not look inside values. Stored JSON never has a zero byte, unless a page of it
+    # was zeroed.
+    zeroed = "instr(CAST(content AS BLOB), x'00') OR instr(CAST(details AS BLOB), x'00')"
+    row = db.execute(f"SELECT id FROM messages WHERE {zeroed} LIMIT 1").fetchone()
+    return f"part of message {row[0]} is overwritten" if row else None
 
 
 class StoreWatch:

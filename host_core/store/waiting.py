@@ -32,9 +32,10 @@ _ONE_STREAK = "(channel_id, server_id, kind) = (?, ?, ?)"
 class Conversation:
     """What one turn answers: a place, or a server's wakes that have no place.
 
-    An event can name a room and still have no place, because that room is not a registered channel.
-    Such events form a conversation of their own under `unknown_room`, which is never answered at
-    `agent.home`. The store keeps that name in the column `thread_id`, with no `channel_id`.
+    An event can name a room that is not a registered channel, or be private and name no room.
+    Such events have no place. They form a conversation of their own under `unknown_room`, which is
+    never answered at `agent.home`. The store keeps that name in the column `thread_id`, with no
+    `channel_id`.
     """
 
     server_id: str
@@ -138,6 +139,10 @@ def conversations(db: Db) -> list[tuple[Conversation, float]]:
     With each comes the number of seconds until it is due, which is 0 or less if it is due now.
     """
     now = _now(db)
+    # A wake is still in the future if the clock was set back while the host was stopped, or if the
+    # commit that moved the wakes failed. Its wait then starts again.
+    query = "UPDATE waiting SET due = max(due - since + :now, 0), since = :now WHERE since > :now"
+    db.execute(query, {"now": now})
     rows = db.execute(
         "SELECT *, min(due) AS first_due FROM waiting "
         "GROUP BY server_id, channel_id, thread_id, audience "
@@ -149,37 +154,27 @@ def conversations(db: Db) -> list[tuple[Conversation, float]]:
 def _now(db: Db) -> float:
     """Returns the time. If the clock was set back, it first moves every wake back as far."""
     if seconds := db.set_backs.seconds_set_back():
-        _move_back(db, seconds)
+        query = "UPDATE waiting SET since = since - :by, due = max(due - :by, 0)"
+        db.execute(query, {"by": seconds})
     return db.now()
-
-
-def catch_up_with_clock(db: Db) -> None:
-    """Moves the wakes back if the clock was set back while the host was stopped."""
-    latest = db.execute("SELECT max(since) FROM waiting").fetchone()[0]
-    if latest and (seconds := latest - db.now()) > 0:
-        _move_back(db, seconds)
-
-
-def _move_back(db: Db, seconds: float) -> None:
-    query = "UPDATE waiting SET since = since - :by, due = max(due - :by, 0)"
-    db.execute(query, {"by": seconds})
 
 
 def withdraw(db: Db, server_id: str, channel_id: str | None, platform_id: str) -> None:
     """Withdraws the wake of a message that was deleted on its platform, if it still waits.
 
-    That is a message in the queue, or one whose turn was paused before the model's first reply.
+    That is a message in the queue, or one whose turn has had no reply from the model yet.
     """
     rows = db.execute(
         """
         SELECT id FROM messages WHERE id IN (
             SELECT message_id FROM waiting WHERE kind = 'message' AND server_id = :server
             UNION SELECT message_id FROM decisions WHERE turn_id IN (
-                SELECT id FROM turns WHERE ended IS NULL AND error IS NOT NULL
+                SELECT id FROM turns WHERE ended IS NULL
                     AND NOT EXISTS (SELECT 1 FROM rounds WHERE turn_id = turns.id)
             )
         ) AND server_id = :server AND (:channel IS NULL OR channel_id = :channel)
             AND json_extract(details, '$.message_id') = :id
+            AND 'chat:deleted' NOT IN (SELECT value FROM json_each(details, '$.tags'))
         """,
         {"server": server_id, "channel": channel_id, "id": platform_id},
     )

@@ -4,9 +4,9 @@ A server that sends a message as a request is told that it was not stored, and c
 notification has no answer, so the host keeps it and stores it when the disk has room.
 """
 
-from collections import deque
+from collections import Counter
 from collections.abc import Callable
-from itertools import islice
+from itertools import count
 from typing import NamedTuple, TypeAlias
 
 import anyio
@@ -37,17 +37,20 @@ class WriteBuffer:
 
     def __init__(self, health: Health) -> None:
         self._health = health
-        self._kept: deque[_Kept] = deque()
+        self._kept: dict[int, _Kept] = {}
+        """The messages by their order of arrival, which need not be the order of their failures."""
+
+        self._arrivals = count()
         self._characters = 0
         self._changed = Signal()
 
     def submit(self, message: Inbound, submit: Submit) -> Promise[IntakeResult]:
-        """Stores a message through `submit`, now or later. It never overtakes a kept message."""
-        result = Promise[IntakeResult]()
+        """Stores a message through `submit`, now, or later and after those that are kept."""
+        result, number = Promise[IntakeResult](), next(self._arrivals)
 
         def keep(error: Exception | None = None) -> None:
             if error is None or isinstance(error, StoreError):
-                self._keep(message, submit)
+                self._keep(number, message, submit)
                 result.resolve("buffered")
             else:
                 result.fail(error)
@@ -67,16 +70,14 @@ class WriteBuffer:
                 await self._store_kept()
         finally:
             await self._store_kept()
-            for server_id in {each.server_id for each in self._kept}:
-                count = sum(each.server_id == server_id for each in self._kept)
-                self._health.count(
-                    "lost", server_id, count, "the host stopped before the store could be written"
-                )
+            cause = "the host stopped before the store could be written"
+            for server_id, lost in Counter(each.server_id for each in self._kept.values()).items():
+                self._health.count("lost", server_id, lost, cause)
 
-    def _keep(self, message: Inbound, submit: Submit) -> None:
+    def _keep(self, number: int, message: Inbound, submit: Submit) -> None:
         size = len(codec.dump_blocks(message.content)) + len(codec.dump(dict(message.metadata)))
         if len(self._kept) < MAX_MESSAGES and self._characters + size <= MAX_CHARACTERS:
-            self._kept.append(_Kept(message.server_id, size, submit))
+            self._kept[number] = _Kept(message.server_id, size, submit)
             self._characters += size
             self._changed.fire()
         else:
@@ -86,12 +87,13 @@ class WriteBuffer:
     async def _store_kept(self) -> None:
         """Stores the kept messages in order, until the store fails again."""
         while self._kept:
-            for promise in [each.submit() for each in islice(self._kept, AT_ONCE)]:
+            batch = {number: self._kept[number].submit() for number in sorted(self._kept)[:AT_ONCE]}
+            for number, promise in batch.items():
                 try:
                     with anyio.CancelScope(shield=True):
                         await promise.wait()
                 except StoreError:
                     return
                 except Exception as error:  # Trying it again would hold up all the others.
-                    self._health.count("lost", self._kept[0].server_id, 1, repr(error))
-                self._characters -= self._kept.popleft().size
+                    self._health.count("lost", self._kept[number].server_id, 1, repr(error))
+                self._characters -= self._kept.pop(number).size

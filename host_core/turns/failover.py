@@ -42,6 +42,15 @@ QUICK_RETRY_SECONDS = 3
 FAILURES_BEFORE_DOUBT = 5
 """After this many failures with a status such as 500, the request's content is suspected."""
 
+ANY_FAILURES_BEFORE_DOUBT = 10
+"""After this many, it is suspected for any transient failure that gives no time to wait.
+
+Otherwise one request that always times out or breaks off would hold up every room for ever.
+"""
+
+PROBE_SECONDS = 60
+"""How long a probe in the background may take, since the other models' probes wait for it."""
+
 FIRST_PROBE_SECONDS = 5
 """How soon after start-up a model is probed, if it was failing when the host stopped."""
 
@@ -58,7 +67,7 @@ class _TokensSpent(ModelError):
 
 
 class _Outage(Exception):
-    """Carries a failure that looks like a refusal, but is not one, past the code for refusals."""
+    """Wraps an outage that looks like a refusal, so that no message is blamed for it."""
 
     def __init__(self, error: ModelError) -> None:
         self.error = error
@@ -72,6 +81,12 @@ class _ModelState:
     is_fallback: bool
     error: ModelError | ContextTooSmall | None = None
     failures: int = 0
+    pauses: int = 0
+    """How many of those failures were followed by a pause of the host's own choosing."""
+
+    has_passed_a_probe: bool = False
+    """Whether a probe has ended its trouble since it last answered a round."""
+
     first_asked_at: float = 0
     first_failed_at: float = 0
     retry_at: float = 0
@@ -94,8 +109,12 @@ class _ModelState:
     @property
     def is_in_doubt(self) -> bool:
         """Whether the failure is of a kind that a request's content could also have caused."""
-        may_be_refusal = isinstance(self.error, ModelError) and self.error.may_be_refusal
-        return may_be_refusal and (not self.is_transient or self.failures >= FAILURES_BEFORE_DOUBT)
+        if not isinstance(error := self.error, ModelError):
+            return False
+        if error.may_be_refusal:
+            return not self.is_transient or self.failures >= FAILURES_BEFORE_DOUBT
+        is_unexplained = self.is_transient and error.retry_after is None
+        return is_unexplained and self.failures >= ANY_FAILURES_BEFORE_DOUBT
 
     @property
     def reason(self) -> str:
@@ -104,6 +123,22 @@ class _ModelState:
             if isinstance(self.error, ModelError)
             else str(self.error)
         )
+
+    def clear(self) -> None:
+        self.error, self.failures, self.pauses, self.probe_at = None, 0, 0, math.inf
+
+    def next_pause(self) -> float:
+        """Returns how long to wait after the latest failure.
+
+        The wait is what the API asks for. If it asks for none, or the retries are used up, the wait
+        is at least a pause that doubles each time.
+        """
+        asked = self.error.retry_after if isinstance(self.error, ModelError) else None
+        if asked is not None and self.failures <= RETRIES:
+            return min(asked, LONGEST_RETRY_AFTER_SECONDS)
+        self.pauses += 1
+        doubled: float = min(2 ** min(self.pauses - 1, 10), LONGEST_PAUSE_SECONDS)
+        return max(doubled, min(asked or 0, LONGEST_RETRY_AFTER_SECONDS))
 
 
 class Failover:
@@ -174,7 +209,10 @@ class Failover:
             tried.append(state)
             if reply := await self._try(state, ask_for_round, tools):
                 return reply, state.client.label
-        raise TurnPaused((tried or self._states)[-1].reason)
+        if len(self._states) == 1:
+            raise TurnPaused(self._states[0].reason)
+        errors = "; ".join(f"{each.client.label}: {each.error}" for each in self._states)
+        raise TurnPaused(f"every model failed. {errors}")
 
     async def _try(
         self, state: _ModelState, ask_for_round: AskForRound, tools: OfferedTools
@@ -225,9 +263,12 @@ class Failover:
         try:
             return await self._send(state, request)
         except ModelError as error:
+            is_transient = error.kind == "transient"
+            if is_transient and was_probed and (error.may_be_refusal or error.retry_after is None):
+                error.may_be_refusal = True
+            elif is_transient and error.may_be_refusal:
+                raise _Outage(error) from None
             if error.may_be_refusal:
-                if error.kind == "transient" and not was_probed:
-                    raise _Outage(error) from None
                 await self._require_an_answer(state)
             raise
 
@@ -266,14 +307,26 @@ class Failover:
             # Only a round can tell whether its tools fit now, and finding out costs no request.
             state.error, state.probe_at = None, math.inf
             return self.changed.fire()
-        with suppress(_TokensSpent):
+        with suppress(_TokensSpent), anyio.move_on_after(PROBE_SECONDS):
             try:
                 await self._require_an_answer(state)
             except _Outage as outage:
                 self._note_failure(state, outage.error, asked_at)
             else:
-                self._note_success(state)
+                self._note_probe_passed(state)
         return None
+
+    def _note_probe_passed(self, state: _ModelState) -> None:
+        """Lets turns use a model again, and ends its trouble unless a probe has misled before.
+
+        A model can answer probes and still fail every round, for example if it supports no tools.
+        """
+        if state.has_passed_a_probe:
+            state.clear()
+            self._report()
+        else:
+            self._note_success(state)
+            state.has_passed_a_probe = True
 
     def _note_failure(
         self, state: _ModelState, error: ModelError | ContextTooSmall, asked_at: float
@@ -283,26 +336,23 @@ class Failover:
             state.first_asked_at, state.first_failed_at = asked_at, now
         state.error = error
         state.failures += 1
-        pause: float = min(2 ** min(state.failures - 1, 10), LONGEST_PAUSE_SECONDS)
-        if isinstance(error, ModelError) and error.retry_after is not None:
-            asked = min(error.retry_after, LONGEST_RETRY_AFTER_SECONDS)
-            pause = asked if state.failures <= RETRIES else max(asked, pause)
-        state.retry_at = now + pause
-        if is_last := all(each.error for each in self._states):
-            # A waiting turn should get there first, which makes a probe needless.
+        state.retry_at = now + (pause := state.next_pause())
+        if all_are_failing := all(each.error for each in self._states):
+            # A paused turn is tried at `retry_at`, so a probe is needed only if there is none.
             state.probe_at = state.retry_at + self._cooldown_seconds
         else:
             state.probe_at = max(state.retry_at, now + self._cooldown_seconds)
-        then = f"trying again in {pause:g} s" if is_last else "another takes over"
+        then = f"trying again in {pause:g} s" if all_are_failing else "another takes over"
         level = logging.ERROR if state.failures == 1 and not state.is_transient else logging.WARNING
         log.log(level, "the model %s failed (%s): %s", state.client.label, then, error)
         self._report()
 
     def _note_success(self, state: _ModelState) -> None:
+        state.has_passed_a_probe = False
         if self._health.get("model", state.client.label):
             if self.is_down:
                 self._recovered_at = self._clock.now()
-            state.error, state.failures, state.probe_at = None, 0, math.inf
+            state.clear()
             self._health.end("model", state.client.label)
             self._report()
 
@@ -310,7 +360,7 @@ class Failover:
         """Brings the troubles of all the failing models up to date."""
         stops_turns = all(each.error for each in self._states)
         effect = (
-            "Questions wait until a model answers" if stops_turns else "Another model takes over"
+            "Questions wait until a model answers" if stops_turns else "Another model is in use"
         )
         for state in (each for each in self._states if each.error):
             self._health.begin(

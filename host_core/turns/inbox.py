@@ -160,9 +160,9 @@ class Inbox:
             return "repeat"
 
         room = channel_id or optional_id(message.metadata.get("channelId"))
-        conversation = Conversation(
-            message.server_id, message.place, None if message.place else room
-        )
+        room = room or ("private" if "chat:private" in message.tags else None)
+        unknown_room = None if message.place else room
+        conversation = Conversation(message.server_id, message.place, unknown_room)
         kind_of_author = author_kind(message.author, message.tags)
         wakes = decision.action != "never"
         if wakes and kind_of_author == "bot" and not self._loops.admits_bot(db, conversation):
@@ -217,7 +217,7 @@ class Inbox:
         return turn
 
     def without_deleted(self, db: Db, turn: Turn) -> Turn | None:
-        """Returns a resumed turn, or None if all that woke it was deleted while it was paused."""
+        """Returns a turn that has no reply yet, or None if all that woke it has been deleted."""
         decision = waiting.decision(db, turn.answering)
         if decision is None or decision.decided_by is not ByKernel.DELETED:
             return turn

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
@@ -14,13 +14,15 @@ from host_core.store import turns, waiting
 from host_core.store.database import Store, StoreDamaged, StoreError
 from host_core.store.turns import Turn
 from host_core.store.waiting import Conversation
-from host_core.tasks import Shutdown, Signal, backoff
+from host_core.tasks import EventBus, Shutdown, Signal, backoff
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import TokenMeter
 from host_core.turns.outage_reply import OutageReply
 from host_core.turns.turn import Start
+from host_core.values.events import TurnEnded
 from host_core.values.places import Place
+from host_core.values.text import describe_error
 
 log = logging.getLogger("mcpl_host.turns")
 
@@ -32,7 +34,7 @@ STARTING_SECONDS = 30
 """How long a turn waits for its own server to connect at start-up, so that it has its tools."""
 
 AWAITED_RETRY_SECONDS = 10
-"""During an outage, a new message keeps the host from being idle if the next try is this near."""
+"""If a message arrives in an outage, `wait_idle` waits for the next try if that is this near."""
 
 
 class Scheduler:
@@ -44,7 +46,7 @@ class Scheduler:
 
     def __init__(
         self,
-        run_turn: Callable[[Turn, Start], Awaitable[None]],
+        run_turn: Callable[[Turn, Start, str], Awaitable[None]],
         inbox: Inbox,
         places: PlaceResolver,
         meter: TokenMeter,
@@ -54,6 +56,7 @@ class Scheduler:
         store: Store,
         health: Health,
         shutdown: Shutdown,
+        events: EventBus,
         clock: Clock,
         home: Place | None,
     ) -> None:
@@ -65,12 +68,15 @@ class Scheduler:
         self._outage_reply = outage_reply
         self._health = health
         self._shutdown = shutdown
+        self._events = events
         self._registry = registry
         self._store = store
         self._clock = clock
         self._home = home
         self._started_at = clock.monotonic()
-        self._store_has_failed = False
+        self._failure: Exception | None = None
+        """What made the latest step fail, if it did."""
+
         self._may_have_work = Signal(inbox.woken, registry.changed, models.changed)
         self._wakes_at_last_try = 0
         self._idle_as_of: float = -1
@@ -91,13 +97,13 @@ class Scheduler:
             while not self._shutdown.has_begun:
                 try:
                     await self._step()
-                    self._store_has_failed, pauses = False, backoff(1)
+                    self._failure, pauses = None, backoff(1)
                 except StoreError as error:  # The store has reported it.
-                    self._store_has_failed = True
+                    self._failure = error
                     await self._wait_for_the_store(error, next(pauses))
-                except Exception:
+                except Exception as error:
                     # The turn is still unfinished in the store, so the next step resumes it.
-                    self._store_has_failed = False
+                    self._failure = error
                     log.exception("a turn failed")
                     await anyio.sleep(next(pauses))
         finally:
@@ -120,8 +126,9 @@ class Scheduler:
             await self._outage_reply.post()
             # Look again within a minute, in case the clock is corrected.
             delay = min(self._meter.seconds_to_wait or self._models.seconds_to_wait, 60)
-            is_awaited = delay <= AWAITED_RETRY_SECONDS and (unfinished or conversations)
-            self._mark_idle(self._wakes_at_last_try if is_awaited else wakes)
+            if delay > AWAITED_RETRY_SECONDS or not (unfinished or conversations):
+                self._repeat_pause(unfinished, wakes)
+            self._mark_idle(self._wakes_at_last_try)
         elif unfinished:
             delay = self._delay_for_servers(unfinished[0].conversation, SETTLING_SECONDS)
             if delay <= 0:
@@ -149,12 +156,19 @@ class Scheduler:
 
     async def _resume(self, turn: Turn) -> None:
         self._idle_as_of = -1
-        is_blameless = turn.is_paused or self._models.is_down or self._store_has_failed
+        is_stores_fault = isinstance(self._failure, StoreError)
+        is_blameless = turn.is_paused or self._models.is_down or is_stores_fault
         await self._run(turn, "retried" if is_blameless else "resumed")
 
     async def _run(self, turn: Turn, start: Start) -> None:
-        await self._run_turn(turn, start)
+        await self._run_turn(turn, start, describe_error(self._failure) if self._failure else "")
         self._wakes_at_last_try = self._inbox.wakes
+
+    def _repeat_pause(self, unfinished: Sequence[Turn], wakes: int) -> None:
+        """Emits the paused turn's event again, for a program that waits on a newer message."""
+        if unfinished and wakes > self._wakes_at_last_try:
+            self._events.emit(TurnEnded(unfinished[0].id, unfinished[0].error, is_paused=True))
+        self._wakes_at_last_try = wakes
 
     def _place_for(self, conversation: Conversation) -> Place | None:
         """Returns where a conversation is answered. Only one that names no room goes home."""

@@ -75,11 +75,18 @@ class TurnStopped(Exception):
     """The turn has reached one of the host's limits."""
 
 
+class _QuestionDeleted(Exception):
+    """All the messages that woke the turn were deleted before the model replied."""
+
+
 @define(kw_only=True)
 class TurnRunner:
     """Runs one turn. The host makes a new runner for each."""
 
     _turn: Turn
+    _last_failure: str
+    """The exception that interrupted the turn's previous run, if there was one."""
+
     _agent: AgentSettings
     _mode: RoutingMode
     _posts_narration: bool
@@ -176,7 +183,11 @@ class TurnRunner:
             raise TurnStopped(f"it reached agent.max_rounds, which is {most}")
         self._rounds += 1
         tools = self._dispatcher.offered_tools()
-        reply, model = await self._models.answer_round(self._ask_model, tools, self._model_label)
+        try:
+            answer = await self._models.answer_round(self._ask_model, tools, self._model_label)
+        except _QuestionDeleted:
+            return False
+        reply, model = answer
         turn, self._model_label, self._may_be_late = self._turn, model, False
         usage.add(reply.usage)
         content = [tools.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
@@ -192,7 +203,8 @@ class TurnRunner:
             self._store.submit(messages.add_notice, notice)
 
         state = RoundState(turn, self._rounds, tools, result_tokens=result_tokens)
-        await self._act_on(content, position, state, stream)
+        with self._shutdown.delayed(briefly=True):  # Most calls return within that time.
+            await self._act_on(content, position, state, stream)
         return await self._needs_another_round(state)
 
     async def _ask_model(
@@ -201,11 +213,15 @@ class TurnRunner:
         """Brings the context up to date, and asks one model. It runs again for each retry."""
         last_down_at = self._models.last_down_at if self._may_be_late else None
         pin = self._router.pin
-        self._turn = await self._store.run(self._prepare_round, self._turn, pin, last_down_at)
+        if not (turn := await self._store.run(self._prepare_round, pin, last_down_at)):
+            raise _QuestionDeleted
+        self._turn = turn
         return await self._context.ask_model(self._turn, tools, model, ask)
 
-    def _prepare_round(self, db: Db, turn: Turn, pin: Pin, last_down_at: float | None) -> Turn:
-        turn = self._inbox.admit_follow_up(db, turn, pin)
+    def _prepare_round(self, db: Db, pin: Pin, last_down_at: float | None) -> Turn | None:
+        joined = self._inbox.admit_follow_up(db, self._turn, pin)
+        if not (turn := self._inbox.without_deleted(db, joined) if self._rounds == 1 else joined):
+            return None
         notice = last_down_at is not None and lateness_notice(db, turn, last_down_at)
         if notice and turns.put_notice(db, turn.id, "late", notice):
             self._context.forget_layout()
@@ -234,7 +250,7 @@ class TurnRunner:
 
         with ungrouped():
             async with anyio.create_task_group() as tasks:
-                # A clean stop waits for the prose and the sends. Other calls may take too long.
+                # A clean stop waits longer for the prose and the sends than for other calls.
                 with self._shutdown.delayed() if ahead_of_prose <= sends else nullcontext():
                     if not ahead_of_prose:
                         await self._route_prose(reply, state, stream)
@@ -286,9 +302,6 @@ class TurnRunner:
         times = self._turn.resumptions + (start == "resumed")
         continues = True
         await self._store.run(_record_resumption, self._turn, times)
-        if (turn := await self._store.run(self._inbox.without_deleted, self._turn)) is None:
-            return False
-        self._turn = turn
         if times > MAX_ROUND_REPLAYS:
             # Even finishing the round may be what crashes the host, so draft its prose instead.
             await self._store.run(_abandon_round, self._turn)
@@ -296,7 +309,8 @@ class TurnRunner:
             has_follow_up = state.turn.answering != self._turn.answering
             continues = has_follow_up or await self._needs_another_round(state)
         if times > MAX_RESUMPTIONS:
-            raise TurnStopped(f"it was interrupted {times} times")
+            cause = f", the last time by {self._last_failure[:300]}" if self._last_failure else ""
+            raise TurnStopped(f"it was interrupted {times} times{cause}")
         return continues
 
     async def _stop_for_time(self) -> None:

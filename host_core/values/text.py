@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias, get_args
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-_CHAT_MARKUP = str.maketrans("@<>[]`", "\uff20\u2039\u203a\uff3b\uff3d'")
-"""Replaces the characters of mentions, links and code with ones that look alike."""
+_CHAT_MARKUP = str.maketrans("@<>`", "\uff20\u2039\u203a'")
+"""Replaces the characters of mentions and code with ones that look alike."""
 
 Tag: TypeAlias = Literal[
     "chat_message", "server_event", "host_notice", "own_summary", "own_reply", "own_result"
@@ -29,7 +29,7 @@ def inert(text: str, limit: int) -> str:
     """Returns text as one short line that cannot mention anyone or act as markup in a chat."""
     line = printable(" ".join(text[: 4 * limit].split()))
     line = line if len(line) <= limit else f"{line[: limit - 1]}…"
-    return line.translate(_CHAT_MARKUP)
+    return line.translate(_CHAT_MARKUP).replace("](", "] (")
 
 
 def printable_json(text: str) -> str:

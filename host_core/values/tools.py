@@ -83,7 +83,7 @@ class Round(Protocol):
     def end_turn(self, wake_in_seconds: float | None = None) -> None:
         """Ends the turn after this round, and perhaps sets a timer to wake the agent.
 
-        The timer is cancelled if anything else wakes the agent first.
+        The timer is cancelled if another turn begins in the same place first.
         """
 
 

@@ -324,7 +324,9 @@ class Peer:
             error = RpcError(INTERNAL_ERROR, "Internal error")
         level = logging.DEBUG if isinstance(error, ExpectedRefusal) else logging.WARNING
         self._log.log(level, "refused %s: %s", frame.get("method", "a frame"), error)
-        self._on_refusal(Call(str(frame.get("method")), frame.get("params")), error)
+        self._on_refusal(
+            Call(str(frame.get("method")), frame.get("params"), frame.get("id")), error
+        )
         data = {} if error.data is None else {"data": error.data}
         return {"code": error.code, "message": str(error), **data}
 

@@ -8,17 +8,17 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
-from host_core import Image, MessageReceived, Text, TroubleBegan, TroubleEnded
+from host_core import Image, Limits, MessageReceived, Text, TroubleBegan, TroubleEnded
 from host_core.search.entries import EntryRenderer
 from host_core.servers.sizes import MAX_TEXT_CHARACTERS
 from host_core.testing import StandInServer, channel
 from host_core.turns import buffer
-from support import found, overhear, plugin
+from support import Gate, found, overhear, plugin
 
 SHARED = "history.sqlite3-shm"
 ALERTS = {"alerts": {"server": "chat", "channel": "b"}}
@@ -33,6 +33,17 @@ def zero_a_page(folder, table):
     with path.open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(bytes(size))
+
+
+@contextmanager
+def full_disk(rig):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    size = (rig.folder / "data" / "history.sqlite3-wal").stat().st_size
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def notify(server, text, **more):
@@ -74,6 +85,20 @@ async def test_a_zeroed_page_in_any_table_raises_an_alert(rig, chat, stopped, co
         done = command("status", "--check")
         assert (done.exit_code, "The store is damaged" in done.output) == (1, True), table
         await rig.stop()
+
+
+async def test_a_zeroed_page_within_a_long_message_is_damage_too(rig, chat, configured, command):
+    await rig.start(chat)
+    await rig.turn(chat, "a", "Noted.", text="word " * 3000 + "The End.")
+    await rig.stop()
+    stored = (path := rig.folder / "data" / "history.sqlite3").read_bytes()
+    start = stored.index(b'The End."') // 4096 * 4096
+    path.write_bytes(stored[:start] + bytes(4096) + stored[start + 4096 :])
+    assert "it is damaged" in command("backup").output
+    await rig.start(chat)
+    await rig.turn(chat, "b", "Never asked for.")
+    assert [each.kind for each in rig.events(TroubleBegan)] == ["damage"]
+    assert "Its turn has not ended. The store is damaged" in command("why").output
 
 
 async def test_the_damage_ends_once_a_backup_is_restored(rig, chat, stopped, configured, command):
@@ -151,19 +176,45 @@ async def test_what_the_buffer_cannot_hold_is_counted_as_lost(rig, chat, monkeyp
     monkeypatch.setattr(buffer, "MAX_MESSAGES", 2)
     await rig.start(chat, agent=ALERTS)
     await overhear(chat, "a", "before")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    size = (rig.folder / "data" / "history.sqlite3-wal").stat().st_size
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
+    with full_disk(rig):
         for number in range(5):
             notify(chat, f"kept {number}", tags=["chat:ambient"])
         await chat.until(lambda: any("were lost" in text for _, text in chat.posts))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     await rig.until(lambda: len(rig.events(MessageReceived)) == 3)
     assert [each.message.text for each in rig.events(MessageReceived)[1:]] == ["kept 0", "kept 1"]
     rig.advance_clock(3600)
     await chat.until(lambda: "lost for an hour (3 were)" in chat.posts[-1][1])
+
+
+async def test_a_disk_that_fills_between_two_parts_only_delays_the_second(rig, chat):
+    parts = "This is the first of two parts.", "And this is the second of them."
+    chat.on["channels/publish"] = (gate := Gate()).then({"delivered": True})
+    await rig.start(chat, plugins=[plugin(mcpl_limits=lambda: Limits(length=40))])
+    rig.model.will("\n\n".join(parts))
+    await chat.hear("old", "hello")
+    await gate.reached.wait()
+    with full_disk(rig):
+        gate.opened.set()
+        await rig.until(lambda: rig.events(TroubleBegan))
+    await rig.settle()
+    assert (chat.posts, await rig.drafts()) == ([("old", each) for each in parts], [])
+
+
+async def test_a_clock_that_is_set_back_on_a_full_disk_keeps_a_wait_short(rig, chat):
+    await rig.start(chat, wake=[{"action": "debounce", "debounce_seconds": 0.5}])
+    await rig.turn(chat, "a", "Hi.")
+    with full_disk(rig):
+        rig.advance_clock(-3600)
+        await rig.until(lambda: rig.events(TroubleBegan))
+    await chat.until(lambda: chat.posts)
+    assert chat.posts == [("a", "Hi.")]
+
+
+async def test_a_notification_that_must_be_refused_counts_as_lost(rig, chat):
+    await rig.start(chat)
+    notify(chat, "x" * (MAX_TEXT_CHARACTERS + 1))
+    await rig.until(lambda: rig.events(TroubleBegan))
+    assert [(each.kind, each.subject) for each in rig.events(TroubleBegan)] == [("lost", "chat")]
 
 
 @needs_linux

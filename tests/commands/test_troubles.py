@@ -74,7 +74,7 @@ async def test_why_says_that_a_question_was_deleted(rig, chat, report):
     await rig.start(chat, wake=[{"tags": "slow", "action": "debounce", "debounce_seconds": 99}])
     await rig.turn(chat, "a", text="oops", tags=["slow"], messageId="7")
     await rig.turn(chat, "a", text="[gone]", tags=["chat:deleted"], messageId="7")
-    assert "by its deletion" in report("why", "oops")["verdict"]
+    assert report("why", "oops")["verdict"] == "It was deleted before it was answered."
 
 
 async def test_why_names_the_model_of_each_round(rig, chat, report):

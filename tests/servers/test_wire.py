@@ -1,5 +1,6 @@
 import json
 import logging
+from urllib.parse import quote
 
 import anyio
 import pytest
@@ -211,6 +212,21 @@ async def test_a_secret_in_an_ordinary_result_is_blanked_and_ordinary_words_are_
     await rig.turn(server, "c", reply(call("s--read")))
     await rig.stop()
     assert "token=[redacted], main, 4242" in results(rig)[0]
+    assert b"hunter2" not in (rig.folder / "data" / "history.sqlite3").read_bytes()
+
+
+async def test_a_secret_is_blanked_where_it_is_escaped_or_would_be_cut(rig):
+    secret = 'hunter2/é"' + "x1" * 20
+    texts = json.dumps({"password": secret}), quote(secret, safe="")
+    link = {"type": "resource_link", "name": "a", "uri": f"https://x/{'p' * 275}?t={secret}"}
+    content = [*({"type": "text", "text": each} for each in texts), link | {secret: 1}]
+    tools = {"read": {"content": content}, "data": {"content": [], "structuredContent": [secret]}}
+    server = StandInServer("s", [channel("c")], transport="stdio", tools=tools)
+    server.settings["env"] = {"PASSWORD": secret}
+    await rig.start(server)
+    await rig.turn(server, "c", reply(call("s--read"), call("s--data")))
+    await rig.stop()
+    assert [each.count("[redacted]") for each in results(rig)] == [3, 1]
     assert b"hunter2" not in (rig.folder / "data" / "history.sqlite3").read_bytes()
 
 

@@ -90,3 +90,28 @@ async def test_clean_stops_never_use_up_a_turn(rig, chat):
     await rig.start(chat)
     await rig.settle()
     assert (chat.posts, rig.events(TurnEnded)) == ([("a", "At last.")], [TurnEnded(1, None)])
+
+
+async def test_a_split_send_tells_the_model_which_parts_are_left(rig, chat, monkeypatch):
+    monkeypatch.setattr(tasks, "SENDING_GRACE_SECONDS", 0)
+    chat.tools["send"] = (gate := Gate()).then("sent")
+    await rig.start(chat, send_tools=[SEND_ROW], plugins=[SHORT])
+    rig.model.will(reply(call("chat--send", text="\n\n".join(PARTS))))
+    await chat.hear("a", "hello")
+    await stop_at_the_gate(rig, gate)
+    await rig.start(chat, send_tools=[SEND_ROW], plugins=[SHORT])
+    await rig.settle()
+    [draft] = await rig.host.drafts()
+    assert (len(chat.calls("send")), draft.text, draft.state) == (1, "\n\n".join(PARTS[1:]), "held")
+    assert f"kept as draft {draft.id}" in results(rig)[0]
+
+
+async def test_an_ordinary_call_gets_a_moment_to_return(rig, chat):
+    chat.tools["read"] = (gate := Gate()).then("contents")
+    await rig.start(chat)
+    rig.model.will(reply(call("chat--read")))
+    await chat.hear("a", "hello")
+    await stop_at_the_gate(rig, gate)
+    await rig.start(chat)
+    await rig.settle()
+    assert results(rig) == ["contents"]

@@ -3,9 +3,11 @@
 import re
 from contextlib import nullcontext
 
+import anyio
 import pytest
 
 from host_core import (
+    MessageReceived,
     ModelError,
     ModelProvider,
     ModelReply,
@@ -18,6 +20,7 @@ from host_core import (
 )
 from host_core.providers import failure_of
 from host_core.testing import ScriptedModel, StandInServer, call, channel, reply
+from host_core.turns import failover
 from support import SEND_ROW, notices, plugin, results
 
 BAD_KEY = ModelError("bad key")
@@ -140,15 +143,16 @@ async def test_a_long_retry_after_pauses_the_turn_for_as_long(rig, chat, caplog)
     await rig.turn(chat, "a", failure_of(429, "slow down", {"retry-after": "600"}), "Too soon.")
     await rig.turn(chat, "b", "Too soon.")
     assert (len(rig.model.requests), "again in 600 s" in caplog.text) == (1, True)
-    assert (chat.posts, finished(rig)) == ([], [])
+    assert (chat.posts, [each.is_paused for each in rig.events(TurnEnded)]) == ([], [True, True])
 
 
-async def test_a_transient_failure_that_outlasts_the_retries_pauses_the_turn(rig, chat):
+async def test_a_transient_failure_that_outlasts_the_retries_pauses_the_turn(rig, chat, caplog):
     await rig.start(chat)
     keep_failing(rig.model, failure_of(503, "overloaded", {"retry-after": "0"}))
     await rig.turn(chat, "a")
     [ended] = rig.events(TurnEnded)
     assert (ended.is_paused, "overloaded" in ended.error) == (True, True)
+    assert re.findall(r"again in (\d+) s", caplog.text) == ["0"] * 7 + ["1"]
 
 
 async def test_tools_that_outgrow_the_context_pause_turns_until_they_fit(rig, chat):
@@ -163,13 +167,46 @@ async def test_tools_that_outgrow_the_context_pause_turns_until_they_fit(rig, ch
     assert chat.posts == [("a", "Now it fits.")]
 
 
-async def test_a_question_deleted_during_an_outage_is_not_answered(rig, chat):
+@pytest.mark.parametrize("error", [BAD_KEY, ModelError("overloaded", "transient")], ids=str)
+async def test_a_question_deleted_during_an_outage_is_not_answered(rig, chat, error):
     await rig.start(chat)
-    await rig.turn(chat, "a", BAD_KEY, "For b.", messageId="q1")
+    rig.model.will(error, "For b.")
+    await chat.hear("a", "hello", messageId="q1")
+    await rig.until(lambda: rig.events(TroubleBegan))
     await chat.hear("a", "[deleted]", messageId="q1", tags=["chat:deleted"])
     await chat.hear("b", "hello")
     await rig.until(lambda: len(finished(rig)) == 2)
     assert chat.posts == [("b", "For b.")]
+
+
+async def test_a_refusal_of_every_request_with_tools_costs_no_question(rig, chat):
+    async def probe():
+        has_tools = rig.model.probes[-1].tools
+        return ModelError("does not support tools", "refused") if has_tools else "ready"
+
+    await rig.start(chat)
+    rig.model.probe = probe
+    await rig.turn(chat, "a", ModelError("does not support tools", "refused"), "Hi.")
+    await rig.until(lambda: finished(rig))
+    assert (chat.posts, finished(rig)) == ([("a", "Hi.")], [TurnEnded(1, None)])
+
+
+async def test_one_message_that_always_breaks_the_stream_cannot_hold_up_every_room(
+    rig, chat, monkeypatch
+):
+    async def line():
+        rig.model.will(line)
+        return ModelError("broke off", "transient") if "poison" in rig.model.seen() else "Fine."
+
+    monkeypatch.setattr(failover, "LONGEST_PAUSE_SECONDS", 0)
+    await rig.start(chat)
+    rig.model.will(line)
+    for room, text in ("a", "poison"), ("b", "hello"), ("b", "again"):
+        await chat.hear(room, text)
+        await rig.until(lambda: len(finished(rig)) == len(rig.events(MessageReceived)) > 0)
+        await rig.settle()
+    assert [bool(each.error) for each in finished(rig)] == [True, False, False]
+    assert (chat.posts, "poison" in rig.model.seen()) == ([("b", "Fine.")] * 2, False)
 
 
 async def test_each_waiting_room_gets_the_outage_reply_once(rig, chat):
@@ -235,6 +272,18 @@ async def test_it_hands_back_after_the_cooldown_but_not_within_a_turn(rig, chat,
     await rig.turn(chat, "a", ModelError("bad key", retry_after=0), "From the first.")
     await rig.turn(chat, "a")
     assert [text for _, text in chat.posts] == ["From the spare.", "From the first."]
+
+
+async def test_a_model_that_answers_only_probes_stays_in_trouble(rig, chat, spare, start):
+    await start(cooldown_seconds=0.01)
+    no_tools = ModelError("no endpoint supports tools", retry_after=0)
+    for number in range(1, 4):
+        await rig.turn(chat, "a", no_tools)
+        while len(rig.model.probes) < number:
+            await anyio.sleep(0.01)  # A probe that changes nothing has no event to wait for.
+    assert (len(rig.events(TroubleBegan)), len(rig.events(TroubleEnded))) == (2, 1)
+    await rig.turn(chat, "a", "From the first.")
+    assert (len(rig.events(TroubleEnded)), chat.posts) == (2, [("a", "From the first.")])
 
 
 async def test_a_model_is_sent_only_its_own_reasoning(rig, chat, spare, start):
@@ -305,6 +354,19 @@ async def test_a_rejected_tool_is_offered_again_once_its_server_changes_it(rig, 
     await chat.until(lambda: len(chat.sent("tools/list")) == 2)
     await rig.turn(chat, "a", "Two.")
     assert "chat--read" in names(rig.model.requests[-1])
+
+
+async def test_an_api_that_rejects_every_tool_is_failing(rig, chat):
+    async def line():
+        rig.model.will(line)
+        return ModelError("no", "refused", rejected_tool=names(rig.model.requests[-1])[0])
+
+    await rig.start(chat)
+    await rig.turn(chat, "a", line)
+    assert rig.events(TurnEnded)[0].error == "the model failed: every tool was rejected: no"
+    recover(rig.model, "Hi.")
+    await rig.until(lambda: finished(rig))
+    assert names(rig.model.requests[-1]) == names(rig.model.requests[0])
 
 
 async def test_a_surplus_comes_from_the_largest_server_and_spares_sends(rig, chat, other, caplog):

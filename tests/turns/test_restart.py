@@ -242,6 +242,7 @@ async def test_a_round_that_can_never_be_finished_is_given_up(rig, chat, no_paus
     await rig.turn(chat, "a", "bad")
     await rig.turn(chat, "b", "fine")
     assert (chat.posts, await rig.drafts()) == ([("b", "fine")], ["bad"])
+    assert "5 times, the last time by ValueError" in rig.events(TurnEnded)[0].error
 
 
 async def test_a_disk_that_fills_in_mid_turn_costs_no_round_and_no_resumption(rig, chat, no_pause):

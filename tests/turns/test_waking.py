@@ -99,6 +99,14 @@ async def test_an_event_is_answered_in_the_room_that_it_names_and_never_at_home(
     assert await rig.drafts() == ["For an unknown room.", "For a platform's own id."]
 
 
+async def test_a_private_event_that_names_no_room_never_goes_home(rig, chat):
+    await rig.start(chat, agent={"home": HOME})
+    rig.model.will("Between us.")
+    await chat.push("psst", tags=["chat:dm"])
+    await rig.settle()
+    assert (chat.posts, await rig.drafts()) == ([], ["Between us."])
+
+
 async def test_a_question_that_is_deleted_while_it_waits_gets_no_turn(rig, chat, other):
     async def meanwhile():
         for server, room in (chat, "b"), (chat, "old"), (other, "a"):

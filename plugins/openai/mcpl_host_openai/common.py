@@ -148,6 +148,9 @@ def _classified(status: int, body: object, headers: Mapping[str, str]) -> ModelE
         case [{"error": error}, *_]:  # Gemini puts its error in a list.
             body = error
     explanation = _explanation(body)
+    if status == 429 and explanation.startswith("Request too large"):
+        # This one request is over the account's tokens for a minute, so waiting cannot help.
+        return ModelError(f"The model's API answered 429: {explanation}", "context")
     return failure_of(status, explanation, headers, about=_cause(status, body, explanation))
 
 

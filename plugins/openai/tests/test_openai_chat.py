@@ -184,6 +184,7 @@ async def test_a_failure_in_the_stream_is_classified(api, last, kind):
         (400, "the request exceeds the available context size", {}, "context"),
         (500, "Context size has been exceeded.", {}, "context"),
         (429, "You exceeded your current quota", {"code": "insufficient_quota"}, "fatal"),
+        (429, "Request too large for m on tokens per min (TPM): Limit 30000", {}, "context"),
         (429, "no", {"code": "project_spend_limit_exceeded"}, "fatal"),
     ],
 )
