@@ -30,7 +30,7 @@ async def spawn(
     env: Mapping[str, str],
     folder: Path,
     log: Callable[[str], None],
-    wait_hurried: Callable[[], Awaitable[None]],
+    wait_hurried: Callable[[], Awaitable[None]] = anyio.sleep_forever,
 ) -> AsyncIterator[Link]:
     """Starts the process, and stops it when the block ends. `log` receives its standard error.
 
