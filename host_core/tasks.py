@@ -195,7 +195,8 @@ class Shutdown:
         self.allows_new_posts = True
         self.is_hurried = False
         self._delays = self._long_delays = 0
-        self._changed = Signal()
+        self._hurried = Signal()  # Every child process waits on this, so posts must not fire it.
+        self._changed = Signal(self._hurried)
 
     @contextmanager
     def delayed(self, *, briefly: bool = False) -> Iterator[None]:
@@ -222,10 +223,10 @@ class Shutdown:
 
     def hurry(self) -> None:
         self.is_hurried = True
-        self._changed.fire()
+        self._hurried.fire()
 
     async def wait_hurried(self) -> None:
-        await self._changed.until(lambda: self.is_hurried)
+        await self._hurried.until(lambda: self.is_hurried)
 
 
 class EventBus:
