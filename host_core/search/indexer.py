@@ -39,9 +39,9 @@ class Indexer:
     def index_changes(self, db: Db) -> None:
         """Indexes what this transaction has added or changed. It runs before each commit."""
         rendered: dict[int, list[HistoryEntry]] = {}
-        for message_id, decode in messages.take_unindexed(db).items():
+        for message_id in messages.take_unindexed(db):
             try:
-                rendered[message_id] = self._entries(db, decode())
+                rendered[message_id] = self._entries(db, messages.get(db, message_id))
             except (MemoryError, ValueError) as error:
                 # If it stayed in the queue, it would fail again in every later commit.
                 log.error(

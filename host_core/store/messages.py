@@ -8,8 +8,7 @@ messages, so that a second delivery is recognised.
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
 from attrs import frozen
@@ -175,14 +174,9 @@ def heard(db: Db, platform_id: str | None = None) -> Iterator[StoredMessage]:
     return map(_message, db.execute(query, {"id": platform_id, "quoted": codec.dump(platform_id)}))
 
 
-def take_unindexed(db: Db) -> dict[int, Callable[[], StoredMessage]]:
-    """Returns the messages that were added, or whose posts changed, since the last call.
-
-    Each id has a function that decodes its message, so that one failure need not affect the rest.
-    """
-    rows = db.execute("SELECT messages.* FROM unindexed CROSS JOIN messages ON id = message_id")
-    found: dict[int, Callable[[], StoredMessage]] = {r["id"]: partial(_message, r) for r in rows}
-    if found:
+def take_unindexed(db: Db) -> list[int]:
+    """Returns the ids of messages that were added, or whose posts changed, since the last call."""
+    if found := [row[0] for row in db.execute("SELECT message_id FROM unindexed")]:
         db.execute("DELETE FROM unindexed")
     return found
 
