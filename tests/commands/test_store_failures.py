@@ -225,7 +225,8 @@ async def test_a_30_mib_message_costs_under_five_times_its_size_and_blocks_nothi
 
     size = 30 << 20
     async with StandInServer("s", [channel("a")]) as server:
-        mcpl_host.configure(s=server.settings)
+        # The semantic plugin loads its model in the background, which would add to the peak.
+        mcpl_host.configure('plugins.disable = ["semantic"]', s=server.settings)
         async with mcpl_host.running() as (process, read_until):
             await read_until("connected to")
             await server.hear("a", "before")
