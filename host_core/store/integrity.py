@@ -33,7 +33,9 @@ def _verify(folder: Path, should_stop: Callable[[], bool]) -> None:
         if not (folder / database.FILE_NAME).exists():
             return
         with closing(database.connect_to_read(folder)) as db:
-            db.set_progress_handler(should_stop, 100_000)  # Each call takes the GIL from the host.
+            # SQLite calls `should_stop` after this many instructions. The number is large because
+            # each call takes Python's interpreter lock, and so holds up the host's other threads.
+            db.set_progress_handler(should_stop, 100_000)
             try:
                 found = find_damage(db)
             except sqlite3.OperationalError as error:
