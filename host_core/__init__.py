@@ -50,7 +50,7 @@ if TYPE_CHECKING:
         HistoryTools,
         Purpose,
     )
-    from host_core.values.inbound import Author, Inbound, WakeAction
+    from host_core.values.inbound import BUNDLED, Author, Inbound, WakeAction
     from host_core.values.model import (
         Message,
         Model,
@@ -102,6 +102,7 @@ else:
 
 
 __all__ = [
+    "BUNDLED",
     "Attachment",
     "Author",
     "Block",

@@ -53,6 +53,9 @@ class _Wording(NamedTuple):
 
 _WORDINGS: Mapping[TroubleKind, _Wording] = {
     "model": _Wording("The model {subject} is failing", "The model {subject} answers again"),
+    "setup": _Wording(
+        "The model {subject} is set up wrongly", "The model {subject} no longer gives a warning"
+    ),
     "server": _Wording("Server {subject} is away", "Server {subject} is back"),
     "budget": _Wording("The day's tokens are spent", "There are tokens to spend again"),
     "store": _Wording("The store cannot be written", "The store can be written again"),
@@ -211,9 +214,10 @@ class Health:
 
     def keep_only(self, kind: TroubleKind, subjects: Collection[str]) -> None:
         """Ends the troubles of models, servers or plugins that the settings no longer have."""
+        what = "model" if kind == "setup" else kind
         for each in list(self._record.troubles):
             if each.kind == kind and each.subject not in subjects:
-                self._end(each, f"The {kind} {each.subject} is no longer in use")
+                self._end(each, f"The {what} {each.subject} is no longer in use")
 
     @property
     def unsent_alerts(self) -> tuple[str, ...]:

@@ -200,16 +200,35 @@ def mcpl_find_channel(
     """Describes a channel that a message names and that its server never registered.
 
     The host registers this inferred channel, if the server's grant lets it register channels. The
-    host posts to it but never opens it, and remembers it across restarts.
+    host posts to it and remembers it across restarts, but opens it only if it `opens_by_id`.
     """
 
 
 # Decisions while the host runs.
 
 
+@hookspec(Merge.EACH, OnError.ASK_NEXT)
+def mcpl_ignore(server: ServerInfo, message: Inbound, context: PluginContext) -> bool | None:
+    """Returns True to drop a message that the agent must never see, whatever the operator's rules.
+
+    The server is told that it was accepted, and it is not stored.
+    """
+
+
 @hookspec(Merge.FIRST, OnError.ASK_NEXT)
 def mcpl_wake(server: ServerInfo, message: Inbound, context: PluginContext) -> WakeAction | None:
     """Decides whether a message starts a turn, if none of the operator's rules matches it."""
+
+
+@hookspec(Chain("call"), _REFUSE)
+def mcpl_rewrite_call(
+    server: ServerInfo, call: ToolCall, context: PluginContext
+) -> Mapping[str, Any] | None:
+    """Returns the arguments that a server's tool needs, in place of those that the agent wrote.
+
+    The other hooks see the new arguments, and history keeps the old. To change a send tool's words,
+    use `mcpl_rewrite`.
+    """
 
 
 @hookspec(Merge.FIRST, _REFUSE)
@@ -231,6 +250,23 @@ def mcpl_follow(server: ServerInfo, place: Place, context: PluginContext) -> Pla
     """Returns where a place has moved to, when its channel is no longer registered.
 
     The audience cannot change. If no plugin answers, words for that place become a draft.
+    """
+
+
+@hookspec(Chain("text"), _REFUSE)
+def mcpl_rewrite(
+    text: str,
+    server: ServerInfo,
+    where: Place | Destination | None,
+    call: ToolCall | None,
+    context: PluginContext,
+) -> str | None:
+    """Returns outgoing words as they should be posted. It runs after routing and before splitting.
+
+    `call` is the call of a send tool that holds the words, or None for the host's own posts.
+    `where` is None if that call's aim is unknown. The plugin of the server's family is asked last,
+    so its markup and escapes cover what other plugins wrote. If a plugin raises or leaves no words,
+    they become a draft. History and the check for repeats use the words as the agent wrote them.
     """
 
 
@@ -284,6 +320,14 @@ def mcpl_retry_after(server: ServerInfo, error: str, context: PluginContext) -> 
     `error` is the server's own text for a publish, or a carrier's call, that it did not confirm.
     The host sends the same words again after the wait, so answer only if the text proves that
     nothing was posted. Return 0 if it does not say how long to wait.
+    """
+
+
+@hookspec(Merge.FIRST, OnError.ASK_NEXT)
+def mcpl_is_refusal(server: ServerInfo, error: str, context: PluginContext) -> bool | None:
+    """Returns True if a server's error for a publish proves that nothing was posted.
+
+    The words then count as failed and not as unconfirmed, so the agent may send them again.
     """
 
 

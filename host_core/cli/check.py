@@ -41,9 +41,9 @@ from host_core.store import integrity
 from host_core.store import servers as stored
 from host_core.store.database import in_memory, peek
 from host_core.tasks import background
-from host_core.turns.inbox import decide
 from host_core.turns.model import describe_left_out, open_client
 from host_core.turns.tools import OfferedTools
+from host_core.turns.waking import decide
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import Text, body_of
 from host_core.values.errors import ConfigError, HostError, ModelError
@@ -151,7 +151,7 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
     logged = {name: _WarningCollector() for name in config.servers}
     servers = {
         name: configured_server(
-            config, name, logger=logged[name], omitted_capabilities=(INCOMING, PUSH)
+            config, catalog, name, logger=logged[name], omitted_capabilities=(INCOMING, PUSH)
         )
         for name in config.servers
     }
@@ -251,11 +251,12 @@ async def _check_model(
         async with AsyncExitStack() as stack:
             client, began = await open_client(config, key, catalog, stack), config.clock.monotonic()
             with anyio.fail_after(seconds):
-                await client.with_accepted_tools(
+                reply = await client.with_accepted_tools(
                     tools, lambda accepted: client.ask(evolve(request, tools=tuple(accepted)))
                 )
             report.seconds = config.clock.monotonic() - began
             warnings = describe_left_out(client.label, client.left_out)
+            warnings += [f"{client.label}: {reply.warning}"] if reply.warning else []
             result.warnings += (redacted(each, secrets) for each in warnings)
     except ConfigError as error:
         report.failure = error

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, get_args
 
+from attrs import evolve
+
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.manager import Answer, Report
 from host_core.values.content import Block, Content, ToolCall, ToolResult
@@ -27,6 +29,7 @@ from host_core.values.speech import (
     Segment,
     SendOutcome,
 )
+from host_core.values.text import repair_surrogates
 
 T = TypeVar("T")
 
@@ -62,6 +65,7 @@ class Hooks:
                 and _is_on(server, read.place, Place)
                 and isinstance(read.author, Author | None)
                 and all(isinstance(block, Content) for block in read.content)
+                and all(map(is_valid, read.earlier))
             )
 
         asked = {"server": server, "message": message}
@@ -75,6 +79,11 @@ class Hooks:
         asked = {"server": server, "message": message}
         return self._value("mcpl_find_channel", asked, is_valid, None)
 
+    def ignores(self, server: ServerInfo, message: Inbound) -> bool:
+        asked, skip = {"server": server, "message": message}, self._not_asked_about(server)
+        answers = self._manager.dispatch("mcpl_ignore", asked, _checked_bool, skip=skip)
+        return any(answer.value for answer in answers)
+
     def wake(self, server: ServerInfo, message: Inbound) -> tuple[WakeAction, Decider]:
         """Returns the action, and who chose it. The default rules are in `builtin/waking.py`."""
         asked = {"server": server, "message": message}
@@ -82,6 +91,17 @@ class Hooks:
         return (
             (answer.value, ByPlugin(answer.plugin)) if answer else ("now", ByKernel.NOBODY_DECIDED)
         )
+
+    def rewrite_call(self, server: ServerInfo, call: ToolCall) -> ToolCall | str:
+        """Returns the call to make, or a string that says why it cannot be made."""
+
+        def with_arguments(arguments: Any) -> ToolCall:
+            _checked(_is(Mapping), arguments)
+            return evolve(call, arguments=dict(arguments))
+
+        asked, skip = {"server": server, "call": call}, self._not_asked_about(server)
+        answers = self._manager.dispatch("mcpl_rewrite_call", asked, with_arguments, skip=skip)
+        return answers[-1].value if answers else call
 
     def guard(self, server: ServerInfo | None, call: ToolCall) -> str | None:
         """Returns the reason to refuse a call, if there is one."""
@@ -105,6 +125,28 @@ class Hooks:
             return _is_on(server, found, Place) and found.audience == place.audience
 
         return self._value("mcpl_follow", {"server": server, "place": place}, is_valid, None)
+
+    def rewrite(
+        self,
+        text: str,
+        server: ServerInfo,
+        where: Place | Destination | None,
+        call: ToolCall | None,
+    ) -> str | Hold:
+        """Returns the words to post, or the reason to keep them as a draft."""
+        answers = self._manager.dispatch(
+            "mcpl_rewrite",
+            {"text": text, "server": server, "where": where, "call": call},
+            _checked_text,
+            skip=self._not_asked_about(server),
+            last=self._family_plugins.get(server.family or ""),
+        )
+        for answer in answers:
+            if answer.failed:
+                return Hold(text, answer.value)
+            if not answer.value.strip():
+                return Hold(text, f"plugin {answer.plugin!r} rewrote them to nothing")
+        return repair_surrogates(answers[-1].value) if answers else text
 
     def limits(self, server: ServerInfo, call: ToolCall | None) -> Limits | str:
         """Returns the limits, or a string that says why nothing may be sent."""
@@ -142,6 +184,9 @@ class Hooks:
             return type(seconds) in (int, float) and seconds >= 0
 
         return self._value("mcpl_retry_after", {"server": server, "error": error}, is_valid, None)
+
+    def is_refusal(self, server: ServerInfo, error: str) -> bool:
+        return self._value("mcpl_is_refusal", {"server": server, "error": error}, _is(bool), False)
 
     def may_stream(
         self, server: ServerInfo, place: Place, started: tuple[Destination, ...]
@@ -196,6 +241,7 @@ def _checked(is_valid: IsValid, answer: object) -> object:
 
 
 _checked_text = partial(_checked, _is(str))
+_checked_bool = partial(_checked, _is(bool))
 
 
 def _is_on(server: ServerInfo, where: object, kind: Any = Place | Destination) -> bool:

@@ -76,16 +76,19 @@ class Manager:
         check: Callable[[Any], Any],
         *,
         skip: Collection[str] = (),
+        last: str | None = None,
         report: Report | None = None,
     ) -> list[Answer]:
         """Asks the plugins, except those in `skip`, and returns their answers in order.
 
-        `check` returns an answer as the caller wants it, or raises if it is invalid. Unless the
-        hook's rule is `Merge.EACH`, the last answer is the result.
+        `check` returns an answer as the caller wants it, or raises if it is invalid. `last` names a
+        plugin to ask after the others. Unless the hook's rule is `Merge.EACH`, the last answer is
+        the result.
         """
         rule, current = RULES[hook], dict(arguments)
         answers: list[Answer] = []
-        for each in self._by_hook[hook]:
+        in_order = self._by_hook[hook]
+        for each in sorted(in_order, key=lambda each: each.plugin == last) if last else in_order:
             if each.plugin in skip:
                 continue
             current["context"] = self._contexts[each.plugin]

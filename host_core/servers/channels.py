@@ -183,8 +183,7 @@ class OpenChannels:
     async def set_open(self, destination: Destination, is_open: bool, history: int = 0) -> None:
         """Asks the server to open or close a channel, and stores the choice if it agrees."""
         channel = self._registry.get(destination)
-        # Some servers, when asked to open a channel that they do not know, open a different one.
-        if channel is None or self._registry.is_inferred(destination):
+        if channel is None or not self._can_open(destination):
             raise ToolError(f"{destination} is not registered")
         server = self._registry.servers[channel.server_id]
         if server.permissions.narrows(LIFECYCLE, channel.id):
@@ -198,7 +197,9 @@ class OpenChannels:
 
     async def open_before_post(self, destination: Destination) -> None:
         """Opens a channel that the agent is about to post in, so that it hears the replies."""
-        if self._should_open_to_post(destination):
+        if self._registry.is_inferred(destination):
+            self.open_after_send(destination)  # Its server may refuse, and take the post anyway.
+        elif self._should_open_to_post(destination):
             await self.set_open(destination, True)
 
     def open_after_send(self, destination: Destination) -> None:
@@ -210,8 +211,13 @@ class OpenChannels:
     def _should_open_to_post(self, destination: Destination) -> bool:
         # A channel with a stored choice is left alone: if it is closed, the agent closed it.
         undecided = destination not in self._choices and not self.is_open(destination)
-        is_known = not self._registry.is_inferred(destination)
-        return undecided and is_known and self._registry.granted(destination, LIFECYCLE)
+        is_granted = self._registry.granted(destination, LIFECYCLE)
+        return undecided and is_granted and self._can_open(destination)
+
+    def _can_open(self, destination: Destination) -> bool:
+        # Some servers, when asked to open a channel that they do not know, open a different one.
+        channel = self._registry.get(destination)
+        return not self._registry.is_inferred(destination) or bool(channel and channel.opens_by_id)
 
     def _choose(self, destination: Destination, is_open: bool) -> None:
         self._choices[destination] = is_open
@@ -244,7 +250,9 @@ class OpenChannels:
             if server.may(LIFECYCLE, channel.id) and (is_open or channel.initially_open):
                 await self._request(channel, is_open)
         except ToolError as error:
-            return not is_retryable(error.__cause__)
+            is_unknown = self._registry.is_inferred(channel.destination)
+            is_refused = is_unknown and isinstance(error.__cause__, RpcError)
+            return is_refused or not is_retryable(error.__cause__)
         return True
 
     async def _retry_after(self, seconds: float, destination: Destination) -> None:
@@ -258,7 +266,9 @@ class OpenChannels:
         """
         server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
         params: dict[str, object] = {"channelId": channel.id}
-        if is_open:  # Some servers select by these, and open the wrong channel without them.
+        is_inferred = self._registry.is_inferred(channel.destination)
+        if is_open and not is_inferred:
+            # Some servers select by these, and open the wrong channel without them.
             params |= {"type": channel.type, "address": channel.address or {}}
         if history > 0:
             params["history"] = {"limit": history}
@@ -269,7 +279,8 @@ class OpenChannels:
             if history > 0 and isinstance(error, RpcError):
                 # The server may only lack permission to read history, so try again without it.
                 return await self._request(channel, is_open)
-            server.log.warning("cannot %s %s: %s", verb, channel.id, error)
+            report = server.log.info if is_inferred else server.log.warning
+            report("cannot %s %s: %s", verb, channel.id, error)
             raise ToolError(f"cannot {verb} {channel.destination}: {error}") from error
         opened = server.channels.get(
             shapes.optional_id(shapes.member(answer, "channel", "id")) or ""
@@ -289,6 +300,7 @@ class OpenChannels:
             self._registry.servers[destination.server_id],
         )
         if channel and (about, direction) == (channel.id, "inbound"):
-            self._registry.add(server, evolve(channel, direction="inbound"))
+            inferred = self._registry.is_inferred(destination)
+            self._registry.add(server, evolve(channel, direction="inbound"), inferred=inferred)
         if channel and about in (channel.id, None):
             self._intake.take_backscroll(server, channel.id, shapes.member(answer, "history"))

@@ -133,6 +133,8 @@ class ServerRegistry:
         for channel in server.inferred.values():
             if server.may(REGISTER, channel.id):
                 server.channels[channel.id] = channel
+                if channel.opens_by_id:
+                    self._queue(channel.destination)
         server.set_ready(True)
         self.changed.fire()
 

@@ -28,7 +28,7 @@ from host_core.tasks import EventBus, Shutdown, backoff
 from host_core.values.addresses import mcpl_address
 from host_core.values.events import ManifestChanged, ServerConnected, ServerLost
 from host_core.values.text import describe_error
-from host_core.wire.child import spawn
+from host_core.wire.child import CannotStart, spawn
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
 from host_core.wire.links import Link, dial
 from host_core.wire.peer import Call
@@ -36,12 +36,18 @@ from host_core.wire.peer import Call
 STEADY_SECONDS = 10
 """After a connection has lasted this long, the pause before reconnecting starts small again."""
 
+_LAUNCHERS = {
+    **dict.fromkeys(("node", "npx", "npm"), "It comes with Node.js: https://nodejs.org."),
+    **dict.fromkeys(("uv", "uvx"), "It comes with uv: pip install uv."),
+}
+"""How to install the programs that most servers are started with."""
+
 
 def configured_server(
-    config: Config, name: str, shutdown: Shutdown | None = None, **options: Any
+    config: Config, catalog: Catalog, name: str, shutdown: Shutdown | None = None, **options: Any
 ) -> Server:
     """Returns the `Server` for a `[servers.NAME]` table. `options` are further fields for it."""
-    connect = partial(_open_link, config.source.folder, shutdown or Shutdown())
+    connect = partial(_open_link, config.source.folder, catalog, shutdown or Shutdown())
     secrets, sure = secrets_of(config, name), sure_secrets_of(config, name)
     settings = config.servers[name]
     return Server(name, settings, connect, secrets, config.clock, sure_secrets=sure, **options)
@@ -57,7 +63,9 @@ def all_servers(
         health.count("lost" if call.id is None else "refused", name, count, reason)
 
     servers = {
-        name: configured_server(config, name, shutdown, report_refused=partial(report, name))
+        name: configured_server(
+            config, catalog, name, shutdown, report_refused=partial(report, name)
+        )
         for name in config.servers
     }
     for name, (plugin, channel) in catalog.channels.items():
@@ -208,13 +216,15 @@ async def connect_once(
         reason, refusal = f"it refused the connection: {error}", error
     except (NoAnswer, NotSent) as error:
         reason = f"the handshake failed: {error}"
+    except CannotStart as error:
+        reason = str(error)
     except Exception as error:
         reason = f"cannot connect: {describe_error(error)}"
     return server.log.clean(reason), refusal
 
 
 def _open_link(
-    folder: Path, shutdown: Shutdown, server: Server
+    folder: Path, catalog: Catalog, shutdown: Shutdown, server: Server
 ) -> AbstractAsyncContextManager[Link]:
     settings = server.settings
     if settings.url:
@@ -224,4 +234,16 @@ def _open_link(
             server.log.info("%s is %s, and is dialled as %s", *(f.split("?")[0] for f in forms))
         url = address.transport if address else settings.url
         return dial(url, settings.headers, settings.request_seconds)
-    return spawn(settings.command, settings.env, folder, server.log.info, shutdown.wait_hurried)
+    command, install = settings.command, _how_to_install(catalog, server)
+    return spawn(command, settings.env, folder, server.log.info, shutdown.wait_hurried, install)
+
+
+def _how_to_install(catalog: Catalog, server: Server) -> str:
+    """Returns what to tell an operator if a server's command is not found.
+
+    A server that has never run has no family, so that is guessed from its command or its name.
+    """
+    program = Path(server.settings.command[0]).name
+    guess = server.known.family or catalog.family_of(program) or server.id
+    _, family = catalog.families.get(guess, ("", None))
+    return f"{_LAUNCHERS.get(program, '')} {family.install if family else ''}".strip()

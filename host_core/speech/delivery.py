@@ -4,8 +4,9 @@ All words come here: routed prose, a tool's publish, a resent draft, `Host.speak
 calls of send tools. Each takes the same steps:
 
 1. It is screened against the earlier posts, and recorded, in one transaction.
-2. It is sent part by part, or else waits in the outbox and is sent later.
-3. The outcome of each part is recorded before the next part is sent.
+2. It waits in the outbox, if its server is not ready for it.
+3. Plugins rewrite it. The record keeps the words as the agent wrote them.
+4. It is sent part by part. The outcome of each part is recorded before the next is sent.
 
 The host's own alerts are sent in the same way but are not recorded, since the store may be what is
 wrong.
@@ -49,7 +50,7 @@ from host_core.values.errors import HostError, ToolError
 from host_core.values.events import Posted
 from host_core.values.places import Place, audience_of, destination_of
 from host_core.values.posts import Post
-from host_core.values.speech import Delivery, Limits, Reason
+from host_core.values.speech import Delivery, Hold, Limits, Reason
 from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
@@ -150,7 +151,7 @@ class Sender:
         deliveries: list[Delivery] = []
         with self._shutdown.delayed():
             while text and all(each.outcome == "delivered" for each in deliveries):
-                part = Part(Post(kind="publish", text=text), text)
+                part = Part(Post(kind="publish", text=text), text, is_rewritten=bool(deliveries))
                 deliveries.append((await _send_part(part, strategy, lambda late: None)).answer)
                 text = part.rest
         return deliveries[0]
@@ -193,7 +194,7 @@ class Sender:
         """
         answers: list[T] = []
         while True:
-            part = Part(post, post.text)
+            part = Part(post, post.text, is_rewritten=await self._record.is_rewritten(post))
             record_late = partial(self._record_outcome, part, is_late=True)
             with self._shutdown.delayed():
                 try:
@@ -336,10 +337,13 @@ class Sender:
 async def _send_part(
     part: Part, strategy: SendStrategy[T], on_late: Callable[[Outcome[T]], object]
 ) -> Outcome[T]:
-    """Cuts off as much of a part's post as fits in one message, and sends that."""
+    """Rewrites a part's post, cuts off as much as fits in one message, and sends that."""
     try:
         limits = strategy.limits()
-        part.words, part.rest = first_part(part.post.text, limits)
+        text = part.post.text if part.is_rewritten else strategy.rewrite(part.post)
+        if isinstance(text, Hold):
+            return strategy.held(part, text.reason)
+        part.words, part.rest = first_part(text, limits)
         return await strategy.send(part, limits.pace, on_late)
     except (NotSent, ToolError) as error:
         return strategy.not_sent(part, error)

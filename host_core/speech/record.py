@@ -101,6 +101,19 @@ class PostRecord:
         message = await self._store.run(messages.get, answering)
         return message.message_id if message.place == place else None
 
+    async def is_rewritten(self, post: Post) -> bool:
+        """Whether a post's text was cut from words that were already rewritten for its server.
+
+        That is so for a later part of long words, and for the draft of one part of them. Rewriting
+        it again would, for example, escape its escapes.
+        """
+        if post.continues or post.draft_id is None:
+            return bool(post.continues)
+        with anyio.CancelScope(shield=True):  # The post is recorded as being sent.
+            first, *_ = await self._store.run(posts.of_draft, post.draft_id)
+        is_one_part = first.continues is not None or first.text != post.text
+        return is_one_part and first.server_id == post.server_id
+
     def tell_model(self, notice: str) -> None:
         self._store.submit(messages.add_notice, notice)
 

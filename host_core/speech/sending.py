@@ -27,7 +27,7 @@ from host_core.values.content import Text, ToolCall, ToolResult, not_sent, unans
 from host_core.values.events import Posted
 from host_core.values.places import Destination, Place, destination_of
 from host_core.values.posts import Post
-from host_core.values.speech import Carrier, Delivery, Limits, Pace, PublishWith, Reason
+from host_core.values.speech import Carrier, Delivery, Hold, Limits, Pace, PublishWith, Reason
 from host_core.values.text import redacted
 from host_core.wire.errors import NotAnswering, NotSent, RpcError
 from host_core.wire.shapes import text_blocks
@@ -50,6 +50,9 @@ class Part:
     post: Post
     words: str
     rest: str = ""
+    is_rewritten: bool = False
+    """Whether the post's text was cut from words that `mcpl_rewrite` has already seen."""
+
     has_left: bool = False
     """Whether the request has begun. If it is cancelled after that, it may have been posted."""
 
@@ -83,6 +86,9 @@ class SendStrategy(Protocol[T]):
     def limits(self) -> Limits:
         """Returns the limits for the next part, or raises `NotSent`."""
 
+    def rewrite(self, post: Post) -> str | Hold:
+        """Returns a post's words as the plugins want them posted, or why they cannot be."""
+
     async def send(
         self, part: Part, pace: Pace | None, on_late: Callable[[Outcome[T]], object]
     ) -> Outcome[T]:
@@ -94,6 +100,9 @@ class SendStrategy(Protocol[T]):
 
     def not_sent(self, part: Part, error: Exception) -> Outcome[T]:
         """Returns the outcome of a part that was refused before it left."""
+
+    def held(self, part: Part, reason: Reason | str) -> Outcome[T]:
+        """Returns the outcome of a part that must not leave, and is to be kept as a draft."""
 
     def stopped(self, part: Part) -> Outcome[T]:
         """Returns the outcome of a part that was cancelled before it left."""
@@ -137,6 +146,9 @@ class PublishStrategy:
             raise NotSent(limits)
         return limits
 
+    def rewrite(self, post: Post) -> str | Hold:
+        return self._hooks.rewrite(post.text, self._writable_server().info, self.place, None)
+
     async def send(
         self, part: Part, pace: Pace | None, on_late: Callable[[Outcome[Delivery]], object]
     ) -> Outcome[Delivery]:
@@ -163,6 +175,10 @@ class PublishStrategy:
         delivery = Delivery("queued" if can_wait else "failed", self.place, str(error))
         return self._outcome(part, delivery)
 
+    def held(self, part: Part, reason: Reason | str) -> Outcome[Delivery]:
+        failed = self._outcome(part, Delivery("failed", self.place, reason))
+        return evolve(failed, change=Change(PostEvent.HOLD, reason))
+
     def stopped(self, part: Part) -> Outcome[Delivery]:
         """Queues the words if the host is stopping, or if they were reported as queued.
 
@@ -172,8 +188,7 @@ class PublishStrategy:
             return self._outcome(part, Delivery("queued", self.place, Reason.STOPPING))
         if self._queued_at(part.post):
             return Outcome(Delivery("queued", self.place), part.post, Change(PostEvent.QUEUE))
-        failed = Delivery("failed", self.place, Reason.STOPPED_BEFORE_SENDING)
-        return evolve(self._outcome(part, failed), change=Change(PostEvent.HOLD, failed.reason))
+        return self.held(part, Reason.STOPPED_BEFORE_SENDING)
 
     def unanswered(self, part: Part, reason: Reason | str) -> Outcome[Delivery]:
         return self._outcome(part, Delivery("unconfirmed", self.place, reason))
@@ -240,6 +255,8 @@ class PublishStrategy:
 
         def read(answer: object) -> Outcome[Delivery]:
             delivery = _read_publish_answer(answer, place, targeted, server.secrets)
+            if (error := _refusal_text(answer)) and self._hooks.is_refusal(server.info, error):
+                delivery = evolve(delivery, outcome="failed")
             if extra:  # The plugin's parameters chose the thread.
                 delivery = evolve(delivery, placed_by_server=False)
             if delivery.outcome == "delivered" and self._on_published:
@@ -348,7 +365,7 @@ def _read_publish_answer(
     return unconfirmed
 
 
-@frozen
+@define
 class SendToolStrategy:
     """Makes the model's call of a server's send tool. Such a call is never queued."""
 
@@ -364,6 +381,17 @@ class SendToolStrategy:
 
     def limits(self) -> Limits:
         return self._limits
+
+    def rewrite(self, post: Post) -> str | Hold:
+        """Rewrites every argument that holds words, since the server may read any of them."""
+        arguments = dict(self._call.arguments)
+        for key in self._tool.words:
+            if isinstance(text := arguments.get(key), str) and text.strip():
+                arguments[key] = self._hooks.rewrite(text, self._server.info, post.aim, self._call)
+                if isinstance(hold := arguments[key], Hold):
+                    return hold
+        self._call = evolve(self._call, arguments=arguments)
+        return self._tool.words_of(arguments) or ""
 
     async def send(
         self, part: Part, pace: Pace | None, on_late: Callable[[Outcome[ToolResult]], object]
@@ -382,6 +410,10 @@ class SendToolStrategy:
     def not_sent(self, part: Part, error: Exception) -> Outcome[ToolResult]:
         return Outcome(not_sent(self._call, error), part.post, Change(PostEvent.FAIL, str(error)))
 
+    def held(self, part: Part, reason: Reason | str) -> Outcome[ToolResult]:
+        event = PostEvent.HOLD if part.post.text else PostEvent.FAIL
+        return Outcome(not_sent(self._call, reason), part.post, Change(event, reason))
+
     def stopped(self, part: Part) -> Outcome[ToolResult]:
         return self.not_sent(part, NotSent(Reason.STOPPED_BEFORE_SENDING))
 
@@ -390,7 +422,10 @@ class SendToolStrategy:
 
     def combine(self, answers: Sequence[ToolResult], last: Part, recorded: Post) -> ToolResult:
         if not last.is_split:
-            return answers[-1]
+            if recorded.draft_id is None:
+                return answers[-1]
+            kept = Text(f"Its words are kept as draft {recorded.draft_id}.")
+            return evolve(answers[-1], content=(*answers[-1].content, kept))
         summary = f"went as {len(answers)}"
         if recorded.state != "delivered":
             summary = f"part {len(answers)} was not confirmed, so no more were sent"

@@ -11,7 +11,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.store import codec
 from host_core.store.database import Db
@@ -117,6 +117,21 @@ def add_heard(db: Db, message: Inbound, label: str) -> int:
         author=message.author,
         details=details,
     )
+
+
+def add_quoted(db: Db, message: Inbound, channel_id: str | None, label: str) -> int | None:
+    """Adds a message that a server quoted inside another. It returns None if it is not new.
+
+    Its id is only text that anyone could have typed. So it gets no receipt under that id, which
+    would make the host ignore the real message.
+    """
+    digest = hashlib.sha256(message.text.encode()).hexdigest()[:32]
+    by_text = message.server_id, channel_id or "", digest, "quoted"
+    if _look_up(db, by_text) is not None or find_duplicate(db, message, channel_id) is not None:
+        return None
+    message_id = add_heard(db, evolve(message, message_id=None), label)
+    db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", (*by_text, message_id))
+    return message_id
 
 
 def next_position(db: Db) -> int:

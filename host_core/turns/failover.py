@@ -160,6 +160,7 @@ class Failover:
         self._recovered_at = -math.inf
         self.changed = Signal()
         health.keep_only("model", [each.label for each in clients])
+        health.keep_only("setup", [each.label for each in clients])
         for state in self._states:
             if health.get("model", state.client.label):
                 state.probe_at = clock.monotonic() + FIRST_PROBE_SECONDS
@@ -285,7 +286,17 @@ class Failover:
             raise _TokensSpent(self._meter.problem, "transient")
         reply = await state.client.ask(request)
         self._meter.add(request, reply)
+        if request.purpose == "round":
+            self._report_warning(state.client.label, reply.warning)
         return reply
+
+    def _report_warning(self, label: str, warning: str) -> None:
+        """Keeps a provider's warning as a trouble, until a round's reply comes without one."""
+        if not warning:
+            return self._health.end("setup", label)
+        if not self._health.get("setup", label):
+            log.warning("the model %s is set up wrongly: %s", label, warning)
+        return self._health.begin("setup", label, warning)
 
     async def run(self) -> None:
         """Probes each failing model that no turn has tried for a cooldown, and restores it.

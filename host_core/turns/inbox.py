@@ -1,4 +1,4 @@
-"""Stores each message, decides whether it wakes the agent, and queues it for a turn if it does.
+"""Stores each message, and queues it for a turn if `waking.py` decides that it wakes the agent.
 
 A message that wakes the agent joins the queue of its conversation in the same transaction that
 stores it, so no crash can separate the two. A turn later takes everything in that queue.
@@ -7,12 +7,11 @@ stores it, so no crash can separate the two. A turn later takes everything in th
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from host_core.config.sections import CommandRule, WakeRule, any_glob
+from host_core.config.sections import WakeRule
 from host_core.plugins.hooks import Hooks
 from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.server import Server
@@ -23,66 +22,18 @@ from host_core.store.waiting import Conversation, Wake
 from host_core.tasks import EventBus, Promise, Signal
 from host_core.turns.buffer import WriteBuffer
 from host_core.turns.limits import LoopLimits
+from host_core.turns.waking import Decision, decide, earlier_to_keep
 from host_core.values.events import MessageReceived
-from host_core.values.inbound import (
-    ByCommand,
-    ByKernel,
-    ByRule,
-    Decider,
-    Inbound,
-    WakeAction,
-    author_kind,
-)
+from host_core.values.inbound import BUNDLED, ByKernel, Inbound, author_kind
 from host_core.values.places import Place
 from host_core.values.speech import Pin
 from host_core.wire.shapes import optional_id
-
-DEFAULT_DEBOUNCE_SECONDS = WakeRule(action="debounce").debounce_seconds
 
 LATE_SECONDS = 60
 """The model is told how long a message has waited, if that is at least this long."""
 
 LATE_AFTER_AN_OUTAGE_SECONDS = 2
 """The same, for a message that waited while no model answered."""
-
-
-@frozen
-class Decision:
-    """Whether a message wakes the agent, and who decided that."""
-
-    action: WakeAction
-    decided_by: Decider
-    debounce_seconds: float = DEFAULT_DEBOUNCE_SECONDS
-
-
-def decide(
-    wake_rules: Sequence[WakeRule],
-    hooks: Hooks,
-    server: Server,
-    message: Inbound,
-    channel_id: str | None,
-) -> Decision:
-    """Applies the first of the operator's rules that matches, or else asks the plugins."""
-    by_rule = _first_match(wake_rules, message, channel_id) if wake_rules else None
-    return by_rule or Decision(*hooks.wake(server.info, message))
-
-
-def _first_match(
-    wake_rules: Sequence[WakeRule], message: Inbound, channel_id: str | None
-) -> Decision | None:
-    facts = {
-        "server": [message.server_id],
-        "channel": [channel_id] if channel_id else [],
-        "author": [message.author.id] if message.author else [],
-        "tags": list(message.tags),
-    }
-    numbers = count()
-    for rule in wake_rules:
-        decider = ByCommand(rule.name) if isinstance(rule, CommandRule) else ByRule(next(numbers))
-        asked = {key: globs for key in facts if (globs := getattr(rule, key)) is not None}
-        if all(any(any_glob(globs, fact) for fact in facts[key]) for key, globs in asked.items()):
-            return Decision(rule.action, decider, rule.debounce_seconds)
-    return None
 
 
 class _Received(NamedTuple):
@@ -127,6 +78,15 @@ class Inbox:
             decision = Decision("never", ByKernel.BACKSCROLL)
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
+        if decision.action == "drop" and BUNDLED in message.tags:
+            server.log.warning(
+                "message %s is dropped whole, since it may hold the words of someone whom %s drops",
+                name,
+                decision.decided_by,
+            )
+        if message.earlier:
+            kept = earlier_to_keep(self._wake_rules, self._hooks, server, message, channel_id)
+            message = evolve(message, earlier=tuple(kept))
         channel = server.channels.get(message.place.channel_id) if message.place else None
         received = _Received(server, message, channel_id, channel.label if channel else "", arrival)
         submit = partial(self._submit, received, decision)
@@ -174,6 +134,9 @@ class Inbox:
             server.log.warning("a message wakes nobody, since max_waiting are waiting")
             decision = Decision("never", ByKernel.MAX_WAITING)
 
+        for each in message.earlier:
+            if stored_id := messages.add_quoted(db, each, channel_id, label):
+                waiting.save_decision(db, stored_id, "never", ByKernel.BACKSCROLL)
         message_id = known or messages.add_heard(db, message, label)
         messages.add_receipts(db, message, channel_id, message_id)
         waiting.save_decision(db, message_id, decision.action, decision.decided_by)

@@ -269,7 +269,9 @@ class Dispatcher:
     ) -> Callable[[], Awaitable[ToolResult]]:
         """Numbers a call and puts it in line now, and returns a function that makes it."""
         server = self._registry.servers.get(call.server_id or "")
-        limits = self._hooks.limits(server.info, call) if server else Limits()
+        rewritten = self._hooks.rewrite_call(server.info, call) if server else call
+        to_make = rewritten if isinstance(rewritten, ToolCall) else call
+        limits = self._hooks.limits(server.info, to_make) if server else Limits()
         # A call with a rate limit acts on the platform, and may move the agent to another place.
         # It keeps its order among the sends, so that they go where the model expects.
         is_paced = isinstance(limits, Limits) and limits.pace is not None
@@ -281,9 +283,10 @@ class Dispatcher:
         blank = state.next_call(caller)
 
         async def work() -> ToolResult:
-            return evolve(
-                await self._make_call(call, limits, state, blank, inner_order), name=call.name
-            )
+            if isinstance(rewritten, str):
+                return not_sent(call, rewritten)
+            result = await self._make_call(to_make, limits, state, blank, inner_order)
+            return evolve(result, name=call.name)
 
         async def make() -> ToolResult:
             async with in_line:

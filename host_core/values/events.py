@@ -13,6 +13,7 @@ Impact: TypeAlias = tuple[str, str, str]
 
 TroubleKind: TypeAlias = Literal[
     "model",  # A model is failing.
+    "setup",  # A model answers, but its provider warns that something is set up wrongly.
     "server",  # A server is disconnected.
     "budget",  # The day's tokens are spent.
     "store",  # The store cannot be written, usually because the disk is full.

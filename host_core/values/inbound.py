@@ -18,6 +18,9 @@ AuthorKind: TypeAlias = Literal["person", "bot"]
 BACKSCROLL = "backscroll"
 """The tag that the host gives to an old message that was fetched when its channel was opened."""
 
+BUNDLED = "bundled"
+"""The tag of a message whose text has words by people whom the server has not identified."""
+
 AMENDMENTS = frozenset(("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted"))
 """The tags of events that change an earlier message."""
 
@@ -62,6 +65,10 @@ class Inbound:
     """A message from a channel, or a pushed event. Only a pushed event has a `feature_set`.
 
     `metadata` is the message's `metadata`, or the pushed event's `origin`.
+
+    `earlier` has past messages that the server wrote inside this one's text, and that a plugin has
+    taken out of it. The host stores each once, as backscroll of this message's place. One with no
+    `author` gets the tag `BUNDLED`. Its `message_id` is used only to skip a message already stored.
     """
 
     server_id: str
@@ -74,6 +81,7 @@ class Inbound:
     content: tuple[Content, ...] = ()
     tags: frozenset[str] = field(default=frozenset(), converter=with_implied_tags)
     metadata: Mapping[str, Any] = field(factory=dict)
+    earlier: "tuple[Inbound, ...]" = ()
 
     @property
     def text(self) -> str:
@@ -93,6 +101,7 @@ class ByKernel(StrEnum):
     MAX_BOT_TURNS = "agent.max_bot_turns"
     MAX_WAITING = "max_waiting"
     DELETED = "its deletion"
+    IGNORED = "mcpl_ignore"
 
 
 @frozen

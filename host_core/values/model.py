@@ -18,6 +18,7 @@ class ModelSettings:
 
     `options` are further fields for the provider's request. The kernel applies `timeout_seconds`
     to a whole request. The provider applies `idle_seconds`, since only it sees the stream.
+    `api` chooses among a provider's APIs, and the provider checks it.
     """
 
     provider: str
@@ -29,6 +30,7 @@ class ModelSettings:
     timeout_seconds: float = field(default=600, validator=validators.gt(0))
     options: Mapping[str, Any] = field(factory=dict)
     idle_seconds: float = field(default=120, validator=validators.gt(0))
+    api: str | None = None
 
 
 @frozen
@@ -82,11 +84,15 @@ class Usage:
 
 @frozen
 class ModelReply:
-    """The model's whole reply. It is `truncated` if the limit on output tokens cut it off."""
+    """The model's whole reply. It is `truncated` if the limit on output tokens cut it off.
+
+    `warning` is for the operator: something that they should fix, although the reply can be used.
+    """
 
     content: tuple[Text | Thinking | ToolCall, ...] = ()
     usage: Usage = field(factory=Usage, kw_only=True)
     truncated: bool = field(default=False, kw_only=True)
+    warning: str = field(default="", kw_only=True)
 
 
 class Model(Protocol):

@@ -60,6 +60,8 @@ class Channel:
     """A channel as its server describes it.
 
     `longest_history` is how many past messages the server can send when the channel is opened.
+    `opens_by_id` is for a channel that `mcpl_find_channel` describes. It lets the host open the
+    channel by naming only its id, which a server that does not know the id can only refuse.
     """
 
     server_id: str
@@ -72,6 +74,7 @@ class Channel:
     initially_open: bool = False
     publish_target: str | None = None
     longest_history: int = 0
+    opens_by_id: bool = False
 
     @property
     def destination(self) -> Destination:

@@ -15,7 +15,8 @@ class Family:
     ways in which the plugin departs from the specification for these servers, so that the operator
     can switch each off. `stanza` is the text of the `[servers.NAME]` table that `mcpl-host init`
     writes. If a second connection to such a server can lose messages, `connection_hazard` says how,
-    and `mcpl-host check` does not connect.
+    and `mcpl-host check` does not connect. `install` tells an operator whose `command` was not
+    found how to install the server.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Family:
     )
     stanza: str = field(default="", validator=validators.instance_of(str), kw_only=True)
     connection_hazard: str = field(default="", validator=validators.instance_of(str), kw_only=True)
+    install: str = field(default="", validator=validators.instance_of(str), kw_only=True)
 
 
 @frozen(kw_only=True)

@@ -24,6 +24,10 @@ _DRAIN_SECONDS = 0.5
 _LONGEST_LOG_LINE = 1 << 16
 
 
+class CannotStart(Exception):
+    """The command could not be run. The message says what the operator can do about it."""
+
+
 @asynccontextmanager
 async def spawn(
     command: Sequence[str],
@@ -31,17 +35,27 @@ async def spawn(
     folder: Path,
     log: Callable[[str], None],
     wait_hurried: Callable[[], Awaitable[None]] = anyio.sleep_forever,
+    how_to_install: str = "",
 ) -> AsyncIterator[Link]:
     """Starts the process, and stops it when the block ends. `log` receives its standard error.
 
     If `wait_hurried` returns, the process is killed without the usual time to exit by itself.
+    `how_to_install` goes into the error for a command that is not found.
     """
     inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
     # In a session of its own, Ctrl-C reaches only the host, which then stops the child cleanly.
     with anyio.CancelScope(shield=True):
-        process = await anyio.open_process(
-            command, env=inherited | dict(env), cwd=folder, start_new_session=True
-        )
+        try:
+            process = await anyio.open_process(
+                command, env=inherited | dict(env), cwd=folder, start_new_session=True
+            )
+        except FileNotFoundError:
+            raise CannotStart(
+                f"the command {command[0]!r} was not found. Install it, or give its full path in "
+                f"`command`. {how_to_install}".rstrip(". ")
+            ) from None
+        except PermissionError:
+            raise CannotStart(f"the command {command[0]!r} is not an executable file") from None
     child = _Child(process, log)
 
     async def kill_if_hurried() -> None:
