@@ -1,10 +1,12 @@
 """The mcpl-host plugin for Slack: the family, its send tools and its hooks.
 
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
-posts. Both use `channels` to turn Slack's ids and names into channels.
+posts. Both use `channels` to turn Slack's ids and names into channels. Outgoing words go through
+`markup` and then `pings`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from host_core import (
     Carrier,
@@ -20,7 +22,7 @@ from host_core import (
     ToolResult,
     hookimpl,
 )
-from mcpl_host_slack import inbound, sending
+from mcpl_host_slack import inbound, pings, sending
 from send_tool_specs import SendTool
 
 __all__ = ["SlackPlugin"]
@@ -30,8 +32,14 @@ FAMILY = "slack"
 _STANZA = """\
 [servers.slack]
 command = ["slack-mcpl", "--stdio"]
-env = { SLACK_BOT_TOKEN = "${SLACK_BOT_TOKEN}", SLACK_APP_TOKEN = "${SLACK_APP_TOKEN}" }
+env.SLACK_BOT_TOKEN = "${SLACK_BOT_TOKEN}"
+env.SLACK_APP_TOKEN = "${SLACK_APP_TOKEN}"
+env.SLACK_SUBSCRIPTIONS_FILE = "slack-subscriptions.json"  # or a restart forgets what it follows
 """
+_INSTALL = (
+    "To install slack-mcpl, clone https://github.com/anima-research/slack-mcpl and run "
+    "`npm install && npm run build && npm link` in it, with Node.js 22.12 or later."
+)
 
 _SEND_TOOLS = (
     SendTool("send_message", words=("content",), silences=True, family=FAMILY),
@@ -54,7 +62,7 @@ class SlackPlugin:
     @hookimpl
     def mcpl_families(self) -> Iterable[Family]:
         quirks = (*inbound.QUIRKS, *sending.QUIRKS)
-        return [Family(FAMILY, server_names=("slack-mcpl",), quirks=quirks, stanza=_STANZA)]
+        return [Family(FAMILY, ("slack-mcpl",), quirks=quirks, stanza=_STANZA, install=_INSTALL)]
 
     @hookimpl
     def mcpl_send_tools(self) -> Iterable[SendTool]:
@@ -78,9 +86,23 @@ class SlackPlugin:
         return message
 
     @hookimpl
-    def mcpl_guard(self, call: ToolCall) -> str | None:
-        # A send with an MCPL id fails visibly at the server, so it needs no guard.
-        return None if _is_send(call) else sending.guard(call)
+    def mcpl_rewrite_call(self, server: ServerInfo, call: ToolCall) -> Mapping[str, Any] | None:
+        return sending.with_bare_id(server, call)
+
+    @hookimpl
+    def mcpl_rewrite(self, text: str, server: ServerInfo, call: ToolCall | None) -> str:
+        """The server passes text to Slack unchanged, so it is converted and escaped here."""
+        if sending.SLACK_MARKUP in server.quirks:
+            from mcpl_host_slack import markup  # Its parser is slow to import.
+
+            # The descriptions of the server's tools ask the model for Slack's markup.
+            text = markup.to_slack(text, expects_mrkdwn=call is not None)
+        return pings.without_pings(text) if sending.NO_MASS_PINGS in server.quirks else text
+
+    @hookimpl
+    def mcpl_may_stream(self) -> bool:
+        """The first build posts a stream's text again when it ends, and later ones ignore it."""
+        return False
 
     @hookimpl
     def mcpl_limits(self, call: ToolCall | None) -> Limits | None:

@@ -2,17 +2,16 @@
 
 A message's text has up to three parts: the server's notes (`<system>` lines and a `<backscroll>`
 block), the prefix `[location] Author: `, and the author's own words. The prefix is removed, because
-the host shows the same facts.
+the host shows the same facts, and the block becomes messages of its own.
 """
 
-import json
 import re
-from collections.abc import Iterator
 
 from attrs import evolve, frozen
 
-from host_core import Author, Channel, Inbound, Place, ServerInfo, Text
-from mcpl_host_slack import channels
+from host_core import BUNDLED, Author, Channel, Inbound, Place, ServerInfo, Text
+from mcpl_host_slack import backscroll, channels
+from mcpl_host_slack.names import QUOTED, unquote
 
 BARE_PUSH_CHANNEL = "bare_push_channel"
 PUSH_THREAD_TS = "push_thread_ts"
@@ -23,22 +22,19 @@ QUIRKS = (BARE_PUSH_CHANNEL, PUSH_THREAD_TS, UNREGISTERED_CHANNELS)
 # removes, so that `find_channel` can use it.
 _LABEL_KEY = "channelLabel"
 
-# Newer builds write a name as a JSON string, unless it needs no quoting.
-_QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
 # A direct message's label is `DM: @name (Team)`. Either name may itself contain parentheses.
 _DM_LABEL = re.compile(r"DM: @(?P<name>.+?)(?: \((?:[^()]|\([^()]*+\))*+\))?")
 
-_SYSTEM_LINES = re.compile(r"(?:<system>.*</system>\n)*+")
-_BACKSCROLL_END = re.compile(r"\n</backscroll>(?=\n)")
+_SYSTEM_LINES = r"(?:<system>.*</system>\n)*+"
 _NOTE_TAG = re.compile(r"\s*+</?(?:system|backscroll)", re.IGNORECASE)
 
 # A location such as `[#ops (Club) channelId=C1 id=3.3] `. Every part is optional, because the
 # server leaves it out on some builds, or when the conversation has not changed.
 _LOCATION = rf"""
     \[
-    (?: (?P<channel> \#[^\s\]]++ | {_QUOTED} ) | DM | {channels.CONVERSATION_ID} )?
+    (?: (?P<channel> \#[^\s\]]++ | {QUOTED} ) | DM | {channels.CONVERSATION_ID} )?
     (?: \ ?in\ thread )?
-    (?: \ ?\( (?P<team> {_QUOTED} | [^\]\n]* ) \) )?
+    (?: \ ?\( (?P<team> {QUOTED} | [^\]\n]* ) \) )?
     (?: \ ?(?:channelId|thread|id)=[\w.]++ )*+
     \]\x20
 """
@@ -49,7 +45,7 @@ def read_channel(channel: Channel) -> Channel:
     label, user_id = _DM_LABEL.fullmatch(channel.label), channels.user_of(channel)
     if label is None or user_id is None:
         return channel
-    return _with_recipient(channel, Author(user_id, _unquote(label["name"])))
+    return _with_recipient(channel, Author(user_id, unquote(label["name"])))
 
 
 def find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
@@ -82,10 +78,23 @@ def _with_recipient(channel: Channel, person: Author) -> Channel:
 
 
 def read_message(server: ServerInfo, message: Inbound) -> Inbound:
-    """Fills in a push's place, and removes the prefix from a message or a push."""
+    """Fills in a push's place, and takes the backscroll and the prefix out of the text."""
     if message.feature_set is not None:
         message = evolve(message, place=_place_of_push(server, message))
-    return _without_prefix(message)
+    first = message.content[0] if message.content else None
+    if not isinstance(first, Text):
+        return message
+    earlier, text = backscroll.take_out(message, first.text)
+    if text != first.text:
+        content = (Text(text), *message.content[1:]) if text else message.content[1:]
+        message = evolve(message, content=content, earlier=earlier)
+    parts = _parse_text(text, message.author.name if message.author else "")
+    if parts is None:
+        # Without a prefix to show where the author's words start, a block in the text may be real.
+        is_unclear = "<backscroll" in text
+        return evolve(message, tags=message.tags | {BUNDLED}) if is_unclear else message
+    # Without the author's name before them, such words would look like a note from the server.
+    return message if _NOTE_TAG.match(parts.words) else _without_prefix(message, parts)
 
 
 def _place_of_push(server: ServerInfo, push: Inbound) -> Place | None:
@@ -102,13 +111,8 @@ def _place_of_push(server: ServerInfo, push: Inbound) -> Place | None:
     return evolve(place, thread_id=thread_ts) if is_reply else place
 
 
-def _without_prefix(message: Inbound) -> Inbound:
+def _without_prefix(message: Inbound, parts: "_TextParts") -> Inbound:
     """Removes the prefix, leaving the notes and the author's words as separate text blocks."""
-    first = message.content[0] if message.content else None
-    if not (isinstance(first, Text) and message.author and message.author.name):
-        return message
-    if (parts := _parse_text(first.text, message.author.name)) is None:
-        return message
     texts = (Text(text) for text in (parts.notes, parts.words) if text)
     metadata = {**message.metadata, _LABEL_KEY: parts.label} if parts.label else message.metadata
     return evolve(message, content=(*texts, *message.content[1:]), metadata=metadata)
@@ -124,51 +128,17 @@ class _TextParts:
 
 
 def _parse_text(text: str, author: str) -> _TextParts | None:
-    """Splits a message's text at its prefix, or returns None if there is any doubt where that is.
-
-    Older builds do not escape what people write, so a person can imitate a prefix or a note.
-    """
-    prefix = re.compile(rf"(?x:{_LOCATION})??(?P<author>{re.escape(author)}|{_QUOTED}): ")
-    matches = (prefix.match(text, start) for start in _possible_ends_of_notes(text))
-    found = [m for m in matches if m and author in (m["author"], _unquote(m["author"]))]
-    if len(found) != 1:
+    """Splits a message's text at its prefix, or returns None if it has none in a known format."""
+    prefix = rf"(?x:{_LOCATION})??(?P<author>{re.escape(author)}|{QUOTED}): "
+    found = re.match(rf"(?P<notes>{_SYSTEM_LINES}){prefix}", text) if author else None
+    if found is None or author not in (found["author"], unquote(found["author"])):
         return None
-    words = text[found[0].end() :]
-    # Without the author's name before them, such words would look like a note from the server.
-    if _NOTE_TAG.match(words):
-        return None
-    return _TextParts(text[: found[0].start()].removesuffix("\n"), _label(found[0]), words)
-
-
-def _possible_ends_of_notes(text: str) -> Iterator[int]:
-    """Yields every offset at which the server's notes could end.
-
-    There can be several, because someone quoted in the backscroll may have typed its closing tag.
-    """
-    start = _skip_system_lines(text, 0)
-    if text.startswith("<backscroll ", start):
-        for closing_tag in _BACKSCROLL_END.finditer(text):
-            yield _skip_system_lines(text, closing_tag.end() + 1)
-    else:
-        yield start
-
-
-def _skip_system_lines(text: str, start: int) -> int:
-    lines = _SYSTEM_LINES.match(text, start)
-    return lines.end() if lines else start
+    return _TextParts(found["notes"].removesuffix("\n"), _label(found), text[found.end() :])
 
 
 def _label(location: re.Match[str]) -> str | None:
     """Returns the label `#name (Team)` for a matched location, if it names a channel."""
     if not location["channel"]:
         return None
-    team = f" ({_unquote(location['team'])})" if location["team"] else ""
-    return _unquote(location["channel"]) + team
-
-
-def _unquote(name: str) -> str:
-    """Decodes a name that is written as a JSON string, and returns any other name unchanged."""
-    try:
-        return str(json.loads(name)) if re.fullmatch(_QUOTED, name) else name
-    except ValueError:
-        return name
+    team = f" ({unquote(location['team'])})" if location["team"] else ""
+    return unquote(location["channel"]) + team

@@ -4,6 +4,7 @@ Slack identifies a message by its timestamp, `ts`, and a thread by the `ts` of i
 """
 
 import re
+from typing import Any
 
 from host_core import (
     Carrier,
@@ -19,10 +20,15 @@ from host_core import (
 from mcpl_host_slack import channels
 
 SPEECH_THROUGH_TOOLS = "speech_through_tools"
-QUIRKS = (SPEECH_THROUGH_TOOLS,)
+SLACK_MARKUP = "slack_markup"
+NO_MASS_PINGS = "no_mass_pings"
+QUIRKS = (SPEECH_THROUGH_TOOLS, SLACK_MARKUP, NO_MASS_PINGS)
 
+# Slack does not say how it counts characters, so this is in the stricter unit, UTF-16.
+MAX_LENGTH = 4000
 # Slack allows one post a second in each channel, and tolerates short bursts.
 _PACE = Pace(10, 10, per_channel=True)
+_MESSAGE_LIMITS = Limits(length=MAX_LENGTH, unit="utf-16", pace=_PACE)
 _MAX_REPLIES = 10_000
 
 # Newer builds say when nothing was posted. They do so at the start of the error, or in a last
@@ -95,23 +101,29 @@ class ThreadReplies:
         return (destination, ts) in self._known
 
 
-def guard(call: ToolCall) -> str | None:
-    """Returns the reason to refuse a call whose `channelId` is an MCPL id, or else None.
+def with_bare_id(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
+    """Returns a call's arguments with Slack's own id, if its `channelId` is an MCPL id.
 
-    The model is shown MCPL ids, but the server's tools take only Slack's own. Given the wrong kind,
-    a tool such as `subscribe_channel` seems to work and has no effect.
+    The model is shown `slack:C1`, sometimes after the server's id, but the tools take only `C1`.
+    Given the wrong kind, a send fails, and `subscribe_channel` seems to work and has no effect.
     """
-    bare_id = channels.bare_id(call.arguments.get("channelId"))
-    return f"channelId takes Slack's own id, so call again with {bare_id!r}" if bare_id else None
+    if not isinstance(given := call.arguments.get("channelId"), str):
+        return None
+    bare_id = channels.bare_id(given) or channels.bare_id(given.removeprefix(f"{server.id}:"))
+    return {**call.arguments, "channelId": bare_id} if bare_id else None
 
 
 def limits(call: ToolCall | None) -> Limits | None:
     """Returns the limits for a tool call, or for prose if there is no call."""
     if call is None or call.server_tool in ("send_message", "reply_message", "send_dm"):
-        # Slack does not say how it counts characters, so this uses the stricter unit.
-        return Limits(length=4000, unit="utf-16", pace=_PACE)
+        return _MESSAGE_LIMITS
     # Uploads and edits are not split: each part would upload the file again, or overwrite the last.
     return Limits(pace=_PACE) if call.server_tool == "upload_file" else None
+
+
+def may_be_split(text: str) -> bool:
+    """Returns whether a text is too long for one message."""
+    return _MESSAGE_LIMITS.size_of(text) > MAX_LENGTH
 
 
 def carry(server: ServerInfo, place: Place, text: str) -> Carrier | None:
@@ -155,7 +167,6 @@ def _destination(server: ServerInfo, call: ToolCall) -> Destination | None:
     # The server passes `channelId` to Slack unchanged, and Slack also accepts a user's id or a
     # channel's name there.
     named = call.arguments.get("channelId")
-    named = channels.bare_id(named) or named
     return (
         channels.by_id(server, named)
         or channels.by_user(server, named)

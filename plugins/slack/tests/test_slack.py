@@ -1,8 +1,11 @@
 """The rows, and the plugin as a whole."""
 
 import json
+import tomllib
+from pathlib import Path
 
 from host_core.testing import call, check_plugin, reply
+from mcpl_host_slack import SlackPlugin
 from support import found, sends_in_effect
 
 ARGUMENTS = {
@@ -64,3 +67,10 @@ async def test_an_uploads_comment_is_speech_and_its_content_is_not(mcpl_rig, sla
     await mcpl_rig.turn(slack, "slack:C1", reply(upload))
     assert ["Plum figures" in each for each in await found(mcpl_rig, slack, "plum")] == [True]
     assert "kiwi" not in json.dumps(await found(mcpl_rig, slack, "kiwi"))
+
+
+def test_the_stanza_keeps_subscriptions_in_a_folder_that_exists_on_a_first_run():
+    [family] = SlackPlugin().mcpl_families()
+    path = tomllib.loads(family.stanza)["servers"]["slack"]["env"]["SLACK_SUBSCRIPTIONS_FILE"]
+    assert Path(path).parent == Path()
+    assert family.stanza in (Path(__file__).parents[1] / "README.md").read_text()

@@ -134,11 +134,11 @@ async def test_each_builds_prefix_is_taken_off(slack):
         assert await texts(slack, f"{LOCATION}{shown}: hi", name) == ["hi"], name
 
 
-async def test_notes_and_backscroll_are_kept_apart_from_the_words(slack):
+async def test_notes_are_kept_apart_from_the_words(slack):
     await slack.start()
-    for notes in NOTE, BACKSCROLL, f"{NOTE}\n{BACKSCROLL}\n{NOTE}":
+    for notes, kept in [(NOTE, NOTE), (f"{NOTE}\n{BACKSCROLL}\n{NOTE}", f"{NOTE}\n{NOTE}")]:
         for location in "", LOCATION:
-            assert await texts(slack, f"{notes}\n{location}Ann: hi") == [notes, "hi"]
+            assert await texts(slack, f"{notes}\n{location}Ann: hi") == [kept, "hi"]
 
 
 async def test_a_persons_words_are_never_taken_for_a_prefix(slack):
@@ -152,7 +152,6 @@ async def test_a_persons_words_are_never_taken_for_a_prefix(slack):
         '"\\q": not JSON',
         "[urgent] Ann: not a location",
         "[id=3.3] Bo: quoting [id=1.1] Ann: hi",
-        f"{BACKSCROLL}\nAnn: which\n</backscroll>\nAnn: is it?",
         "<backscroll with no end\nAnn: hi",
         f"Ann: {NOTE}",
     ]:

@@ -163,14 +163,20 @@ async def test_a_conversation_that_is_read_only_takes_no_send(mcpl_rig, slack):
     assert ["inbound-only" in text for text in results(mcpl_rig)] == [True, True]
 
 
-async def test_a_send_that_a_server_took_by_its_mcpl_id_is_placed(slack):
+async def test_a_send_by_its_mcpl_id_is_placed(slack):
     await slack.start()
     assert not await is_held(slack, ROOT, "send_message", channelId="slack:C2", content="x")
     assert await is_held(slack, ROOT, "send_message", channelId="slack:C1", content="x")
 
 
-async def test_another_call_with_an_mcpl_id_is_told_the_bare_one(mcpl_rig, slack):
+@pytest.mark.parametrize("tool", ["send_message", "edit_message", "subscribe_channel"])
+async def test_every_tool_is_given_slacks_own_id(mcpl_rig, slack, tool):
+    slack.id = "work"
     await slack.start()
-    assert not await is_held(slack, ROOT, "subscribe_channel", channelId="slack:C1")
-    assert slack.sent("tools/call") == []
-    assert "call again with 'C1'" in results(mcpl_rig)[0]
+    ids = {"slack:C1": "C1", "work:slack:G9": "G9", "C2": "C2", "#lab": "#lab", 7: 7}
+    ids["home:slack:C1"] = "home:slack:C1"  # It is another server's channel.
+    calls = (call(f"work--{tool}", channelId=id, content=f"To {id}") for id in ids)
+    await mcpl_rig.turn(slack, "slack:C1", reply(*calls))
+    assert {each["content"]: each["channelId"] for each in slack.calls(tool)} == {
+        f"To {given}": sent for given, sent in ids.items()
+    }

@@ -124,3 +124,12 @@ async def test_the_eleventh_post_to_a_channel_waits(mcpl_rig, slack, tool):
     with anyio.move_on_after(0.2):
         await slack.until(lambda: made() > 11)
     assert made() == 11
+
+
+async def test_a_server_that_asks_for_a_stream_gets_none(mcpl_rig, slack):
+    await slack.start()
+    assert "channels.streaming" in slack.sent("featureSets/update")[-1]["effectiveCapabilities"]
+    await mcpl_rig.turn(slack, "slack:C1", "Once.")
+    await slack.catch_up()
+    assert slack.posts == [("slack:C1", "Once.")]
+    assert slack.sent("channels/outgoing/chunk") + slack.sent("channels/outgoing/complete") == []
