@@ -5,7 +5,7 @@ without patching anything. A lint rule refuses any other read of the time in `ho
 """
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 import anyio
 
@@ -53,3 +53,12 @@ Code with no access to a host's, such as a command or a provider, uses it too.
 def deadline_in(seconds: float) -> float:
     """Returns a deadline for an anyio cancel scope, which must be in the event loop's own time."""
     return anyio.current_time() + seconds
+
+
+def local_time(timestamp: str, zone: tzinfo | None) -> str:
+    """Writes a stored time as the model reads it, such as `Tuesday 2026-03-03T19:10:09+01:00`.
+
+    With no `zone` it uses the system's.
+    """
+    time = datetime.fromisoformat(timestamp).astimezone(zone)
+    return f"{time:%A} {time.isoformat(timespec='seconds')}"

@@ -15,6 +15,7 @@ from host_core.config.sections import any_glob
 from host_core.context.budget import Budget, ContextTooSmall
 from host_core.context.builder import ContextBuilder
 from host_core.context.prompts import Omissions, summary_prompt, system_prompt
+from host_core.context.render import ItemRenderer
 from host_core.context.summaries import Summariser
 from host_core.health import Health
 from host_core.plugins.catalog import Catalog
@@ -41,6 +42,7 @@ from host_core.store.integrity import StoreWatch
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, TaskPool, background, plugin_code
 from host_core.turns.buffer import WriteBuffer
+from host_core.turns.corrections import Corrections
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import LoopLimits, TokenMeter
@@ -201,7 +203,7 @@ async def _start(
     registry = ServerRegistry(servers, store, await store.load(stored.last_channels) or [])
     loops = LoopLimits(agent.max_bot_turns, agent.max_own_turns)
     buffer = WriteBuffer(health)
-    inbox = Inbox(config.wake, hooks, loops, buffer, store, events)
+    inbox = Inbox(config.wake, hooks, loops, buffer, store, events, agent.zone)
     channel_intake = ChannelIntake(registry, hooks)
     message_intake = MessageIntake(channel_intake, hooks, inbox)
     inference = ServerInference(models.current)
@@ -233,9 +235,10 @@ async def _start(
     )
 
     # The model's context.
-    omissions, prompt = Omissions(catalog.history_tools), system_prompt(config, mode)
-    summariser = Summariser(store, models.current, omissions, summary_prompt(agent))
-    builder = ContextBuilder(store, config.model.context_tokens, omissions, prompt, summariser)
+    items = ItemRenderer(Omissions(catalog.history_tools), agent.zone)
+    prompt = system_prompt(config, mode)
+    summariser = Summariser(store, models.current, items, summary_prompt(agent))
+    builder = ContextBuilder(store, config.model.context_tokens, items, prompt, summariser)
 
     # Turns, which join all of those.
     new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
@@ -255,6 +258,7 @@ async def _start(
             presence=Presence(registry, agent.name),
             router=ProseRouter(mode, places, sender, record, drafts, hooks, store, turn),
             reminders=Reminders(store),
+            corrections=Corrections(store),
             new_stream=partial(Stream, channels, registry, hooks, events),
             store=store,
             events=events,

@@ -1,10 +1,12 @@
 """The tables of the configuration file, and what makes each valid."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import tzinfo
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from typing import Any, Literal, NewType
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
 from attrs import field, frozen, validators
 
@@ -59,6 +61,22 @@ class AgentSettings:
     max_own_turns: int = field(default=6, validator=_not_negative)
     alerts: PlaceSetting | None = None
     outage_reply: str = ""
+    timezone: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        try:
+            _ = self.zone
+        except (KeyError, ValueError, OSError):
+            hint = suggestion(self.timezone or "", available_timezones(), list_all=False)
+            raise ValueError(
+                f"`timezone` takes a name such as Europe/Oslo, and this system has no time zone "
+                f"{self.timezone!r}{hint}"
+            ) from None
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """The agent's time zone, or None for the system's."""
+        return None if self.timezone is None else ZoneInfo(self.timezone)
 
 
 @frozen(kw_only=True)

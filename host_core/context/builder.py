@@ -1,7 +1,8 @@
 """Builds the request for each round, and asks the model.
 
-If the API refuses the request as too long, the context is cut further. If it keeps refusing for an
-unknown reason, the message that causes that is found and withheld.
+If the API refuses the request as too long, the context is cut further. That is tried too if it
+refuses for an unknown reason. If it keeps refusing, the message that causes that is found and
+withheld.
 """
 
 import logging
@@ -13,9 +14,16 @@ import anyio
 from attrs import define, evolve, field
 
 from host_core.context.budget import SMALLEST_BUDGET, Ask, ChosenModel, Shares
-from host_core.context.layout import Layout, lay_out
-from host_core.context.prompts import WITHHELD, Omissions, probe
-from host_core.context.render import RESULT_OVERHEAD, Item, ItemRenderer, as_messages, host_notice
+from host_core.context.layout import Layout, lay_out, lay_out_a_trial
+from host_core.context.prompts import WITHHELD, probe
+from host_core.context.render import (
+    RESULT_OVERHEAD,
+    Item,
+    ItemRenderer,
+    as_messages,
+    host_notice,
+    size_of,
+)
 from host_core.context.summaries import Summariser
 from host_core.store import context, messages, turns, waiting
 from host_core.store.database import Db, Store
@@ -43,13 +51,13 @@ class ContextBuilder:
         self,
         store: Store,
         context_tokens: int,
-        omissions: Omissions,
+        renderer: ItemRenderer,
         system: str,
         summariser: Summariser,
     ) -> None:
         self._store = store
         self._context_tokens = context_tokens
-        self._omissions = omissions
+        self._renderer = renderer
         self._system = system
         self._summariser = summariser
         self._withholding = _Withholding(store)
@@ -65,7 +73,7 @@ class ContextBuilder:
         # No context and no summaries could hold a longer backlog than this.
         longest = max(self._context_tokens // 10, 1000)
         if skipped := context.skip_backlog(db, longest):
-            messages.add_notice(db, self._omissions.backlog(skipped))
+            messages.add_notice(db, self._renderer.omissions.backlog(skipped))
         conversation = turn.conversation
         context.add_new_messages(
             db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id)
@@ -87,13 +95,16 @@ class ContextBuilder:
             self._layout, self._laid_out_for = None, model.label
         fixed = model.budget.fixed_cost(self._system, tools)
         budget, has_shrunk = model.budget.for_messages(fixed), False
-        self._next_shares, renderer = None, ItemRenderer(self._omissions, model.wrote)
+        self._next_shares, renderer = None, self._renderer.for_model(model.wrote)
         ask, trial = (partial(self._send, f, tuple(tools)) for f in (ask_for_round, model.ask))
         ask_with_no_messages = partial(model.ask, evolve(probe(self._system), tools=tuple(tools)))
         while True:
             layout = await self._lay_out(turn, budget, renderer)
+            ask_with_less = partial(self._ask_with_less, turn, layout, renderer, trial)
             try:
-                reply = await self._withholding.ask(turn, layout, ask, trial, ask_with_no_messages)
+                reply = await self._withholding.ask(
+                    turn, layout, ask, trial, ask_with_no_messages, ask_with_less
+                )
             except ModelError as error:
                 if error.kind != "context" or (has_shrunk and budget == SMALLEST_BUDGET):
                     raise
@@ -131,6 +142,35 @@ class ContextBuilder:
         return await ask(
             ModelRequest(system=self._system, messages=as_messages(items), tools=tools)
         )
+
+    async def _ask_with_less(
+        self, turn: Turn, refused: Layout, renderer: ItemRenderer, trial: Attempt, withheld: Ids
+    ) -> ModelReply | None:
+        """Tries smaller contexts, in case a refusal meant "too long" in words that nobody knows.
+
+        The context is cut only if one is accepted. Each keeps the messages that are new to the
+        model, unless they are most of it, so one bad message cannot cost the whole context.
+        """
+        accepted = await self._store.run(turns.last_reply_position)
+        new = size_of(each for each in refused.body if each.position >= accepted)
+        budget = refused.size // 2
+        smallest = max(min(4 * new, budget), SMALLEST_BUDGET)
+        while budget >= smallest:
+            layout = await self._store.run(lay_out_a_trial, renderer, turn, budget)
+            try:
+                reply = await trial(_without((*layout.head, *layout.body), withheld))
+            except ModelError as error:
+                if not (error.may_be_refusal or error.kind == "context"):
+                    break
+                budget //= 4
+            else:
+                log.warning(
+                    "the model refused a request and took a shorter one, so the context is folded. "
+                    "If this recurs, lower model.context_tokens"
+                )
+                self._layout = await self._store.run(lay_out, renderer, turn, budget, None)
+                return reply
+        return None
 
     async def _lay_out(self, turn: Turn, budget: int, renderer: ItemRenderer) -> Layout:
         """Lays out a request. If that cut the turn's own earlier rounds, it waits for a summary.
@@ -173,13 +213,15 @@ class _Withholding:
         attempt: Attempt,
         once: Attempt,
         ask_with_no_messages: Callable[[], Awaitable[ModelReply]],
+        ask_with_less: Callable[[Ids], Awaitable[ModelReply | None]],
     ) -> ModelReply:
         """Asks for a round without the withheld messages.
 
         If even a request with no messages is refused, the cause is the prompt or the tools. No turn
         could succeed then, so the error becomes fatal, which pauses turns. Otherwise the first
-        refusal just ends its turn. From the second in a row, it tries again without the messages
-        that it suspects, and if that succeeds it narrows them down and withholds them.
+        refusal is tried again with a smaller context, and ends its turn if that does not help. From
+        the second in a row, it tries again without the messages that it suspects, and if that
+        succeeds it narrows them down and withholds them.
         """
         refusals, withheld = self._state = self._state or await self._store.run(context.refusals)
         items = *layout.head, *layout.body
@@ -192,6 +234,8 @@ class _Withholding:
                 await ask_with_no_messages()
             except ModelError as cause:
                 raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
+            if not refusals and (shorter := await ask_with_less(withheld)):
+                return shorter
             self._save(refusals + 1, withheld)
             trial = _Trial(items, withheld, once, error)
             for suspects in dict.fromkeys((await self._suspects(turn, items, withheld))[:refusals]):

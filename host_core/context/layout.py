@@ -59,7 +59,17 @@ class Layout:
 def lay_out(db: Db, renderer: ItemRenderer, turn: Turn, budget: int, last: Layout | None) -> Layout:
     """Returns the layout for a turn's next request, extending the `last` one if possible."""
     planner = _Planner(db, renderer, turn, budget)
-    return (last and planner.extend(last)) or planner.start_afresh()
+    if extended := last and planner.extend(last):
+        return extended
+    layout = planner.start_afresh()
+    kept = frozenset(each.id for each in layout.body if each.position <= layout.cut)
+    context.save_cut(db, Cut(layout.cut, kept))
+    return layout
+
+
+def lay_out_a_trial(db: Db, renderer: ItemRenderer, turn: Turn, budget: int) -> Layout:
+    """Returns the layout that a budget would give, without storing its cut."""
+    return _Planner(db, renderer, turn, budget).start_afresh()
 
 
 class _Planner:
@@ -88,7 +98,7 @@ class _Planner:
         return grown if not left_out and grown.size <= budget and has_question else None
 
     def start_afresh(self) -> Layout:
-        """Lays out the whole context again, cutting it if need be, and stores where it is cut."""
+        """Lays out the whole context again, cutting it if need be."""
         written = [self._summary(each) for each in context.current_summaries(self._db)]
         head, _ = _take(reversed(written), self._shares.summaries)
         budget = self._shares.total - size_of(head)
@@ -107,7 +117,6 @@ class _Planner:
             newest, dropped = _take(others, int(free * KEPT_AFTER_A_CUT))
             body = [*needed.values(), *newest]
             cut = max([cut, *(each.last_position for each in (dropped, left_out) if each)])
-        context.save_cut(self._db, Cut(cut, frozenset(e.id for e in body if e.position <= cut)))
 
         if self._summarised < cut or len(head) < len(written):
             head.append(self._renderer.gap())

@@ -5,17 +5,28 @@ the context: the store keeps every message whole.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import tzinfo
 from functools import cached_property, partial
 from itertools import chain, groupby
 from operator import attrgetter
 
 from attrs import evolve, field, frozen
 
+from host_core.clock import local_time
 from host_core.context.prompts import Omissions
 from host_core.store.context import Summary
 from host_core.store.messages import Exchange, StoredMessage
 from host_core.values import tokens
-from host_core.values.content import Block, Image, Text, Thinking, ToolCall, ToolResult, body_of
+from host_core.values.content import (
+    WRITTEN_AS_TEXT,
+    Block,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    body_of,
+)
 from host_core.values.inbound import BACKSCROLL
 from host_core.values.model import Message
 from host_core.values.text import Tag, escape_tags, framed
@@ -62,10 +73,16 @@ class ItemRenderer:
     """Makes items from stored messages and summaries.
 
     Reasoning is kept only if `takes_reasoning` accepts the label of the model that wrote it.
+    Each message shows the local time at which it arrived. That never changes, so it tells the model
+    the date without costing the provider's cache.
     """
 
-    _omissions: Omissions
+    omissions: Omissions
+    _zone: tzinfo | None
     _takes_reasoning: Callable[[str | None], bool] = lambda label: False
+
+    def for_model(self, takes_reasoning: Callable[[str | None], bool]) -> "ItemRenderer":
+        return evolve(self, takes_reasoning=takes_reasoning)
 
     def exchange(self, exchange: Exchange, limit: int) -> Item:
         """Renders a message in at most `limit` tokens, and its calls' results in as many again."""
@@ -86,25 +103,32 @@ class ItemRenderer:
     def summary(self, summary: Summary, limit: int) -> Item:
         if not summary.text:
             return self.gap()
-        span = {"from": f"{summary.since[:16]}Z", "to": f"{summary.until[:16]}Z"}
+        zone = self._zone
+        span = {"from": local_time(summary.since, zone), "to": local_time(summary.until, zone)}
         text = self._clip(summary.text, limit, summary.id)
         return Item(id=summary.id, given=(Text(framed("own_summary", text, span)),))
 
     def gap(self) -> Item:
         """Returns the notice that stands for messages which are cut and have no summary."""
-        return Item(given=host_notice(self._omissions.earlier_messages()))
+        return Item(given=host_notice(self.omissions.earlier_messages()))
 
     def _incoming(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
         tag: Tag = "chat_message" if message.place else "server_event"
-        tag, about = ("host_notice", {}) if message.kind == "notice" else (tag, _about(message))
+        tag = "host_notice" if message.kind == "notice" else tag
+        about = {} if message.kind == "notice" else _about(message, self._zone)
         frame = tokens.in_block(Text(framed(tag, "", about))) + 2
         text, images = self._fit(message.content, limit - frame, message.id)
         return Text(framed(tag, text, about)), *images
 
     def _reply(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
         blocks = [b for b in message.content if not isinstance(b, Text) or b.text.strip()]
-        if not self._takes_reasoning(message.model):
-            blocks = [block for block in blocks if not isinstance(block, Thinking)]
+        takes_reasoning = self._takes_reasoning(message.model)
+        blocks = [
+            block
+            for block in blocks
+            if not isinstance(block, Thinking)
+            or (takes_reasoning and block.provider != WRITTEN_AS_TEXT)
+        ]
         if all(isinstance(block, Thinking) for block in blocks):
             return ()
         sizes = [tokens.in_block(block, limit) for block in blocks]
@@ -134,10 +158,10 @@ class ItemRenderer:
     def _too_large(self, first: StoredMessage, results: Sequence[StoredMessage]) -> str:
         """Returns the note for an exchange that does not fit even when it is clipped."""
         if not results:
-            return self._omissions.message(first.id)
+            return self.omissions.message(first.id)
         blocks = (block for result in results for block in result.content)
         failed = sum(isinstance(block, ToolResult) and block.is_error for block in blocks)
-        return self._omissions.calls(first.id, [result.id for result in results], failed)
+        return self.omissions.calls(first.id, [result.id for result in results], failed)
 
     def _fit(self, blocks: Sequence[Block], limit: int, message_id: int) -> tuple[str, list[Image]]:
         """Returns the blocks' text and as many of their images as fit in `limit` tokens.
@@ -157,7 +181,7 @@ class ItemRenderer:
         if len(kept) == len(images):
             return self._clip(text, limit, message_id), kept
         text = self._clip(text, limit - NOTE_TOKENS, message_id)
-        return f"{text}\n{self._omissions.image(message_id)}".lstrip("\n"), kept
+        return f"{text}\n{self.omissions.image(message_id)}".lstrip("\n"), kept
 
     def _clip(self, text: str, limit: int, message_id: int, *, is_whole_body: bool = True) -> str:
         """Cuts a text down to `limit` tokens, ending with a note on how to read the rest.
@@ -169,7 +193,7 @@ class ItemRenderer:
             return text
         shown = _prefix(text, limit - NOTE_TOKENS)
         offset = len(shown) if is_whole_body else 0
-        return f"{shown}\n{self._omissions.clipped(message_id, len(shown), len(text), offset)}"
+        return f"{shown}\n{self.omissions.clipped(message_id, len(shown), len(text), offset)}"
 
 
 def size_of(items: Iterable[Item]) -> int:
@@ -211,7 +235,7 @@ def _joined(first: Message, *others: Message) -> Message:
     return Message(first.role, tuple(b for message in (first, *others) for b in message.content))
 
 
-def _about(message: StoredMessage) -> dict[str, object]:
+def _about(message: StoredMessage, zone: tzinfo | None) -> dict[str, object]:
     """Returns the attributes of the tag around a message from a server."""
     place, author = message.place, message.author
     return {
@@ -224,7 +248,7 @@ def _about(message: StoredMessage) -> dict[str, object]:
         "author_id": author and author.id,
         "handle": author and author.handle,
         "id": message.message_id,
-        "time": message.timestamp if BACKSCROLL in message.tags else f"{message.time[:19]}Z",
+        "time": message.timestamp if BACKSCROLL in message.tags else local_time(message.time, zone),
         "tags": " ".join(tag.removeprefix("chat:") for tag in message.tags),
     }
 

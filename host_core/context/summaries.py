@@ -13,7 +13,7 @@ from functools import partial
 from attrs import evolve, frozen
 
 from host_core.context.budget import ChosenModel, ContextTooSmall, Shares
-from host_core.context.prompts import SUMMARISE, Omissions
+from host_core.context.prompts import SUMMARISE
 from host_core.context.render import Item, ItemRenderer, as_transcript, host_notice, size_of
 from host_core.store import context, messages
 from host_core.store.context import Summary
@@ -66,13 +66,12 @@ class Summariser:
         self,
         store: Store,
         choose_model: Callable[[], ChosenModel],
-        omissions: Omissions,
+        renderer: ItemRenderer,
         system: str,
     ) -> None:
         self._store = store
         self._choose_model = choose_model
-        self._omissions = omissions
-        self._renderer = ItemRenderer(omissions)
+        self._renderer = renderer
         self._system = system
         self._wanted: tuple[int, Shares, float] | None = None
         self._working = False
@@ -163,7 +162,7 @@ class Summariser:
             return
 
     async def _ask_for_summary(self, job: _Job, words: int, model: ChosenModel) -> ModelReply:
-        transcript = Text(job.transcript or self._omissions.earlier_messages())
+        transcript = Text(job.transcript or self._renderer.omissions.earlier_messages())
         asked = (Message("user", (transcript, *host_notice(SUMMARISE.format(words=words)))),)
         reply = await model.ask(
             ModelRequest(system=self._system, messages=asked, purpose="summary")

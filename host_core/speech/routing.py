@@ -23,6 +23,7 @@ from host_core.store.turns import Turn
 from host_core.values.content import Block, Text, ToolCall, text_of
 from host_core.values.places import Place
 from host_core.values.posts import CallOrder, Post
+from host_core.values.replies import is_silence
 from host_core.values.speech import Draft, Hold, Pin, Private, Reason, RoutingMode, Say, Segment
 
 MAX_BOUNCE_ROUNDS = 2
@@ -117,7 +118,7 @@ class ProseRouter:
 
         # The first step that quotes the bounced draft uses it up. A second one is new words.
         unused = None if suppress else bounced
-        for step in (each for each in routing.steps if each.text.strip()):
+        for step in (each for each in routing.steps if not is_silence(each.text)):
             post = evolve(
                 blank, text=step.text, decided_by=plugin, aim=_if_has_audience(self._place)
             )

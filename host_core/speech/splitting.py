@@ -5,25 +5,11 @@ It cuts at a paragraph if it can, and otherwise at a line, a word or a single vi
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
 
-from attrs import frozen
-
+from host_core.values.markup import CodeBlock, code_blocks
 from host_core.values.speech import Limits
 
-# Chat platforms accept a fence of backticks anywhere in a line, for example in a list item.
-_FENCE = re.compile(r"(`{3,}|(?<![^\n])~{3,})(?:([\w+#.-]{1,16})(?=[ \t\r]*\n))?")
 _BREAKS = re.compile(r"\n[ \t\r]*\n"), re.compile(r"\n"), re.compile(r"[^\S\xa0\u202f]")
-
-
-@frozen
-class _Code:
-    """A fenced code block. `opening` is its fence followed by its language."""
-
-    start: int
-    end: int
-    opening: str
-    fence: str
 
 
 def first_part(text: str, limits: Limits) -> tuple[str, str]:
@@ -36,7 +22,7 @@ def first_part(text: str, limits: Limits) -> tuple[str, str]:
         return text, ""
     if not text[:end].strip():
         return first_part(text.lstrip(), limits)
-    blocks = list(_code_in(text, end))
+    blocks = list(code_blocks(text, end))
     for pattern in _BREAKS:
         for found in reversed(list(pattern.finditer(text, 0, end + 2))):
             at = found.start()
@@ -52,7 +38,7 @@ def first_part(text: str, limits: Limits) -> tuple[str, str]:
 
 
 def _split_code_block(
-    text: str, code: _Code, limits: Limits, length: int
+    text: str, code: CodeBlock, limits: Limits, length: int
 ) -> tuple[str, str] | None:
     """Splits a text inside the code block that it starts with.
 
@@ -71,19 +57,6 @@ def _fitting(text: str, limits: Limits, length: int) -> int:
     """Returns how many of a text's first characters fit in `length` units."""
     ends = range(min(len(text), max(length, 0)) + 1)
     return bisect_right(ends, length, key=lambda end: limits.size_of(text[:end])) - 1
-
-
-def _code_in(text: str, before: int) -> Iterator[_Code]:
-    """Yields the code blocks that start before an offset."""
-    fences = _FENCE.finditer(text)
-    for opening in fences:
-        if opening.start() >= before:
-            return
-        closing = next((each for each in fences if each[1].startswith(opening[1])), None)
-        starts_a_line = not text[: opening.start()].rpartition("\n")[2].strip()
-        if closing or starts_a_line:  # Otherwise the text only mentions backticks.
-            end = closing.end(1) if closing else len(text)
-            yield _Code(opening.start(), end, opening[0], opening[1])
 
 
 def _without_leading_space(text: str) -> str:

@@ -33,6 +33,7 @@ class StoredMessage:
     """One row of the log. `message_id` and `timestamp` are the platform's own.
 
     `model` is the label of the model that wrote a reply. An old reply may have none.
+    `is_cut_off` says that a reply reached the limit on output tokens.
     """
 
     id: int
@@ -51,6 +52,7 @@ class StoredMessage:
     round: int | None = None
     call: int | None = None
     model: str | None = None
+    is_cut_off: bool = False
 
 
 Exchange: TypeAlias = tuple[StoredMessage, ...]
@@ -225,6 +227,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
         round=row["round"],
         call=row["call"],
         model=details.get("model"),
+        is_cut_off=details.get("is_cut_off", False),
     )
 
 

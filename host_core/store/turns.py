@@ -4,7 +4,7 @@ A turn and each of its rounds are stored before they act, so that a restart can 
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from attrs import astuple, fields_dict, frozen
 
@@ -12,9 +12,9 @@ from host_core.store import codec, messages
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.store.waiting import Conversation
-from host_core.values.content import Block, Text, calls_in
+from host_core.values.content import Text, Thinking, ToolCall, calls_in
 from host_core.values.inbound import Author
-from host_core.values.model import Usage
+from host_core.values.model import ModelReply, Usage
 from host_core.values.places import Place
 from host_core.values.posts import CallOrder
 from host_core.values.speech import Pin
@@ -69,6 +69,12 @@ class StoredRound:
     routed: bool
     flags: RoundFlags
 
+    @property
+    def model_reply(self) -> ModelReply:
+        """The reply as the model gave it, without its token usage."""
+        blocks = (b for b in self.reply.content if isinstance(b, Text | Thinking | ToolCall))
+        return ModelReply(tuple(blocks), truncated=self.reply.is_cut_off)
+
 
 def begin(db: Db, conversation: Conversation, place: Place | None, briefing: int) -> int:
     cursor = db.execute(
@@ -122,8 +128,7 @@ def add_round(
     db: Db,
     turn: Turn,
     number: int,
-    content: Sequence[Block],
-    usage: Usage,
+    reply: ModelReply,
     author: Author,
     model: str,
 ) -> int:
@@ -135,18 +140,18 @@ def add_round(
     message_id = messages.append(
         db,
         "said",
-        content,
+        reply.content,
         position=position,
         place=turn.place,
         author=author,
-        details={"model": model},
+        details={"model": model, **({"is_cut_off": True} if reply.truncated else {})},
         turn_id=turn.id,
         round=number,
     )
-    calls = len(calls_in(content))
+    calls = len(calls_in(reply.content))
     db.execute(
         "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, NULL)",
-        (turn.id, number, message_id, turn.answering, calls, *astuple(usage)),
+        (turn.id, number, message_id, turn.answering, calls, *astuple(reply.usage)),
     )
     return position
 

@@ -5,12 +5,13 @@ stores it, so no crash can separate the two. A turn later takes everything in th
 """
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import NamedTuple
 
 from attrs import evolve
 
+from host_core.clock import local_time
 from host_core.config.sections import WakeRule
 from host_core.plugins.hooks import Hooks
 from host_core.servers.inbound import Arrival, IntakeResult
@@ -57,6 +58,7 @@ class Inbox:
         buffer: WriteBuffer,
         store: Store,
         events: EventBus,
+        zone: tzinfo | None,
     ) -> None:
         self._wake_rules = wake_rules
         self._hooks = hooks
@@ -64,6 +66,7 @@ class Inbox:
         self._buffer = buffer
         self._store = store
         self._events = events
+        self._zone = zone
         self.wakes = 0
         """How many waking messages have been accepted since the host started."""
 
@@ -189,6 +192,22 @@ class Inbox:
         turns.answer(db, turn.id, left[0])
         return evolve(turn, answering=left[0])
 
+    def lateness(self, db: Db, turn: Turn, last_down_at: float) -> str:
+        """Returns a notice of how late a turn is, or "" if it is not late.
+
+        `last_down_at` is the latest time at which no model answered.
+        """
+        wakers = waiting.wakers(db, turn.id)
+        began = datetime.fromisoformat(messages.time_of(db, wakers[-1]) if wakers else turn.started)
+        seconds, met_an_outage = db.now() - began.timestamp(), began.timestamp() <= last_down_at
+        if seconds < (LATE_AFTER_AN_OUTAGE_SECONDS if met_an_outage else LATE_SECONDS):
+            return ""
+        cause = ", because you could not be reached" if met_an_outage else ""
+        return (
+            f"You are answering late{cause}. You were woken {_duration(seconds)} ago, and the time "
+            f"is now {local_time(db.timestamp(), self._zone)}."
+        )
+
     def requeue_follow_up(self, db: Db, turn: Turn) -> None:
         """Gives a message its own turn, if it joined one that was stopped before answering it."""
         answers = posts.answering(db, turn.answering)
@@ -218,31 +237,16 @@ class Inbox:
         if "again" in kinds:
             messages.add_notice(db, "You asked for another turn. Here it is.")
         elif kinds == {"timer"}:
-            answering = messages.add_notice(db, "The timer that you set has run out.")
+            now = local_time(db.timestamp(), self._zone)
+            answering = messages.add_notice(db, f"The timer that you set has run out. It is {now}.")
         elif (asked := messages.get(db, answering)).position:
             # A message that has a position is already in the context, so point back to it.
-            name = repr(asked.message_id) if asked.message_id else f"from {asked.time[:19]}Z"
+            sent = local_time(asked.time, self._zone)
+            name = repr(asked.message_id) if asked.message_id else f"from {sent}"
             notice = f"Message {name}, seen before, is the one to answer."
             messages.add_notice(db, notice)
         turns.answer(db, turn_id, answering)
         return answering
-
-
-def lateness_notice(db: Db, turn: Turn, last_down_at: float) -> str:
-    """Returns a notice of how late a turn is, or "" if it is not late.
-
-    `last_down_at` is the latest time at which no model answered.
-    """
-    wakers = waiting.wakers(db, turn.id)
-    began = datetime.fromisoformat(messages.time_of(db, wakers[-1]) if wakers else turn.started)
-    seconds, met_an_outage = db.now() - began.timestamp(), began.timestamp() <= last_down_at
-    if seconds < (LATE_AFTER_AN_OUTAGE_SECONDS if met_an_outage else LATE_SECONDS):
-        return ""
-    cause = ", because you could not be reached" if met_an_outage else ""
-    return (
-        f"You are answering late{cause}. You were woken {_duration(seconds)} ago, and the time is "
-        f"now {db.timestamp()[:19]}Z."
-    )
 
 
 def _duration(seconds: float) -> str:

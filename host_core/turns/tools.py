@@ -48,7 +48,7 @@ from host_core.values.content import (
 )
 from host_core.values.errors import ToolError
 from host_core.values.events import ToolCalled
-from host_core.values.model import ToolSpec
+from host_core.values.model import ModelReply, ToolSpec
 from host_core.values.parsing import MAX_NESTING, is_too_deep, suggestion
 from host_core.values.places import Place
 from host_core.values.posts import CallOrder, Post
@@ -107,12 +107,14 @@ class RoundState:
     """The state of the round in progress.
 
     `calls` counts the calls so far, including those that tools made. `result_tokens` is how large
-    each result can be without being clipped.
+    each result can be without being clipped. `results` are those of the model's own calls.
     """
 
     turn: Turn
     number: int
     offered: OfferedTools
+    reply: ModelReply
+    results: list[tuple[ToolCall, ToolResult]] = field(factory=list)
     calls: int = 0
     flags: RoundFlags = field(factory=RoundFlags)
     result_tokens: int = 0

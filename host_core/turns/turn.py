@@ -2,8 +2,8 @@
 
 A round is one request to the model, followed by the routing of the reply's prose and the making of
 its calls. Rounds repeat until a tool ends the turn, or the model replies with no call and needs no
-reminder about unposted words. MCPL calls that run of rounds an inference. A turn is one inference,
-or more if its last words bounced.
+correction and no reminder about unposted words. MCPL calls that run of rounds an inference. A turn
+is one inference, or more if its last words bounced.
 
 Each step is stored before it acts. A turn that is interrupted stays unfinished in the store, and
 resuming it repeats no post and no call. A turn that is paused, because no model answers or the
@@ -33,13 +33,14 @@ from host_core.store.database import Db, Store
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, ungrouped
+from host_core.turns.corrections import Corrections, TurnStopped
 from host_core.turns.failover import Failover, TurnPaused
-from host_core.turns.inbox import Inbox, lateness_notice
+from host_core.turns.inbox import Inbox
 from host_core.turns.presence import Presence, UsageTotal
-from host_core.turns.tools import Dispatcher, RoundState, SendOrder
+from host_core.turns.tools import Dispatcher, OfferedTools, RoundState, SendOrder
 from host_core.values.content import (
-    Block,
     Text,
+    Thinking,
     ToolCall,
     ToolResult,
     body_of,
@@ -53,6 +54,7 @@ from host_core.values.inbound import Author
 from host_core.values.model import ModelReply, ToolSpec
 from host_core.values.places import audience_of
 from host_core.values.posts import CallOrder, Post
+from host_core.values.replies import has_call_as_text, without_framing
 from host_core.values.speech import Pin, Reason, RoutingMode
 
 log = logging.getLogger("mcpl_host.turns")
@@ -69,10 +71,6 @@ Start: TypeAlias = Literal["new", "resumed", "retried"]
 """A turn is `resumed` after the host died or failed, and `retried` after a pause, a clean stop or a
 failure of the store. Only `resumed` counts towards `MAX_RESUMPTIONS`.
 """
-
-
-class TurnStopped(Exception):
-    """The turn has reached one of the host's limits."""
 
 
 class _QuestionDeleted(Exception):
@@ -99,6 +97,7 @@ class TurnRunner:
     _presence: Presence
     _router: ProseRouter
     _reminders: Reminders
+    _corrections: Corrections
     _new_stream: Callable[[], Stream]
     _store: Store
     _events: EventBus
@@ -190,21 +189,22 @@ class TurnRunner:
         reply, model = answer
         turn, self._model_label, self._may_be_late = self._turn, model, False
         usage.add(reply.usage)
-        content = [tools.identify(b) if isinstance(b, ToolCall) else b for b in reply.content]
-        result_tokens = self._context.tokens_per_result(len(calls_in(content)))
+        reply = evolve(reply, content=tuple(_as_stored(each, tools) for each in reply.content))
+        result_tokens = self._context.tokens_per_result(len(calls_in(reply.content)))
         author = Author(self._agent.name, self._agent.name)
         with self._shutdown.delayed():
             position = await self._store.run_until_stored(
-                turns.add_round, turn, self._rounds, content, reply.usage, author, model
+                turns.add_round, turn, self._rounds, reply, author, model
             )
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
+        if reply.truncated and (text_of(reply.content).strip() or calls_in(reply.content)):
             notice = "Your last reply was cut off by the length limit."
             self._store.submit(messages.add_notice, notice)
 
-        state = RoundState(turn, self._rounds, tools, result_tokens=result_tokens)
+        state = RoundState(turn, self._rounds, tools, reply, result_tokens=result_tokens)
         with self._shutdown.delayed(briefly=True):  # Most calls return within that time.
-            await self._act_on(content, position, state, stream)
+            await self._act_on(position, state, stream)
         return await self._needs_another_round(state)
 
     async def _ask_model(
@@ -222,21 +222,19 @@ class TurnRunner:
         joined = self._inbox.admit_follow_up(db, self._turn, pin)
         if not (turn := self._inbox.without_deleted(db, joined) if self._rounds == 1 else joined):
             return None
-        notice = last_down_at is not None and lateness_notice(db, turn, last_down_at)
+        notice = last_down_at is not None and self._inbox.lateness(db, turn, last_down_at)
         if notice and turns.put_notice(db, turn.id, "late", notice):
             self._context.forget_layout()
         self._context.add_new_messages(db, turn)
         return turn
 
-    async def _act_on(
-        self, reply: Sequence[Block], position: int, state: RoundState, stream: Stream
-    ) -> None:
+    async def _act_on(self, position: int, state: RoundState, stream: Stream) -> None:
         """Routes a reply's prose and makes its calls. `position` is the reply's context position.
 
         The prose goes first, because some servers handle one request at a time and a slow call
         would hold it up. But if a call may silence the prose, the prose waits for that call.
         """
-        calls, order, prose_routed = calls_in(reply), SendOrder(), anyio.Event()
+        calls, order, prose_routed = calls_in(state.reply.content), SendOrder(), anyio.Event()
         ahead_of_prose = {n for n, call in enumerate(calls) if self._dispatcher.delays_prose(call)}
         sends = {n for n, call in enumerate(calls) if self._dispatcher.is_send(call)}
         finished = [anyio.Event() for _ in calls]
@@ -246,6 +244,7 @@ class TurnRunner:
             await self._store.run_until_stored(
                 messages.append, "result", [result], position=slot, turn_id=state.turn.id
             )
+            state.results.append((calls[index], result))
             finished[index].set()
 
         with ungrouped():
@@ -253,7 +252,7 @@ class TurnRunner:
                 # A clean stop waits longer for the prose and the sends than for other calls.
                 with self._shutdown.delayed() if ahead_of_prose <= sends else nullcontext():
                     if not ahead_of_prose:
-                        await self._route_prose(reply, state, stream)
+                        await self._route_prose(state, stream)
                     for index, call in enumerate(calls):
                         make = self._dispatcher.prepare(call, state, order)
                         tasks.start_soon(make_call, index, make)
@@ -262,14 +261,13 @@ class TurnRunner:
                     if ahead_of_prose:
                         for index in ahead_of_prose:
                             await finished[index].wait()
-                        await self._route_prose(reply, state, stream)
+                        await self._route_prose(state, stream)
                         prose_routed.set()
                     for index in sends:
                         await finished[index].wait()
 
     async def _route_prose(
         self,
-        reply: Sequence[Block],
         state: RoundState,
         stream: Stream,
         *,
@@ -277,9 +275,11 @@ class TurnRunner:
         is_resumed: bool = False,
     ) -> None:
         """Routes a reply's prose. `hold` is a reason to keep all of it as drafts."""
-        suppress = Change(PostEvent.HOLD, hold) if hold else None
+        reply, suppress = state.reply.content, Change(PostEvent.HOLD, hold) if hold else None
         if state.flags.is_private:
             suppress = Change(PostEvent.KEEP_PRIVATE, Reason.KEPT_PRIVATE)
+        elif has_call_as_text(text_of(reply), state.offered.names):
+            suppress = Change(PostEvent.KEEP_PRIVATE, Reason.CALL_AS_TEXT)
         elif calls_in(reply) and not self._posts_narration:
             suppress = Change(PostEvent.KEEP_PRIVATE, Reason.NARRATION)
         blank = state.blank_post()
@@ -290,10 +290,14 @@ class TurnRunner:
         if state.flags.ends_turn:
             self._wake_in_seconds = state.flags.wake_in_seconds
             return False
+        self._corrections.count_repeats(state.turn, state.results)
+        is_unusable = await self._corrections.correct_reply(
+            state.turn, state.reply, state.offered.names
+        )
         if state.calls:
             self._last_call = max(self._last_call, state.last_call)
             return True
-        return await self._reminders.remind(state.turn, self._last_call)
+        return is_unusable or await self._reminders.remind(state.turn, self._last_call)
 
     # Interruptions: the turn was paused, the host stopped, or the turn ran out of time.
 
@@ -330,14 +334,23 @@ class TurnRunner:
             return None
         self._rounds, self._model_label = last.number, last.reply.model
         self._last_call = await self._store.run(turns.last_call, self._turn.id)
-        turn, reply = evolve(self._turn, answering=last.answering), last.reply.content
-        tools, calls = self._dispatcher.offered_tools(), calls_in(reply)
-        state = RoundState(turn, last.number, tools, calls=len(calls), flags=last.flags)
+        turn, reply = evolve(self._turn, answering=last.answering), last.model_reply
+        tools, calls = self._dispatcher.offered_tools(), calls_in(reply.content)
+        state = RoundState(turn, last.number, tools, reply, calls=len(calls), flags=last.flags)
         if not last.routed:
             if not hold and any(map(self._dispatcher.delays_prose, calls)):
                 hold = Reason.STOPPED_IN_MID_ROUND  # An unfinished call might have silenced it.
-            await self._route_prose(reply, state, stream, hold=hold, is_resumed=True)
+            await self._route_prose(state, stream, hold=hold, is_resumed=True)
         return state
+
+
+def _as_stored(
+    block: Text | Thinking | ToolCall, tools: OfferedTools
+) -> Text | Thinking | ToolCall:
+    """Prepares a block of a reply for the store, from where the model will read it again."""
+    if isinstance(block, Text):
+        return Text(without_framing(block.text))
+    return tools.identify(block) if isinstance(block, ToolCall) else block
 
 
 def _record_resumption(db: Db, turn: Turn, times: int) -> None:

@@ -49,6 +49,10 @@ class Thinking:
     data: Mapping[str, Any] = field(repr=False)
 
 
+WRITTEN_AS_TEXT = "mcpl-host"
+"""The `provider` of reasoning that the host took out of a reply's text. No model is sent it."""
+
+
 @frozen
 class ToolCall:
     """A call of a tool, under the `name` that the model was offered.

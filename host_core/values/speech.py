@@ -33,6 +33,7 @@ class Reason(StrEnum):
     SEND_TOOL_SPOKE = "a send tool already spoke there in this turn"
     SEND_TOOL_MAY_HAVE_SPOKEN = "a send tool may have spoken there in this turn"
     NARRATION = "written beside a tool call"
+    CALL_AS_TEXT = "they held a tool call that was written as text"
     KEPT_PRIVATE = "the agent kept it private"
     ALREADY_POSTED = "these words were already posted there"
     ALREADY_QUEUED = "these words are already in the outbox"
