@@ -25,7 +25,7 @@ from host_core import (
     ToolResult,
     ToolSpec,
 )
-from host_core.providers import ResilientModel, Rules, failure_of
+from host_core.providers import ResilientModel, Rules, failure_of, says_too_long
 from mock_api import mock_api, request_of
 
 HI = [Text("Hi")]
@@ -466,6 +466,79 @@ async def test_a_bad_setting_is_named_at_start_up(api, name, value):
             pass
 
 
+@pytest.mark.parametrize(
+    ("api", "choice", "expected"),
+    [
+        ("messages", "chat", "Remove model.api: the provider anthropic has only one API"),
+        ("chat", "completions", 'model.api must be "responses" or "chat", not "completions"'),
+    ],
+    indirect=["api"],
+)
+async def test_an_api_that_the_provider_lacks_is_refused(api, choice, expected):
+    api.settings["api"] = choice
+    with pytest.raises(ConfigError, match=expected):
+        await api.ask()
+
+
+@pytest.mark.parametrize(
+    ("api", "choice", "path"),
+    [("chat", "responses", "/responses"), ("responses", "chat", "/chat/completions")],
+    indirect=["api"],
+)
+async def test_the_setting_chooses_the_api_whatever_the_address(api, choice, path):
+    api.settings["api"] = choice
+    api.will_stream(*APIS[choice][1]("Hello"))
+    assert ((await api.ask()).content, api.path) == ((Text("Hello"),), path)
+
+
+# Each API: a prompt that is too long.
+
+TOO_LONG = {
+    "xAI": "This model's maximum prompt length is 131072 but the request contains 537812 tokens",
+    "Gemini": "The input token count (1196265) exceeds the maximum number of tokens allowed",
+    "Vertex": "The input exceeds the maximum number of tokens",
+    "Kimi": "Your request exceeded model token limit: 262144 (requested: 265424)",
+    "Moonshot": "Invalid request: Input token length too long",
+    "Mistral": "Prompt contains 9 tokens, too large for model with 8 maximum context length",
+    "llama.cpp": "request (3000 tokens) exceeds the available context size (2048 tokens)",
+    "Ollama": "the prompt is longer than the context length currently available to the model",
+    "vLLM": "The decoder prompt (length 5951) is longer than the maximum model length of 4096.",
+    "Bedrock": "Input is too long for requested model.",
+    "Titan": "Too many input tokens. Max input tokens: 8192, request input token count: 9279",
+    "Groq": "Please reduce the length of the messages or completion.",
+    "Copilot": "prompt token count of 130000 exceeds the limit of 128000",
+    "Qwen": "Range of input length should be [1, 30720]",
+    "Z.ai": "Prompt exceeds max length",
+    "TGI": "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096.",
+}
+
+
+@pytest.mark.parametrize("message", TOO_LONG.values(), ids=TOO_LONG)
+def test_each_vendors_wording_for_a_long_prompt_is_known(message):
+    assert says_too_long(message)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Too many tokens, please wait before trying again.",
+        "max_tokens exceeds the limit of 8192",
+        "Invalid 'input[3].name': string too long.",
+        "messages.0.content.1.image.source.base64: image exceeds 5 MB maximum",
+    ],
+)
+def test_other_limits_are_not_taken_for_a_long_prompt(message):
+    assert not says_too_long(message)
+
+
+async def test_a_long_prompt_is_recognised_in_each_shape_of_error(api):
+    api.will_answer(400, json.dumps({"code": "invalid argument", "error": TOO_LONG["xAI"]}))
+    api.will_answer(400, json.dumps([{"error": {"code": 400, "message": TOO_LONG["Gemini"]}}]))
+    api.will_fail(400, TOO_LONG["Kimi"], type="invalid_request_error")
+    api.will_stream({"type": "error", "error": {"message": TOO_LONG["vLLM"]}})
+    assert [(await api.failure()).kind for _ in range(4)] == ["context"] * 4
+
+
 # Each API: silent and malformed streams.
 
 
@@ -565,6 +638,7 @@ MALFORMED = [
     ("chat", [{"choices": "none"}]),
     ("chat", [{"choices": [{"delta": "Hello"}]}]),
     ("chat", [chat_delta(content=7)]),
+    ("chat", [chat_delta(content=[{"type": "text", "text": 7}])]),
     ("chat", [chat_delta(reasoning_details=[7])]),
     ("chat", [chat_call(name=["look"])]),
     ("chat", [{"usage": {"prompt_tokens": "many"}}]),

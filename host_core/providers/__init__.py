@@ -4,7 +4,7 @@ A provider writes a function that sends one request and wraps it in `ResilientMo
 the request, parses tool calls and classifies failures.
 """
 
-from host_core.providers.failures import failure_of
+from host_core.providers.failures import failure_of, says_too_long
 from host_core.providers.idle import IdleTimer
 from host_core.providers.model import ResilientModel, checked_settings
 from host_core.providers.request import Rules, as_json, with_options
@@ -16,5 +16,6 @@ __all__ = [
     "as_json",
     "checked_settings",
     "failure_of",
+    "says_too_long",
     "with_options",
 ]

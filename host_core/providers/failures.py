@@ -1,7 +1,8 @@
 """Classifies a model API's failures for the kernel, and recovers from rejected blocks.
 
 APIs agree on what HTTP statuses mean but word their errors differently, so each provider reads its
-own API's wording and passes the conclusion to `failure_of`.
+own API's wording and passes the conclusion to `failure_of`. The wordings for a prompt that is too
+long are shared, in `says_too_long`, because the same servers and gateways offer several APIs.
 
 Only the API can tell that some stored blocks are unacceptable. An image may be corrupt, or the
 model may not support images. Thinking is signed, and may stop being valid when the model, the key
@@ -25,6 +26,20 @@ from host_core.clock import SYSTEM_CLOCK
 from host_core.providers.request import image_placeholder
 
 _MAX_MESSAGE_LENGTH = 1000
+
+# A bare "too many tokens" or "token limit exceeded" is not here, since rate limits say those too.
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)"
+    r"|(prompt|input)( token length)?[ _](is[ _])?too[ _]long"
+    r"|maximum (model|prompt|allowed input) length"
+    r"|(prompt|input)( token count| length| tokens)[ (\w,)]{0,24} exceeds? the "
+    r"(maximum|(model |configured )?limit)"
+    r"|(prompt|input) exceeds (the )?max(imum)? (length|number of tokens)"
+    r"|model token limit|too many input tokens|range of input length"
+    r"|reduce the length of the messages|tokens in request more than max"
+    r"|`inputs` tokens \+ `max_new_tokens` must be",
+    re.IGNORECASE,
+)
 
 # Where an error turns to the messages or to a call, either of which it may go on to quote.
 _CONVERSATION = re.compile(
@@ -50,10 +65,18 @@ _TOO_MANY_TOOLS = re.compile(
 _LIMIT = re.compile(r"(?:maximum|at most|more than|limit)[^\d.]{1,30}(\d{1,6})\b", re.IGNORECASE)
 _USUAL_MAX_TOOLS = 128
 
+# Each image that an error names costs another request, so only this many are left out one by one.
+_MAX_NAMED_IMAGES = 8
+
 _BlockType: TypeAlias = type[Image] | type[Thinking]
 
 
 # Classifying a failure.
+
+
+def says_too_long(text: str) -> bool:
+    """Returns whether an error's text says that the prompt is too long for the model."""
+    return _TOO_LONG.search(text) is not None
 
 
 def failure_of(
@@ -62,6 +85,7 @@ def failure_of(
     headers: Mapping[str, str],
     *,
     about: Literal["quota", "length", "images", "thinking"] | None = None,
+    image: Image | None = None,
 ) -> ModelError:
     """Returns the `ModelError` for an HTTP error response.
 
@@ -69,7 +93,8 @@ def failure_of(
     anything that only a person can mend, such as an empty balance, and is fatal. `length` means
     that the prompt was too long. After `images` or `thinking`, `ResilientModel` sends the request
     again without those blocks. It treats status 413 like `images`, and reports the prompt as too
-    long if leaving them out does not help.
+    long if leaving them out does not help. If an error about `images` names one of the request's
+    images, pass it as `image`, and only that one is left out.
 
     Otherwise the status decides. 408, 409, 429 and 5xx are transient, with the delay that `headers`
     ask for. 400, 403, 422 and 451 are refusals, and the rest are fatal.
@@ -88,7 +113,9 @@ def failure_of(
         )
     # When a model does not support images, some servers answer 404 and some answer 500.
     if about in ("images", "thinking") and status in (400, 404, 422, 500):
-        return _Rejection(failure, Image if about == "images" else Thinking)
+        if about == "images":
+            return _Rejection(failure, Image, image)
+        return _Rejection(failure, Thinking)
     return failure
 
 
@@ -182,13 +209,19 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 class _Rejection(ModelError):
-    """A failure that the API blames on one type of block, either images or thinking."""
+    """A failure that the API blames on one type of block, either images or thinking.
 
-    def __init__(self, error: ModelError, block_type: _BlockType) -> None:
+    `image` is the one image that the API named, if it named one.
+    """
+
+    def __init__(
+        self, error: ModelError, block_type: _BlockType, image: Image | None = None
+    ) -> None:
         super().__init__(
             str(error), error.kind, error.retry_after, may_be_refusal=error.may_be_refusal
         )
         self.block_type = block_type
+        self.image = image
 
 
 class RejectedBlocks:
@@ -202,24 +235,34 @@ class RejectedBlocks:
     ) -> ModelReply:
         """Sends the messages, leaving out more blocks after each rejection until one try succeeds.
 
-        A rejection names only a type of block, so all blocks of that type are left out.
-        They are remembered only if the request then succeeds.
+        Unless a rejection names one image, all blocks of its type are left out. They are remembered
+        only if the request then succeeds.
         """
         left_out = set(self._fingerprints)
+        rejections = 0
         while True:
             remaining = [_without(each, left_out) if left_out else each for each in messages]
             try:
                 reply = await send(remaining)
             except _Rejection as rejection:
-                # The newest message's images matter most, so try dropping the older blocks first.
-                older = _fingerprints(remaining[:-1], rejection.block_type)
-                suspects = older or _fingerprints(remaining, rejection.block_type)
+                rejections += 1
+                named = rejection.image if rejections <= _MAX_NAMED_IMAGES else None
+                suspects = _suspects(remaining, rejection.block_type, named)
                 if not suspects:
                     raise
                 left_out |= suspects
             else:
                 self._fingerprints |= left_out
                 return reply
+
+
+def _suspects(messages: Sequence[Message], block_type: _BlockType, named: Image | None) -> set[int]:
+    """Returns the fingerprints of the blocks to leave out after a rejection."""
+    every = _fingerprints(messages, block_type)
+    if named and _fingerprint(named) in every:
+        return {_fingerprint(named)}
+    # The newest message's images matter most, so try dropping the older blocks first.
+    return _fingerprints(messages[:-1], block_type) or every
 
 
 def _fingerprints(messages: Iterable[Message], block_type: _BlockType) -> set[int]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterable, Set
+from collections.abc import Awaitable, Callable, Collection, Iterable, Set
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -108,14 +108,24 @@ def _parsed(call: ToolCall) -> ToolCall:
 
 
 def checked_settings(
-    settings: ModelSettings, *, key_variable: str, reserved_options: Set[str]
+    settings: ModelSettings,
+    *,
+    key_variable: str,
+    reserved_options: Set[str],
+    apis: Collection[str] = (),
 ) -> ModelSettings:
     """Checks the `[model]` table, and returns it with the `api_key` to send, which may be None.
 
     The environment variable named by `key_variable` holds the vendor's own key, so it is never used
     with a `base_url`. `reserved_options` are the request fields that `model.options` may not
-    replace. Raises `ConfigError` if a setting is unusable.
+    replace. `apis` are the values that `model.api` may have, and a provider with one API gives
+    none. Raises `ConfigError` if a setting is unusable.
     """
+    if settings.api is not None and not apis:
+        raise ConfigError(f"Remove model.api: the provider {settings.provider} has only one API.")
+    if settings.api is not None and settings.api not in apis:
+        choices = " or ".join(f'"{each}"' for each in apis)
+        raise ConfigError(f'model.api must be {choices}, not "{settings.api}".')
     if settings.base_url and not _is_http_url(settings.base_url):
         raise ConfigError("model.base_url must be an http:// or https:// address.")
     if clashes := reserved_options & settings.options.keys():

@@ -1,8 +1,11 @@
 """The wire format of Anthropic's Messages API: writes a request, and reads the streamed reply."""
 
 import json
+import re
 from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from typing import Any
+
+from attrs import evolve
 
 from host_core import (
     Block,
@@ -23,6 +26,12 @@ from host_core.providers import IdleTimer, Rules, with_options
 
 _TOKEN_FIELDS = ("text", "thinking", "partial_json")
 _STREAMED_FIELDS = (*_TOKEN_FIELDS, "signature")
+
+# How an error names an image in a message, or in one of the message's tool results.
+_IMAGE_PATH = re.compile(
+    r"\bmessages\.(\d{1,6})\.content\.(\d{1,6})(?:(?:\.tool_result)?\.content\.(\d{1,6}))?"
+    r"(?:\.image|\.source|:)"
+)
 
 
 # Writing a request.
@@ -96,7 +105,41 @@ def _tool(tool: ToolSpec) -> dict[str, Any]:
 
 
 def _message(message: Message) -> dict[str, Any]:
-    return {"role": message.role, "content": [_block(block) for block in message.content]}
+    return {"role": message.role, "content": [_block(block) for block in _blocks_sent(message)]}
+
+
+def _blocks_sent(message: Message) -> list[Block]:
+    """Returns a message's blocks, with the images of failed results moved after all the results.
+
+    The API takes only text in a result with `is_error`, and nothing may come between two results.
+    """
+    results: list[Block] = []
+    moved: list[Block] = []
+    others: list[Block] = []
+    for block in message.content:
+        if not isinstance(block, ToolResult):
+            others.append(block)
+        elif block.is_error and (images := [b for b in block.content if isinstance(b, Image)]):
+            texts = (part for part in block.content if isinstance(part, Text))
+            results.append(evolve(block, content=(*texts, Text("[images follow the results]"))))
+            moved += [Text(f"[images from call {block.call_id}]"), *images]
+        else:
+            results.append(block)
+    return results + moved + others
+
+
+def image_named(error_message: str, request: ModelRequest) -> Image | None:
+    """Returns the image of `request` that an error names by its path, if there is one."""
+    if not (path := _IMAGE_PATH.search(error_message)):
+        return None
+    message, position, position_in_result = path.groups()
+    try:
+        block = _blocks_sent(request.messages[int(message)])[int(position)]
+        if position_in_result and isinstance(block, ToolResult):
+            block = block.content[int(position_in_result)]
+    except IndexError:  # A gateway may have changed the request.
+        return None
+    return block if isinstance(block, Image) else None
 
 
 def _block(block: Block) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Sends requests through Anthropic's SDK, and turns the SDK's exceptions into `ModelError`."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -9,17 +9,24 @@ from typing import Any, Literal, TypeAlias
 from anthropic import APIConnectionError, APIStatusError, AsyncAnthropic, AsyncStream
 
 from host_core import Model, ModelError, ModelReply, ModelRequest, ModelSettings
-from host_core.providers import IdleTimer, ResilientModel, as_json, checked_settings, failure_of
-from mcpl_host_anthropic.messages import RULES, read_reply, write_request
+from host_core.providers import (
+    IdleTimer,
+    ResilientModel,
+    as_json,
+    checked_settings,
+    failure_of,
+    says_too_long,
+)
+from mcpl_host_anthropic.messages import RULES, image_named, read_reply, write_request
 
 _Cause: TypeAlias = Literal["quota", "length", "images", "thinking"]
 
-# Patterns that recognise a failure's cause in the body of an error. The first match wins.
-_WORDING: dict[_Cause, str] = {
-    "quota": r"billing_error|spend_limit|credit balance",
-    "length": r"prompt is too long|context[ _](limit|window|size|length)",
-    "images": r"image",
-    "thinking": r"thinking`? block|signature|content\.\d+\.thinking",
+# Tests that recognise a failure's cause in the body of an error. The first match wins.
+_WORDING: dict[_Cause, Callable[[str], object]] = {
+    "quota": re.compile(r"billing_error|spend_limit|credit balance", re.I).search,
+    "length": says_too_long,
+    "images": re.compile(r"image", re.I).search,
+    "thinking": re.compile(r"thinking`? block|signature|content\.\d+\.thinking", re.I).search,
 }
 
 # A spend limit, or a gateway's bad key, budget or unknown model, which come with status 400 or 403.
@@ -60,21 +67,26 @@ async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
         timeout=None,  # The kernel applies its own timeout to the whole request.
     ) as client:
         send = partial(_send, client, settings)
-        yield ResilientModel(send=send, explain=_model_error, rules=RULES, key=settings.api_key)
+        yield ResilientModel(
+            send=send, explain=_connection_error, rules=RULES, key=settings.api_key
+        )
 
 
 async def _send(
     client: AsyncAnthropic, settings: ModelSettings, request: ModelRequest
 ) -> ModelReply:
     """Posts one request, and reads the streamed reply."""
-    async with await client.post(
-        "/v1/messages",
-        content=as_json(write_request(request, settings)),
-        cast_to=object,
-        stream=True,
-        stream_cls=AsyncStream[dict[str, Any]],
-    ) as events:
-        return await _read(events, settings.idle_seconds)
+    try:
+        async with await client.post(
+            "/v1/messages",
+            content=as_json(write_request(request, settings)),
+            cast_to=object,
+            stream=True,
+            stream_cls=AsyncStream[dict[str, Any]],
+        ) as events:
+            return await _read(events, settings.idle_seconds)
+    except APIStatusError as error:
+        raise _status_error(error, request) from None
 
 
 async def _read(events: AsyncStream[dict[str, Any]], idle_seconds: float) -> ModelReply:
@@ -99,18 +111,15 @@ async def _read(events: AsyncStream[dict[str, Any]], idle_seconds: float) -> Mod
         ) from None
 
 
-def _model_error(error: Exception) -> ModelError | None:
-    """Returns the `ModelError` for one of the SDK's exceptions, or None for any other."""
-    match error:
-        case APIStatusError():
-            return _status_error(error)
-        case APIConnectionError():
-            cause = error.__cause__ or error
-            return ModelError(f"The connection to the model failed: {cause!r}", "transient")
-    return None
+def _connection_error(error: Exception) -> ModelError | None:
+    """Returns the `ModelError` for a failed connection, or None for any other exception."""
+    if not isinstance(error, APIConnectionError):
+        return None
+    cause = error.__cause__ or error
+    return ModelError(f"The connection to the model failed: {cause!r}", "transient")
 
 
-def _status_error(error: APIStatusError) -> ModelError:
+def _status_error(error: APIStatusError, request: ModelRequest) -> ModelError:
     """Classifies an error that the API reported, by its status and its wording."""
     status = error.status_code
     if status == 200:
@@ -118,7 +127,8 @@ def _status_error(error: APIStatusError) -> ModelError:
     body = str(error.body)
     explanation = str(error.api_message or body)
     about = _cause(status, body, explanation)
-    return failure_of(status, explanation, error.response.headers, about=about)
+    image = image_named(explanation, request)
+    return failure_of(status, explanation, error.response.headers, about=about, image=image)
 
 
 def _cause(status: int, body: str, explanation: str) -> _Cause | None:
@@ -127,4 +137,4 @@ def _cause(status: int, body: str, explanation: str) -> _Cause | None:
         return None
     if _NEEDS_A_PERSON.search(explanation[:_OPENING_LENGTH]):
         return "quota"
-    return next((key for key, words in _WORDING.items() if re.search(words, body, re.I)), None)
+    return next((cause for cause, shows in _WORDING.items() if shows(body)), None)

@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
 from mcpl_host_anthropic import mcpl_models
-from mock_api import mock_api
+from mock_api import mock_api, request_of
 
 HI = [Text("Hi")]
 DONE = (Text("done"),)
@@ -81,7 +83,7 @@ async def test_a_conversation_is_sent_with_four_cache_breakpoints(api):
         [Text("Hello")],
         [image],
         [*thoughts, ToolCall("a", "look", {"at": "sky"})],
-        [ToolResult("a", (image,), is_error=True), Text("Well?")],
+        [ToolResult("a", (image,)), Text("Well?")],
         tools=[ToolSpec("look", "Looks.", {})],
     )
     cached = {"cache_control": {"type": "ephemeral"}}
@@ -99,7 +101,7 @@ async def test_a_conversation_is_sent_with_four_cache_breakpoints(api):
         [sent_image | cached],
         [SIGNED, REDACTED, {"type": "tool_use", "id": "a", "name": "look", "input": {"at": "sky"}}],
         [
-            {"type": "tool_result", "tool_use_id": "a", "content": [sent_image], "is_error": True},
+            {"type": "tool_result", "tool_use_id": "a", "content": [sent_image], "is_error": False},
             {"type": "text", "text": "Well?", **cached},
         ],
     ]
@@ -185,3 +187,60 @@ async def test_an_image_may_have_5_mib_of_base64(api):
     largest = "R0lGODlh".ljust(5 * 2**20, "A")
     await api.ask([Image("image/gif", largest), Image("image/gif", largest + "AAAA")])
     assert [block["type"] for block in api.body["messages"][0]["content"]] == ["image", "text"]
+
+
+def gif(name):
+    return Image("image/gif", f"R0lGODlh{name:A<4}")
+
+
+def images_in(body):
+    return "".join(re.findall(r"R0lGODlh(\w)", str(body)))
+
+
+WITH_IMAGES = (
+    [gif("a"), gif("b")],
+    [ToolCall("x", "look"), ToolCall("y", "look")],
+    [
+        ToolResult("x", (gif("c"), Text("Timed out")), is_error=True),
+        ToolResult("y", (Text("Here"), gif("d"))),
+        gif("e"),
+    ],
+)
+
+
+async def test_the_images_of_a_failed_result_follow_all_the_results(api):
+    await api.ask(*WITH_IMAGES)
+    failed, other, label, moved, last = api.body["messages"][2]["content"]
+    assert failed["is_error"]
+    assert [part["text"] for part in failed["content"]] == [
+        "Timed out",
+        "[images follow the results]",
+    ]
+    assert label["text"] == "[images from call x]"
+    assert [images_in(each) for each in (other, moved, last)] == ["d", "c", "e"]
+
+
+@pytest.mark.parametrize(
+    ("path", "kept"),
+    [
+        ("messages.0.content.1", "adce"),
+        ("messages.2.content.1.tool_result.content.1", "abce"),
+        ("messages.2.content.3", "abde"),
+        ("messages.2.content.4", "abdc"),
+        pytest.param("messages.2.content.2", "dce", id="a path to text"),
+        pytest.param("messages.9.content.0", "dce", id="a path to nothing"),
+    ],
+)
+async def test_only_the_image_that_an_error_names_is_left_out(api, path, kept):
+    api.will_fail(400, f"{path}.image.source.base64.data: image dimensions exceed 8000 pixels")
+    async with api.open_model() as model:
+        for _ in range(2):
+            await model.respond(request_of(*WITH_IMAGES))
+    assert [images_in(body) for body in api.bodies] == ["abdce", kept, kept]
+
+
+async def test_many_bad_images_do_not_cost_a_request_each(api):
+    for index in range(9):
+        api.will_fail(400, f"messages.0.content.{index}.image.source.base64.data: too wide")
+    await api.ask([gif(name) for name in "abcdefghijkl"], HI, [gif("z")])
+    assert [images_in(body) for body in api.bodies[-2:]] == ["ijklz", "z"]

@@ -10,6 +10,7 @@ _STANZA = """\
 provider = "openai"  # its key is read from OPENAI_API_KEY
 name = "gpt-5.4"
 # base_url = "http://127.0.0.1:8080/v1"  # or llama.cpp, Ollama, vLLM, a gateway
+# api = "responses"  # for a newer OpenAI model behind a base_url
 """
 
 

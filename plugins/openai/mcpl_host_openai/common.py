@@ -21,19 +21,20 @@ from host_core import (
     ToolSpec,
     Usage,
 )
-from host_core.providers import IdleTimer, Rules, failure_of
+from host_core.providers import IdleTimer, Rules, failure_of, says_too_long
 
 MAX_IMAGE_BASE64_BYTES = 20 * 2**20
 
 _Cause: TypeAlias = Literal["quota", "length", "images", "thinking"]
 
-# Patterns that recognise a failure's cause in the body of an error. The first match wins.
-_WORDING: dict[_Cause, str] = {
-    "quota": r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded",
-    "length": r"context[ _](length|window|size|limit)|(prompt|input) is too long"
-    r"|maximum model length",
-    "images": r"image|multimodal",
-    "thinking": r"reasoning|thinking|signature|encrypted.content|'rs_",
+# Tests that recognise a failure's cause in the body of an error. The first match wins.
+_WORDING: dict[_Cause, Callable[[str], object]] = {
+    "quota": re.compile(
+        r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded", re.I
+    ).search,
+    "length": says_too_long,
+    "images": re.compile(r"image|multimodal", re.I).search,
+    "thinking": re.compile(r"reasoning|thinking|signature|encrypted.content|'rs_", re.I).search,
 }
 # A bad key, no credit, a spend limit or an unknown model, which some servers report with status 400
 # or 403. Gateways pass on other vendors' wording.
@@ -47,21 +48,45 @@ _NEEDS_A_PERSON = re.compile(
 # Only the start of a message is searched for those, since the rest may quote the conversation.
 _OPENING_LENGTH = 200
 _BLAMES_THE_REQUEST = re.compile(r"invalid|image|policy|mismatch")
+# An error that tells the client to use the Responses API. One that names a message before it says
+# so may only be quoting that message.
+_WANTS_RESPONSES = re.compile(r"\b(use|only|requires?)\b[^.]{0,40}(/responses|responses api)", re.I)
+_MESSAGE_PATH = re.compile(r"\bmessages[\[.]\d")
+
+
+@frozen
+class Workaround:
+    """A change to requests that some servers need and others refuse.
+
+    It is used once a server has answered with an error whose body matches the pattern `error`.
+    `apply` changes a request's body in place, before the operator's options are added.
+    """
+
+    error: str
+    apply: Callable[[dict[str, Any], ModelSettings], None]
+
+
+@frozen
+class Answer:
+    """A reply, and whether the server that sent it identified itself as Ollama."""
+
+    reply: ModelReply
+    is_from_ollama: bool = False
 
 
 @frozen(kw_only=True)
 class Dialect:
     """The parts that differ between OpenAI's two APIs.
 
-    `read_reply` tells the timer whether the model is writing. `options_after` takes the message of
-    an API error, and returns the request options that would avoid that error, if there are any.
+    `write_request` leaves out the operator's options. `read_reply` tells the timer whether the
+    model is writing. `workarounds` are tried in order.
     """
 
     path: str
     rules: Rules
     write_request: Callable[[ModelRequest, ModelSettings], dict[str, Any]]
-    read_reply: Callable[[AsyncIterable[dict[str, Any]], IdleTimer], Awaitable[ModelReply]]
-    options_after: Callable[[str, ModelSettings], dict[str, Any]]
+    read_reply: Callable[[AsyncIterable[dict[str, Any]], IdleTimer], Awaitable[Answer]]
+    workarounds: tuple[Workaround, ...]
 
 
 # Content that both APIs write in the same way.
@@ -126,6 +151,21 @@ def model_error(error: Exception) -> ModelError | None:
     return None
 
 
+def wrong_api_error(error: APIError) -> ModelError | None:
+    """Returns a fatal `ModelError` if an error from Chat Completions asks for the Responses API.
+
+    Such an error speaks of tools and of reasoning, but leaving either out is not the remedy.
+    """
+    if isinstance(error, APIStatusError) and error.status_code not in (400, 404, 422):
+        return None
+    explanation = _explanation(error.body)
+    opening = _MESSAGE_PATH.split(explanation[: 2 * _OPENING_LENGTH])[0]
+    if not _WANTS_RESPONSES.search(opening):
+        return None
+    remedy = 'This model needs the Responses API, so set model.api = "responses".'
+    return ModelError(f"{remedy} The API answered: {explanation}")
+
+
 def stream_error(body: object) -> ModelError:
     """Returns the `ModelError` for an error that arrived inside a stream.
 
@@ -176,4 +216,4 @@ def _cause(status: int, body: object, explanation: str) -> _Cause | None:
     if _NEEDS_A_PERSON.search(f"{code} {explanation[:_OPENING_LENGTH]}"):
         return "quota"
     text = str(body)
-    return next((key for key, words in _WORDING.items() if re.search(words, text, re.I)), None)
+    return next((cause for cause, shows in _WORDING.items() if shows(text)), None)

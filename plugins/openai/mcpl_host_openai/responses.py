@@ -17,10 +17,12 @@ from host_core import (
     ToolResult,
     text_of,
 )
-from host_core.providers import IdleTimer, Rules, with_options
+from host_core.providers import IdleTimer, Rules
 from mcpl_host_openai.common import (
     MAX_IMAGE_BASE64_BYTES,
+    Answer,
     Dialect,
+    Workaround,
     data_url,
     function_of,
     images_of,
@@ -67,15 +69,12 @@ def _write_request(request: ModelRequest, settings: ModelSettings) -> dict[str, 
         body["tools"] = [
             {"type": "function", "strict": False, **function_of(tool)} for tool in request.tools
         ]
-    return with_options(body, settings.options)
+    return body
 
 
-def _options_after(error_message: str, settings: ModelSettings) -> dict[str, Any]:
-    """Returns an option that stops asking for encrypted reasoning, if the error refuses that.
-
-    A model that does not reason may reject a request for its reasoning.
-    """
-    return {"include": []} if "encrypted content is not supported" in error_message.lower() else {}
+def _ask_for_no_reasoning(body: dict[str, Any], settings: ModelSettings) -> None:
+    """Stops asking for encrypted reasoning, which a model that does not reason may refuse."""
+    body["include"] = []
 
 
 def _items(message: Message) -> Iterator[dict[str, Any]]:
@@ -128,7 +127,7 @@ def _max_output_tokens(request: ModelRequest, settings: ModelSettings) -> int:
 # Reading a reply.
 
 
-async def _read_reply(events: AsyncIterable[dict[str, Any]], timer: IdleTimer) -> ModelReply:
+async def _read_reply(events: AsyncIterable[dict[str, Any]], timer: IdleTimer) -> Answer:
     """Assembles a reply from the stream's events. Raises `ModelError` if it ended abnormally."""
     items: list[dict[str, Any]] = []
     response: dict[str, Any] | None = None
@@ -151,7 +150,7 @@ async def _read_reply(events: AsyncIterable[dict[str, Any]], timer: IdleTimer) -
         raise ModelError(f"The model's API stopped the reply: {reason}.", "refused")
     parts = [part for item in items or response.get("output") or [] for part in _parts(item)]
     usage = usage_of(response.get("usage") or {}, "input_tokens", "output_tokens")
-    return ModelReply(tuple(parts), usage=usage, truncated=truncated)
+    return Answer(ModelReply(tuple(parts), usage=usage, truncated=truncated))
 
 
 def _parts(item: dict[str, Any]) -> Iterator[Text | Thinking | ToolCall]:
@@ -177,5 +176,5 @@ RESPONSES = Dialect(
     rules=_RULES,
     write_request=_write_request,
     read_reply=_read_reply,
-    options_after=_options_after,
+    workarounds=(Workaround("encrypted content is not supported", _ask_for_no_reasoning),),
 )

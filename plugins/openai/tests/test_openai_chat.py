@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from host_core import Image, ModelReply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage
@@ -202,3 +204,193 @@ async def test_what_the_server_complains_of_is_left_out(api, complaint, culprit)
     thinking = Thinking("openai", {"message_fields": {"reasoning": "Hmm"}})
     await api.ask([Image("image/gif", "R0lGODlh")], [thinking, Text("Hello")], HI)
     assert [culprit in str(body) for body in api.bodies] == [True, False]
+
+
+# What vendors add to a reply, and want back.
+
+
+def signed(signature):
+    return {"extra_content": {"google": {"thought_signature": signature}}}
+
+
+def signatures_in(body):
+    calls = [call for message in body["messages"] for call in message.get("tool_calls", [])]
+    return [c.get("extra_content", {}).get("google", {}).get("thought_signature") for c in calls]
+
+
+def answered(content):
+    """Returns a conversation in which the model wrote `content` and got its calls' results."""
+    calls = [block for block in content if isinstance(block, ToolCall)]
+    return [HI, content, [ToolResult(call.id, (Text("done"),)) for call in calls]]
+
+
+@pytest.mark.parametrize(
+    ("fragments", "signatures"),
+    [
+        pytest.param(
+            [fragment("{}", "look", id="a", **signed("one")), fragment("{}", "wait", id="b")],
+            ["one", None],
+            id="with the call",
+        ),
+        pytest.param(
+            [fragment("{}", "look", id="bad id", **signed(each)) for each in ("one", "two")],
+            ["one", "two"],
+            id="with ids that are replaced",
+        ),
+        pytest.param(
+            [
+                *(fragment("{}", "look", index=index) for index in (0, 1, 2)),
+                delta(tool_calls=[{"index": 1, **signed("two")}]),
+                delta(tool_calls=[{"index": 1, **signed("")}]),
+            ],
+            [None, "two", None],
+            id="later, by index",
+        ),
+        pytest.param(
+            [
+                *(fragment("{}", "look", index=0, id=each) for each in "ab"),
+                delta(tool_calls=[{"index": 0, "id": "a", **signed("one")}]),
+            ],
+            ["one", None],
+            id="later, by id",
+        ),
+    ],
+)
+async def test_a_signature_goes_back_on_its_own_call(api, fragments, signatures):
+    api.will_stream(*fragments, finish("stop"))
+    await api.ask(*answered((await api.ask()).content))
+    assert signatures_in(api.body) == signatures
+
+
+async def test_signatures_and_empty_reasoning_survive_a_restart(api, mcpl_rig, stand_in_server):
+    call = fragment("{}", "chat--read", id="a", **signed("one"))
+    api.will_stream(delta(reasoning_content=""), call, finish("tool_calls"))
+    await mcpl_rig.start(stand_in_server, plugins=["openai"], model=api.settings)
+    await mcpl_rig.turn(stand_in_server, "a")
+    await mcpl_rig.stop()
+    await mcpl_rig.start(stand_in_server, plugins=["openai"], model=api.settings)
+    await mcpl_rig.turn(stand_in_server, "a")
+    assert [signatures_in(body) for body in api.bodies] == [[], ["one"], ["one"]]
+    assert api.body["messages"][2]["reasoning_content"] == ""
+
+
+async def test_geminis_thoughts_are_not_text_and_a_messages_signature_goes_back(api):
+    thought = {"extra_content": {"google": {"thought": True}}}
+    api.will_stream(
+        delta(content="<thought>Ann is ", **thought),
+        delta(content="leaving.", **thought),
+        delta(content="</thought>Yes"),
+        delta(content="", **signed("one")),
+        finish("stop"),
+    )
+    await api.ask(HI, (await api.ask()).content, HI)
+    assert api.body["messages"][2] == {"role": "assistant", "content": "Yes", **signed("one")}
+
+
+UNSIGNED = "Function call is missing a thought_signature in functionCall parts."
+PLACEHOLDER = "skip_thought_signature_validator"
+SIGNED_CALL = [Thinking("openai", {"call_fields": signed("one")}), ToolCall("c", "look")]
+
+
+async def test_unsigned_calls_get_googles_placeholder_once_the_server_asks(api):
+    api.will_answer(400, json.dumps([{"error": {"code": 400, "message": UNSIGNED}}]))
+    unsigned = answered([ToolCall("a", "look"), ToolCall("b", "look")])
+    async with api.open_model() as model:
+        for _ in range(2):
+            await model.respond(request_of(*unsigned, *answered(SIGNED_CALL)[1:]))
+    before, *after = map(signatures_in, api.bodies)
+    assert (before, after) == ([None, None, "one"], [[PLACEHOLDER, None, "one"]] * 2)
+
+
+async def test_a_signature_that_is_no_longer_valid_is_replaced(api):
+    api.will_fail(400, "Corrupted thought signature.")
+    api.will_fail(400, UNSIGNED)
+    await api.ask(*answered(SIGNED_CALL))
+    assert [signatures_in(body) for body in api.bodies] == [["one"], [None], [PLACEHOLDER]]
+
+
+def reasoning_in(body):
+    return [m.get("reasoning_content") for m in body["messages"] if m["role"] == "assistant"]
+
+
+def reasoned(text):
+    return [Thinking("openai", {"message_fields": {"reasoning_content": text}}), Text("Yes")]
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+        "Missing `reasoning_content` field in the assistant message at message index 2.",
+        "thinking is enabled but reasoning_content is missing in assistant tool call message",
+    ],
+)
+async def test_reasoning_that_the_server_misses_is_filled_in(api, complaint):
+    for _ in range(2):
+        api.will_fail(400, complaint)
+    await api.ask(*answered([ToolCall("a", "look")]), reasoned(""), HI, reasoned("Hmm"), HI)
+    sent = [reasoning_in(body) for body in api.bodies]
+    assert sent == [[None, "", "Hmm"], [" ", "", "Hmm"], [" ", " ", "Hmm"]]
+
+
+async def test_a_workaround_that_did_not_help_is_not_kept(api):
+    for _ in range(2):
+        api.will_fail(400, "reasoning_content: not permitted. tool_call_id: required")
+    async with api.open_model() as model:
+        await model.respond(request_of(HI, HI, HI, reasoned("Hmm"), HI))
+    assert reasoning_in(api.body) == [None, None]
+
+
+def text_part(text):
+    return {"type": "text", "text": text}
+
+
+async def test_thinking_parts_are_not_text_and_go_back_as_parts(api):
+    api.will_stream(
+        delta(content=[{"type": "thinking", "thinking": [text_part("Let me ")]}]),
+        delta(content=[{"type": "thinking", "thinking": "see.", "closed": True}, text_part("Hel")]),
+        delta(content=[{"type": "reference", "reference_ids": [1]}, text_part("lo")]),
+        delta(content=[{"type": "reasoning", "text": "Ann is leaving."}]),
+        delta(content=" Ann."),
+        finish("stop"),
+    )
+    thinking, text = (await api.ask()).content
+    assert (type(thinking), text) == (Thinking, Text("Hello Ann."))
+    await api.ask(HI, [thinking, text], HI)
+    assert api.body["messages"][2]["content"] == [
+        {"type": "thinking", "thinking": [text_part("Let me see.")], "closed": True},
+        text_part("Hello Ann."),
+    ]
+
+
+# Choosing the API.
+
+NO_TOOLS = "Function tools with reasoning_effort are not supported for m in /v1/chat/completions."
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, f"{NO_TOOLS} Please use /v1/responses instead."),
+        (400, f"{NO_TOOLS} To use function tools, use /v1/responses or set reasoning_effort."),
+        (404, "This model is only supported in v1/responses and not in v1/chat/completions."),
+    ],
+)
+async def test_a_model_that_needs_the_responses_api_names_the_setting(api, status, message):
+    api.will_fail(status, message, param="reasoning_effort")
+    error = await api.failure(HI, reasoned("Hmm"), HI, tools=[ToolSpec("look", "Looks.", {})])
+    assert 'model.api = "responses"' in str(error)
+    assert (error.kind, error.may_be_refusal, error.rejected_tool) == ("fatal", False, None)
+    assert len(api.bodies) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (400, "Invalid 'messages[1].content': cannot read 'use /v1/responses'", "refused"),
+        (502, "The only upstream, /v1/responses, is down", "transient"),
+    ],
+)
+async def test_other_mentions_of_the_responses_api_are_not_advice(api, status, message, kind):
+    api.will_fail(status, message)
+    assert (await api.failure()).kind == kind

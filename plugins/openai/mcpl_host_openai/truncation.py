@@ -1,0 +1,108 @@
+"""Notices a server that cuts a long prompt and reports no error, as Ollama does.
+
+Ollama first drops the oldest messages until the prompt fits its context. If the system prompt, the
+tools and the last message still do not fit, it cuts them to the context's length, or to half of it
+in newer versions. Either way its usage counts only the tokens that it kept.
+
+A low count alone proves nothing, since some servers leave out the tokens that they had cached, and
+some report a constant. So a server that does not identify itself as Ollama is suspected only when
+its count stops at a usual context length, which is a power of two.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from host_core import Block, ModelRequest, ModelSettings, Text, ToolCall, ToolResult, ToolSpec
+from mcpl_host_openai.common import Answer
+
+# What a tokenizer seldom spends less than one token on: a few Chinese, Japanese or Korean
+# characters, a word or a long word's part, or a few digits. Punctuation is not counted.
+_TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W\d_]{1,10}|\d{1,3}")
+_CHARACTERS_PER_TOKEN = 4
+_MARGIN = 0.9
+
+_DEFAULT_CONTEXT = 4096
+_SMALLEST_COUNT = 256
+"""A lower count cannot include the host's system prompt, so it is not a count of what was read."""
+
+_SLACK = 16
+"""How far from the context's length the count of a prompt that was cut to that length may be."""
+
+
+class TruncationCheck:
+    """Compares the size of each prompt with the number of tokens that the server says it read."""
+
+    def __init__(self) -> None:
+        self._largest_count = 0
+        self._last_length = 0
+        self._was_cut = False
+
+    def warning(self, request: ModelRequest, answer: Answer, settings: ModelSettings) -> str:
+        """Returns what to tell the operator if the server cut this prompt, and otherwise ""."""
+        usage = answer.reply.usage
+        count, cached = usage.input_tokens, usage.cache_read_tokens
+        self._largest_count = max(self._largest_count, count)
+        blocks = [block for message in request.messages for block in message.content]
+        texts = [request.system, *_texts(blocks)]
+        length = sum(map(len, texts))
+        is_suspect = answer.is_from_ollama or self._stops_at_a_limit(count, length)
+        sent = 0
+        if is_suspect and count >= max(_SMALLEST_COUNT, cached):
+            # Some chat templates leave out the tools when the last message is a tool's result.
+            is_after_a_call = bool(blocks) and isinstance(blocks[-1], ToolResult)
+            if self._was_cut or not is_after_a_call:
+                texts += _tool_texts(request.tools)
+            sent = _fewest_tokens(texts)
+        # Another server's count may or may not include its cached tokens.
+        is_cut = sent > (count if answer.is_from_ollama else count + cached)
+        if request.purpose == "round":
+            self._last_length, self._was_cut = length, is_cut
+        if not is_cut:
+            return ""
+        return (
+            f"The model's server cut the prompt: it read {count:,} of at least {sent:,} tokens. "
+            f"If it is Ollama, start it with OLLAMA_CONTEXT_LENGTH={settings.context_tokens}, or "
+            "set num_ctx to that in the model's Modelfile. If that is more than the model or the "
+            "machine can hold, use a lower number, both there and in model.context_tokens."
+        )
+
+    def _stops_at_a_limit(self, count: int, length: int) -> bool:
+        """Returns whether a count looks like a full context. `length` is in characters."""
+        # The context cannot be shorter than a prompt that the server has counted.
+        context = max(_DEFAULT_CONTEXT, 1 << (self._largest_count - _SLACK).bit_length())
+        if min(abs(count - context), abs(count - context // 2)) <= _SLACK:
+            return True
+        # With whole messages dropped, the count is somewhat lower. It could also be a count of
+        # only the text that was added since the last round, if it is about that size.
+        added = (length - self._last_length) / _CHARACTERS_PER_TOKEN
+        if self._last_length and count / 2 <= added <= count * 2:
+            return self._was_cut
+        return count >= context * (0.5 if self._was_cut else 0.75)
+
+
+def _texts(blocks: Iterable[Block]) -> Iterator[str]:
+    """Yields the text that every chat template shows. Many leave out reasoning."""
+    for block in blocks:
+        match block:
+            case Text(text):
+                yield text
+            case ToolCall():
+                yield json.dumps(block.arguments, ensure_ascii=False, default=dict)
+            case ToolResult():
+                yield from _texts(block.content)
+
+
+def _tool_texts(tools: Iterable[ToolSpec]) -> Iterator[str]:
+    """Yields the tools' names and descriptions. Ollama drops other parts of their schemas."""
+    for tool in tools:
+        yield f"{tool.name} {tool.description}"
+        for name, schema in tool.input_schema["properties"].items():
+            yield f"{name} {schema.get('description', '') if isinstance(schema, Mapping) else ''}"
+
+
+def _fewest_tokens(texts: Iterable[str]) -> int:
+    """Estimates the texts' tokens, erring on the low side."""
+    text = "\n".join(texts)
+    tokens = sum(1 for _ in _TOKEN.finditer(text))
+    return int(min(tokens, len(text) / _CHARACTERS_PER_TOKEN) * _MARGIN)
