@@ -1,8 +1,9 @@
 """The mcpl-host plugin for Discord: the family, its send tools and its hooks.
 
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
-posts. Both use `channels` to turn Discord's ids and names into channels. `uploads` restricts which
-files the agent can send.
+posts. Both use `channels` to turn Discord's ids and names into channels. `bundles` finds incoming
+text that has no verified author. `pings` keeps the agent from pinging a guild or a role, and
+`uploads` restricts which files it can send.
 """
 
 from host_core import (
@@ -21,7 +22,7 @@ from host_core import (
     WakeAction,
     hookimpl,
 )
-from mcpl_host_discord import inbound, sending, uploads
+from mcpl_host_discord import inbound, members, pings, sending, uploads
 from send_tool_specs import SendTool
 
 FAMILY = "discord"
@@ -29,8 +30,15 @@ FAMILY = "discord"
 _STANZA = """\
 [servers.discord]
 command = ["discord-mcpl", "--stdio"]
-env = { DISCORD_TOKEN = "${DISCORD_TOKEN}" }
+env.DISCORD_TOKEN = "${DISCORD_TOKEN}"
+env.DISCORD_WATERMARK_FILE = "data/discord/watermarks.json"  # lets it catch up after a restart
+env.DISCORD_SUBSCRIPTIONS_FILE = "data/discord/subscriptions.json"  # the channels that it follows
 """
+
+_INSTALL = (
+    "Install Node.js 22.12 or later, and run: npm install --global @animalabs/discord-mcpl. "
+    "The README of mcpl-host-discord has every step."
+)
 
 _SEND_TOOLS = (
     SendTool("send_message", words=("content",), silences=True, family=FAMILY),
@@ -47,7 +55,8 @@ def mcpl_settings() -> type:
 
 @hookimpl
 def mcpl_families() -> list[Family]:
-    return [Family(FAMILY, server_names=("discord-mcpl",), quirks=inbound.QUIRKS, stanza=_STANZA)]
+    quirks = *inbound.QUIRKS, *pings.QUIRKS
+    return [Family(FAMILY, ("discord-mcpl",), quirks=quirks, stanza=_STANZA, install=_INSTALL)]
 
 
 @hookimpl
@@ -61,13 +70,21 @@ def mcpl_read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest:
 
 
 @hookimpl
+def mcpl_read_channel(server: ServerInfo, channel: Channel) -> Channel:
+    return inbound.read_channel(server, channel)
+
+
+@hookimpl
 def mcpl_find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
     return inbound.find_channel(server, message)
 
 
 @hookimpl
-def mcpl_read_message(server: ServerInfo, message: Inbound) -> Inbound:
-    return inbound.read_message(server, message)
+def mcpl_read_message(server: ServerInfo, message: Inbound, context: PluginContext) -> Inbound:
+    message = inbound.read_message(server, message)
+    if server.quirks.issuperset(pings.QUIRKS):
+        members.note_author(context, message)
+    return message
 
 
 @hookimpl
@@ -78,6 +95,17 @@ def mcpl_wake(message: Inbound) -> WakeAction | None:
 @hookimpl
 def mcpl_guard(server: ServerInfo, call: ToolCall, context: PluginContext) -> str | None:
     return uploads.guard(server, call, context.settings)
+
+
+@hookimpl
+def mcpl_rewrite(
+    text: str,
+    server: ServerInfo,
+    where: Place | Destination | None,
+    call: ToolCall | None,
+    context: PluginContext,
+) -> str:
+    return pings.rewrite(text, server, where, call, context)
 
 
 @hookimpl
@@ -100,6 +128,11 @@ def mcpl_read_send(
     server: ServerInfo, call: ToolCall, result: ToolResult | None
 ) -> SendOutcome | None:
     return sending.read_send(server, call, result) if _is_send(call) else None
+
+
+@hookimpl
+def mcpl_is_refusal(error: str) -> bool:
+    return sending.is_refusal(error)
 
 
 def _is_send(call: ToolCall) -> bool:

@@ -33,6 +33,11 @@ def raw_id(channel_id: str) -> str:
     return parts["raw"] if (parts := MCPL_ID.fullmatch(channel_id)) else channel_id
 
 
+def guild_of(channel_id: str) -> str:
+    """Returns the guild in an MCPL id, or an empty string for any other id."""
+    return parts["guild"] if (parts := MCPL_ID.fullmatch(channel_id)) else ""
+
+
 def is_dm(channel: Channel | None) -> bool:
     return channel is not None and channel.id.startswith(mcpl_id(DM, ""))
 

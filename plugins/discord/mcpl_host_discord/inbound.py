@@ -15,7 +15,8 @@ from host_core import (
     Text,
     WakeAction,
 )
-from mcpl_host_discord.channels import DM, MCPL_ID, mcpl_id, raw_id, registered, text_at
+from mcpl_host_discord import bundles
+from mcpl_host_discord.channels import DM, MCPL_ID, is_dm, mcpl_id, raw_id, registered, text_at
 
 VOICE_MANIFEST = "voice_manifest"
 OPTIONAL_CAPABILITIES = "optional_capabilities"
@@ -42,13 +43,11 @@ _OPTIONAL = ("channels.streaming", "channels.typing", "channels.acknowledge")
 _AMENDMENT = re.compile(r"discord_(?P<kind>edit|delete)_(?P<message_id>[^_]+)")
 _AMENDMENT_TAGS = {"edit": "chat:edited", "delete": "chat:deleted"}
 
-_END_OF_BACKSCROLL = "\n</backscroll>\n"
-# Everything that the server can put before the author's name: notes, backscroll, a reply marker
-# and a location. Each part is matched lazily, so that the first possible name is taken, and never
-# one that appears in the author's own text.
+# What can remain before the author's name once the backscroll is out: notes, a reply marker and a
+# location. Each part is matched lazily, so that the first possible name is taken, and never one
+# that appears in the author's own text.
 _BEFORE_THE_AUTHOR = (
     r"(?:<system>.*</system>\n)*?"
-    rf"(?:<backscroll .*>(?s:.*?){_END_OF_BACKSCROLL})??"
     r"(?:\[replying to .*\]\n)??"
     r"(?:\[(?:#|thread |in |DM).*?\] )??"
 )
@@ -63,6 +62,15 @@ def read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest:
         needed = tuple(path for path in manifest.feature_sets[_MESSAGING] if path not in _OPTIONAL)
         manifest = evolve(manifest, feature_sets={**manifest.feature_sets, _MESSAGING: needed})
     return manifest
+
+
+def read_channel(server: ServerInfo, channel: Channel) -> Channel:
+    """Marks threads and DMs, which the server registers only once a message arrives from them.
+
+    It forgets them when it restarts, so the host has to remember them and open them again.
+    """
+    is_forgotten = is_dm(channel) or text_at(channel.metadata, "channelType") == "thread"
+    return evolve(channel, opens_by_id=is_forgotten and UNREGISTERED_CHANNELS in server.quirks)
 
 
 def find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
@@ -82,6 +90,7 @@ def find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
         label=label or message.place.channel_id,
         address={"guildId": parts["guild"], "channelId": parts["raw"]},
         metadata=metadata,
+        opens_by_id=True,
     )
 
 
@@ -112,13 +121,14 @@ def wake(message: Inbound) -> WakeAction | None:
 
 
 def read_message(server: ServerInfo, message: Inbound) -> Inbound:
-    """Fills in a message's or a push's place, tags and author, and removes the author prefix."""
+    """Fills in a message's or a push's place, tags and author, and leaves only its own words."""
     message = _with_reaction_author(_without_thread(message))
     if RAW_CHANNEL_IDS in server.quirks and message.place is None:
         message = evolve(message, place=_place_by_raw_id(server, message))
     if MISSING_TAGS in server.quirks:
         message = _with_missing_tags(message)
-    return _without_author_prefix(message)
+    message = _without_author_prefix(bundles.without_backscroll(message))
+    return bundles.attribute(server, message)
 
 
 def _without_thread(message: Inbound) -> Inbound:
@@ -154,8 +164,8 @@ def _place_by_raw_id(server: ServerInfo, message: Inbound) -> Place | None:
     if channel := registered(server, raw):
         return Place(channel.destination)
     # A reaction has no `isDM`, but its `guildId` is null in a DM.
-    is_dm = origin.get("isDM", "guildId" in origin and origin["guildId"] is None) is True
-    guild = DM if is_dm else text_at(origin, "guildId")
+    in_dm = origin.get("isDM", "guildId" in origin and origin["guildId"] is None) is True
+    guild = DM if in_dm else text_at(origin, "guildId")
     return Place(Destination(server.id, mcpl_id(guild, raw) if guild else raw))
 
 
@@ -204,9 +214,6 @@ def _find_author(message: Inbound, text: str, name: str) -> re.Match[str] | None
             or re.match(rf"\[message deleted\] \S+(?P<author> by @{name})\Z", text)
             or re.match(rf"\[reaction\] (?P<author>@{name} )", text)
         )
-    is_as_typed = text == message.metadata.get("rawContent")
-    # If someone typed the closing tag, there is no telling where the backscroll really ends.
-    is_unclear = text.count(_END_OF_BACKSCROLL) > 1
-    if is_as_typed or is_unclear:
+    if text == message.metadata.get("rawContent"):
         return None
     return re.match(rf"{_BEFORE_THE_AUTHOR}(?P<author>{name}: )", text)

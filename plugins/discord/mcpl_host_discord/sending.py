@@ -12,12 +12,9 @@ from host_core import (
     ToolCall,
     ToolResult,
 )
-from mcpl_host_discord import channels
+from mcpl_host_discord import channels, lengths
 from mcpl_host_discord.channels import text_at
 
-# The server splits text at 1,900 units, counted after it has expanded each @name into a longer
-# <@id>. The lower limit here leaves space for that.
-_LENGTH = 1800
 _PACE = Pace(10, 10, per_channel=True)
 
 # How the errors begin that the server raises before it posts anything. Any other error may have
@@ -45,6 +42,29 @@ _REFUSED_BEFORE_POSTING = re.compile(
 )
 _NO_DM_CHANNEL = "no DM channel was resolved, so no message was sent."
 
+# Discord's own errors, which the server passes on without saying which part of a long text failed.
+# These say that the bot cannot post in the channel at all.
+_CHANNEL_IS_CLOSED = (
+    "Missing Permissions",
+    "Missing Access",
+    "Unknown Channel",
+    "Unknown User",
+    "Cannot send messages to this user",
+    "Cannot send messages in a non-text channel",
+    "Thread is archived",
+    "Thread is locked",
+)
+# These depend on what one message holds, or on which message it replies to or edits.
+_MESSAGE_IS_REJECTED = (
+    "Unknown Message",
+    "Invalid Form Body",
+    "Request entity too large",
+    "Cannot send an empty message",
+    "Cannot reply without permission to read message history",
+    "Cannot edit a message authored by another user",
+    "Message was blocked by automatic moderation",
+)
+
 
 def limits(call: ToolCall | None) -> Limits:
     """Returns the limits for a send tool's call, or for prose if there is no call.
@@ -52,7 +72,9 @@ def limits(call: ToolCall | None) -> Limits:
     A call has no length limit. Repeating it for each part of its text would upload its files
     again, or edit one message several times.
     """
-    return Limits(length=_LENGTH, unit="utf-16", pace=_PACE) if call is None else Limits(pace=_PACE)
+    return (
+        Limits(pace=_PACE) if call else Limits(length=lengths.HOST_LIMIT, unit="utf-16", pace=_PACE)
+    )
 
 
 def may_stream(server: ServerInfo, place: Place, started: tuple[Destination, ...]) -> bool:
@@ -82,9 +104,29 @@ def read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None) -> 
         return SendOutcome("maybe", where)
     text = result.text.strip()
     if result.is_error:
-        refused = _REFUSED_BEFORE_POSTING.match(text) or text.endswith(_NO_DM_CHANNEL)
-        return SendOutcome("no" if refused else "maybe", where)
+        return SendOutcome("no" if _posted_nothing(call, text) else "maybe", where)
     receipt = result.fields
     named = text_at(receipt, "channelId") or text_at(receipt, "discordChannelId")
     posted = receipt.get("messageId") or text.startswith("Message edited")
     return SendOutcome("yes" if posted else "maybe", channels.by_id(server, named) or where)
+
+
+def _posted_nothing(call: ToolCall, error: str) -> bool:
+    """Returns whether a send tool's error proves that no part of its text was posted."""
+    if _REFUSED_BEFORE_POSTING.match(error) or error.endswith(_NO_DM_CHANNEL):
+        return True
+    # A long text may fail after its first parts. For example, the files go with the last part, and
+    # need a permission of their own.
+    is_one_request = call.server_tool == "edit_message" or lengths.is_one_message(
+        text_at(call.arguments, "content")
+    )
+    return is_one_request and error.startswith(_CHANNEL_IS_CLOSED + _MESSAGE_IS_REJECTED)
+
+
+def is_refusal(error: str) -> bool:
+    """Returns whether the error for a publish proves that nothing was posted.
+
+    The server may split a publish that has many mentions. But a publish has no files, so a channel
+    that is closed to the bot refuses the first part.
+    """
+    return error.startswith(_CHANNEL_IS_CLOSED) or bool(_REFUSED_BEFORE_POSTING.match(error))

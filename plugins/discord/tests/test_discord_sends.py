@@ -2,7 +2,8 @@
 
 import pytest
 
-from host_core.testing import call, reply
+from host_core import Posted
+from host_core.testing import RpcError, call, reply
 
 RAW_GENERAL, RAW_THREAD, ANN = "20000000000000001", "20000000000000003", "40000000000000001"
 GENERAL, DEV = f"discord:1:{RAW_GENERAL}", "discord:1:20000000000000002"
@@ -91,7 +92,7 @@ async def test_a_later_server_says_where_it_posted(discord, answer, held):
         ({"messageId": "9"}, True),
         ({"messageId": "9", "messageIds": ["8", "9"], "status": "sent"}, True),
         ("queued", False),
-        (error("Missing Permissions"), False),
+        (error("Internal Server Error"), False),
         (error("Send partially completed. POSTED: 'No visible channel named #x'"), False),
     ],
 )
@@ -138,6 +139,45 @@ async def test_a_send_that_surely_failed_holds_nothing(discord, mcpl_rig):
         await mcpl_rig.turn(discord, place, reply(*sends), "The answer")
     assert len(discord.calls("send_message")) == len(refusals)
     assert discord.posts == [(GENERAL, "The answer"), (DEV, "The answer")]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "content", "has_posted_nothing"),
+    [
+        ("Missing Permissions", "x" * 1900, True),
+        ("Missing Access\n\nThis bot cannot reach it.", "hello", True),
+        ("Message was blocked by automatic moderation", "hello", True),
+        ("Missing Permissions", "x" * 1901, False),
+        ("Missing Permissions", "🙂" * 951, False),
+        ("Missing Permissions", "@ann " * 100, False),  # Each name becomes a long id.
+    ],
+    ids=["longest", "explained", "moderated", "split", "emoji", "mentions"],
+)
+async def test_discords_refusal_is_sure_only_for_one_message(
+    discord, mcpl_rig, refusal, content, has_posted_nothing
+):
+    discord.tools["send_message"] = error(refusal)
+    await discord.start()
+    send = call("d--send_message", channelId=GENERAL, content=content)
+    await mcpl_rig.turn(discord, GENERAL, reply(send), "The answer")
+    assert discord.posts == ([(GENERAL, "The answer")] if has_posted_nothing else [])
+
+
+async def test_a_publish_has_failed_only_if_its_channel_is_closed_to_the_bot(discord, mcpl_rig):
+    def refuse(params):
+        raise RpcError(-32603, params["content"][0]["text"])
+
+    discord.on["channels/publish"] = refuse
+    await discord.start()
+    for refusal, outcome in {
+        "Missing Permissions": "failed",
+        "Channel 5 not found or not a text channel": "failed",
+        "Message was blocked by automatic moderation": "unconfirmed",
+        "Send partially completed: Missing Permissions": "unconfirmed",
+    }.items():
+        await mcpl_rig.turn(discord, GENERAL, refusal, "")
+        assert mcpl_rig.events(Posted)[-1].delivery.outcome == outcome
+        mcpl_rig.model.script.clear()
 
 
 async def test_the_same_words_to_one_channel_under_two_names_go_once(discord, mcpl_rig):

@@ -1,0 +1,51 @@
+"""Predicts whether the server may split a text into several messages.
+
+The server first turns each `@name` that it knows into a longer `<@id>`, and then splits whatever is
+too long. Only the server knows the names, so these functions assume that it knows them all.
+"""
+
+import re
+from collections import deque
+
+SERVER_LIMIT = 1900
+"""The length, in UTF-16 units, above which the server splits a text."""
+
+HOST_LIMIT = 1800
+"""The length at which the host splits its own posts. It leaves space for a few mentions."""
+
+NAME = r"[A-Za-z0-9_.][A-Za-z0-9_.-]*"
+"""What the server takes for a name after an `@`, anywhere in a text."""
+
+_AT_SIGN = re.compile(rf"@(?:{NAME})?")
+_LONGEST_MENTION = len("<@&>") + 20
+# What `pings` can add to an `@` that does not become a mention.
+_LONGEST_ESCAPE = 2
+
+
+def longest(text: str) -> int:
+    """Returns the greatest length that a text can have once its mentions are expanded."""
+    units = len(text.encode("utf-16-le", "surrogatepass")) // 2
+    return units + sum(map(_growth, _AT_SIGN.finditer(text)))
+
+
+def is_one_message(text: str) -> bool:
+    return longest(text) <= SERVER_LIMIT
+
+
+def has_crowded_mentions(text: str) -> bool:
+    """Returns whether the server might split a part again, after the host has split this text."""
+    nearby: deque[re.Match[str]] = deque()
+    growth = 0
+    for found in _AT_SIGN.finditer(text):
+        nearby.append(found)
+        growth += _growth(found)
+        while found.start() - nearby[0].start() > HOST_LIMIT:
+            growth -= _growth(nearby.popleft())
+        if growth > SERVER_LIMIT - HOST_LIMIT:
+            return True
+    return False
+
+
+def _growth(at_sign: re.Match[str]) -> int:
+    as_mention = 0 if at_sign[0] == "@" else _LONGEST_MENTION - len(at_sign[0])
+    return max(as_mention, _LONGEST_ESCAPE)

@@ -1,0 +1,98 @@
+"""The agent's words ping the people whom they name, and never a guild or a role."""
+
+import pytest
+
+from host_core import Destination, Place
+from host_core.testing import call, reply
+
+ZERO = "\N{ZERO WIDTH SPACE}"
+CODE = "```py\n@property\ndef ping(): return '@everyone'\n```"
+
+
+def shown(text):
+    """Returns a text with `|` for each character that breaks a ping."""
+    return text.replace(ZERO, "|")
+
+
+async def posted(discord, text, channel_id=None):
+    """Returns the messages that the host makes of a text."""
+    discord.received.clear()
+    await discord.rig.host.speak(Place(Destination("d", channel_id or discord.general)), text)
+    return [shown(words) for _, words in discord.posts]
+
+
+async def sent(discord, text, tool="send_message"):
+    send = call(f"d--{tool}", channelId="#general", userId="ann", content=text)
+    await discord.rig.turn(discord, discord.general, reply(send), "")
+    return shown(discord.calls(tool)[-1]["content"])
+
+
+async def test_no_path_pings_a_guild_or_a_role(discord, mcpl_rig):
+    await discord.start()
+    await mcpl_rig.turn(discord, discord.general, "@everyone <@&12> @Mods @here")
+    assert shown(discord.posts[0][1]) == "@|everyone <@|&12> @|Mods @|here"
+    for tool in "send_message", "reply_message", "edit_message", "send_dm":
+        assert await sent(discord, f"@here {tool}", tool) == f"@|here {tool}"
+
+
+async def test_only_what_could_ping_many_is_changed(discord, mcpl_rig):
+    await discord.start()
+    await mcpl_rig.turn(discord, discord.general)
+    kept = "<@42> <@!42> @ann, @ANN. bo@example.com a @ b `@everyone` https://x.org/@ann"
+    changed = {
+        "x@everyone bo@here.com": "x@|everyone bo@|here.com",
+        "@e\u202everyone @\u202e&1": "@|e\u202everyone @|\u202e&1",
+        "x@mods @annex": "x@|mods @|annex",
+        "https://x.org/@mods/1 https://x.org/@here": "https://x.org/@%6Dods/1 https://x.org/%40here",
+        f"@{ZERO}here": "@|here",
+    }
+    lines = await posted(discord, "\n".join((kept, *changed, CODE)))
+    assert lines == ["\n".join((kept, *changed.values(), CODE))]
+
+
+async def test_a_name_is_kept_only_where_it_cannot_be_a_roles(discord, mcpl_rig):
+    discord.add(other := "discord:2:5", "#hall (Work)")
+    await discord.start()
+    await mcpl_rig.turn(discord, discord.dev)
+    for name in "Ann", "Mods":
+        webhook = {"author": {"id": "7", "name": name}, "tags": ["chat:ambient", "chat:from-bot"]}
+        await mcpl_rig.turn(discord, discord.dev, **webhook)
+    await mcpl_rig.stop()
+    await discord.start()
+    assert await posted(discord, "@ann @mods.") == ["@ann <@7>."]
+    assert await posted(discord, "@ann @mods.", other) == ["@|ann @|mods."]
+    assert await posted(discord, "@ann @mods.", discord.dm) == ["@ann @mods."]
+
+
+async def test_a_damaged_list_of_members_stops_nothing(discord, mcpl_rig):
+    await discord.start()
+    await mcpl_rig.turn(discord, discord.general)
+    [file] = mcpl_rig.folder.rglob("members.sqlite")
+    file.write_text("damaged" * 100)
+    await mcpl_rig.turn(discord, discord.general, "Hello @ann")
+    assert shown(discord.posts[0][1]) == "Hello @|ann"
+
+
+async def test_code_that_may_not_be_code_does_not_ping(discord):
+    await discord.start()
+    for text in r"\`@here`", "` `@here`", "https://x.org/` @here `", "```\n@here", "`a\n@here`":
+        assert await posted(discord, text) == [text.replace("@", "@|")]
+
+
+async def test_long_code_is_kept_only_if_no_split_can_expose_it(discord):
+    await discord.start()
+    block = "```\n" + "x = 1\n" * 400 + "@everyone\n```"
+    assert (await posted(discord, block))[-1].endswith("\n@everyone\n```")
+    assert (await sent(discord, block)).endswith("\n@|everyone\n```")
+    crowded = "@ann " * 6 + f"\n{block}"
+    one_line = "word " * 358 + "`two words @everyone`"
+    for text in crowded, one_line:
+        assert "@|everyone" in (await posted(discord, text))[-1]
+
+
+@pytest.mark.parametrize(
+    ("quirk", "expected"), [("no_mass_pings", "@here @mods"), ("no_role_names", "@|here @mods")]
+)
+async def test_the_operator_can_allow_pings(discord, quirk, expected):
+    await discord.start(without=[quirk])
+    assert await posted(discord, "@here @mods") == [expected]
