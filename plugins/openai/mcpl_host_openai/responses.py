@@ -91,7 +91,8 @@ def _assistant(message: Message) -> Iterator[dict[str, Any]]:
             case Thinking():
                 yield dict(block.data)
             case Text(text):
-                yield {"role": "assistant", "content": text, **label}
+                # OpenAI needs no type here, but llama.cpp refuses the item without one.
+                yield {"type": "message", "role": "assistant", "content": text, **label}
                 label = {}
             case ToolCall():
                 yield {"type": "function_call", "call_id": block.id, **invocation_of(block)}

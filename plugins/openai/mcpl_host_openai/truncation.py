@@ -17,8 +17,8 @@ from host_core import Block, ModelRequest, ModelSettings, Text, ToolCall, ToolRe
 from mcpl_host_openai.common import Answer
 
 # What a tokenizer seldom spends less than one token on: a few Chinese, Japanese or Korean
-# characters, a word or a long word's part, or a few digits. Punctuation is not counted.
-_TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W\d_]{1,10}|\d{1,3}")
+# characters, a word or a long word's part, a few digits, or the punctuation before a space.
+_TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W\d_]{1,10}|\d{1,3}|[^\w\s](?=\s)")
 _CHARACTERS_PER_TOKEN = 4
 _MARGIN = 0.9
 

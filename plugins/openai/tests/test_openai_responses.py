@@ -48,7 +48,7 @@ async def test_a_round_is_read_and_goes_back_with_its_reasoning(api):
     assert api.body["input"] == [
         {"role": "user", "content": "Hi"},
         REASONING,
-        {"role": "assistant", "content": "Wait", "phase": "commentary"},
+        {"type": "message", "role": "assistant", "content": "Wait", "phase": "commentary"},
         CALL,
         {"type": "function_call_output", "call_id": "a", "output": [sent]},
         {"role": "user", "content": [{"type": "input_text", "text": "Well?"}, sent]},
