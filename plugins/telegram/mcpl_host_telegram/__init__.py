@@ -1,8 +1,11 @@
 """The mcpl-host plugin for Telegram: the family, its send tools and its hooks.
 
-The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
-posts. Both use `channels` to turn Telegram's ids into channels.
+The hooks call `inbound` for what the server sends to the host, `sending` and `escaping` for what
+the agent posts, `arguments` for the chats that a tool call names, and `login_codes` to hide those
+codes. `channels` converts between Telegram's ids and channels.
 """
+
+from typing import Any
 
 from host_core import (
     Channel,
@@ -19,7 +22,7 @@ from host_core import (
     ToolResult,
     hookimpl,
 )
-from mcpl_host_telegram import inbound, sending
+from mcpl_host_telegram import arguments, escaping, inbound, login_codes, sending
 from send_tool_specs import SendTool
 
 FAMILY = "telegram"
@@ -28,10 +31,18 @@ _STANZA = """\
 [servers.telegram]
 command = ["uv", "--directory", "telegram-mcpL", "run", "main.py"]  # a clone of the server
 request_seconds = 120  # older builds load every dialog before they answer
+# The server's other tools can read every chat, delete messages and change the account.
+allow_tools = ["send_message", "reply_to_message", "send_reaction", "create_poll"]
 env.TELEGRAM_API_ID = "${TELEGRAM_API_ID}"
 env.TELEGRAM_API_HASH = "${TELEGRAM_API_HASH}"
 env.TELEGRAM_SESSION_STRING = "${TELEGRAM_SESSION_STRING}"
 """
+
+_INSTALL = (
+    "Install uv (https://docs.astral.sh/uv/), clone https://github.com/anima-research/telegram-mcpL"
+    " and run `uv sync` in the clone. Do not install `telegram-mcp` from PyPI, which is a different"
+    " project."
+)
 
 _SEND_TOOLS = (
     SendTool("send_message", words=("message",), silences=True, family=FAMILY),
@@ -46,8 +57,10 @@ _SEND_TOOLS = (
 
 @hookimpl
 def mcpl_families() -> list[Family]:
-    quirks = (*inbound.QUIRKS, *sending.QUIRKS)
-    return [Family(FAMILY, server_names=("telegram",), quirks=quirks, stanza=_STANZA)]
+    quirks = (*inbound.QUIRKS, *sending.QUIRKS, *escaping.QUIRKS, *login_codes.QUIRKS)
+    return [
+        Family(FAMILY, server_names=("telegram",), quirks=quirks, stanza=_STANZA, install=_INSTALL)
+    ]
 
 
 @hookimpl
@@ -73,6 +86,28 @@ def mcpl_find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
 @hookimpl
 def mcpl_read_message(server: ServerInfo, message: Inbound) -> Inbound | None:
     return inbound.read_message(server, message)
+
+
+@hookimpl
+def mcpl_ignore(server: ServerInfo, message: Inbound) -> bool | None:
+    return login_codes.should_drop(server, message) or None
+
+
+@hookimpl
+def mcpl_rewrite_call(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
+    return arguments.translate(server, call)
+
+
+@hookimpl
+def mcpl_guard(server: ServerInfo | None, call: ToolCall) -> str | None:
+    if server is None:
+        return None
+    return arguments.refuse_mixed_accounts(server, call) or login_codes.refuse(server, call)
+
+
+@hookimpl
+def mcpl_rewrite(text: str, server: ServerInfo, call: ToolCall | None) -> str | None:
+    return escaping.rewrite(server, text, call)
 
 
 @hookimpl

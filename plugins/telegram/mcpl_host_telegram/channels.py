@@ -91,6 +91,21 @@ class Account:
         saved = Chat(self.label, "saved")
         return saved if self._peer_id(saved) == number else Chat(self.label, "dm", number)
 
+    def chat_id(self, chat: Chat) -> int | str | None:
+        """Returns a `chat_id` that means this chat and no other, or None if there is none."""
+        peer_id = self._peer_id(chat)
+        if not isinstance(peer_id, int):
+            return "me"
+        if not chat.is_private:
+            return -peer_id if chat.kind == "group" else _CHANNEL_OFFSET - peer_id
+        if all(other.is_private or other.peer_id != peer_id for other in self.chats):
+            return peer_id
+        # The server could take the person's id for the group or channel with the same number.
+        if chat.kind == "saved":
+            return "me"
+        username = self.chats[chat].metadata.get("username") if chat in self.chats else None
+        return f"@{username}" if username else None
+
     def _by_username(self, username: str) -> Chat | None:
         if username.lower() in ("me", "self"):
             return Chat(self.label, "saved")
