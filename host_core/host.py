@@ -238,7 +238,9 @@ async def _start(
     items = ItemRenderer(Omissions(catalog.history_tools), agent.zone)
     prompt = system_prompt(config, mode)
     summariser = Summariser(store, models.current, items, summary_prompt(agent))
-    builder = ContextBuilder(store, config.model.context_tokens, items, prompt, summariser)
+    builder = ContextBuilder(
+        store, config.model.context_tokens, items, prompt, registry.instructions, summariser
+    )
 
     # Turns, which join all of those.
     new_round = partial(CallRound, channels, drafts, mode, places, sender, store)

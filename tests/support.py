@@ -1,5 +1,6 @@
 """Shorthand that many tests share."""
 
+import itertools
 import json
 import re
 import sqlite3
@@ -18,6 +19,7 @@ from host_core.testing import RpcError, StandInServer, call, channel, reply
 A, B = Destination("chat", "a"), Destination("chat", "b")
 KEPT_STORES = sorted(Path(__file__).parent.glob("history/format-*.sql"))
 SEND_ROW = {"name": "send", "words": ["text"], "silences": True}
+_STEPS = itertools.count()
 
 QUICK = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -32,7 +34,7 @@ JSON = st.recursive(
 
 def working(text=""):
     """A round that says this and is followed by another."""
-    return reply(text, call("think", content="more to do"))
+    return reply(text, call("think", content=f"step {next(_STEPS)}"))
 
 
 def after(action, answer):

@@ -133,9 +133,16 @@ async def test_moves_and_refusals(rig, load, chat, other, caplog):
 async def test_waking_and_guarding(rig, load, chat):
     chat.tools["send_message"] = "sent"
     await rig.start(chat, plugins=[load("mcpl_wake")])
-    alarm = reply(call("chat--send_message", content="@everyone"))
+    alarm = reply(call("chat--send_message", content="Look!", urgent=True))
+    await chat.hear("a", "Your login code is 1234")
     await rig.turn(chat, "a", alarm, text="An outage!", tags=["chat:ambient"])
-    assert "do not notify everyone" in results(rig)[0]
+    assert ("as urgent" in results(rig)[0], "1234" in rig.model.seen()) == (True, False)
+
+
+async def test_rewriting(rig, load, chat):
+    await rig.start(chat, plugins=[load("mcpl_rewrite")])
+    await rig.turn(chat, "a", reply("Ring 555-0100.", call("chat--read", room="acme:7")))
+    assert (chat.posts, chat.calls("read")) == ([("a", "Ring [phone].")], [{"room": "7"}])
 
 
 async def test_routing(rig, load, chat):

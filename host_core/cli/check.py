@@ -1,7 +1,7 @@
 """`mcpl-host check`: tries the settings, store, servers and models as a real host would.
 
 It stores nothing, posts nothing and accepts no messages. In order, this module runs the checks,
-probes a server, works out the warnings about a server's set-up, and prints the report.
+probes a server, and prints the report. `warnings.py` looks for likely mistakes in the settings.
 """
 
 import logging
@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import anyio
@@ -18,9 +17,14 @@ from attrs import asdict, define, evolve, field, frozen
 from host_core.cli import logs, output
 from host_core.cli.group import exit_status
 from host_core.cli.signals import run_until_signal
+from host_core.cli.warnings import (
+    about_channels,
+    about_send_tool_rows,
+    about_undeclared_send_tools,
+    about_waking,
+)
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
-from host_core.config.sections import SendToolRule, WakeRule
 from host_core.context.prompts import probe as probe_request
 from host_core.host import require_context_fits, validate
 from host_core.plugins.catalog import Catalog
@@ -32,32 +36,26 @@ from host_core.servers.server import Server
 from host_core.servers.supervisor import configured_server, connect_once
 from host_core.servers.tools import (
     recognise,
-    settings_of,
-    takes_text,
-    undeclared_problem,
-    undeclared_send_tools,
 )
-from host_core.store import integrity
+from host_core.store import integrity, schema
 from host_core.store import servers as stored
-from host_core.store.database import in_memory, peek
+from host_core.store.database import Db, in_memory, is_in_use, peek
 from host_core.tasks import background
 from host_core.turns.model import describe_left_out, open_client
 from host_core.turns.tools import OfferedTools
-from host_core.turns.waking import decide
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
-from host_core.values.content import Text, body_of
+from host_core.values.content import body_of
 from host_core.values.errors import ConfigError, HostError, ModelError
-from host_core.values.inbound import Author, Inbound
 from host_core.values.model import ModelSettings
-from host_core.values.parsing import Invalid, suggestion
-from host_core.values.places import Destination, Place
-from host_core.values.text import as_toml, describe_error, redacted
+from host_core.values.parsing import Invalid
+from host_core.values.places import Channel
+from host_core.values.text import describe_error, redacted
 from host_core.wire import shapes
 from host_core.wire.errors import UNAVAILABLE, ExpectedRefusal, unknown_method
 from host_core.wire.links import Link
 from host_core.wire.peer import Call
 from host_core.wire.shapes import read_content
-from send_tool_specs import Row, SendTable
+from send_tool_specs import Row
 
 MODEL_SECONDS = 120
 """The longest to wait for the model's reply, if its own timeout is longer."""
@@ -69,10 +67,7 @@ MAX_CHANNELS_SHOWN = 20
 MAX_MESSAGES_SHOWN = 20
 
 _ONLY_A_CHECK = "This connection is only a check, and takes no messages"
-_COMMON_TAGS = ("chat:mention", "chat:dm", "chat:reply", "chat:ambient")
-
-_UNKNOWN_ID = "\0"
-"""An author or channel id that no rule names, so that only a wildcard matches it."""
+_HOST_IS_RUNNING = "a host is running, and a second connection could take messages meant for it"
 
 
 @frozen(kw_only=True)
@@ -173,7 +168,7 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         else ServerReport(server=server, hazard=hazards[name])
         for name, server in servers.items()
     ]
-    result.warnings += _alert_place_warnings(config, result.servers)
+    result.warnings += about_channels(config, _known_channels(config, result.servers))
     tools = OfferedTools(catalog, servers.values())
     try:
         require_context_fits(config, catalog, tools)
@@ -197,23 +192,31 @@ async def _check_store(config: Config, result: CheckReport) -> None:
         result.failures.append(error)
 
 
-def _alert_place_warnings(config: Config, servers: Sequence[ServerReport]) -> Iterator[str]:
-    """Warns if the server of `agent.alerts` connected, and cannot be posted to in that channel."""
-    alerts = config.agent.alerts
-    for report in (each for each in servers if not (each.failure or each.hazard)):
-        if alerts and alerts.server == report.server.id:
-            channels = report.server.channels
-            if alerts.channel not in channels:
-                hint = suggestion(alerts.channel, channels, list_all=False)
-                yield f"agent.alerts: its server has not registered {alerts.channel!r}{hint}"
-            elif channels[alerts.channel].inbound_only:
-                yield f"agent.alerts: {alerts.channel!r} is inbound-only"
+def _known_channels(config: Config, reports: Sequence[ServerReport]) -> dict[str, list[Channel]]:
+    """Returns each server's channels: those that it has just listed, and then any stored ones.
+
+    Some servers list a direct message or a thread only once it is in use.
+    """
+    channels = {
+        each.server.id: list(each.server.channels.values())
+        for each in reports
+        if not (each.failure or each.hazard)
+    }
+    with suppress(HostError):  # The check of the store reports why it cannot be read.
+        for channel in peek(config.data_dir, _stored_channels) or ():
+            channels.setdefault(channel.server_id, []).append(channel)
+    return channels
+
+
+def _stored_channels(db: Db) -> list[Channel]:
+    schema.require_current(db)
+    return [*(channel for channel, _ in stored.last_channels(db)), *stored.named_channels(db)]
 
 
 def _known_hazards(
     config: Config, catalog: Catalog, servers: Mapping[str, Server], result: CheckReport
 ) -> dict[str, str]:
-    """Returns the hazard of connecting to each server that the agent has connected to before.
+    """Returns the hazard of connecting to each server, as far as it is known.
 
     It also gives each server what the store knows of it, and adds a failure to `result` if the
     store cannot be read.
@@ -225,6 +228,8 @@ def _known_hazards(
         result.failures.append(error)
     for name, server in servers.items():
         recognise(catalog, server, known.get(name, server.known))
+    if is_in_use(config.data_dir):
+        return dict.fromkeys(servers, _HOST_IS_RUNNING)
     return {
         name: _connection_hazard(server.known, catalog)
         for name, server in servers.items()
@@ -350,70 +355,11 @@ def _server_report(
         warnings.append(f"connecting to it is not harmless, since {hazard}")
     if probe.failure:
         return ServerReport(server=server, failure=probe.failure, warnings=warnings)
-    warnings += _wake_warnings(server, config.wake, hooks)
-    warnings += _send_tool_warnings(server, table, config.send_tools)
-    warnings += _undeclared_send_tool_warnings(server)
+    warnings += about_waking(server, config.wake, hooks)
+    warnings += about_send_tool_rows(server, table, config.send_tools)
+    warnings += about_undeclared_send_tools(server)
     rows = {tool.name: row for tool in server.tools if (row := table.find(tool.name, server.id))}
     return ServerReport(server=server, send_tools=rows, warnings=warnings)
-
-
-def _wake_warnings(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Iterator[str]:
-    """Warns if a stranger can wake the agent.
-
-    It runs a stranger's message through the wake decision for each combination of channel and tag
-    that the rules could treat differently.
-    """
-    offer = server.offer
-    if not (INCOMING in offer or (PUSH in offer and REGISTER in offer)):
-        return
-    patterns = [each for rule in rules for each in rule.channel or ()]
-    patterns += (each for rule in server.settings.narrow for each in rule.except_channels)
-    tags = (*_COMMON_TAGS, *(each for rule in rules for each in rule.tags or ()))
-    for channel_id, tag in product(dict.fromkeys((_UNKNOWN_ID, *patterns)), dict.fromkeys(tags)):
-        message = Inbound(
-            server_id=server.id,
-            place=Place(Destination(server.id, channel_id)),
-            author=Author(_UNKNOWN_ID),
-            content=(Text("hello"),),
-            tags=(tag, "chat:from-human"),
-        )
-        wakes = decide(rules, hooks, server, message, channel_id).action in ("now", "debounce")
-        if wakes and not server.permissions.narrows(INCOMING, channel_id):
-            where = "" if channel_id == _UNKNOWN_ID else f" in the channel {channel_id!r}"
-            name = f"server = {as_toml(server.id)}"
-            yield (
-                f"anyone{where} can wake the agent, and so have it use its tools. To choose who, "
-                "put these before your other rules:\n"
-                f'[[wake]]\n{name}\nauthor = ["AUTHOR_ID"]\ntags = ["chat:addressed"]\n'
-                f'action = "now"\n[[wake]]\n{name}\naction = "never"'
-            )
-            return
-
-
-def _send_tool_warnings(
-    server: Server, table: SendTable, operator_rules: Sequence[SendToolRule]
-) -> Iterator[str]:
-    """Warns of send-tool rows that name a tool or a text argument that the server lacks."""
-    for tool in server.tools:
-        row, declared = table.find(tool.name, server.id), tool.inputSchema.get("properties")
-        declared = declared if isinstance(declared, dict) else {}
-        if row and (declared or tool.inputSchema.get("additionalProperties") is False):
-            words = row.tool.words
-            missing = [key for key in words if not takes_text(declared.get(key))]
-            # A plugin may list the argument names of several versions of its server, so its
-            # send-tool row is wrong only if the tool takes none of them.
-            if missing and (len(missing) == len(words) or row.source == "operator"):
-                yield (
-                    f"the row for {tool.name}, from {row.source}, names "
-                    f"{' and '.join(map(repr, missing))}, but the tool takes no such text "
-                    f"argument{suggestion(missing[0], declared.keys() - set(missing))}"
-                )
-    names = [tool.name for tool in server.tools]
-    for rule in operator_rules:
-        is_listed = rule.name.removeprefix(f"{server.id}--") in names
-        if rule.server == server.id and not is_listed:
-            hint = suggestion(rule.name, names, list_all=False)
-            yield f"there is a row for {rule.name}, but the server lists no such tool{hint}"
 
 
 def _refused_message_warnings(texts: Sequence[str]) -> Iterator[str]:
@@ -423,13 +369,6 @@ def _refused_message_warnings(texts: Sequence[str]) -> Iterator[str]:
             f"it sent messages though it was not granted to ({len(texts)} in all). They were "
             f"refused and not stored, and not every server sends them again:{shown}"
         )
-
-
-def _undeclared_send_tool_warnings(server: Server) -> Iterator[str]:
-    """Warns of tools that seem to post messages but have no send-tool row, and suggests rows."""
-    if rows := undeclared_send_tools(server):
-        tables = (("[[send_tools]]", *settings_of(server.id, row)) for row in rows)
-        yield "\n".join((f"{undeclared_problem(rows)}:", *map("\n".join, tables)))
 
 
 def _print_report(config: Config, result: CheckReport) -> None:

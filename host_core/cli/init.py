@@ -27,6 +27,7 @@ _AGENT = """\
 name = "agent"
 system_prompt = "You are a helpful member of these rooms."
 data_dir = "data"  # all that the agent hears and says is kept here
+# timezone = "Europe/Oslo"  # by default, the system's
 # alerts = { server = "NAME", channel = "ID" }  # where the host tells you that something is wrong
 """
 _NO_PROVIDER = """\
@@ -44,7 +45,12 @@ author = ["AUTHOR_ID"]
 tags = ["chat:addressed"]
 action = "now"
 
-[[wake]]  # and all else is only remembered
+[[wake]]  # what anyone else writes is only remembered,
+author = "*"
+action = "never"
+
+[[wake]]  # and so is all else in a channel. Events with neither, such as heartbeats, still wake it
+channel = "*"
 action = "never"
 """
 

@@ -86,6 +86,13 @@ class Budget:
             )
         return fixed
 
+    def for_instructions(self, fixed: int) -> int:
+        """Returns how much servers' instructions may take, given the `fixed_cost` without them.
+
+        It ignores the correction, since a change to the system prompt costs the provider's cache.
+        """
+        return (self.context_tokens - self.max_output_tokens - fixed - SMALLEST_BUDGET) // 8
+
     def for_messages(self, fixed: int) -> int:
         """Returns the message budget, given the `fixed_cost`."""
         for_the_request = self.context_tokens - self.max_output_tokens

@@ -6,7 +6,7 @@ withheld.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 
@@ -15,7 +15,7 @@ from attrs import define, evolve, field
 
 from host_core.context.budget import SMALLEST_BUDGET, Ask, ChosenModel, Shares
 from host_core.context.layout import Layout, lay_out, lay_out_a_trial
-from host_core.context.prompts import WITHHELD, probe
+from host_core.context.prompts import WITHHELD, probe, with_instructions
 from host_core.context.render import (
     RESULT_OVERHEAD,
     Item,
@@ -44,7 +44,8 @@ Attempt = Callable[[Iterator[Item]], Awaitable[ModelReply]]
 class ContextBuilder:
     """Keeps the layout of the context from one request to the next.
 
-    `context_tokens` is the size of the first model's context.
+    `context_tokens` is the size of the first model's context. `instructions` returns those of each
+    server, which follow the `system` prompt.
     """
 
     def __init__(
@@ -53,12 +54,14 @@ class ContextBuilder:
         context_tokens: int,
         renderer: ItemRenderer,
         system: str,
+        instructions: Callable[[], Mapping[str, str]],
         summariser: Summariser,
     ) -> None:
         self._store = store
         self._context_tokens = context_tokens
         self._renderer = renderer
         self._system = system
+        self._instructions = instructions
         self._summariser = summariser
         self._withholding = _Withholding(store)
         self._layout: Layout | None = None
@@ -93,14 +96,17 @@ class ContextBuilder:
         """
         if model.label != self._laid_out_for:
             self._layout, self._laid_out_for = None, model.label
-        fixed = model.budget.fixed_cost(self._system, tools)
+        system, fixed = self._system, model.budget.fixed_cost(self._system, tools)
+        if by_server := tuple(self._instructions().items()):
+            system = with_instructions(system, by_server, model.budget.for_instructions(fixed))
+            fixed = model.budget.fixed_cost(system, tools)
         budget, has_shrunk = model.budget.for_messages(fixed), False
         self._next_shares, renderer = None, self._renderer.for_model(model.wrote)
-        ask, trial = (partial(self._send, f, tuple(tools)) for f in (ask_for_round, model.ask))
-        ask_with_no_messages = partial(model.ask, evolve(probe(self._system), tools=tuple(tools)))
+        ask, trial = (partial(_send, f, system, tuple(tools)) for f in (ask_for_round, model.ask))
+        ask_with_no_messages = partial(model.ask, evolve(probe(system), tools=tuple(tools)))
         while True:
             layout = await self._lay_out(turn, budget, renderer)
-            ask_with_less = partial(self._ask_with_less, turn, layout, renderer, trial)
+            ask_with_less = partial(self._ask_with_less, turn, layout, renderer)
             try:
                 reply = await self._withholding.ask(
                     turn, layout, ask, trial, ask_with_no_messages, ask_with_less
@@ -136,20 +142,14 @@ class ContextBuilder:
         if layout and is_ready and layout.fold_to > layout.summarised:
             self._summariser.request(layout.fold_to, layout.shares, unless_past=layout.summarised)
 
-    async def _send(
-        self, ask: Ask, tools: tuple[ToolSpec, ...], items: Iterable[Item]
-    ) -> ModelReply:
-        return await ask(
-            ModelRequest(system=self._system, messages=as_messages(items), tools=tools)
-        )
-
     async def _ask_with_less(
-        self, turn: Turn, refused: Layout, renderer: ItemRenderer, trial: Attempt, withheld: Ids
-    ) -> ModelReply | None:
+        self, turn: Turn, refused: Layout, renderer: ItemRenderer, trial: "_Trial"
+    ) -> bool:
         """Tries smaller contexts, in case a refusal meant "too long" in words that nobody knows.
 
-        The context is cut only if one is accepted. Each keeps the messages that are new to the
-        model, unless they are most of it, so one bad message cannot cost the whole context.
+        The context is cut only if one is accepted and the whole is still refused. Each keeps the
+        messages that are new to the model, unless they are much of it, so that one bad message
+        cannot cost the whole context.
         """
         accepted = await self._store.run(turns.last_reply_position)
         new = size_of(each for each in refused.body if each.position >= accepted)
@@ -157,20 +157,16 @@ class ContextBuilder:
         smallest = max(min(4 * new, budget), SMALLEST_BUDGET)
         while budget >= smallest:
             layout = await self._store.run(lay_out_a_trial, renderer, turn, budget)
-            try:
-                reply = await trial(_without((*layout.head, *layout.body), withheld))
-            except ModelError as error:
-                if not (error.may_be_refusal or error.kind == "context"):
-                    break
-                budget //= 4
-            else:
-                log.warning(
-                    "the model refused a request and took a shorter one, so the context is folded. "
-                    "If this recurs, lower model.context_tokens"
-                )
-                self._layout = await self._store.run(lay_out, renderer, turn, budget, None)
-                return reply
-        return None
+            if await trial.succeeds_with((*layout.head, *layout.body)):
+                if await trial.is_still_refused():
+                    log.warning(
+                        "the model refused a request and took a shorter one, so the context is "
+                        "folded. If this recurs, lower model.context_tokens"
+                    )
+                    self._layout = await self._store.run(lay_out, renderer, turn, budget, None)
+                return True
+            budget = budget // 4 if trial.was_refused else 0
+        return False
 
     async def _lay_out(self, turn: Turn, budget: int, renderer: ItemRenderer) -> Layout:
         """Lays out a request. If that cut the turn's own earlier rounds, it waits for a summary.
@@ -196,6 +192,12 @@ class ContextBuilder:
         return any(at > layout.summarised and each not in shown for each, at in replies)
 
 
+async def _send(
+    ask: Ask, system: str, tools: tuple[ToolSpec, ...], items: Iterable[Item]
+) -> ModelReply:
+    return await ask(ModelRequest(system=system, messages=as_messages(items), tools=tools))
+
+
 class _Withholding:
     """Stops one message that the model's API will not accept from failing every later request.
 
@@ -213,7 +215,7 @@ class _Withholding:
         attempt: Attempt,
         once: Attempt,
         ask_with_no_messages: Callable[[], Awaitable[ModelReply]],
-        ask_with_less: Callable[[Ids], Awaitable[ModelReply | None]],
+        ask_with_less: Callable[["_Trial"], Awaitable[bool]],
     ) -> ModelReply:
         """Asks for a round without the withheld messages.
 
@@ -234,10 +236,10 @@ class _Withholding:
                 await ask_with_no_messages()
             except ModelError as cause:
                 raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
-            if not refusals and (shorter := await ask_with_less(withheld)):
-                return shorter
-            self._save(refusals + 1, withheld)
             trial = _Trial(items, withheld, once, error)
+            if not refusals and await ask_with_less(trial):
+                return trial.reply
+            self._save(refusals + 1, withheld)
             for suspects in dict.fromkeys((await self._suspects(turn, items, withheld))[:refusals]):
                 if suspects and await trial.succeeds_without(suspects):
                     if culprits := await trial.narrow(suspects):
@@ -270,7 +272,7 @@ class _Withholding:
 
 @define
 class _Trial:
-    """A series of trial requests, each of which leaves out some suspected messages."""
+    """A series of trial requests, each of which leaves out some messages."""
 
     _shown: tuple[Item, ...]
     _withheld: Ids
@@ -278,13 +280,21 @@ class _Trial:
     _refusal: ModelError
     reply: ModelReply = field(factory=ModelReply)
     """The last non-empty reply from a trial request."""
-    _was_refusal: bool = False
+    was_refused: bool = False
+    """Whether the latest failure was another refusal, as opposed to an outage."""
 
     async def succeeds_without(self, suspects: Sequence[int]) -> bool:
+        return await self.succeeds_with(self._shown, suspects)
+
+    async def is_still_refused(self) -> bool:
+        """Sends the whole request again, since the API may simply have recovered."""
+        return not await self.succeeds_without(()) and self.was_refused
+
+    async def succeeds_with(self, items: tuple[Item, ...], without: Sequence[int] = ()) -> bool:
         try:
-            reply = await self._once(_without(self._shown, self._withheld.union(suspects)))
+            reply = await self._once(_without(items, self._withheld.union(without)))
         except ModelError as error:
-            self._was_refusal = error.may_be_refusal or str(error) == str(self._refusal)
+            self.was_refused = error.may_be_refusal or str(error) == str(self._refusal)
             return False
         if text_of(reply.content).strip() or calls_in(reply.content):
             self.reply = reply
@@ -293,9 +303,9 @@ class _Trial:
     async def narrow(self, suspects: Sequence[int]) -> Sequence[int]:
         """Narrows the suspects down by halves, for as long as leaving out one half is enough.
 
-        It returns none if the full request now succeeds, since the API has then simply recovered.
+        It returns none if the whole request is no longer refused.
         """
-        if await self.succeeds_without(()) or not self._was_refusal:
+        if not await self.is_still_refused():
             return ()
         while half := len(suspects) // 2:
             if await self.succeeds_without(suspects[:half]):

@@ -191,7 +191,7 @@ class ItemRenderer:
         limit = max(limit, NOTE_TOKENS)
         if tokens.in_escaped_text(text, limit) <= limit:
             return text
-        shown = _prefix(text, limit - NOTE_TOKENS)
+        shown = tokens.prefix(text, limit - NOTE_TOKENS)
         offset = len(shown) if is_whole_body else 0
         return f"{shown}\n{self.omissions.clipped(message_id, len(shown), len(text), offset)}"
 
@@ -251,14 +251,6 @@ def _about(message: StoredMessage, zone: tzinfo | None) -> dict[str, object]:
         "time": message.timestamp if BACKSCROLL in message.tags else local_time(message.time, zone),
         "tags": " ".join(tag.removeprefix("chat:") for tag in message.tags),
     }
-
-
-def _prefix(text: str, limit: int) -> str:
-    """Returns about as much of the start of a text as fits in `limit` tokens."""
-    text = text[: max(limit, 0) * tokens.LONGEST_TOKEN]
-    while text and (size := tokens.in_escaped_text(text, limit)) > limit:
-        text = text[: len(text) * limit // size * 49 // 50]
-    return text
 
 
 def _fair_shares(sizes: Sequence[int], total: int) -> list[int]:

@@ -22,7 +22,7 @@ from host_core.values import targets
 from host_core.values.errors import ToolError
 from host_core.values.places import Channel, Destination, Place, destination_of
 from host_core.wire import shapes
-from host_core.wire.errors import NoAnswer, NotSent, RpcError, is_retryable
+from host_core.wire.errors import INVALID_PARAMS, NoAnswer, NotSent, RpcError, is_retryable
 from host_core.wire.shapes import text_blocks
 
 STREAMING = "channels.streaming"
@@ -259,16 +259,21 @@ class OpenChannels:
         await anyio.sleep(seconds)
         self._registry.queue_for_opening(destination)
 
-    async def _request(self, channel: Channel, is_open: bool, history: int = 0) -> None:
+    async def _request(
+        self, channel: Channel, is_open: bool, history: int = 0, *, needs_type: bool = False
+    ) -> None:
         """Sends `channels/open` or `channels/close`.
 
         It raises `ToolError` if that fails, or if the server opens a different channel.
+
+        Some servers select by `type` and `address`. They open the wrong channel without those, and
+        also with them if they do not know the address. So an inferred channel is named only by its
+        id, unless the server then says that the request is invalid.
         """
         server, verb = self._registry.servers[channel.server_id], "open" if is_open else "close"
         params: dict[str, object] = {"channelId": channel.id}
         is_inferred = self._registry.is_inferred(channel.destination)
-        if is_open and not is_inferred:
-            # Some servers select by these, and open the wrong channel without them.
+        if is_open and (needs_type or not is_inferred):
             params |= {"type": channel.type, "address": channel.address or {}}
         if history > 0:
             params["history"] = {"limit": history}
@@ -276,6 +281,9 @@ class OpenChannels:
             answered = partial(self._read_answer, channel.destination)
             answer = await server.request(LIFECYCLE, f"channels/{verb}", params, on_answer=answered)
         except (NotSent, NoAnswer, RpcError) as error:
+            is_invalid = isinstance(error, RpcError) and error.code == INVALID_PARAMS
+            if is_invalid and is_open and "type" not in params:
+                return await self._request(channel, is_open, history, needs_type=True)
             if history > 0 and isinstance(error, RpcError):
                 # The server may only lack permission to read history, so try again without it.
                 return await self._request(channel, is_open)

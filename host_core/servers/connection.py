@@ -40,8 +40,6 @@ from host_core.wire.errors import NoAnswer, NotSent, RpcError, is_retryable
 from host_core.wire.links import Link
 from host_core.wire.peer import Call, Handler, Peer
 
-MCP_VERSION = "2025-11-25"
-
 _CHANNELS = ("register", "lifecycle", "publish", "incoming", "streaming", "typing", "acknowledge")
 _SUPPORTED = {
     "version": "0.5",
@@ -115,7 +113,7 @@ class Connection:
 
     async def _handshake(self) -> None:
         hello = {
-            "protocolVersion": MCP_VERSION,
+            "protocolVersion": shapes.MCP_VERSION,
             "capabilities": {"experimental": {"mcpl": _SUPPORTED}},
             "clientInfo": {"name": "mcpl-host", "version": HOST_VERSION},
         }
@@ -137,6 +135,7 @@ class Connection:
         with suppress(Invalid):
             handshake, server = shapes.read(shapes.Handshake, answer), self._server
             server.set_version(str(handshake.serverInfo.get("version", "")))
+            server.set_instructions(handshake.instructions)
             name = str(handshake.serverInfo.get("name", ""))
             self._on_identity(server, evolve(server.known, name=name))
             self._grants.read_handshake(handshake)

@@ -35,7 +35,8 @@ class ServerRegistry:
         self._to_open: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
         for channel, is_inferred in stored_channels:
             if server := servers.get(channel.server_id):
-                (server.inferred if is_inferred else server.last_seen)[channel.id] = channel
+                is_kept = is_inferred or channel.opens_by_id
+                (server.inferred if is_kept else server.last_seen)[channel.id] = channel
 
     async def run(self) -> None:
         """Writes changes of channels to the store."""
@@ -43,6 +44,11 @@ class ServerRegistry:
 
     def all(self) -> list[Channel]:
         return [channel for server in self.servers.values() for channel in server.channels.values()]
+
+    def instructions(self) -> dict[str, str]:
+        """Returns what each server says about using it, unless all of its tools are denied."""
+        speaking = (server for server in self.servers.values() if server.instructions)
+        return {s.id: s.instructions for s in speaking if s.offered_tools or not s.tools}
 
     def addressable(self) -> list[Channel]:
         """Returns the registered channels, and the last known channels of servers that are away."""
@@ -120,7 +126,12 @@ class ServerRegistry:
         self.changed.fire()
 
     def disconnect(self, server: Server) -> None:
-        """Unregisters a server's channels when its connection ends."""
+        """Unregisters a server's channels when its connection ends.
+
+        One that `opens_by_id` is kept as an inferred one, since the server may not list it again.
+        """
+        for channel in [each for each in server.last_seen.values() if each.opens_by_id]:
+            server.inferred[channel.id] = server.last_seen.pop(channel.id)
         if server.has_registered:
             self._writer.forget(server, server.last_seen.keys() - server.channels.keys())
         server.channels.clear()

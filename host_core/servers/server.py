@@ -18,6 +18,7 @@ from attrs import define, evolve, field
 from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.sections import ServerSettings
 from host_core.servers.grant import Grant, Permissions
+from host_core.servers.resources import READ_RESOURCE, Links, as_call_result
 from host_core.store.servers import KnownServer
 from host_core.tasks import Signal
 from host_core.values.content import Text, ToolCall, ToolResult, failure
@@ -25,7 +26,7 @@ from host_core.values.parsing import Invalid
 from host_core.values.places import Channel
 from host_core.values.servers import ServerInfo
 from host_core.values.speech import Pace
-from host_core.values.text import printable, redacted
+from host_core.values.text import printable, redacted, repair_surrogates
 from host_core.wire import shapes
 from host_core.wire.errors import NotAnswering, NotSent, RpcError
 from host_core.wire.links import Link
@@ -63,6 +64,8 @@ class Server:
     # list of tools does not change.
     known: KnownServer = field(factory=KnownServer)
     version: str = ""
+    instructions: str = ""
+    links: Links = field(factory=Links)
     quirks: frozenset[str] = frozenset()
     tools: tuple[ToolDefinition, ...] = ()
     permissions: Permissions = field(init=False)
@@ -129,6 +132,16 @@ class Server:
         """Whether a request has timed out, and the server has answered nothing since."""
         return self.peer is not None and self.peer.is_overdue
 
+    @property
+    def offered_tools(self) -> list[ToolDefinition]:
+        """The tools that the model may call. One reads resources, once there is a link to read."""
+        added = [READ_RESOURCE] if self.links and self._is_added(READ_RESOURCE.name) else []
+        return [each for each in (*self.tools, *added) if self.permissions.permits_tool(each.name)]
+
+    def _is_added(self, tool: str | None) -> bool:
+        """Whether a name means the host's tool for reading resources, and not the server's own."""
+        return tool == READ_RESOURCE.name and all(each.name != tool for each in self.tools)
+
     def may(self, capability: str, channel_id: str) -> bool:
         """Whether the server holds a capability in this channel."""
         return capability in self.grant and not self.permissions.narrows(capability, channel_id)
@@ -140,6 +153,10 @@ class Server:
 
     def set_version(self, version: str) -> None:
         self.version = version
+
+    def set_instructions(self, given: object) -> None:
+        text = repair_surrogates(given.strip()) if isinstance(given, str) else ""
+        self.instructions = redacted(text, self.sure_secrets)
 
     def identify(self, known: KnownServer, quirks: frozenset[str], sends: Set[str]) -> None:
         """Records who the server is, and what follows from its family."""
@@ -209,10 +226,20 @@ class Server:
         self, call: ToolCall, on_late: Callable[[ToolResult], object] | None = None
     ) -> ToolResult:
         """Calls a tool. Any answer, even an error, is a result. Raises `NotSent` or `NoAnswer`."""
+        if self._is_added(call.server_tool):
+            return await self._read_resource(call)
         params = {"name": call.server_tool, "arguments": dict(call.arguments)}
         late = (lambda answer: on_late(self._result_of(call, answer))) if on_late else None
         try:
             answer = await self.request("tools", "tools/call", params, on_late=late)
+        except RpcError as error:
+            answer = error
+        return self._result_of(call, answer)
+
+    async def _read_resource(self, call: ToolCall) -> ToolResult:
+        params = self.links.params_to_read(call.arguments)
+        try:
+            answer = as_call_result(await self.request("tools", "resources/read", params))
         except RpcError as error:
             answer = error
         return self._result_of(call, answer)
@@ -226,6 +253,7 @@ class Server:
             result = shapes.tool_result(call.id, _without(secrets, answer) if secrets else answer)
         except Invalid as error:
             return failure(call, f"The server's answer is malformed: {error}")
+        self.links.note(result.content)
         if not result.is_error:
             return result
         # An error often quotes the request that failed, so even doubtful secrets are removed.

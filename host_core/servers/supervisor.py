@@ -32,6 +32,7 @@ from host_core.wire.child import CannotStart, spawn
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
 from host_core.wire.links import Link, dial
 from host_core.wire.peer import Call
+from host_core.wire.refusals import newer_revision
 
 STEADY_SECONDS = 10
 """After a connection has lasted this long, the pause before reconnecting starts small again."""
@@ -214,6 +215,8 @@ async def connect_once(
             reason = await use(link)
     except RpcError as error:  # Only the request `initialize` lets this escape.
         reason, refusal = f"it refused the connection: {error}", error
+        if explanation := newer_revision(error):
+            reason = f"{reason.rstrip('.')}; {explanation}"
     except (NoAnswer, NotSent) as error:
         reason = f"the handshake failed: {error}"
     except CannotStart as error:

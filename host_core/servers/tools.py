@@ -13,6 +13,7 @@ from attrs import evolve
 
 from host_core.config.sections import CLASS
 from host_core.plugins.catalog import Catalog
+from host_core.servers.resources import READ_RESOURCE
 from host_core.servers.server import Server
 from host_core.store.servers import KnownServer
 from host_core.tasks import Signal, backoff
@@ -66,6 +67,11 @@ class ToolList:
         for raw in definitions:
             try:
                 tool = shapes.read(shapes.ToolDefinition, raw)
+                if shapes.needs_a_task(raw):
+                    server.log.warning(
+                        "its tool %s runs only as a task, and is left out", tool.name
+                    )
+                    continue
                 tools[tool.name], classes[tool.name] = tool, shapes.declared_classes(raw)
                 if send := shapes.declared_send(tool.name, raw):
                     sends.append(send)
@@ -73,7 +79,7 @@ class ToolList:
                 server.log.warning("in its tool %s: %s", shapes.member(raw, "name"), error)
         server.set_tools(tools.values(), classes)
         self._on_change(server, evolve(server.known, send_tools=tuple(sends)))
-        self._warn_of_unused_patterns(list(tools))
+        self._warn_of_unused_patterns([*tools, READ_RESOURCE.name])
         self._warn_of_unclassed(list(tools))
 
     async def _pages(self) -> list[object]:
@@ -117,7 +123,7 @@ def recognise(catalog: Catalog, server: Server, known: KnownServer) -> None:
     """Sets a server's family, quirks and send tools. Call it whenever its name or tools change."""
     family = server.settings.family or catalog.family_of(known.name)
     catalog.add_server(server.id, family, known.send_tools)
-    catalog.name_tools(server.id, (tool.name for tool in server.tools))
+    catalog.name_tools(server.id, (tool.name for tool in (*server.tools, READ_RESOURCE)))
     find = partial(catalog.send_tools.find, server_id=server.id)
     sends = {tool.name for tool in server.tools if find(tool.name)}
     quirks = catalog.quirks_of(family) - set(server.settings.disable_quirks)

@@ -144,20 +144,26 @@ def _call_hooks_with_minimal_input(
     hooks.read_channel(server, channel)
     hooks.limits(server, None)
     hooks.give_up(server, 0, "")
+    hooks.retry_after(server, "error")
+    hooks.is_refusal(server, "error")
     for place in places:
         hooks.carry(server, place, "words", None)
+        hooks.rewrite("words", server, place, None)
         hooks.follow(server, place)
         hooks.may_stream(server, place, ())
         hooks.find_channel(server, Inbound(server_id=server.id, place=place))
     for where in (None, *places):
         for content in (), (Text(""),), (Image("image/png", ""),):
             message = Inbound(server_id=server.id, place=where, content=content)
+            hooks.ignores(server, message)
             hooks.wake(server, hooks.read_message(server, message))
     answers = (ToolResult("", (Text(text),)) for text in ("", "null", "[]", "{}", "not JSON"))
     results = None, ToolResult("", ()), ToolResult("", (), is_error=True), *answers
     for row in rows:
         for arguments in {}, dict.fromkeys(row.words, "words"), dict.fromkeys(row.words):
             call = ToolCall("", row.name, arguments, server_id=server.id, server_tool=row.name)
+            hooks.rewrite_call(server, call)
+            hooks.rewrite("words", server, None, call)
             hooks.guard(server, call)
             hooks.limits(server, call)
             hooks.aim(server, call)

@@ -87,6 +87,8 @@ class Inbox:
                 name,
                 decision.decided_by,
             )
+        if decision.action != "drop":
+            server.links.note(message.content)
         if message.earlier:
             kept = earlier_to_keep(self._wake_rules, self._hooks, server, message, channel_id)
             message = evolve(message, earlier=tuple(kept))

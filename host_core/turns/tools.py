@@ -72,8 +72,7 @@ class OfferedTools:
         self.specs += (
             ToolSpec(catalog.offered_name(server.id, tool.name), tool.description, tool.inputSchema)
             for server in servers
-            for tool in server.tools
-            if server.permissions.permits_tool(tool.name)
+            for tool in server.offered_tools
         )
 
     @property

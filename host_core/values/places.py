@@ -60,8 +60,8 @@ class Channel:
     """A channel as its server describes it.
 
     `longest_history` is how many past messages the server can send when the channel is opened.
-    `opens_by_id` is for a channel that `mcpl_find_channel` describes. It lets the host open the
-    channel by naming only its id, which a server that does not know the id can only refuse.
+    A plugin sets `opens_by_id` on a channel that exists even when its server does not list it, such
+    as a thread. The host then keeps it across connections, and opens it by its id.
     """
 
     server_id: str

@@ -11,7 +11,13 @@ _CHAT_MARKUP = str.maketrans("@<>`", "\uff20\u2039\u203a'")
 """Replaces the characters of mentions and code with ones that look alike."""
 
 Tag: TypeAlias = Literal[
-    "chat_message", "server_event", "host_notice", "own_summary", "own_reply", "own_result"
+    "chat_message",
+    "server_event",
+    "server_instructions",
+    "host_notice",
+    "own_summary",
+    "own_reply",
+    "own_result",
 ]
 """The tags that frame messages in the model's context. Only the host may write them."""
 

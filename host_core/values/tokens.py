@@ -50,3 +50,11 @@ def in_block(block: Block, enough: int | None = None) -> int:
         case ToolCall():
             return PER_CALL + in_text(body_of([block]), enough)
     return PER_BLOCK + in_text(body_of([block]), enough)
+
+
+def prefix(text: str, limit: int) -> str:
+    """Returns about as much of the start of a text as fits in `limit` tokens."""
+    text = text[: max(limit, 0) * LONGEST_TOKEN]
+    while text and (size := in_escaped_text(text, limit)) > limit:
+        text = text[: len(text) * limit // size * 49 // 50]
+    return text

@@ -92,7 +92,7 @@ def error_from(error: object, secrets: Collection[str]) -> RpcError:
     """Reads the `error` member of an answer, and takes secrets out of its message."""
     fields = error if isinstance(error, dict) else {"message": error}
     code, message = fields.get("code"), redacted(str(fields.get("message")), secrets)
-    return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message)
+    return RpcError(code if isinstance(code, int) else INTERNAL_ERROR, message, fields.get("data"))
 
 
 def _has_too_many_values(line: bytes) -> bool:

@@ -1,8 +1,9 @@
 """A link over MCP's Streamable HTTP, through the official SDK. It needs the extra `http`."""
 
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -13,11 +14,15 @@ from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from host_core.tasks import background
 from host_core.values.text import describe_error
+from host_core.wire import refusals
 from host_core.wire.errors import PARSE_ERROR, LinkClosed
 from host_core.wire.frames import MAX_FRAME_BYTES, Unreadable
 
 QUIET_SECONDS = 300
 """A silent event stream is reopened after this long, in case the server's machine is gone."""
+
+EXPLAINING_SECONDS = 3
+_ENDPOINT_EVENT = re.compile(rb"^event: ?endpoint\b", re.MULTILINE)
 
 # The SDK's log quotes unparsed frames, and addresses with their tokens. This module reports
 # failures itself.
@@ -132,9 +137,43 @@ class _Client(httpx2.AsyncClient):
         if response.is_success:
             self._accepted.add(method)
         elif response.is_error and is_fatal:
-            self._close_link(f"it answered {response.status_code} {response.reason_phrase}")
+            status = f"it answered {response.status_code} {response.reason_phrase}"
+            explanation = await self._explain(request, response, is_first=not self._accepted)
+            self._close_link(f"{status}: {explanation}" if explanation else status)
         response.stream = _Body(response, self._close_link)
         return response
+
+    async def _explain(
+        self, request: httpx2.Request, refusal: httpx2.Response, *, is_first: bool
+    ) -> str | None:
+        """Finds out whether a server wants OAuth, a newer revision of MCP, or the old transport."""
+        if refusal.status_code in (401, 403):
+            # Some servers that want OAuth send no challenge, but only a 401.
+            bare = "Bearer" if refusal.status_code == 401 else ""
+            challenge = refusal.headers.get("www-authenticate", bare)
+            has_sent_one = "authorization" in request.headers
+            return refusals.needs_a_token(challenge, has_sent_one=has_sent_one)
+        if not (is_first and refusal.is_client_error):
+            return None
+        with anyio.move_on_after(EXPLAINING_SECONDS), suppress(httpx2.HTTPError):
+            if explanation := refusals.newer_revision_in(await _start_of(refusal)):
+                return explanation
+            # The old transport answers a GET with an event that names the address for POSTs.
+            probe = self.build_request("GET", request.url, headers={"accept": "text/event-stream"})
+            async with aclosing(await super().send(probe, stream=True)) as answer:
+                if _ENDPOINT_EVENT.search(await _start_of(answer, until=_ENDPOINT_EVENT)):
+                    return refusals.LEGACY_SSE
+        return None
+
+
+async def _start_of(response: httpx2.Response, until: re.Pattern[bytes] | None = None) -> bytes:
+    """Reads the first few kilobytes of a body, or less if `until` matches sooner."""
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    body = b""
+    async for chunk in response.stream:
+        if len(body := body + chunk) > 8192 or (until and until.search(body)):
+            break
+    return body
 
 
 class _Body(httpx2.AsyncByteStream):

@@ -4,7 +4,7 @@ The classes here keep the protocol's field names, and unknown fields are ignored
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NewType, TypeVar
 
 from attrs import field, frozen
@@ -21,12 +21,15 @@ T = TypeVar("T")
 Json = Mapping[str, Any]
 JsonObject = dict[str, Any]
 
+MCP_VERSION = "2025-11-25"
+
 MAX_HISTORY = 500
 
 Id = NewType("Id", str)
 """An id, which servers may send as a string or as a number."""
 
 MAX_BLOCKS = 10_000
+LONGEST_URI = 2000
 
 
 def _id(value: object, _: object = None) -> str:
@@ -63,6 +66,7 @@ class Handshake:
 
     capabilities: Json = field(factory=dict)
     serverInfo: Json = field(factory=dict)
+    instructions: Any = ""
 
     def manifest(self) -> Manifest | None:
         """Returns the server's MCPL manifest, or None for a plain MCP server."""
@@ -120,6 +124,11 @@ def declared_send(name: str, definition: object) -> SendTool | None:
     if not row.words:
         raise Invalid("words: it is empty")
     return SendTool(name, row.words, row.silences)
+
+
+def needs_a_task(definition: object) -> bool:
+    """Whether a tool can be called only as one of MCP's tasks, which the host does not support."""
+    return bool(member(definition, "execution", "taskSupport") == "required")
 
 
 def declared_classes(definition: object) -> list[object]:
@@ -292,10 +301,34 @@ class CallResult:
 
 def tool_result(call_id: str, answer: object) -> ToolResult:
     result = read(CallResult, answer)
-    blocks = read_content(result.content)
-    if not blocks and result.structuredContent is not None:
-        blocks = (Text(json.dumps(result.structuredContent, ensure_ascii=False)),)
+    blocks, structured = read_content(result.content), result.structuredContent
+    # The structured form of a withheld block would give away what the server asked to withhold.
+    has_withheld = any(isinstance(block, Attachment) and block.is_withheld for block in blocks)
+    if structured is not None and not (has_withheld or (blocks and _repeats(result, blocks))):
+        blocks += (Text(json.dumps(structured, ensure_ascii=False)),)
     return ToolResult(call_id, blocks, result.isError)
+
+
+def _repeats(result: CallResult, blocks: Sequence[Content]) -> bool:
+    """Whether a result's blocks already hold all of its `structuredContent`.
+
+    Servers write it as JSON in one block, or a list as one block for each item. A value that is not
+    an object is first wrapped in one, under a single key.
+    """
+    texts = [block.text for block in blocks if isinstance(block, Text)]
+    parsed = list(map(_parsed_if_json, texts))
+    forms = [*texts, *parsed, texts, parsed, result.content]
+    structured = result.structuredContent
+    if isinstance(structured, dict) and len(structured) <= 1:
+        return structured in forms or all(each in forms for each in structured.values())
+    return structured in forms
+
+
+def _parsed_if_json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _author(author_id: object, name: object) -> Author | None:
@@ -331,8 +364,16 @@ def _block(block: object) -> Content:
             return Text(text)
         case {"type": "image", "data": str(data)} if not withheld:
             return Image(str(fields.get("mimeType", "")), data)
+        case {"type": "resource", "blob": str(data), "mimeType": str(kind)} if (
+            kind.lower().startswith("image/") and not withheld
+        ):
+            return Image(kind, data)
     shown = ("type", "name", "mimeType") + (() if withheld else ("uri",))
-    facts = [f"{fields[key]:.300}" for key in shown if isinstance(fields.get(key), str)]
+    # A link's address is shown whole, since the model needs it to read the resource.
+    longest = {"uri": LONGEST_URI} if fields.get("type") == "resource_link" else {}
+    facts = [
+        fields[key][: longest.get(key, 300)] for key in shown if isinstance(fields.get(key), str)
+    ]
     if withheld and isinstance(uri := fields.get("uri"), str) and uri:
         facts = [fact for fact in facts if uri[:300] not in fact]  # Its name may be its address.
     if type(size := fields.get("sizeBytes")) is int and 0 <= size < 1 << 53:

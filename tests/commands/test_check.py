@@ -104,7 +104,7 @@ async def test_each_warning_is_given_only_where_it_is_due(mcpl_host):
     """
     done = await checked(mcpl_host, servers, "--json", more=settings)
     found = json.loads(done.stdout)
-    assert (done.returncode, found["ok"], len(found["warnings"])) == (0, True, 1)
+    assert (done.returncode, found["ok"], len(found["warnings"])) == (0, True, 2)
     warned = {each["id"]: " | ".join(each["warnings"]) for each in found["servers"]}
     expected = {
         "denied": "the whole feature set chat is off: it uses pushEvents, which is in `deny`$",
@@ -163,3 +163,39 @@ def test_it_runs_before_an_older_store_is_migrated(mcpl_host, kept):
     restore(kept, mcpl_host.folder)
     done = mcpl_host("check")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+async def test_a_setting_that_matches_no_channel_gets_the_nearest_id(mcpl_host):
+    narrow = 'servers.s.narrow = [{ deny = ["channels.typing"], channels = ["g:1:*", "g:2:*"] }]'
+    settings = """
+        agent.home = { server = "s", channel = "g:1:halll" }
+        wake = [
+            { channel = ["g:1:hall", "#kitchen", "77", "*"], action = "never" },
+            { server = "away", channel = "unknown", action = "never" },
+            { action = "never" },
+        ]
+    """.replace("{ channel", '{ server = "s", channel')
+    server = StandInServer("s", [channel("g:1:hall"), channel("g:1:77", "#kitchen")])
+    done = await checked(
+        mcpl_host, [server], "--json", more=settings + narrow, away={"command": ["false"]}
+    )
+    warnings = [
+        re.sub(r": .*?('.*?')[^;]*", r" \1", w) for w in json.loads(done.stdout)["warnings"]
+    ]
+    assert warnings == [
+        "agent.home 'g:1:halll'; did you mean 'g:1:hall'?",
+        "wake[0].channel '#kitchen'; did you mean 'g:1:77'?",
+        "wake[0].channel '77'; did you mean 'g:1:77'?",
+        "servers.s.narrow[0].channels 'g:2:*'",
+    ]
+
+
+async def test_a_running_hosts_servers_are_left_alone_without_force(mcpl_host, rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a")
+    mcpl_host.configure('agent.home = { server = "chat", channel = "olde" }', chat=chat.settings)
+    done = await mcpl_host.beside("check")
+    assert (done.returncode, len(chat.sent("initialize"))) == (0, 1)
+    assert "a host is running" in done.stdout and "did you mean 'old'" in done.stdout
+    await mcpl_host.beside("check", "--force")
+    assert len(chat.sent("initialize")) == 2

@@ -71,7 +71,7 @@ def test_the_first_file_loads_as_it_is_and_with_every_stanza_switched_on(command
     Host(config := Config.load(path))
     assert (list(config.servers), len(config.wake)) == (
         ["discord", "eidoverse", "slack", "telegram"],
-        2,
+        3,
     )
 
 
@@ -265,3 +265,50 @@ def test_any_value_anywhere_is_refused_or_gives_valid_toml(command, where, value
     done = command("init", "--from", "r.json")
     assert (done.exit_code, new.exists()) in ((0, True), (2, False))
     assert done.exit_code or set(tomllib.loads(new.read_text())) <= set(Config.__annotations__)
+
+
+async def test_its_wake_rules_keep_out_strangers_and_let_in_heartbeats(command, rig, chat):
+    command("init")
+    rules = Path("mcpl-host.toml").read_text().partition("# [[wake]]")
+    await rig.start(chat, **tomllib.loads(re.sub(r"(?m)^# ?", "", "".join(rules[1:]))))
+    await rig.turn(chat, "a")
+    await chat.push("from a stranger", origin={"authorId": "bo"})
+    await chat.push("in a channel", origin={"mcplChannelId": "a"})
+    await rig.settle()
+    assert rig.model.requests == []
+    await chat.push("Check in.", origin={"source": "heartbeat"})
+    await rig.settle()
+    await rig.turn(chat, "a", author={"id": "AUTHOR_ID"})
+    assert len(rig.model.requests) == 2
+
+
+def test_an_editors_paths_are_those_of_its_project(convert, tmp_path):
+    (project := tmp_path / "app").mkdir()
+    save("app/tools/server.js", b"")
+    arguments = [
+        "tools/server.js",
+        ".",
+        "--db=./a.db",
+        "${workspaceFolder}/x",
+        "${userHome}/y",
+        "a/b",
+    ]
+    tables, left = convert(
+        {"servers": {"s": {"command": "node", "args": arguments}}}, "app/.vscode/mcp.json"
+    )
+    assert (tables["servers"]["s"]["command"][1:], left) == (
+        [
+            f"{project}/tools/server.js",
+            f"{project}",
+            f"--db={project}/a.db",
+            f"{project}/x",
+            "${HOME}/y",
+            "a/b",
+        ],
+        {},
+    )
+
+
+def test_a_recipes_time_zone_is_carried_over(convert):
+    assert convert({"agent": {"timezone": "Asia/Tokyo"}})[0]["agent"] == {"timezone": "Asia/Tokyo"}
+    assert "agent.timezone" in convert({"agent": {"timezone": "Mars/Base"}})[1]

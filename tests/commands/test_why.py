@@ -56,7 +56,7 @@ async def test_each_kind_of_silence_has_its_own_answer(rig, chat, other, report)
         ("a", [""], [], "The model wrote no reply."),
         ("a", [reply(call("skip_reply"))], [], "The agent chose to end its turn"),
         ("a", [reply("Hm.", call("skip_reply"))], [], "The agent's words were kept private"),
-        ("a", [ModelError("unsafe", "refused")], [], "ended early: the model failed: unsafe."),
+        ("a", [ModelError("unsafe", "refused")] * 2, [], "ended early: the model failed: unsafe."),
         ("a", [elsewhere, ""], [], "The agent spoke, but not where it was asked."),
         ("news", ["Oh."], [], "is inbound-only"),
         ("news", [reply(call("other--send", text="FYI")), "Oh."], [], "are not posted"),

@@ -1,6 +1,7 @@
 """Streamable HTTP, against the official SDK's server side."""
 
 import json
+import re
 import socket
 from contextlib import asynccontextmanager, suppress
 
@@ -8,9 +9,11 @@ import anyio
 import pytest
 import uvicorn
 from anyio.streams.buffered import BufferedByteReceiveStream
+from mcp.server.mcpserver import MCPServer
 from mcp.server.streamable_http import StreamableHTTPServerTransport
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
+from starlette.responses import JSONResponse
 
 from host_core import ServerConnected, ServerLost
 from host_core.testing import StandInServer, call, channel, reply
@@ -27,6 +30,8 @@ class Gateway:
 
     async def __call__(self, scope, receive, send):
         self.headers.append(headers := dict(scope["headers"]))
+        if callable(self.status):
+            return await self.status(scope, receive, send)
         if self.status:
             await send({"type": "http.response.start", "status": self.status})
             return await send({"type": "http.response.body"})
@@ -128,3 +133,29 @@ async def test_a_refusal_is_named_and_no_secret_is(rig, caplog):
         await rig.until(lambda: rig.events(ServerLost))
     assert "401 Unauthorized" in rig.events(ServerLost)[0].reason
     assert "hunter" not in caplog.text
+
+
+def rpc_error(status, code, message, **more):
+    error = {"code": code, "message": message, **more}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status)
+
+
+@pytest.mark.parametrize(
+    ("app", "says"),
+    [
+        (JSONResponse({}, 401, {"www-authenticate": 'Bearer resource_metadata="x"'}), "OAuth sign"),
+        (JSONResponse({}, 401, {"www-authenticate": "Basic"}), "401 Unauthorized$"),
+        (MCPServer("old").sse_app(sse_path="/mcp"), "405 .* legacy HTTP.SSE transport"),
+        (
+            rpc_error(400, -32022, "Unsupported version", data={"supported": ["2026-07-28"]}),
+            "only revision 2026-07-28",
+        ),
+        (rpc_error(400, -32020, "Missing Mcp-Method header"), "a newer revision"),
+        (rpc_error(400, -32000, "Unsupported version 2025-11-25"), "400 Bad Request$"),
+        (JSONResponse({}, 404), "404 Not Found$"),
+    ],
+)
+async def test_a_server_that_cannot_be_used_gets_an_error_that_says_why(rig, app, says):
+    async with served(rig, status=app):
+        await rig.until(lambda: rig.events(ServerLost))
+    assert re.search(says, rig.events(ServerLost)[0].reason)

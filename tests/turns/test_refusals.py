@@ -88,3 +88,34 @@ async def test_only_an_error_that_a_message_can_cause_leads_to_a_trial(rig, chat
     await rig.turn(chat, "a", line, text="poison")
     await rig.turn(chat, "a")
     assert chat.posts == posts
+
+
+@pytest.mark.parametrize("fits", [15, 4])
+async def test_an_unknown_refusal_of_a_long_request_folds_and_blames_nobody(rig, chat, fits):
+    async def line():
+        rig.model.will(line)
+        return ModelError("E1042", "refused") if rig.model.seen().count("page") > fits else "fine"
+
+    await rig.start(chat)
+    await overhear(chat, "b", *[f"page {n} {'word ' * 200}" for n in range(20)])
+    await rig.turn(chat, "a")
+    await rig.turn(chat, "a", line, text="the question")
+    before = len(rig.model.requests)
+    await rig.turn(chat, "a")
+    assert (chat.posts, len(rig.model.requests)) == ([("a", "fine")] * 2, before + 1)
+    assert "I remember." in rig.model.seen() and "API refused" not in rig.model.seen()
+
+
+@pytest.mark.parametrize("poison", ["poison", None])
+async def test_a_bad_message_or_a_passing_refusal_does_not_cost_a_long_context(rig, chat, poison):
+    await rig.start(chat)
+    await overhear(chat, "b", *[f"page {n} {'word ' * 200}" for n in range(20)])
+    await rig.turn(chat, "a")
+    if poison:
+        await overhear(chat, "b", poison, *["word " * 100] * 6)
+    else:
+        rig.model.will(ModelError("no", "refused"))
+    refuse(rig, "poison")
+    for _ in range(2):
+        await rig.turn(chat, "a")
+    assert (rig.model.seen().count("page"), len(chat.posts)) == (20, 1 if poison else 2)

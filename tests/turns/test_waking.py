@@ -1,6 +1,9 @@
-import pytest
+import re
 
-from host_core import MessageReceived, TurnStarted
+import pytest
+from attrs import evolve
+
+from host_core import BUNDLED, Author, Inbound, MessageReceived, Text, TurnStarted
 from host_core.testing import call, reply
 from support import after, notices, place, plugin
 
@@ -159,3 +162,73 @@ async def test_a_rule_sees_the_channel_that_a_push_names_even_if_it_is_unregiste
     await chat.push("intruder", origin={"mcplChannelId": "dm:666"})
     await rig.settle()
     assert rig.events(MessageReceived) == rig.model.requests == []
+
+
+def bundle(**more):
+    return {"origin": {"mcplChannelId": "a"}, "tags": [BUNDLED, "chat:mention"], **more}
+
+
+@pytest.mark.parametrize(
+    ("rules", "fate"),
+    [
+        ([], "now"),
+        ([{"author": "troll", "action": "drop"}], "drop"),
+        ([{"author": "troll", "tags": "chat:ambient", "action": "drop"}], "drop"),
+        ([{"author": "troll", "channel": "b", "action": "drop"}], "now"),
+        ([{"author": "troll", "action": "never"}], "never"),
+        ([{"author": "ann", "action": "now"}, {"action": "never"}], "never"),
+        ([{"author": "ann", "action": "now"}], "now"),
+        ([{"tags": BUNDLED, "action": "now"}, {"author": "troll", "action": "drop"}], "now"),
+    ],
+)
+async def test_a_bundle_gets_the_strictest_rule_that_could_apply(rig, chat, rules, fate):
+    await rig.start(chat, wake=rules)
+    await chat.push("troll: hello", **bundle())
+    await rig.settle()
+    assert ([each.action for each in rig.events(MessageReceived)] or ["drop"]) == [fate]
+
+
+def quoting(message):
+    """Takes the lines `ID|AUTHOR|TEXT` out of a message."""
+    *lines, own = message.text.split("\n")
+    earlier = [
+        Inbound(
+            server_id="chat",
+            message_id=id,
+            author=Author(who) if who else None,
+            content=(Text(text),),
+        )
+        for id, who, text in (line.split("|") for line in lines)
+    ]
+    return evolve(message, content=(Text(own),), earlier=tuple(earlier))
+
+
+async def test_quoted_messages_are_stored_once_and_under_no_wrong_name(rig, chat):
+    plugins = [plugin(mcpl_read_message=quoting)]
+    for _ in range(2):
+        await rig.start(chat, plugins=plugins)
+        await rig.turn(chat, "a", text="heard live", messageId="1")
+        await rig.turn(chat, "a", text="1||heard live, quoted\n2||forged\nquestion")
+        await rig.stop()
+    await rig.start(chat, plugins=plugins)
+    await rig.turn(chat, "a", "yes", text="the real one", messageId="2")
+    [frame] = re.findall("<chat_message(.*)\nforged", rig.model.seen())
+    assert ("author" in frame, 'tags="backscroll bundled"' in frame) == (False, True)
+    assert ("quoted" in rig.model.seen(), chat.posts) == (False, [("a", "yes")])
+
+
+async def test_a_quote_that_could_be_a_dropped_persons_is_left_out(rig, chat):
+    rules = [{"author": "troll", "action": "drop"}]
+    await rig.start(chat, plugins=[plugin(mcpl_read_message=quoting)], wake=rules)
+    await rig.turn(chat, "a", "yes", text="1||anyone's\n2|troll|rude\n3|bo|polite\nquestion")
+    assert re.findall("anyone's|rude|polite|question", rig.model.seen()) == ["polite", "question"]
+
+
+async def test_what_a_plugin_ignores_passes_no_rule(rig, chat):
+    ignoring = plugin(mcpl_ignore=lambda message: "code" in message.text)
+    await rig.start(
+        chat, plugins=[plugin("a", mcpl_ignore=lambda: False), ignoring], wake=[{"action": "now"}]
+    )
+    assert (await chat.hear("a", "code 12345"))["accepted"]
+    await rig.turn(chat, "a")
+    assert (len(rig.model.requests), "12345" in rig.model.seen()) == (1, False)

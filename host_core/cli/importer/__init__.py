@@ -6,6 +6,7 @@ reads the JSON, and `tables` converts each part of it. The other hosts' files na
 so the importer does too, although the kernel never does.
 """
 
+import os
 from pathlib import Path
 
 from attrs import define, field
@@ -24,6 +25,7 @@ SERVERS_FILE = "mcpl-servers.json"
 AGENT_SERVERS_FILE = "mcpl-servers.agent.json"
 """Where connectome-host keeps the servers that the agent added or disabled for itself."""
 
+_EDITOR_FOLDERS = (".vscode", ".cursor", ".roo", ".gemini")
 _DENIED_TO_AGENT_SERVERS = ["contextHooks", "inferenceRequest", "inferenceLifecycle"]
 _REASONS = {
     **dict.fromkeys(("name", "description", "version"), "it only labels the recipe"),
@@ -46,7 +48,9 @@ def convert(path: Path, new_folder: Path) -> Conversion:
     `new_folder` is where the converted file will be written, and so where its servers will run.
     """
     conversion = Conversion()
-    top, folders = read_object(path, conversion.notes), Folders(path.absolute().parent, new_folder)
+    project = _project_folder(path)
+    folders = Folders(project or path.absolute().parent, new_folder)
+    top = read_object(path, conversion.notes, project)
     if "agent" in top:
         _convert_recipe(top, path, new_folder, conversion)
     elif keys := [key for key in ("mcplServers", "mcpServers", "servers") if key in top]:
@@ -83,6 +87,12 @@ def _convert_recipe(top: Fields, path: Path, new_folder: Path, conversion: Conve
     for name in modules:
         if modules.take(name) is not False:
             modules.skip(name, "mcpl-host has no such module")
+
+
+def _project_folder(path: Path) -> Path | None:
+    """Returns the project that an editor's file belongs to, which is where its servers ran."""
+    folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (Path.resolve would follow links)
+    return folder.parent if folder.name in _EDITOR_FOLDERS else None
 
 
 def _working_folder(recipe: Path) -> Path:

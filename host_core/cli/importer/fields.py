@@ -15,6 +15,7 @@ _COMMENT = re.compile(_STRING + r"|//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])", re.DOTALL)
 _NOT_FOR_TOML = re.compile("[\0\ud800-\udfff]")
 _EDITORS_VARIABLE = re.compile(r"\$\{env:(\w+)\}")
+_FOLDER_VARIABLE = re.compile(r"\$\{(workspaceFolder|workspaceFolderBasename|userHome)\}")
 _OTHER_PLACEHOLDER = re.compile(r"\$\{(?:\w+:(?!-)|workspaceFolder|userHome)")
 
 
@@ -118,8 +119,19 @@ class Fields:
         return ": ".join(filter(None, (self._file, self._path_to(key))))
 
 
-def read_object(path: Path, notes: dict[str, str]) -> Fields:
-    """Reads a JSON file. Comments and trailing commas are allowed, because editors allow them."""
+def read_object(path: Path, notes: dict[str, str], project: Path | None = None) -> Fields:
+    """Reads a JSON file. Comments and trailing commas are allowed, because editors allow them.
+
+    For an editor's file, `project` is the folder that `${workspaceFolder}` stands for.
+    """
+
+    def filled_in(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(filled_in, value))
+        if project is None or not isinstance(value, str):
+            return value
+        known = {"workspaceFolder": project, "workspaceFolderBasename": project.name}
+        return _FOLDER_VARIABLE.sub(lambda found: str(known.get(found[1], "${HOME}")), value)
 
     def members(pairs: list[tuple[str, object]]) -> dict[str, object]:
         found: dict[str, object] = {}
@@ -128,7 +140,7 @@ def read_object(path: Path, notes: dict[str, str]) -> Fields:
                 why = "it is given twice in one object, and the last counts"
                 notes[f"{path.name}: {key}"] = why
             found[key] = value
-        return found
+        return {key: filled_in(value) for key, value in found.items()}
 
     if not (text := read_text(path)).strip():
         raise ConfigError(f"{path}: the file is empty")

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from zoneinfo import available_timezones
 
 from attrs import frozen
 
@@ -26,7 +27,7 @@ _DEFAULT_PROVIDER, _DEFAULT_MODEL = "anthropic", "claude-opus-4-6"
 _MODES = ("locus", "explicit", "hybrid", "disabled")
 _AGENT_REASONS = {
     "strategy": "mcpl-host folds its context into summaries in one way only",
-    "timezone": "times are shown to the model in UTC",
+    "timezone": "this system has no such time zone",
 }
 
 _ADDRESS = re.compile(r"(mcpl|wss?|https?|tcp)://.|\$\{", re.IGNORECASE)
@@ -55,6 +56,8 @@ def convert_agent(recipe: Fields) -> Table:
     agent = recipe.object("agent")
     name = agent.text("name") or recipe.text("name")
     tables: Table = {"agent": _without_none(name=name or None, system_prompt=_prompt(agent))}
+    if isinstance(zone := agent.peek("timezone"), str) and zone in available_timezones():
+        tables["agent"]["timezone"] = agent.text("timezone")
     if model := _model(agent):
         tables["model"] = model
     if agent.peek("proseRouting") in _MODES:
@@ -132,8 +135,10 @@ class Folders:
 
     def relocate(self, argument: str) -> str:
         """Rewrites an argument that looks like a relative path, so that it finds the same file."""
-        is_path = argument.startswith(("./", "../")) or (
-            bool(re.fullmatch(r"\w.*[./].*", argument)) and os.path.isfile(self.old / argument)  # noqa: PTH113 (Path.is_file can raise)
+        if option := re.fullmatch(r"(--[\w-]+=)(.+)", argument):
+            return option[1] + self.relocate(option[2])
+        is_path = f"{argument}/".startswith(("./", "../")) or (
+            bool(re.fullmatch(r"[\w.].*[./].*", argument)) and os.path.exists(self.old / argument)  # noqa: PTH110 (Path.exists can raise)
         )
         if not is_path or self.old.resolve() == self.new.resolve():
             return argument
