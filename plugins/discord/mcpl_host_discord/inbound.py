@@ -55,8 +55,16 @@ _BEFORE_THE_AUTHOR = (
 
 def read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest:
     """Corrects which capabilities the server offers, and which of them messaging requires."""
+    # Release 0.1.4 posts a stream's text when the stream ends, and so would post everything twice.
+    # It offers every channel capability, but does not list streaming among those that it uses.
+    uses = manifest.feature_sets.get(_MESSAGING, ())
+    posts_streams = (
+        "channels.incoming" in manifest.capabilities and "channels.streaming" not in uses
+    )
     if VOICE_MANIFEST in server.quirks and "channels.streaming" in manifest.capabilities:
         manifest = evolve(manifest, capabilities=manifest.capabilities | _LEFT_OUT_WITH_VOICE)
+    if posts_streams:
+        manifest = evolve(manifest, capabilities=manifest.capabilities - {"channels.streaming"})
     if OPTIONAL_CAPABILITIES in server.quirks and _MESSAGING in manifest.feature_sets:
         # The optional ones stay in `capabilities`, so the operator can still grant or deny each.
         needed = tuple(path for path in manifest.feature_sets[_MESSAGING] if path not in _OPTIONAL)

@@ -53,7 +53,8 @@ def rewrite(
     if has_roles and NO_ROLE_NAMES in server.quirks:
         names = {key for each in _PING.finditer(text) for key in _usernames(each["name"] or "")}
         known = members.find(context, channel, names - {""}) if channel else {}
-    pieces, start = [], 0
+    pieces: list[str] = []
+    start = 0
     for code in _code_in(text, call):
         pieces += *_without_pings(text[start : code.start()], known), code[0]
         start = code.end()

@@ -1,9 +1,12 @@
 """The rows, the manifest, the stream and the limits."""
 
+import tomllib
+
 import anyio
 import pytest
 
 from host_core.testing import RpcError, call, check_plugin, reply
+from mcpl_host_discord import mcpl_families
 from support import sends_in_effect
 
 VOICE = {"register": True, "publish": True, "streaming": True}
@@ -29,6 +32,12 @@ def test_it_conforms():
         for name, arguments in TOOLS.items()
     ]
     check_plugin("discord", {"tools": tools}, server_name="discord-mcpl")
+
+
+def test_the_stanza_names_the_files_without_which_a_restart_loses_messages():
+    [family] = mcpl_families()
+    env = tomllib.loads(family.stanza)["servers"]["discord"]["env"]
+    assert env["DISCORD_WATERMARK_FILE"] != env["DISCORD_SUBSCRIPTIONS_FILE"]
 
 
 async def test_its_server_gets_these_rows_and_no_others(mcpl_rig):
@@ -84,6 +93,13 @@ async def test_each_inference_streams_to_its_first_channel_only(discord, mcpl_ri
     await mcpl_rig.turn(discord, discord.dev, "four")
     assert [text for _, text in discord.posts] == ["one", "two", "three", "four"]
     assert discord.completes == [(discord.general, "one\n\nthree"), (discord.dev, "four")]
+
+
+async def test_a_build_that_posts_each_stream_gets_none(discord, mcpl_rig):
+    discord.manifest["featureSets"][0]["uses"] = ["tools", "channels.publish"]
+    await discord.start()
+    await mcpl_rig.turn(discord, discord.general, "Hello")
+    assert (discord.posts, discord.completes) == ([(discord.general, "Hello")], [])
 
 
 async def test_a_dm_is_never_read_aloud(discord, mcpl_rig):

@@ -64,13 +64,14 @@ async def test_a_name_is_kept_only_where_it_cannot_be_a_roles(discord, mcpl_rig)
     assert await posted(discord, "@ann @mods.", discord.dm) == ["@ann @mods."]
 
 
-async def test_a_damaged_list_of_members_stops_nothing(discord, mcpl_rig):
+async def test_a_members_damaged_file_is_written_again(discord, mcpl_rig):
     await discord.start()
     await mcpl_rig.turn(discord, discord.general)
-    [file] = mcpl_rig.folder.rglob("members.sqlite")
+    [file] = mcpl_rig.folder.rglob("members/*")
     file.write_text("damaged" * 100)
+    assert await posted(discord, "@ann") == ["@|ann"]
     await mcpl_rig.turn(discord, discord.general, "Hello @ann")
-    assert shown(discord.posts[0][1]) == "Hello @|ann"
+    assert discord.posts[-1][1] == "Hello @ann"
 
 
 async def test_code_that_may_not_be_code_does_not_ping(discord):
