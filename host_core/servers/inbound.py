@@ -97,6 +97,9 @@ class ChannelIntake:
         listed = () if call.id is None else server.channels.values()
         return {"channels": [shapes.descriptor(channel) for channel in listed]}
 
+    def restore_inferred(self, server: Server) -> None:
+        self._registry.restore_inferred(server)
+
     def infer(self, server: Server, message: Inbound, channel_id: str) -> None:
         """Registers a channel that only a message has named, if a plugin can describe it."""
         found = server.may(REGISTER, channel_id) and self._hooks.find_channel(server.info, message)
@@ -227,6 +230,8 @@ class MessageIntake:
 
         The message keeps its place only if that channel is registered.
         """
+        if not server.ready:  # Some servers send missed messages before the handshake is over.
+            self._channel_intake.restore_inferred(server)
         read = self._hooks.read_message(server.info, message)
         if read.place is None:
             claimed = message.place.channel_id if message.place else None

@@ -141,13 +141,17 @@ class ServerRegistry:
 
     def mark_ready(self, server: Server) -> None:
         """Records that a server is ready for use, and registers its inferred channels again."""
-        for channel in server.inferred.values():
-            if server.may(REGISTER, channel.id):
-                server.channels[channel.id] = channel
-                if channel.opens_by_id:
-                    self._queue(channel.destination)
+        self.restore_inferred(server)
         server.set_ready(True)
         self.changed.fire()
+
+    def restore_inferred(self, server: Server) -> None:
+        """Registers, on a new connection, the channels that were inferred on earlier ones."""
+        for channel_id in server.inferred.keys() - server.channels.keys():
+            if server.may(REGISTER, channel_id):
+                channel = server.channels[channel_id] = server.inferred[channel_id]
+                if channel.opens_by_id:
+                    self._queue(channel.destination)
 
     async def wait_for_channels(self, server: Server) -> None:
         """Waits until a server has registered at least one channel."""

@@ -280,3 +280,45 @@ async def test_an_inferred_channel_outlasts_a_connection(rig, chat):
     await rig.start(chat, plugins=[family(mcpl_find_channel=infer)])
     await rig.turn(chat, "new", after(lambda: reconnect(rig, chat), "x"))
     assert chat.posts == [("new", "x")]
+
+
+def thread_plugin(seen):
+    def find(server, message):
+        return Channel(server_id=server.id, id="t", type="chat", opens_by_id=True)
+
+    def read(server):
+        seen.append("t" in server.channels)
+
+    return plugin(mcpl_find_channel=find, mcpl_read_message=read)
+
+
+@pytest.mark.parametrize(("code", "has_type"), [(-32602, [False, True]), (-32603, [False])])
+async def test_an_unlisted_channel_is_opened_by_id_and_a_refusal_stops_no_post(
+    rig, chat, code, has_type
+):
+    def opens():
+        return ["type" in each for each in chat.sent("channels/open") if each["channelId"] == "t"]
+
+    def answer(params):
+        if "type" not in params:
+            raise RpcError(code, "no")
+        return {}
+
+    chat.on["channels/open"] = answer
+    await rig.start(chat, plugins=[thread_plugin([])])
+    await rig.turn(chat, "t", "Here.")
+    await reconnect(rig, chat)
+    await chat.until(lambda: len(opens()) >= 2 * len(has_type))
+    assert (opens(), chat.posts) == (has_type * 2, [("t", "Here.")])
+
+
+async def test_a_message_during_the_handshake_finds_its_inferred_channel(rig, chat):
+    async def tools_after_a_message(params):
+        await chat.hear("t", "missed")
+        return {"tools": []}
+
+    await rig.start(chat, plugins=[thread_plugin(seen := [])])
+    await rig.turn(chat, "t")
+    chat.on["tools/list"] = tools_after_a_message
+    await reconnect(rig, chat)
+    assert seen == [False, True]
