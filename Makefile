@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 LOCK := .ci/constraints.txt
+LOWEST := .venv/lowest
 
 # Runs a command with pip held to the locked versions. `pip -c` does not reach isolated builds, so
 # this uses the environment: builds obey PIP_CONSTRAINT in older versions of pip, and
@@ -13,7 +14,7 @@ LOCKED := PIP_CONSTRAINT="$(LOCK_URL)" PIP_BUILD_CONSTRAINT="$(LOCK_URL)"
 # Without cached bytecode, every process that a test starts would compile the host again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo picture test installs lint lock benchmark benchmark-smoke crash soak
+.PHONY: demo picture test lowest installs lint lock benchmark benchmark-smoke crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
@@ -24,8 +25,14 @@ picture: .venv/.demo
 # Tests keep their files in memory if there is space, since syncing to disk takes a third of the time.
 SHARED_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 1e6 { print "/dev/shm" }')
 
+TEST_OPTIONS := -q -n 3 --dist worksteal -m 'not installs and not benchmarks'
+
 test: .venv/.dev
-	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest -q -n 3 --dist worksteal -m 'not installs and not benchmarks'
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest $(TEST_OPTIONS)
+
+# Runs the tests with the lowest declared version of each dependency.
+lowest: $(LOWEST)/.installed
+	$(SHARED_MEMORY:%=TMPDIR=%) $(LOWEST)/bin/pytest $(TEST_OPTIONS)
 
 installs: .venv/.dev
 	$(LOCKED) $(BIN)/pytest -q -m installs tests/test_guide.py
@@ -67,6 +74,22 @@ $(BIN)/pip:
 
 .venv/.dev: $(LOCK) pyproject.toml $(PLUGINS:%=%/pyproject.toml) | $(BIN)/pip
 	$(LOCKED) $(BIN)/pip install -q --disable-pip-version-check -e '.[dev]' $(PLUGINS:%=-e %)
+	@touch $@
+
+# The first step pins each direct dependency at its bound, whatever other packages need, so a bound
+# that cannot be installed is an error. The second keeps all other packages at their locked versions
+# where it can, and otherwise takes the lowest, so that a new release changes nothing. The linters
+# are left out, because they need newer versions of some dependencies than the host does.
+$(LOWEST)/.installed: COMPILE = $(BIN)/uv pip compile -q --python $(@D) --only-binary :all: \
+	--no-emit-package mcpl-host --extra http pyproject.toml $(PLUGINS:%=%/pyproject.toml)
+$(LOWEST)/.installed: .venv/.dev Makefile
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(COMPILE) --resolution lowest-direct --no-deps -o $(@D)/direct.txt
+	cp $(LOCK) $(@D)/all.txt
+	printf '%s\n' hypothesis pytest pytest-timeout pytest-xdist | \
+		$(COMPILE) - --resolution lowest -c $(@D)/direct.txt -o $(@D)/all.txt
+	$(BIN)/uv pip install -q --python $(@D) --build-constraints $(LOCK) -r $(@D)/all.txt \
+		-e . $(PLUGINS:%=-e %)
 	@touch $@
 
 # nanobot is a benchmark baseline. It needs an older MCP SDK than ours, so it has its own environment.
