@@ -40,16 +40,16 @@ _ANY_SERVER = """\
 command = ["program", "--flag"]  # or url = "wss://…"
 """
 _WAKE = """\
-[[wake]]  # these authors wake the agent by addressing it,
+[[wake]]  # These authors wake the agent by addressing it.
 author = ["AUTHOR_ID"]
 tags = ["chat:addressed"]
 action = "now"
 
-[[wake]]  # what anyone else writes is only remembered,
+[[wake]]  # What anyone else writes is only remembered.
 author = "*"
 action = "never"
 
-[[wake]]  # and so is all else in a channel. Events with neither, such as heartbeats, still wake it
+[[wake]]  # So is the rest of a channel's traffic. A heartbeat has no channel, and still wakes it.
 channel = "*"
 action = "never"
 """

@@ -103,7 +103,8 @@ def about_waking(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Ite
                 f"anyone{where} can wake the agent, and so have it use its tools. To choose who, "
                 "put these before your other rules:\n"
                 f'[[wake]]\n{name}\nauthor = ["AUTHOR_ID"]\ntags = ["chat:addressed"]\n'
-                f'action = "now"\n[[wake]]\n{name}\naction = "never"'
+                f'action = "now"\n[[wake]]\n{name}\nauthor = "*"\naction = "never"\n'
+                f'[[wake]]\n{name}\nchannel = "*"\naction = "never"'
             )
             return
 

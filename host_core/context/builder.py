@@ -154,7 +154,8 @@ class ContextBuilder:
         accepted = await self._store.run(turns.last_reply_position)
         new = size_of(each for each in refused.body if each.position >= accepted)
         budget = refused.size // 2
-        smallest = max(min(4 * new, budget), SMALLEST_BUDGET)
+        # After a cut, the newest messages have about a quarter of the budget.
+        smallest = max(4 * new if 4 * new <= budget else 0, SMALLEST_BUDGET)
         while budget >= smallest:
             layout = await self._store.run(lay_out_a_trial, renderer, turn, budget)
             if await trial.succeeds_with((*layout.head, *layout.body)):

@@ -145,7 +145,7 @@ class Hooks:
             if answer.failed:
                 return Hold(text, answer.value)
             if not answer.value.strip():
-                return Hold(text, f"plugin {answer.plugin!r} rewrote them to nothing")
+                return Hold(text, f"plugin {answer.plugin!r} rewrote the words as blank text")
         return repair_surrogates(answers[-1].value) if answers else text
 
     def limits(self, server: ServerInfo, call: ToolCall | None) -> Limits | str:

@@ -19,7 +19,7 @@ from host_core.tasks import EventBus, Promise
 from host_core.values.content import Text
 from host_core.values.errors import ToolError
 from host_core.values.events import Drafted
-from host_core.values.places import Place, place_of
+from host_core.values.places import Place, destination_of, place_of
 from host_core.values.posts import Post, PostState
 from host_core.values.speech import Draft, Reason
 
@@ -102,7 +102,7 @@ class PostRecord:
         return message.message_id if message.place == place else None
 
     async def is_rewritten(self, post: Post) -> bool:
-        """Whether a post's text was cut from words that were already rewritten for its server.
+        """Whether a post's text was cut from words that were already rewritten for its channel.
 
         That is so for a later part of long words, and for the draft of one part of them. Rewriting
         it again would, for example, escape its escapes.
@@ -112,7 +112,9 @@ class PostRecord:
         with anyio.CancelScope(shield=True):  # The post is recorded as being sent.
             first, *_ = await self._store.run(posts.of_draft, post.draft_id)
         is_one_part = first.continues is not None or first.text != post.text
-        return is_one_part and first.server_id == post.server_id
+        if not (is_one_part and first.aim and post.aim):
+            return False
+        return destination_of(first.aim) == destination_of(post.aim)
 
     def tell_model(self, notice: str) -> None:
         self._store.submit(messages.add_notice, notice)

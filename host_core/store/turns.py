@@ -12,7 +12,7 @@ from host_core.store import codec, messages
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.store.waiting import Conversation
-from host_core.values.content import Text, Thinking, ToolCall, calls_in
+from host_core.values.content import ReplyBlock, Text, calls_in
 from host_core.values.inbound import Author
 from host_core.values.model import ModelReply, Usage
 from host_core.values.places import Place
@@ -72,7 +72,7 @@ class StoredRound:
     @property
     def model_reply(self) -> ModelReply:
         """The reply as the model gave it, without its token usage."""
-        blocks = (b for b in self.reply.content if isinstance(b, Text | Thinking | ToolCall))
+        blocks = (b for b in self.reply.content if isinstance(b, ReplyBlock))
         return ModelReply(tuple(blocks), truncated=self.reply.is_cut_off)
 
 
@@ -213,8 +213,13 @@ def last_reply_position(db: Db) -> int:
 
     Everything before it was part of a request that the API accepted.
     """
-    query = "SELECT message_id FROM rounds ORDER BY turn_id DESC, number DESC LIMIT 1"
-    return next((messages.get(db, row[0]).position or 0 for row in db.execute(query)), 0)
+    return next((each.position or 0 for each in latest_replies(db, 1)), 0)
+
+
+def latest_replies(db: Db, most: int) -> list[StoredMessage]:
+    """Returns the model's latest replies in any turn, the newest first."""
+    query = "SELECT message_id FROM rounds ORDER BY turn_id DESC, number DESC LIMIT ?"
+    return [messages.get(db, row[0]) for row in db.execute(query, (most,)).fetchall()]
 
 
 def put_notice(db: Db, turn_id: int, topic: str, text: str) -> bool:

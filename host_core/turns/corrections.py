@@ -1,28 +1,40 @@
 """Corrects a model that makes no progress, and stops its turn if that does not help.
 
-A round makes none if it is cut off before any answer, if it writes a tool call as text, or if it
-only repeats calls whose results it already has.
+A round makes none if it ends in the middle of its reasoning, if it writes a tool call as text, or
+if it only repeats calls whose results it already has.
 """
 
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 
+from attrs import evolve
+
 from host_core.store import codec, turns
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
-from host_core.values.content import ToolCall, ToolResult, calls_in, text_of
+from host_core.values.content import Text, ToolCall, ToolResult, calls_in, text_of
 from host_core.values.model import ModelReply
-from host_core.values.replies import has_call_as_text
+from host_core.values.replies import (
+    as_reasoning,
+    has_call_as_text,
+    lacks_closing_tag,
+    lacks_opening_tag,
+    reasoning_in,
+)
 
 MAX_CUT_OFF_ROUNDS = 2
-MAX_ROUNDS_WITH_TEXT_CALLS = 3
+MAX_UNUSABLE_ROUNDS = 3
+REPLIES_TO_COMPARE = 5
 MAX_REPEATS = 9
 NOTICE_AT_REPEATS = (2, 6)
 
 _CUT_OFF = (
     "Your last reply reached the length limit before it had any answer, so nothing was posted. "
     "Think briefly this time, and then answer."
+)
+_UNCLOSED = (
+    "You never closed your reasoning, so nothing was posted. Close it, and then write your answer."
 )
 _CALL_AS_TEXT = (
     "You wrote a tool call as text. It was not run, and none of that text was posted. Make a real "
@@ -47,6 +59,18 @@ class Corrections:
         self._seen: set[bytes] = set()
         self._repeats = 0
 
+    async def with_untagged_reasoning_apart(self, reply: ModelReply, model: str) -> ModelReply:
+        """Takes a cut-off reply as reasoning, if this model reasons with no opening tag.
+
+        The reply was then cut off before the closing tag, so nothing in it shows what it is.
+        """
+        if reply.truncated and reply.content and all(isinstance(b, Text) for b in reply.content):
+            latest = await self._store.run(turns.latest_replies, REPLIES_TO_COMPARE)
+            whole = [each for each in latest if each.model == model and not each.is_cut_off]
+            if whole and all(lacks_opening_tag(reasoning_in(each.content)) for each in whole):
+                return evolve(reply, content=(as_reasoning(text_of(reply.content)),))
+        return reply
+
     async def correct_reply(self, turn: Turn, reply: ModelReply, tools: Collection[str]) -> bool:
         """Returns whether the latest reply is unusable, so that the model needs another round.
 
@@ -60,10 +84,13 @@ class Corrections:
                 "the model reached model.max_output_tokens again before it wrote any answer. Raise "
                 "that limit, or have the model reason less"
             )
-        if in_a_row >= MAX_ROUNDS_WITH_TEXT_CALLS:
+        if in_a_row >= MAX_UNUSABLE_ROUNDS:
+            fault = (
+                "left its reasoning open" if notice is _UNCLOSED else "wrote a tool call as text"
+            )
             raise TurnStopped(
-                f"the model wrote a tool call as text {in_a_row} times in a row. Check that the "
-                "model's server has tool calling switched on for it"
+                f"the model {fault} {in_a_row} times in a row. Check that its server has the right "
+                "chat template, and has tool calling switched on"
             )
         self._store.submit(turns.put_notice, turn.id, "unusable", notice)
         return True
@@ -90,10 +117,13 @@ class Corrections:
 
 def _notice_for(reply: ModelReply, tools: Collection[str]) -> str | None:
     """Returns what to tell the model if a reply is unusable."""
-    text = text_of(reply.content)
-    if reply.truncated and not (text.strip() or calls_in(reply.content)):
+    if (text := text_of(reply.content)).strip() or calls_in(reply.content):
+        return _CALL_AS_TEXT if has_call_as_text(text, tools) else None
+    if reply.truncated:
         return _CUT_OFF
-    return _CALL_AS_TEXT if has_call_as_text(text, tools) else None
+    if has_call_as_text(reasoning := reasoning_in(reply.content), tools):
+        return _CALL_AS_TEXT
+    return _UNCLOSED if lacks_closing_tag(reasoning) else None
 
 
 def _unusable_in_a_row(db: Db, turn: Turn, tools: Collection[str]) -> int:

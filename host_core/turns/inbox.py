@@ -81,9 +81,10 @@ class Inbox:
             decision = Decision("never", ByKernel.BACKSCROLL)
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
-        if decision.action == "drop" and BUNDLED in message.tags:
+        is_stopped = decision.action in ("never", "drop") and "chat:addressed" in message.tags
+        if is_stopped and BUNDLED in message.tags:
             server.log.warning(
-                "message %s is dropped whole, since it may hold the words of someone whom %s drops",
+                "message %s gets no answer: its authors are not verified, and %s could apply",
                 name,
                 decision.decided_by,
             )

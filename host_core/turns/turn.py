@@ -39,8 +39,8 @@ from host_core.turns.inbox import Inbox
 from host_core.turns.presence import Presence, UsageTotal
 from host_core.turns.tools import Dispatcher, OfferedTools, RoundState, SendOrder
 from host_core.values.content import (
+    ReplyBlock,
     Text,
-    Thinking,
     ToolCall,
     ToolResult,
     body_of,
@@ -189,7 +189,8 @@ class TurnRunner:
         reply, model = answer
         turn, self._model_label, self._may_be_late = self._turn, model, False
         usage.add(reply.usage)
-        reply = evolve(reply, content=tuple(_as_stored(each, tools) for each in reply.content))
+        reply = await self._corrections.with_untagged_reasoning_apart(reply, model)
+        reply = evolve(reply, content=tuple(self._as_stored(b, tools) for b in reply.content))
         result_tokens = self._context.tokens_per_result(len(calls_in(reply.content)))
         author = Author(self._agent.name, self._agent.name)
         with self._shutdown.delayed():
@@ -206,6 +207,12 @@ class TurnRunner:
         with self._shutdown.delayed(briefly=True):  # Most calls return within that time.
             await self._act_on(position, state, stream)
         return await self._needs_another_round(state)
+
+    def _as_stored(self, block: ReplyBlock, tools: OfferedTools) -> ReplyBlock:
+        """Prepares a block of a reply for the store, from where the model will read it again."""
+        if isinstance(block, Text):
+            return Text(without_framing(block.text, self._agent.name))
+        return tools.identify(block) if isinstance(block, ToolCall) else block
 
     async def _ask_model(
         self, tools: Sequence[ToolSpec], model: ChosenModel, ask: Ask
@@ -342,15 +349,6 @@ class TurnRunner:
                 hold = Reason.STOPPED_IN_MID_ROUND  # An unfinished call might have silenced it.
             await self._route_prose(state, stream, hold=hold, is_resumed=True)
         return state
-
-
-def _as_stored(
-    block: Text | Thinking | ToolCall, tools: OfferedTools
-) -> Text | Thinking | ToolCall:
-    """Prepares a block of a reply for the store, from where the model will read it again."""
-    if isinstance(block, Text):
-        return Text(without_framing(block.text))
-    return tools.identify(block) if isinstance(block, ToolCall) else block
 
 
 def _record_resumption(db: Db, turn: Turn, times: int) -> None:

@@ -71,6 +71,7 @@ class ToolCall:
 
 
 Content: TypeAlias = Text | Image | Attachment
+ReplyBlock: TypeAlias = Text | Thinking | ToolCall
 
 
 @frozen

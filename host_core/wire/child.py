@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -49,13 +50,8 @@ async def spawn(
             process = await anyio.open_process(
                 command, env=inherited | dict(env), cwd=folder, start_new_session=True
             )
-        except FileNotFoundError:
-            raise CannotStart(
-                f"the command {command[0]!r} was not found. Install it, or give its full path in "
-                f"`command`. {how_to_install}".rstrip(". ")
-            ) from None
-        except PermissionError:
-            raise CannotStart(f"the command {command[0]!r} is not an executable file") from None
+        except OSError as error:
+            raise CannotStart(_why_not_started(command[0], folder, error, how_to_install)) from None
     child = _Child(process, log)
 
     async def kill_if_hurried() -> None:
@@ -76,6 +72,18 @@ async def spawn(
                     await child.stop()
     finally:
         await anyio.aclose_forcefully(process)
+
+
+def _why_not_started(program: str, folder: Path, error: OSError, how_to_install: str) -> str:
+    name = f"the command {program!r}"
+    if not isinstance(error, FileNotFoundError):
+        return f"{name} cannot be run: {error.strerror}"
+    if shutil.which(folder / program if "/" in program else program):
+        return f"{name} exists, but the interpreter that its first line names does not"
+    if " " in program:
+        return f"{name} was not found. Give the program and each argument as separate strings"
+    advice = f"Install it, or give its full path in `command`. {how_to_install}"
+    return f"{name} was not found. {advice.rstrip('. ')}"
 
 
 class _Child:

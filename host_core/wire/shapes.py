@@ -4,7 +4,9 @@ The classes here keep the protocol's field names, and unknown fields are ignored
 """
 
 import json
+from base64 import b64decode
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NewType, TypeVar
 
 from attrs import field, frozen
@@ -305,7 +307,10 @@ def tool_result(call_id: str, answer: object) -> ToolResult:
     # The structured form of a withheld block would give away what the server asked to withhold.
     has_withheld = any(isinstance(block, Attachment) and block.is_withheld for block in blocks)
     if structured is not None and not (has_withheld or (blocks and _repeats(result, blocks))):
-        blocks += (Text(json.dumps(structured, ensure_ascii=False)),)
+        written = json.dumps(structured, ensure_ascii=False)
+        for image in (each for each in blocks[:20] if isinstance(each, Image) and each.data):
+            written = written.replace(f'"{image.data}"', '"[the image above]"')
+        blocks += (Text(written),)
     return ToolResult(call_id, blocks, result.isError)
 
 
@@ -368,7 +373,12 @@ def _block(block: object) -> Content:
             kind.lower().startswith("image/") and not withheld
         ):
             return Image(kind, data)
-    shown = ("type", "name", "mimeType") + (() if withheld else ("uri",))
+        case {"type": "resource", "blob": str(data), "mimeType": str(kind)} if (
+            kind.lower().startswith(("text/", "application/json")) and not withheld
+        ):
+            with suppress(ValueError):
+                return Text(b64decode(data).decode())
+    shown = ("type", "name", "mimeType") + (() if withheld else ("uri", "title", "description"))
     # A link's address is shown whole, since the model needs it to read the resource.
     longest = {"uri": LONGEST_URI} if fields.get("type") == "resource_link" else {}
     facts = [

@@ -309,6 +309,14 @@ def test_an_editors_paths_are_those_of_its_project(convert, tmp_path):
     )
 
 
+def test_a_word_that_may_be_a_path_gets_a_note(convert, tmp_path):
+    (tmp_path / "app" / "data").mkdir(parents=True)
+    server = {"command": ".venv/bin/python", "args": ["data"]}
+    tables, left = convert({"servers": {"s": server}}, "app/.vscode/mcp.json")
+    assert tables["servers"]["s"]["command"] == [f"{tmp_path}/app/.venv/bin/python", "data"]
+    assert "'data'" in left["mcp.json: servers.s.args"]
+
+
 def test_a_recipes_time_zone_is_carried_over(convert):
     assert convert({"agent": {"timezone": "Asia/Tokyo"}})[0]["agent"] == {"timezone": "Asia/Tokyo"}
     assert "agent.timezone" in convert({"agent": {"timezone": "Mars/Base"}})[1]

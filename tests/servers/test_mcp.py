@@ -19,6 +19,7 @@ async def test_structured_content_is_shown_unless_the_text_repeats_it(rig, chat)
     cases = [
         (text("Found 1."), {"rows": ["é"]}, 'Found 1.\n{"rows": ["é"]}'),
         ([], {"a": 1}, '{"a": 1}'),
+        ([{"type": "image", "data": "AAAA"}], {"png": "AAAA"}, '{"png": "[the image above]"}'),
         (text('{\n "b": 2, "a": 1}'), {"a": 1, "b": 2}, '{\n "b": 2, "a": 1}'),
         (text("sent"), {"result": "sent"}, "sent"),
         (text("5"), {"result": 5}, "5"),
@@ -41,7 +42,7 @@ async def test_the_agent_can_read_a_linked_resource_and_no_other(rig, chat):
         {"type": "resource_link", "uri": "file:///withheld", "disposition": "never"},
     ]
     contents = [
-        {"uri": uri, "text": "A map."},
+        {"uri": uri, "blob": "QSBtYXAu", "mimeType": "text/csv"},
         {"uri": uri, "blob": "AAAA", "mimeType": "image/png"},
     ]
     chat.tools["read"], chat.on["resources/read"] = (
@@ -118,10 +119,14 @@ async def test_a_server_of_only_the_newest_revision_is_named_as_that(rig, chat):
         ("acme", "./nowhere/server", "Get it from Acme"),
         ("s", "./nowhere/npx", "comes with Node.js"),
         ("s", "./nowhere/server", "'./nowhere/server' was not found. Install it"),
-        ("s", "/dev/null", "not an executable"),
+        ("s", "/dev/null", "cannot be run: Permission denied"),
+        ("s", "npx -y server", "as separate strings"),
+        ("s", "./moved", "the interpreter that its first line names"),
     ],
 )
 async def test_a_missing_command_says_how_to_install_it(rig, name, program, says):
+    (rig.folder / "moved").write_text("#!/nowhere/python\n")
+    (rig.folder / "moved").chmod(0o700)
     family = Family("acme", ("acme-chat",), install="Get it from Acme.")
     await rig.start(
         plugins=[plugin(mcpl_families=lambda: [family])], servers={name: {"command": [program]}}

@@ -107,3 +107,17 @@ async def test_a_plugin_can_tell_that_an_error_posted_nothing(rig, chat, error, 
     await rig.start(chat, plugins=[plugin(mcpl_is_refusal=lambda error: error == "forbidden")])
     await rig.turn(chat, "old", "Hello.")
     assert [draft.state for draft in await rig.host.drafts()] == [state]
+
+
+async def test_a_rest_that_is_resent_elsewhere_is_rewritten_for_there(rig, chat):
+    def redact(text, where):
+        return text if where.channel_id == "a" else text.replace("555", "***")
+
+    answers = iter([{"delivered": True, "threadId": None}, {"delivered": False}])
+    chat.on["channels/publish"] = lambda params: next(answers)
+    await rig.start(chat, plugins=[plugin(mcpl_rewrite=redact), SHORT])
+    await rig.turn(chat, "a", "x" * 30 + " ring 555")
+    del chat.on["channels/publish"]
+    resend = call("drafts", action="resend", draftIds=["d-0000001"], destination="b")
+    await rig.turn(chat, "a", reply(resend))
+    assert chat.posts[-1] == ("b", "ring ***")

@@ -90,15 +90,18 @@ async def test_only_an_error_that_a_message_can_cause_leads_to_a_trial(rig, chat
     assert chat.posts == posts
 
 
-@pytest.mark.parametrize("fits", [15, 4])
-async def test_an_unknown_refusal_of_a_long_request_folds_and_blames_nobody(rig, chat, fits):
+@pytest.mark.parametrize(("fits", "are_new"), [(15, False), (2, False), (2, True)])
+async def test_an_unknown_refusal_of_a_long_request_folds_and_blames_nobody(
+    rig, chat, fits, are_new
+):
     async def line():
         rig.model.will(line)
         return ModelError("E1042", "refused") if rig.model.seen().count("page") > fits else "fine"
 
     await rig.start(chat)
     await overhear(chat, "b", *[f"page {n} {'word ' * 200}" for n in range(20)])
-    await rig.turn(chat, "a")
+    if not are_new:
+        await rig.turn(chat, "a")
     await rig.turn(chat, "a", line, text="the question")
     before = len(rig.model.requests)
     await rig.turn(chat, "a")
@@ -112,7 +115,7 @@ async def test_a_bad_message_or_a_passing_refusal_does_not_cost_a_long_context(r
     await overhear(chat, "b", *[f"page {n} {'word ' * 200}" for n in range(20)])
     await rig.turn(chat, "a")
     if poison:
-        await overhear(chat, "b", poison, *["word " * 100] * 6)
+        await overhear(chat, "b", poison, *["word " * 100] * 2)
     else:
         rig.model.will(ModelError("no", "refused"))
     refuse(rig, "poison")

@@ -60,6 +60,15 @@ async def test_reasoning_and_framing_are_taken_off_an_answer(rig, chat):
         "<chat_message>At nine.</chat_message>",
         '<chat_message author="agent">At nine.',
         "At nine.\n</chat_message>",
+        "A secret: I will use a ```python block.\n</think>\n\nAt nine.",
+        "<think>\nIt is <think>...</think> and then the secret.\n</think>\n\nAt nine.",
+        "\ufeff<think>secret</think>At nine.",
+        "<|start|>assistant<|channel|>analysis<|message|>secret<|channel|>final<|message|>At nine.",
+        "analysisA secret.assistantfinalAt nine.",
+        '<chat_message author="agent"><think>secret</think>At nine.</chat_message>',
+        '<chat_message author="Ann">At nine.</chat_message>',
+        '<chat_message author="Ann">When?</chat_message>\nAt nine.\n<host_notice>Hm</host_notice>',
+        '<chat_message author="agent" ...>At nine.</chat_message><chat_message author="Bo">Ok',
         "<think>secret</think><own_reply>At nine.</own_reply>",
     ]
     await rig.start(chat)
@@ -85,6 +94,12 @@ async def test_tags_in_code_or_talked_about_stay_text(rig, chat):
         '{"name": "Ann", "arguments": 3}',
         "Each <chat_message> has an author, up to </chat_message>.",
         '`<chat_message author="x">`',
+        "[Think](https://example.com) is a good book.\n[Think] first.",
+        "<think> \u662f\u6807\u7b7e",
+        "\u63a8\u8ad6\u306f </think> \u30bf\u30b0",
+        "Nach dem </think>-Tag, oder «</think>».",
+        'After </think> I call text.split("</think>")[-1] on </think> (the tag).',
+        "drafts(1) is a manual page.",
         "No reply.",
         "NO_REPLY means silence.",
         "`NO_REPLY`",
@@ -108,6 +123,14 @@ async def test_a_call_as_text_is_neither_posted_nor_run_and_earns_a_round(rig, c
         '<|python_tag|>{"name": "chat--read", "parameters": {}}',
         "<\uff5ctool▁calls▁begin\uff5c><\uff5ctool▁call▁begin\uff5c>chat--read",
         '{"name": "chat--read", "parameters": {}}',
+        'Let me check.\n\n{"name":"chat--read","parameters":{}}; {"name":"x"}</tool_call>',
+        f"Let me check: {TEXT_CALL} One moment.",
+        'skip_reply(reason="not for me")',
+        '[history--search(query="x")]',
+        "chat--read[ARGS]{}",
+        "<think>I should look, and this is never closed. At nine.",
+        "<|channel|>analysis<|message|>Hm.<|end|><|channel|>commentary to=functions.chat--read {}",
+        f"<think>I should look.\n{TEXT_CALL}",
     ]
     await rig.start(chat)
     assert await posted_for(rig, chat, texts) == {text: ["again"] for text in texts}
@@ -132,6 +155,19 @@ async def test_a_stand_in_for_silence_leaves_no_post_and_no_draft(rig, chat):
     assert await rig.drafts() == []
 
 
+async def test_a_fence_mentioned_in_reasoning_does_not_hide_its_end(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a", "I will use a ```python block.\n</think>\n\n```python\npass\n```")
+    assert chat.posts == [("a", "```python\npass\n```")]
+
+
+async def test_a_cut_off_answer_is_posted_if_the_model_seldom_reasons_first(rig, chat):
+    await rig.start(chat)
+    for line in "One.", "odd</think>Two.", cut_off("Three, and"):
+        await rig.turn(chat, "a", line)
+    assert chat.posts[-1] == ("a", "Three, and")
+
+
 async def test_a_summary_holds_no_reasoning(rig, chat):
     rig.model.summary = "<think>secret</think>I remember."
     await rig.start(chat, model={"context_tokens": 8000, "max_output_tokens": 500})
@@ -145,6 +181,8 @@ async def test_a_summary_holds_no_reasoning(rig, chat):
 async def test_reasoning_that_is_cut_off_gets_one_more_round_even_after_a_pause(rig, chat, first):
     await rig.start(chat)
     await rig.turn(chat, "a", "This model writes only the closing tag.</think>One.")
+    await rig.stop()
+    await rig.start(chat)
     await rig.turn(chat, "a", first, ModelError("down"))
     await rig.stop()
     rig.model.will("Two.")

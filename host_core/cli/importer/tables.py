@@ -133,14 +133,18 @@ class Folders:
     old: Path
     new: Path
 
+    @property
+    def has_moved(self) -> bool:
+        return self.old.resolve() != self.new.resolve()
+
     def relocate(self, argument: str) -> str:
         """Rewrites an argument that looks like a relative path, so that it finds the same file."""
         if option := re.fullmatch(r"(--[\w-]+=)(.+)", argument):
             return option[1] + self.relocate(option[2])
         is_path = f"{argument}/".startswith(("./", "../")) or (
-            bool(re.fullmatch(r"[\w.].*[./].*", argument)) and os.path.exists(self.old / argument)  # noqa: PTH110 (Path.exists can raise)
+            bool(re.fullmatch(r"(?:\w.*)?[./].*", argument)) and os.path.exists(self.old / argument)  # noqa: PTH110 (Path.exists can raise)
         )
-        if not is_path or self.old.resolve() == self.new.resolve():
+        if not is_path or not self.has_moved:
             return argument
         return os.path.normpath(self.old / argument)
 
@@ -201,6 +205,15 @@ def _command_server(entry: Fields, folders: Folders) -> Table | None:
         entry.skip("", "it has no `command` and no `url`, here or in an mcpl-servers.json")
         return None
     command = [folders.relocate(each) for each in (*program, *(entry.texts("args") or ()))]
+    if folders.has_moved:
+        if re.match(
+            r"[\w.][^$]*/", command[0]
+        ):  # Such a program is a path, even if it is not built yet.
+            command[0] = os.path.normpath(folders.old / command[0])
+        words = (each for each in command[1:] if re.fullmatch(r"[\w-]{1,200}", each))
+        if unsure := [each for each in words if (folders.old / each).exists()]:
+            names = " and ".join(map(repr, unsure))
+            entry.skip("args", f"if {names} means what is in {folders.old}, write its full path")
     env = {name: folders.relocate(value) for name, value in entry.texts_by_name("env").items()}
     return {"command": command} | ({"env": env} if env else {})
 
