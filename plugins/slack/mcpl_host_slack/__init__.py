@@ -126,6 +126,10 @@ class SlackPlugin:
     def mcpl_retry_after(self, error: str) -> float | None:
         return sending.retry_after(error)
 
+    @hookimpl
+    def mcpl_is_refusal(self, error: str) -> bool:
+        return sending.is_refusal(error)
+
 
 def _is_send(call: ToolCall) -> bool:
     """Returns whether the call is to one of the send tools that this plugin declares.

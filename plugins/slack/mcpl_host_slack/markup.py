@@ -25,6 +25,8 @@ _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt);)")
 _LABELLED_LINK = re.compile(r"<[a-z]++:[^\s<>|]++\|[^<>\n]*+>")
 _ONLY_MARKDOWN = re.compile(r"\*\*|~~|\]\(|^#{1,6} ", re.MULTILINE)
+# Slack pairs fences wherever they stand. The group is set if a word or a colon comes before a pair.
+_FENCED = re.compile(r"(?P<follows_text>(?<=[^\W\d_] |: )|(?<=:))?```(?s:.*?)```")
 
 
 def to_slack(text: str, *, expects_mrkdwn: bool) -> str:
@@ -34,13 +36,23 @@ def to_slack(text: str, *, expects_mrkdwn: bool) -> str:
     only Markdown has, and either it has a link in Slack's form or `expects_mrkdwn` says that its
     writer was asked for Slack's markup.
     """
-    text = re.sub(r"\r\n?", "\n", text)
+    text = _FENCED.sub(_on_its_own_line, re.sub(r"\r\n?", "\n", text))
     is_mrkdwn = (expects_mrkdwn or _LABELLED_LINK.search(text)) and not _ONLY_MARKDOWN.search(text)
     converted = "\n".join(_Converter(text, stars_are_bold=bool(is_mrkdwn)).lines())
     if not may_be_split(converted):
         return converted
     # The host splits at spaces, and half of a link is no link.
     return _LABELLED_LINK.sub(lambda link: link[0].replace(" ", _NO_BREAK_SPACE), converted)
+
+
+def _on_its_own_line(fenced: re.Match[str]) -> str:
+    """Moves a code block that opens in the middle of a line to the next line.
+
+    Markdown would take the block's closing fence for the start of another block.
+    """
+    opens_late = fenced["follows_text"] is not None and not fenced[0].startswith("``` ")
+    closes_alone = fenced[0].rpartition("\n")[2].strip() == "```"
+    return f"\n{fenced[0]}" if opens_late and closes_alone else fenced[0]
 
 
 class _Converter:

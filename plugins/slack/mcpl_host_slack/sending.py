@@ -182,7 +182,7 @@ def read_send(
     if result is None:
         return SendOutcome("maybe", where)
     if result.is_error:
-        return SendOutcome("no" if _proves_nothing_posted(result.text) else "maybe", where)
+        return SendOutcome("no" if is_refusal(result.text) else "maybe", where)
     if call.server_tool == "edit_message":
         return SendOutcome("yes", where)
 
@@ -209,7 +209,7 @@ def retry_after(error: str) -> float | None:
     return int(seconds[1]) if seconds else 0
 
 
-def _proves_nothing_posted(error: str) -> bool:
+def is_refusal(error: str) -> bool:
     """Returns whether an error rules out a post. A network or internal Slack error does not."""
     if _SAYS_UNKNOWN.search(error):
         return False

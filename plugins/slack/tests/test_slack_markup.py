@@ -40,6 +40,9 @@ def posted(text, quirks=(MARKUP, PINGS), tool=None):
         ("```py\nif a<b:\n\n  # **c**\n```\n**d**", "```\nif a&lt;b:\n\n  # **c**\n```\n*d*"),
         ("1. Run\n   ~~~\n   ls\n   ~~~\n2. Done", "1. Run\n```\nls\n```\n2. Done"),
         ("```\nx = '```'\ny", "```\nx = '``\u200b`'\ny\n```"),
+        ("Try:```py\na<b\n\n*c*\n```\n**d**", "Try:\n```\na&lt;b\n\n*c*\n```\n*d*"),
+        ("Run ```ls -l\npwd\n```\nor ```id```", "Run \n```\nls -l\npwd\n```\nor ```id```"),
+        ("Type ``` first:\n```\n*a*\n```", "Type ``` first:\n```\n*a*\n```"),
         ("```ls\npwd``` <@U1>\n**a**", "```\nls\npwd\n``` <@U1>\n*a*"),
         (
             "| a | b |\n|:-|-:|\n| **one** | 二 | extra |\n| x\\|y | < |",

@@ -3,8 +3,8 @@
 import anyio
 import pytest
 
-from host_core import Destination, Place, Routing, Say
-from host_core.testing import call, reply
+from host_core import Destination, Place, Posted, Routing, Say
+from host_core.testing import RpcError, call, reply
 from support import found, plugin, routing, working
 
 older = pytest.mark.parametrize("exact", [False])
@@ -68,6 +68,24 @@ async def test_carried_words_that_fail_become_a_draft(mcpl_rig, slack, error, st
     await mcpl_rig.turn(slack, "slack:C1", "Hi.")
     assert [(each.text, each.state) for each in await mcpl_rig.host.drafts()] == [("Hi.", state)]
     assert slack.said == [("C1", None, "Hi.")]
+
+
+@both_generations
+async def test_a_publish_has_failed_only_if_its_error_proves_it(mcpl_rig, slack):
+    def refuse(params):
+        raise RpcError(-32603, params["content"][0]["text"])
+
+    slack.on["channels/publish"] = refuse
+    await slack.start("speech_through_tools", "slack_markup")
+    for error, outcome in {
+        "An API error occurred: not_in_channel": "failed",
+        "Nothing was posted: the channel is archived.": "failed",
+        "An API error occurred: internal_error": "unconfirmed",
+        "An API error occurred: is_archived\n\nWhether it was posted is unknown.": "unconfirmed",
+        "socket hang up": "unconfirmed",
+    }.items():
+        await mcpl_rig.host.speak(Place(Destination("slack", "slack:C1")), error)
+        assert mcpl_rig.events(Posted)[-1].delivery.outcome == outcome
 
 
 @older
