@@ -13,6 +13,9 @@ TAGS_FROM_METADATA = "tags_from_metadata"
 ROOT_IS_EXACT = "root_is_exact"
 QUIRKS = (UNADVERTISED_MESSAGES, UNREGISTERED_CHATS, TAGS_FROM_METADATA, ROOT_IS_EXACT)
 
+# What newer builds write after the name of a message's author.
+_MESSAGE_ID = r"(?: \[message_id [0-9]++\])?"
+
 
 def read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest | None:
     """Adds the capabilities that MCPL 0.4 builds use without advertising them.
@@ -79,32 +82,46 @@ def read_message(server: ServerInfo, message: Inbound) -> Inbound | None:
 
 
 def _without_author_prefix(message: Inbound) -> Inbound:
-    """Removes `Name (@username): ` from the text, and makes the username the author's handle.
+    """Removes `Name (@username) [message_id 4]: ` from the text, and sets the author's handle.
 
-    The prefix follows the reply line, if there is one. A name or a quotation can contain any
-    characters, so both are rebuilt from the metadata and compared whole, instead of being parsed.
+    The reply line before the prefix is kept, and so is the note of a forward inside it. A name or a
+    quotation can contain any characters, so both are taken from the metadata and compared whole.
     """
     if message.author is None:
         return message
     username = message.metadata.get("senderUsername")
-    name = f"{message.author.name} (@{username})" if username else message.author.name
-    content, reply_line = list(message.content), _reply_line(message)
+    handle = f"@{username}" if username else ""
+    name = _name_pattern(message.author.name) + (re.escape(f" ({handle})") if handle else "")
+    prefix = re.compile(
+        rf"(?P<reply>{_reply_line_pattern(message)}){name}{_MESSAGE_ID}"
+        r"(?: (?P<forward>\[forwarded from [^\]]*+\]))?"
+        # The server leaves the colon out if the message has only attachments.
+        + (r"(?P<colon>: |\Z)" if len(message.content) > 1 else "(?P<colon>: )")
+    )
+    content = list(message.content)
     for at, block in enumerate(content):
         if isinstance(block, Text):
-            if block.text.startswith(header := f"{reply_line}{name}: "):
-                content[at] = Text(reply_line + block.text.removeprefix(header))
+            if found := prefix.match(block.text):
+                forward = found["forward"] + found["colon"] if found["forward"] else ""
+                text = found["reply"] + forward + block.text[found.end() :]
+                content[at : at + 1] = [Text(text)] if text or len(content) == 1 else []
             break
-    author = evolve(message.author, handle=f"@{username}" if username else "")
-    return evolve(message, author=author, content=tuple(content))
+    return evolve(message, author=evolve(message.author, handle=handle), content=tuple(content))
 
 
-def _reply_line(message: Inbound) -> str:
-    """Rebuilds the line that the server writes above a reply. It is empty for other messages."""
-    name, quoted = map(message.metadata.get, ("replyToAuthorName", "replyToContent"))
-    if not (message.metadata.get("isReply") and (name or quoted)):
+def _reply_line_pattern(message: Inbound) -> str:
+    """Returns a pattern for the line that the server writes above a reply, if it wrote one."""
+    if not message.metadata.get("isReply"):
         return ""
-    whom, what = f" {name}" if name else "", f': "{quoted}"' if quoted else ""
-    return f"↳ in reply to{whom}{what}\n"
+    name, quoted = map(message.metadata.get, ("replyToAuthorName", "replyToContent"))
+    whom = f" {_name_pattern(str(name))}" if name else ""
+    what = re.escape(f': "{quoted}"') if quoted else ""
+    return f"(?:↳ in reply to{whom}{_MESSAGE_ID}{what}\n)?"
+
+
+def _name_pattern(name: str) -> str:
+    """Returns a pattern for a name. Newer builds turn its square brackets into parentheses."""
+    return f"(?:{re.escape(name)}|{re.escape(name.replace('[', '(').replace(']', ')'))})"
 
 
 def _tags_from_metadata(message: Inbound) -> frozenset[str]:
@@ -133,7 +150,7 @@ def _mentions_account(message: Inbound) -> bool:
     mentioned = metadata.get("mentionIds")
     if isinstance(mentioned, list) and metadata.get("botUserId") in mentioned:
         return True
-    words = message.text.removeprefix(_reply_line(message))
+    words = re.sub(rf"\A{_reply_line_pattern(message)}", "", message.text)
     usernames = re.findall(r"(?<!\w)@(\w+)", words.lower(), re.ASCII)
     own = metadata.get("replyToAuthorUsername")
     return str(own).lower() in usernames if own else bool(usernames)

@@ -13,6 +13,7 @@ NAMED = {"replyToAuthorName": "Wren", "replyToAuthorUsername": "Wren_H"}
 
 async def test_an_untagged_message_is_tagged_from_its_metadata(tg):
     quoting = IN_OUR_TOPIC | NAMED | {"replyToContent": "ask @wren_h"}
+    with_ids = '↳ in reply to Wren [message_id 500]: "ask @wren_h"\nAnn [message_id 501]: hi'
     cases = [
         (ANN, None, "hi", {}, "dm private addressed"),
         (FAMILY, None, "hi", {}, "ambient"),
@@ -26,6 +27,7 @@ async def test_an_untagged_message_is_tagged_from_its_metadata(tg):
         (CLUB, "500", "@WREN_h hi", IN_OUR_TOPIC | NAMED, "mention addressed thread"),
         (CLUB, "500", "@wren_hill me@wren_h", IN_OUR_TOPIC | NAMED, "ambient thread"),
         (CLUB, "500", '↳ in reply to Wren: "ask @wren_h"\nAnn: hi', quoting, "ambient thread"),
+        (CLUB, "500", with_ids, quoting, "ambient thread"),
     ]
     await tg.start()
     for chat, topic, text, metadata, expected in cases:
@@ -82,6 +84,39 @@ async def test_only_the_speakers_own_header_is_removed(tg):
     for text, metadata, expected in cases:
         message = await tg.hear(FAMILY, text=text, metadata=metadata, tags=["chat:ambient"])
         assert message.text == expected
+
+
+async def test_a_header_with_ids_is_removed_and_a_forward_stays_marked(tg):
+    reply_line = "↳ in reply to Bo (away) [message_id 3]"
+    forwarded = "[forwarded from News, 2027-01-05 09:30 UTC]"
+    cases = [
+        ("Ann (ops) (@ann_k) [message_id 4]: hi", {"senderUsername": "ann_k"}, "hi"),
+        (f"Ann (ops) [message_id 4] {forwarded}: hi", {}, f"{forwarded}: hi"),
+        ("Ann (ops) [message_id 4]: [message_id 5]: hi", {}, "[message_id 5]: hi"),
+        (
+            f'{reply_line}: "tea?"\nAnn (ops) [message_id 4]: hi',
+            {"isReply": True, "replyToAuthorName": "Bo [away]", "replyToContent": "tea?"},
+            f'{reply_line}: "tea?"\nhi',
+        ),
+        (
+            "↳ in reply to [message_id 3]\nAnn (ops) [message_id 4]: hi",
+            {"isReply": True},
+            "↳ in reply to [message_id 3]\nhi",
+        ),
+    ]
+    await tg.start()
+    more = {"author": {"id": "42", "name": "Ann [ops]"}, "tags": ["chat:ambient"]}
+    for text, metadata, expected in cases:
+        assert (await tg.hear(FAMILY, text=text, metadata=metadata, **more)).text == expected
+
+
+async def test_a_photo_with_no_caption_does_not_get_its_header_for_one(tg):
+    photo = {"type": "resource", "uri": "telegram://message/home/42/1"}
+    await tg.start()
+    for header in "Ann", "Ann [message_id 4]":
+        message = await tg.hear(ANN, content=[{"type": "text", "text": header}, photo])
+        assert list(map(type, message.content)) == [Attachment]
+    assert (await tg.hear(ANN, text="Ann")).text == "Ann"
 
 
 async def test_a_captioned_photo_keeps_its_attachment_and_is_found_by_its_words(tg):
