@@ -22,7 +22,7 @@ from host_core import (
     WakeAction,
     hookimpl,
 )
-from mcpl_host_discord import inbound, members, pings, sending, uploads
+from mcpl_host_discord import bundles, inbound, members, pings, sending, uploads
 from send_tool_specs import SendTool
 
 FAMILY = "discord"
@@ -82,9 +82,8 @@ def mcpl_find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
 @hookimpl
 def mcpl_read_message(server: ServerInfo, message: Inbound, context: PluginContext) -> Inbound:
     message = inbound.read_message(server, message)
-    if server.quirks.issuperset(pings.QUIRKS):
-        members.note_author(context, message)
-    return message
+    members.note_author(context, message)
+    return bundles.attribute(server, message, context)
 
 
 @hookimpl

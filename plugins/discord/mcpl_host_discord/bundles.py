@@ -8,7 +8,8 @@ import re
 
 from attrs import evolve
 
-from host_core import BUNDLED, Author, Inbound, ServerInfo, Text
+from host_core import BUNDLED, Author, Inbound, PluginContext, ServerInfo, Text
+from mcpl_host_discord import members
 from mcpl_host_discord.channels import is_dm, registered, text_at
 
 # The event ids of messages that arrived while the server was down, or that the host did not take.
@@ -52,7 +53,7 @@ def _quoted(message: Inbound, text: str) -> Inbound:
     return quoted
 
 
-def attribute(server: ServerInfo, message: Inbound) -> Inbound:
+def attribute(server: ServerInfo, message: Inbound, context: PluginContext) -> Inbound:
     """Tags a message `bundled` if it has words by an unknown author.
 
     In a DM whose person is known, the words can only be that person's.
@@ -62,7 +63,7 @@ def attribute(server: ServerInfo, message: Inbound) -> Inbound:
     is_anonymous = event_id.startswith(_CATCH_UPS) or (is_edit and message.author is None)
     if not (is_anonymous or _quotes_someone(message)):
         return message
-    if person := _person_of_dm(server, message):
+    if person := _person_of_dm(server, message, context):
         return evolve(message, author=message.author or person)
     return evolve(message, tags=message.tags | {BUNDLED})
 
@@ -73,9 +74,10 @@ def _quotes_someone(message: Inbound) -> bool:
     return is_reaction and _QUOTE in message.text and not message.metadata.get("onOwnMessage")
 
 
-def _person_of_dm(server: ServerInfo, message: Inbound) -> Author | None:
+def _person_of_dm(server: ServerInfo, message: Inbound, context: PluginContext) -> Author | None:
     place = message.place
-    dm = registered(server, place.channel_id if place else text_at(message.metadata, "channelId"))
+    channel_id = place.channel_id if place else text_at(message.metadata, "channelId")
+    dm = registered(server, channel_id)
     if dm and is_dm(dm) and (id := text_at(dm.metadata, "recipientId")):
         return Author(id, text_at(dm.metadata, "recipientName"))
-    return None
+    return members.person_of_dm(context, server.id, channel_id)

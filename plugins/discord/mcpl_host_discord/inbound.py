@@ -57,9 +57,9 @@ def read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest:
     """Corrects which capabilities the server offers, and which of them messaging requires."""
     # Release 0.1.4 posts a stream's text when the stream ends, and so would post everything twice.
     # It offers every channel capability, but does not list streaming among those that it uses.
-    uses = manifest.feature_sets.get(_MESSAGING, ())
+    uses = manifest.feature_sets.get(_MESSAGING)
     posts_streams = (
-        "channels.incoming" in manifest.capabilities and "channels.streaming" not in uses
+        uses and "channels.streaming" not in uses and "channels.incoming" in manifest.capabilities
     )
     if VOICE_MANIFEST in server.quirks and "channels.streaming" in manifest.capabilities:
         manifest = evolve(manifest, capabilities=manifest.capabilities | _LEFT_OUT_WITH_VOICE)
@@ -135,8 +135,7 @@ def read_message(server: ServerInfo, message: Inbound) -> Inbound:
         message = evolve(message, place=_place_by_raw_id(server, message))
     if MISSING_TAGS in server.quirks:
         message = _with_missing_tags(message)
-    message = _without_author_prefix(bundles.without_backscroll(message))
-    return bundles.attribute(server, message)
+    return _without_author_prefix(bundles.without_backscroll(message))
 
 
 def _without_thread(message: Inbound) -> Inbound:

@@ -5,7 +5,6 @@ too long. Only the server knows the names, so these functions assume that it kno
 """
 
 import re
-from collections import deque
 
 SERVER_LIMIT = 1900
 """The length, in UTF-16 units, above which the server splits a text."""
@@ -30,20 +29,6 @@ def longest(text: str) -> int:
 
 def is_one_message(text: str) -> bool:
     return longest(text) <= SERVER_LIMIT
-
-
-def has_crowded_mentions(text: str) -> bool:
-    """Returns whether the server might split a part again, after the host has split this text."""
-    nearby: deque[re.Match[str]] = deque()
-    growth = 0
-    for found in _AT_SIGN.finditer(text):
-        nearby.append(found)
-        growth += _growth(found)
-        while found.start() - nearby[0].start() > HOST_LIMIT:
-            growth -= _growth(nearby.popleft())
-        if growth > SERVER_LIMIT - HOST_LIMIT:
-            return True
-    return False
 
 
 def _growth(at_sign: re.Match[str]) -> int:

@@ -23,14 +23,15 @@ _BREAK = "\N{ZERO WIDTH SPACE}"
 _HIDDEN = r"[\xad\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]*+"
 _MASS_PING = "|".join(_HIDDEN + _HIDDEN.join(word) for word in ("everyone", "here", ("&", r"\d")))
 _LINK = r"https?://[^\s<>]+"
-# The end of an e-mail address, and a mention of a person by id.
-_HARMLESS = r"(?<=[\w+-])@(?:[A-Za-z0-9-]++\.)++[A-Za-z]{2}|(?<=<)@[0-9]++>"
+# The start of a domain or a version, as in `ann@example.com` or `react@18.2`, and a person's id.
+_HARMLESS = r"(?<=[\w+-])@[A-Za-z0-9-]++\.[A-Za-z0-9]|(?<=<)@[0-9]++>"
 _PING = re.compile(rf"@(?P<mass>(?={_MASS_PING}))|{_HARMLESS}|@(?P<name>{lengths.NAME})")
 
 # Only the plainest code counts: a block with each fence at the edge of a line, or code in one line.
 # A link is matched because it takes in a backtick that follows it.
 _CODE = re.compile(
-    r"(?P<code>^[ \t]*+```(?!`)(?s:(?!```).)++```(?=[ \t\r]*+$)|(?<![\\`])`[^`\n]++`(?!`))"
+    r"(?P<code>^[ \t]*+```(?!`)(?s:(?!```).)++```(?=[ \t\r]*+$)"
+    r"|(?<![\\`])(?P<ticks>`{1,3}+)[^`\n]++(?P=ticks)(?!`))"
     rf"|{_LINK}|`",
     re.MULTILINE,
 )
@@ -54,15 +55,18 @@ def rewrite(
         names = {key for each in _PING.finditer(text) for key in _usernames(each["name"] or "")}
         known = members.find(context, channel, names - {""}) if channel else {}
     pieces: list[str] = []
-    start = 0
+    start, is_short = 0, lengths.longest(text) <= lengths.HOST_LIMIT
     for code in _code_in(text, call):
-        pieces += *_without_pings(text[start : code.start()], known), code[0]
+        pieces += _without_pings(text[start : code.start()], known)
+        # The server splits a part again if it mentions many people, and that can cut code open.
+        # Names are kept even so, because code is full of them and seldom has a role's.
+        pieces += [code[0]] if is_short else _without_pings(code[0], None)
         start = code.end()
     return "".join((*pieces, *_without_pings(text[start:], known)))
 
 
 def _code_in(text: str, call: ToolCall | None) -> list[re.Match[str]]:
-    """Returns the code in a text, where nothing pings, if it is sure to reach Discord as code.
+    """Returns the code in a text, where nothing pings, unless it may not reach Discord as code.
 
     A stray backtick, or a split in the wrong place, could turn any of it into ordinary text.
     """
@@ -73,14 +77,14 @@ def _code_in(text: str, call: ToolCall | None) -> list[re.Match[str]]:
 
 
 def _host_splits_safely(text: str) -> bool:
-    """Returns whether the host's own post will be split only between lines, and only by the host.
+    """Returns whether the host will split its own post only between lines.
 
     The host then closes and reopens a block that it cuts, but not one inside a fence of tildes.
     """
     if lengths.longest(text) <= lengths.HOST_LIMIT:
         return True
     has_short_lines = max(map(lengths.longest, text.split("\n"))) < lengths.HOST_LIMIT - 100
-    return has_short_lines and "~~~" not in text and not lengths.has_crowded_mentions(text)
+    return has_short_lines and "~~~" not in text
 
 
 def _without_pings(text: str, known: Mapping[str, str | None] | None) -> Iterator[str]:

@@ -115,18 +115,17 @@ def _posted_nothing(call: ToolCall, error: str) -> bool:
     """Returns whether a send tool's error proves that no part of its text was posted."""
     if _REFUSED_BEFORE_POSTING.match(error) or error.endswith(_NO_DM_CHANNEL):
         return True
-    # A long text may fail after its first parts. For example, the files go with the last part, and
-    # need a permission of their own.
-    is_one_request = call.server_tool == "edit_message" or lengths.is_one_message(
-        text_at(call.arguments, "content")
-    )
-    return is_one_request and error.startswith(_CHANNEL_IS_CLOSED + _MESSAGE_IS_REJECTED)
+    content = text_at(call.arguments, "content")
+    if call.server_tool == "edit_message" or lengths.is_one_message(content):
+        return error.startswith(_CHANNEL_IS_CLOSED + _MESSAGE_IS_REJECTED)
+    # Files go with the last part of a long text, and need a permission of their own.
+    return is_refusal(error) and not call.arguments.get("files")
 
 
 def is_refusal(error: str) -> bool:
-    """Returns whether the error for a publish proves that nothing was posted.
+    """Returns whether an error proves that no part of a text without files was posted.
 
-    The server may split a publish that has many mentions. But a publish has no files, so a channel
-    that is closed to the bot refuses the first part.
+    The server may have split the text, but a channel that is closed to the bot refuses the first
+    part.
     """
     return error.startswith(_CHANNEL_IS_CLOSED) or bool(_REFUSED_BEFORE_POSTING.match(error))

@@ -102,6 +102,13 @@ async def test_a_build_that_posts_each_stream_gets_none(discord, mcpl_rig):
     assert (discord.posts, discord.completes) == ([(discord.general, "Hello")], [])
 
 
+async def test_a_build_that_lists_no_feature_sets_is_streamed_to(discord, mcpl_rig):
+    del discord.manifest["featureSets"]
+    await discord.start()
+    await mcpl_rig.turn(discord, discord.general, "Hello")
+    assert discord.completes == [(discord.general, "Hello")]
+
+
 async def test_a_dm_is_never_read_aloud(discord, mcpl_rig):
     await discord.start(speech={"routing": "hybrid"})
     await mcpl_rig.turn(discord, discord.dm, "a secret\n>>>#general news")

@@ -78,6 +78,21 @@ async def test_a_dms_person_is_known_after_the_server_has_forgotten_the_dm(disco
     assert discord.posts == [(discord.dm, "Back")]
 
 
+async def test_a_dm_that_names_no_recipient_is_the_persons_who_wrote_there(discord, mcpl_rig):
+    discord.channels[-1] = discord.room(discord.dm, "DM: ann", "dm")
+    await discord.start(wake=DROP_EVE)
+    await push(discord, "discord_missed_3_6", MISSED, **ANNS_DM)
+    assert mcpl_rig.events(MessageReceived) == []
+    own = {"authorId": "9", "authorName": "wren", "isBot": True}
+    await push(discord, "0", "wren: hello", ["chat:ambient"], mcplChannelId=discord.dm, **own)
+    await push(discord, "1", "ann: hi", ["chat:dm"], mcplChannelId=discord.dm, **FROM_ANN)
+    await mcpl_rig.stop()
+    await discord.start(wake=DROP_EVE)
+    mcpl_rig.model.will("Back")
+    await push(discord, "discord_missed_3_7", MISSED, **ANNS_DM)
+    assert (discord.heard.author, discord.posts) == (ANN, [(discord.dm, "Back")])
+
+
 async def test_backscroll_is_stored_once_and_not_as_the_mentioners_words(discord):
     await discord.start()
     earlier = backscroll("eve: cake\nand tea", "bo: more cake")

@@ -39,6 +39,7 @@ async def test_only_what_could_ping_many_is_changed(discord, mcpl_rig):
     await discord.start()
     await mcpl_rig.turn(discord, discord.general)
     kept = "<@42> <@!42> @ann, @ANN. bo@example.com a @ b `@everyone` https://x.org/@ann"
+    kept += " react@18.2.0 root@10.0.0.1 ``@mods`` ```@property```"
     changed = {
         "x@everyone bo@here.com": "x@|everyone bo@|here.com",
         "@e\u202everyone @\u202e&1": "@|e\u202everyone @|\u202e&1",
@@ -80,15 +81,16 @@ async def test_code_that_may_not_be_code_does_not_ping(discord):
         assert await posted(discord, text) == [text.replace("@", "@|")]
 
 
-async def test_long_code_is_kept_only_if_no_split_can_expose_it(discord):
+async def test_long_code_keeps_its_names_if_the_host_splits_it_between_lines(discord):
     await discord.start()
-    block = "```\n" + "x = 1\n" * 400 + "@everyone\n```"
-    assert (await posted(discord, block))[-1].endswith("\n@everyone\n```")
-    assert (await sent(discord, block)).endswith("\n@|everyone\n```")
-    crowded = "@ann " * 6 + f"\n{block}"
-    one_line = "word " * 358 + "`two words @everyone`"
-    for text in crowded, one_line:
-        assert "@|everyone" in (await posted(discord, text))[-1]
+    block = "```\n" + "@property\ndef one(self): return 1\n" * 80 + "@everyone\n```"
+    parts = await posted(discord, block)
+    assert [part[:4] + part[-4:] for part in parts] == ["```\n\n```"] * 2
+    assert "".join(parts).count("@property") == 80
+    assert parts[-1].endswith("\n@|everyone\n```")
+
+    assert "@property" not in await sent(discord, block)
+    assert "@|mods" in (await posted(discord, "word " * 358 + "`two words @mods`"))[-1]
 
 
 @pytest.mark.parametrize(

@@ -141,25 +141,32 @@ async def test_a_send_that_surely_failed_holds_nothing(discord, mcpl_rig):
     assert discord.posts == [(GENERAL, "The answer"), (DEV, "The answer")]
 
 
+MODERATED = "Message was blocked by automatic moderation"
+
+
 @pytest.mark.parametrize(
-    ("refusal", "content", "has_posted_nothing"),
+    ("refusal", "content", "has_a_file", "has_posted_nothing"),
     [
-        ("Missing Permissions", "x" * 1900, True),
-        ("Missing Access\n\nThis bot cannot reach it.", "hello", True),
-        ("Message was blocked by automatic moderation", "hello", True),
-        ("Missing Permissions", "x" * 1901, False),
-        ("Missing Permissions", "🙂" * 951, False),
-        ("Missing Permissions", "@ann " * 100, False),  # Each name becomes a long id.
+        ("Missing Permissions", "x" * 1901, False, True),
+        ("Missing Permissions", "x" * 1900, True, True),
+        ("Missing Permissions", "x" * 1901, True, False),
+        ("Missing Access\n\nThis bot cannot reach it.", "hello", False, True),
+        (MODERATED, "x" * 1900, False, True),
+        (MODERATED, "🙂" * 951, False, False),
+        (MODERATED, "@ann " * 100, False, False),  # Each name becomes a long id.
     ],
-    ids=["longest", "explained", "moderated", "split", "emoji", "mentions"],
+    ids=["long", "file", "long with a file", "explained", "moderated", "emoji", "mentions"],
 )
-async def test_discords_refusal_is_sure_only_for_one_message(
-    discord, mcpl_rig, refusal, content, has_posted_nothing
+async def test_discords_refusal_is_sure_only_if_it_must_be_of_the_first_part(
+    discord, mcpl_rig, tmp_path, refusal, content, has_a_file, has_posted_nothing
 ):
+    (file := tmp_path / "rota.txt").touch()
     discord.tools["send_message"] = error(refusal)
-    await discord.start()
-    send = call("d--send_message", channelId=GENERAL, content=content)
+    await discord.start(settings={"discord": {"upload_folders": [str(tmp_path)]}})
+    files = [{"path": str(file)}] if has_a_file else []
+    send = call("d--send_message", channelId=GENERAL, content=content, files=files)
     await mcpl_rig.turn(discord, GENERAL, reply(send), "The answer")
+    assert len(discord.calls("send_message")) == 1
     assert discord.posts == ([(GENERAL, "The answer")] if has_posted_nothing else [])
 
 
