@@ -34,7 +34,9 @@ _WORDING: dict[_Cause, Callable[[str], object]] = {
     ).search,
     "length": says_too_long,
     "images": re.compile(r"image|multimodal", re.I).search,
-    "thinking": re.compile(r"reasoning|thinking|signature|encrypted.content|'rs_", re.I).search,
+    "thinking": re.compile(
+        r"reasoning|thinking|signature|extra_content|encrypted.content|'rs_", re.I
+    ).search,
 }
 # A bad key, no credit, a spend limit or an unknown model, which some servers report with status 400
 # or 403. Gateways pass on other vendors' wording.
@@ -48,9 +50,13 @@ _NEEDS_A_PERSON = re.compile(
 # Only the start of a message is searched for those, since the rest may quote the conversation.
 _OPENING_LENGTH = 200
 _BLAMES_THE_REQUEST = re.compile(r"invalid|image|policy|mismatch")
-# An error that tells the client to use the Responses API. One that names a message before it says
-# so may only be quoting that message.
-_WANTS_RESPONSES = re.compile(r"\b(use|only|requires?)\b[^.]{0,40}(/responses|responses api)", re.I)
+# An error that recommends the Responses API, or that rules out Chat Completions. One that first
+# names a message may only be quoting that message.
+_WANTS_RESPONSES = re.compile(
+    r"\b(use|only|requires?)\b[^.]{0,40}(/responses|responses api)"
+    r"|\bnot (supported|accessible) .{0,80}chat/completions",
+    re.IGNORECASE,
+)
 _MESSAGE_PATH = re.compile(r"\bmessages[\[.]\d")
 
 
@@ -154,16 +160,19 @@ def model_error(error: Exception) -> ModelError | None:
 def wrong_api_error(error: APIError) -> ModelError | None:
     """Returns a fatal `ModelError` if an error from Chat Completions asks for the Responses API.
 
-    Such an error speaks of tools and of reasoning, but leaving either out is not the remedy.
+    Such an error often speaks of tools and of reasoning, but leaving either out is not the remedy.
+    If it speaks of images, the model can still answer without them, so it is not fatal.
     """
     if isinstance(error, APIStatusError) and error.status_code not in (400, 404, 422):
         return None
     explanation = _explanation(error.body)
     opening = _MESSAGE_PATH.split(explanation[: 2 * _OPENING_LENGTH])[0]
-    if not _WANTS_RESPONSES.search(opening):
+    if _WORDING["images"](opening) or not _WANTS_RESPONSES.search(opening):
         return None
-    remedy = 'This model needs the Responses API, so set model.api = "responses".'
-    return ModelError(f"{remedy} The API answered: {explanation}")
+    return ModelError(
+        'This model needs the Responses API, so set model.api = "responses" (for a fallback, set '
+        f"api in its own table). The API answered: {explanation}"
+    )
 
 
 def stream_error(body: object) -> ModelError:

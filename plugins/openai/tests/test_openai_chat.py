@@ -309,6 +309,12 @@ async def test_a_signature_that_is_no_longer_valid_is_replaced(api):
     assert [signatures_in(body) for body in api.bodies] == [["one"], [None], [PLACEHOLDER]]
 
 
+async def test_a_gateway_that_refuses_its_own_signatures_gets_none(api):
+    api.will_fail(400, "messages.2.tool_calls.0: property 'extra_content' is unsupported")
+    await api.ask(*answered(SIGNED_CALL))
+    assert [signatures_in(body) for body in api.bodies] == [["one"], [None]]
+
+
 def reasoning_in(body):
     return [m.get("reasoning_content") for m in body["messages"] if m["role"] == "assistant"]
 
@@ -374,6 +380,8 @@ NO_TOOLS = "Function tools with reasoning_effort are not supported for m in /v1/
         (400, f"{NO_TOOLS} Please use /v1/responses instead."),
         (400, f"{NO_TOOLS} To use function tools, use /v1/responses or set reasoning_effort."),
         (404, "This model is only supported in v1/responses and not in v1/chat/completions."),
+        (400, NO_TOOLS),
+        (400, 'model "gpt-5.3-codex" is not accessible via the /chat/completions endpoint'),
     ],
 )
 async def test_a_model_that_needs_the_responses_api_names_the_setting(api, status, message):
@@ -394,3 +402,9 @@ async def test_a_model_that_needs_the_responses_api_names_the_setting(api, statu
 async def test_other_mentions_of_the_responses_api_are_not_advice(api, status, message, kind):
     api.will_fail(status, message)
     assert (await api.failure()).kind == kind
+
+
+async def test_images_that_need_the_responses_api_do_not_stop_the_model(api):
+    api.will_fail(400, "Image inputs are only supported in the Responses API.")
+    await api.ask([Image("image/gif", "R0lGODlh"), *HI])
+    assert ["R0lGODlh" in str(body) for body in api.bodies] == [True, False]

@@ -60,6 +60,13 @@ async def test_a_cut_is_noticed(api, reported):
     assert all(await warnings(api, (6000, reported), (6100, reported)))
 
 
+@pytest.mark.parametrize("fields", [OLLAMA, {}], ids=["Ollama", "behind a gateway"])
+async def test_a_small_cut_is_noticed_once_the_count_stays_at_the_limit(api, fields):
+    full = usage(4096, **fields)
+    rounds = [(4200, full), (4300, full), (4300, full), (4250, full), (4400, usage(4410, **fields))]
+    assert list(map(bool, await warnings(api, *rounds))) == [False, True, True, True, False]
+
+
 @pytest.mark.parametrize(
     "rounds",
     [
@@ -74,7 +81,9 @@ async def test_a_cut_is_noticed(api, reported):
         pytest.param(
             [(3000, usage(3000)), (6500, usage(3500))], id="only new tokens, near a limit"
         ),
-        pytest.param([(4096, usage(4096, **OLLAMA))], id="a prompt that just fits"),
+        pytest.param([(4096, usage(4096, **OLLAMA))] * 2, id="a prompt that just fits"),
+        pytest.param([(4090, usage(4090)), (4100, usage(4100))], id="growing past a usual limit"),
+        pytest.param([(2048, usage(2048, 9000)), (2100, usage(2048, 9000))], id="a cached prefix"),
         pytest.param(
             [(request_of([Text("-" * 50000 + " " * 50000)]), usage(1500, **OLLAMA))],
             id="text that takes few tokens",
