@@ -220,11 +220,11 @@ class _Withholding:
     ) -> ModelReply:
         """Asks for a round without the withheld messages.
 
-        If even a request with no messages is refused, the cause is the prompt or the tools. No turn
-        could succeed then, so the error becomes fatal, which pauses turns. Otherwise the first
-        refusal is tried again with a smaller context, and ends its turn if that does not help. From
-        the second in a row, it tries again without the messages that it suspects, and if that
-        succeeds it narrows them down and withholds them.
+        After a first refusal it tries a smaller context. If even a request with no messages is
+        refused, the cause is the prompt or the tools. No turn could succeed then, so the error
+        becomes fatal, which pauses turns. Otherwise the first refusal ends its turn. From the
+        second in a row, it tries again without the messages that it suspects, and if that succeeds
+        it narrows them down and withholds them.
         """
         refusals, withheld = self._state = self._state or await self._store.run(context.refusals)
         items = *layout.head, *layout.body
@@ -233,13 +233,13 @@ class _Withholding:
         except ModelError as error:
             if not error.may_be_refusal:
                 raise
+            trial = _Trial(items, withheld, once, error)
+            if not refusals and await ask_with_less(trial):
+                return trial.reply
             try:
                 await ask_with_no_messages()
             except ModelError as cause:
                 raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
-            trial = _Trial(items, withheld, once, error)
-            if not refusals and await ask_with_less(trial):
-                return trial.reply
             self._save(refusals + 1, withheld)
             for suspects in dict.fromkeys((await self._suspects(turn, items, withheld))[:refusals]):
                 if suspects and await trial.succeeds_without(suspects):
