@@ -18,7 +18,7 @@ from host_core.search.entries import EntryRenderer
 from host_core.servers.sizes import MAX_TEXT_CHARACTERS
 from host_core.testing import StandInServer, channel
 from host_core.turns import buffer
-from support import Gate, found, overhear, plugin
+from support import Gate, found, overhear, plugin, refusal
 
 SHARED = "history.sqlite3-shm"
 ALERTS = {"alerts": {"server": "chat", "channel": "b"}}
@@ -179,6 +179,7 @@ async def test_what_the_buffer_cannot_hold_is_counted_as_lost(rig, chat, monkeyp
     with full_disk(rig):
         for number in range(5):
             notify(chat, f"kept {number}", tags=["chat:ambient"])
+        await refusal(chat.hear("a", "Once this is refused, every earlier write has failed too."))
         await chat.until(lambda: any("were lost" in text for _, text in chat.posts))
     await rig.until(lambda: len(rig.events(MessageReceived)) == 3)
     assert [each.message.text for each in rig.events(MessageReceived)[1:]] == ["kept 0", "kept 1"]
