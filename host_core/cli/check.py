@@ -34,9 +34,7 @@ from host_core.servers.inbound import ChannelIntake
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.servers.supervisor import configured_server, connect_once
-from host_core.servers.tools import (
-    recognise,
-)
+from host_core.servers.tools import recognise
 from host_core.store import integrity, schema
 from host_core.store import servers as stored
 from host_core.store.database import Db, in_memory, is_in_use, peek
@@ -82,11 +80,6 @@ class ServerReport:
     hazard: str | None = None
     send_tools: Mapping[str, Row] = field(factory=dict)
     warnings: list[str] = field(factory=list)
-
-    @property
-    def offered_tools(self) -> list[str]:
-        permits = self.server.permissions.permits_tool
-        return [tool.name for tool in self.server.tools if permits(tool.name)]
 
 
 @define
@@ -402,7 +395,7 @@ def _print_server(report: ServerReport) -> None:
             "Feature sets on": policy["enabled"],
             "Feature sets off": policy["disabled"],
             "Tools": [
-                f"{len(server.tools)}, with {len(report.offered_tools)} offered to the model"
+                f"{len(server.tools)}, with {len(server.offered_tools)} offered to the model"
             ],
         }
         for name, values in facts.items():
@@ -476,7 +469,7 @@ def _server_as_json(report: ServerReport) -> object:
             {"id": each.id, "label": each.label, "direction": each.direction}
             for each in server.channels.values()
         ],
-        "tools": report.offered_tools,
+        "tools": [tool.name for tool in report.server.offered_tools],
         "send_tools": [
             {**asdict(row.tool), "name": name, "source": row.source}
             for name, row in report.send_tools.items()

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 from attrs import field, frozen, validators
 
-from host_core.values.content import Block, Text, Thinking, ToolCall
+from host_core.values.content import Block, ReplyBlock
 
 TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
 """The tool names that model APIs accept."""
@@ -89,7 +89,7 @@ class ModelReply:
     `warning` is for the operator: something that they should fix, although the reply can be used.
     """
 
-    content: tuple[Text | Thinking | ToolCall, ...] = ()
+    content: tuple[ReplyBlock, ...] = ()
     usage: Usage = field(factory=Usage, kw_only=True)
     truncated: bool = field(default=False, kw_only=True)
     warning: str = field(default="", kw_only=True)

@@ -6,6 +6,8 @@ too long. Only the server knows the names, so these functions assume that it kno
 
 import re
 
+from host_core import Limits
+
 SERVER_LIMIT = 1900
 """The length, in UTF-16 units, above which the server splits a text."""
 
@@ -15,6 +17,7 @@ HOST_LIMIT = 1800
 NAME = r"[A-Za-z0-9_.][A-Za-z0-9_.-]*"
 """What the server takes for a name after an `@`, anywhere in a text."""
 
+_size_of = Limits(unit="utf-16").size_of
 _AT_SIGN = re.compile(rf"@(?:{NAME})?")
 _LONGEST_MENTION = len("<@&>") + 20
 # What `pings` can add to an `@` that does not become a mention.
@@ -23,8 +26,7 @@ _LONGEST_ESCAPE = 2
 
 def longest(text: str) -> int:
     """Returns the greatest length that a text can have once its mentions are expanded."""
-    units = len(text.encode("utf-16-le", "surrogatepass")) // 2
-    return units + sum(map(_growth, _AT_SIGN.finditer(text)))
+    return _size_of(text) + sum(map(_growth, _AT_SIGN.finditer(text)))
 
 
 def is_one_message(text: str) -> bool:

@@ -12,7 +12,10 @@ from attrs import evolve
 from host_core import Inbound, Text
 from mcpl_host_slack import channels, names
 
-_OPENING = re.compile(r"(?:<system>.*</system>\n)*+(?P<tag><backscroll\b.*)")
+SYSTEM_LINES = r"(?:<system>.*</system>\n)*+"
+"""The notes that the server may put at the start of a message, ahead of any block."""
+
+_OPENING = re.compile(rf"{SYSTEM_LINES}(?P<tag><backscroll\b.*)")
 _CLOSING = "\n</backscroll>"
 # The server fetches at most 1,000 messages, and may add a line about those that it left out.
 _MAX_ENTRIES = 1001

@@ -25,7 +25,6 @@ _LABEL_KEY = "channelLabel"
 # A direct message's label is `DM: @name (Team)`. Either name may itself contain parentheses.
 _DM_LABEL = re.compile(r"DM: @(?P<name>.+?)(?: \((?:[^()]|\([^()]*+\))*+\))?")
 
-_SYSTEM_LINES = r"(?:<system>.*</system>\n)*+"
 _NOTE_TAG = re.compile(r"\s*+</?(?:system|backscroll)", re.IGNORECASE)
 
 # A location such as `[#ops (Club) channelId=C1 id=3.3] `. Every part is optional, because the
@@ -130,7 +129,7 @@ class _TextParts:
 def _parse_text(text: str, author: str) -> _TextParts | None:
     """Splits a message's text at its prefix, or returns None if it has none in a known format."""
     prefix = rf"(?x:{_LOCATION})??(?P<author>{re.escape(author)}|{QUOTED}): "
-    found = re.match(rf"(?P<notes>{_SYSTEM_LINES}){prefix}", text) if author else None
+    found = re.match(rf"(?P<notes>{backscroll.SYSTEM_LINES}){prefix}", text) if author else None
     if found is None or author not in (found["author"], unquote(found["author"])):
         return None
     return _TextParts(found["notes"].removesuffix("\n"), _label(found), text[found.end() :])
