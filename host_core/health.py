@@ -214,7 +214,7 @@ class Health:
 
     def keep_only(self, kind: TroubleKind, subjects: Collection[str]) -> None:
         """Ends the troubles of models, servers or plugins that the settings no longer have."""
-        what = "model" if kind == "setup" else kind
+        what = "model" if kind == "setup" else kind  # The subject of that kind is a model.
         for each in list(self._record.troubles):
             if each.kind == kind and each.subject not in subjects:
                 self._end(each, f"The {what} {each.subject} is no longer in use")

@@ -68,9 +68,8 @@ def _channel_patterns(config: Config) -> Iterator[tuple[str, str, list[str]]]:
 
 def _nearest(wrong: str, channels: Sequence[Channel]) -> str:
     """Suggests an id. People often write a channel's name, or the platform's own id for it."""
-    if named := targets.matching(wrong, channels) or [
-        each for each in channels if each.id.endswith(f":{wrong}")
-    ]:
+    by_platform_id = [each for each in channels if each.id.endswith(f":{wrong}")]
+    if named := targets.matching(wrong, channels) or by_platform_id:
         return f"; did you mean {named[0].id!r}?"
     return suggestion(wrong, {each.id for each in channels}, list_all=False)
 

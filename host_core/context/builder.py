@@ -145,17 +145,19 @@ class ContextBuilder:
     async def _ask_with_less(
         self, turn: Turn, refused: Layout, renderer: ItemRenderer, trial: "_Trial"
     ) -> bool:
-        """Tries smaller contexts, in case a refusal meant "too long" in words that nobody knows.
+        """Tries smaller contexts, in case a refusal meant "too long" in unrecognised words.
 
-        The context is cut only if one is accepted and the whole is still refused. Each keeps the
-        messages that are new to the model, unless they are much of it, so that one bad message
-        cannot cost the whole context.
+        Returns whether one was accepted. The context is then cut, if the whole is still refused.
+
+        Each smaller context keeps the messages that the model has not yet accepted. Otherwise,
+        dropping one bad message would look like proof that the context was too long. The exception
+        is when those messages are too large to fit in even the first smaller context.
         """
         accepted = await self._store.run(turns.last_reply_position)
         new = size_of(each for each in refused.body if each.position >= accepted)
         budget = refused.size // 2
-        # After a cut, the newest messages have about a quarter of the budget.
-        smallest = max(4 * new if 4 * new <= budget else 0, SMALLEST_BUDGET)
+        needed = 4 * new  # After a cut, the newest messages have about a quarter of the budget.
+        smallest = max(needed if needed <= budget else 0, SMALLEST_BUDGET)
         while budget >= smallest:
             layout = await self._store.run(lay_out_a_trial, renderer, turn, budget)
             if await trial.succeeds_with((*layout.head, *layout.body)):

@@ -113,9 +113,12 @@ class ItemRenderer:
         return Item(given=host_notice(self.omissions.earlier_messages()))
 
     def _incoming(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
-        tag: Tag = "chat_message" if message.place else "server_event"
-        tag = "host_notice" if message.kind == "notice" else tag
-        about = {} if message.kind == "notice" else _about(message, self._zone)
+        tag: Tag
+        if message.kind == "notice":
+            tag, about = "host_notice", {}
+        else:
+            tag = "chat_message" if message.place else "server_event"
+            about = _about(message, self._zone)
         frame = tokens.in_block(Text(framed(tag, "", about))) + 2
         text, images = self._fit(message.content, limit - frame, message.id)
         return Text(framed(tag, text, about)), *images

@@ -198,12 +198,13 @@ class OpenChannels:
     async def open_before_post(self, destination: Destination) -> None:
         """Opens a channel that the agent is about to post in, so that it hears the replies."""
         if self._registry.is_inferred(destination):
-            self.open_after_send(destination)  # Its server may refuse, and take the post anyway.
+            # Its server may refuse to open it and still take the post, so the post does not wait.
+            self.open_in_background(destination)
         elif self._should_open_to_post(destination):
             await self.set_open(destination, True)
 
-    def open_after_send(self, destination: Destination) -> None:
-        """Does the same after a send tool has posted, without making its result wait."""
+    def open_in_background(self, destination: Destination) -> None:
+        """Opens a channel that the agent posts in, without waiting for the server's answer."""
         if self._should_open_to_post(destination):
             self._choose(destination, True)
             self._registry.queue_for_opening(destination)
@@ -250,8 +251,9 @@ class OpenChannels:
             if server.may(LIFECYCLE, channel.id) and (is_open or channel.initially_open):
                 await self._request(channel, is_open)
         except ToolError as error:
-            is_unknown = self._registry.is_inferred(channel.destination)
-            is_refused = is_unknown and isinstance(error.__cause__, RpcError)
+            # A server may not know a channel that it never registered, so its refusal is final.
+            is_inferred = self._registry.is_inferred(channel.destination)
+            is_refused = is_inferred and isinstance(error.__cause__, RpcError)
             return is_refused or not is_retryable(error.__cause__)
         return True
 

@@ -147,9 +147,9 @@ class ServerRegistry:
 
     def restore_inferred(self, server: Server) -> None:
         """Registers, on a new connection, the channels that were inferred on earlier ones."""
-        for channel_id in server.inferred.keys() - server.channels.keys():
-            if server.may(REGISTER, channel_id):
-                channel = server.channels[channel_id] = server.inferred[channel_id]
+        for channel in server.inferred.values():
+            if channel.id not in server.channels and server.may(REGISTER, channel.id):
+                server.channels[channel.id] = channel
                 if channel.opens_by_id:
                     self._queue(channel.destination)
 

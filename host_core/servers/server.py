@@ -134,11 +134,16 @@ class Server:
 
     @property
     def offered_tools(self) -> list[ToolDefinition]:
-        """The tools that the model may call. One reads resources, once there is a link to read."""
-        added = [READ_RESOURCE] if self.links and self._is_added(READ_RESOURCE.name) else []
-        return [each for each in (*self.tools, *added) if self.permissions.permits_tool(each.name)]
+        """The tools that the model may call.
 
-    def _is_added(self, tool: str | None) -> bool:
+        Once the server has linked to a resource, they include the host's tool for reading one.
+        """
+        tools = list(self.tools)
+        if self.links and self._is_resource_tool(READ_RESOURCE.name):
+            tools.append(READ_RESOURCE)
+        return [each for each in tools if self.permissions.permits_tool(each.name)]
+
+    def _is_resource_tool(self, tool: str | None) -> bool:
         """Whether a name means the host's tool for reading resources, and not the server's own."""
         return tool == READ_RESOURCE.name and all(each.name != tool for each in self.tools)
 
@@ -226,7 +231,7 @@ class Server:
         self, call: ToolCall, on_late: Callable[[ToolResult], object] | None = None
     ) -> ToolResult:
         """Calls a tool. Any answer, even an error, is a result. Raises `NotSent` or `NoAnswer`."""
-        if self._is_added(call.server_tool):
+        if self._is_resource_tool(call.server_tool):
             return await self._read_resource(call)
         params = {"name": call.server_tool, "arguments": dict(call.arguments)}
         late = (lambda answer: on_late(self._result_of(call, answer))) if on_late else None

@@ -457,7 +457,7 @@ class SendToolStrategy:
         """Asks the plugins what the server's `result` proves. `answer` is what the model reads."""
         sent, plugin = self._hooks.read_send(self._server.info, self._call_for(part), result)
         if sent.posted == "yes" and (where := sent.where or part.post.aim):
-            self._open_channels.open_after_send(destination_of(where))
+            self._open_channels.open_in_background(destination_of(where))
         reason = "" if sent.posted == "yes" else f"{self._call.name} did not confirm them"
         post = evolve(part.post, landed=sent.where, decided_by=plugin)
         return Outcome(answer, post, Change(_EVENTS[sent.posted], reason))

@@ -1,7 +1,7 @@
 """Corrects a model that makes no progress, and stops its turn if that does not help.
 
-A round makes none if it ends in the middle of its reasoning, if it writes a tool call as text, or
-if it only repeats calls whose results it already has.
+A reply is unusable if it ends in the middle of its reasoning, or has a tool call written as text. A
+round makes no progress if its reply is unusable, or only repeats calls whose results it has seen.
 """
 
 import hashlib
@@ -24,10 +24,19 @@ from host_core.values.replies import (
 )
 
 MAX_CUT_OFF_ROUNDS = 2
+"""So many unusable replies in a row stop a turn, if the length limit cut off the last one."""
+
 MAX_UNUSABLE_ROUNDS = 3
+"""So many unusable replies in a row stop a turn, whatever their faults."""
+
 REPLIES_TO_COMPARE = 5
+"""How many of the latest replies are read to learn how a model marks its reasoning."""
+
 MAX_REPEATS = 9
+"""So many rounds in a row that only repeat calls stop a turn."""
+
 NOTICE_AT_REPEATS = (2, 6)
+"""The numbers of such rounds at which the model is told that it is repeating itself."""
 
 _CUT_OFF = (
     "Your last reply reached the length limit before it had any answer, so nothing was posted. "

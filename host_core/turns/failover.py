@@ -293,10 +293,11 @@ class Failover:
     def _report_warning(self, label: str, warning: str) -> None:
         """Keeps a provider's warning as a trouble, until a round's reply comes without one."""
         if not warning:
-            return self._health.end("setup", label)
+            self._health.end("setup", label)
+            return
         if not self._health.get("setup", label):
             log.warning("the model %s is set up wrongly: %s", label, warning)
-        return self._health.begin("setup", label, warning)
+        self._health.begin("setup", label, warning)
 
     async def run(self) -> None:
         """Probes each failing model that no turn has tried for a cooldown, and restores it.

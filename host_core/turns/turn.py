@@ -199,9 +199,10 @@ class TurnRunner:
             )
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
-        if reply.truncated and (text_of(reply.content).strip() or calls_in(reply.content)):
-            notice = "Your last reply was cut off by the length limit."
-            self._store.submit(messages.add_notice, notice)
+            # `Corrections` tells the model about a reply that has no answer at all.
+            if text_of(reply.content).strip() or calls_in(reply.content):
+                notice = "Your last reply was cut off by the length limit."
+                self._store.submit(messages.add_notice, notice)
 
         state = RoundState(turn, self._rounds, tools, reply, result_tokens=result_tokens)
         with self._shutdown.delayed(briefly=True):  # Most calls return within that time.
@@ -282,7 +283,8 @@ class TurnRunner:
         is_resumed: bool = False,
     ) -> None:
         """Routes a reply's prose. `hold` is a reason to keep all of it as drafts."""
-        reply, suppress = state.reply.content, Change(PostEvent.HOLD, hold) if hold else None
+        reply = state.reply.content
+        suppress = Change(PostEvent.HOLD, hold) if hold else None
         if state.flags.is_private:
             suppress = Change(PostEvent.KEEP_PRIVATE, Reason.KEPT_PRIVATE)
         elif has_call_as_text(text_of(reply), state.offered.names):

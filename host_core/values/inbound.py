@@ -16,7 +16,7 @@ without a turn (`never`), or not be stored at all (`drop`).
 AuthorKind: TypeAlias = Literal["person", "bot"]
 
 BACKSCROLL = "backscroll"
-"""The tag that the host gives to an old message that was fetched when its channel was opened."""
+"""The tag of an old message that came when its channel was opened, or inside a later message."""
 
 BUNDLED = "bundled"
 """The tag of a message whose text has words by people whom the server has not identified."""

@@ -32,10 +32,10 @@ def code_blocks(text: str, before: int) -> Iterator[CodeBlock]:
             return
         closing = next((each for each in fences if each[1].startswith(opening[1])), None)
         if closing:
-            yield CodeBlock(opening.start(), closing.end(1), opening[0], opening[1], True)
+            yield CodeBlock(opening.start(), closing.end(1), opening[0], opening[1], is_closed=True)
         elif not text[: opening.start()].rpartition("\n")[2].strip():
             # A lone fence that does not start its line is only a mention of backticks.
-            yield CodeBlock(opening.start(), len(text), opening[0], opening[1], False)
+            yield CodeBlock(opening.start(), len(text), opening[0], opening[1], is_closed=False)
 
 
 def with_code_hidden(text: str, *, closed_only: bool = False) -> str:

@@ -46,7 +46,7 @@ def _sentence_goes_on(text: str, at: int) -> bool:
     return after["word"] == "I" or not (after["word"][0].isupper() or after["word"][0] == "<")
 
 
-def _is_a_word(text: str, tag: re.Match[str]) -> bool:
+def _is_used_as_a_word(text: str, tag: re.Match[str]) -> bool:
     """Whether a closing tag is used as a word, as in "it ends with </think>, and then answers"."""
     if tag.start() == 0:
         return _sentence_goes_on(text, tag.end())
@@ -90,7 +90,7 @@ def reasoning_in(blocks: Iterable[Block]) -> str:
 
 
 def lacks_opening_tag(reasoning: str) -> bool:
-    """Whether reasoning is only closed, as it is when the chat template writes the opening tag."""
+    """Whether reasoning starts without a tag, as it does when the chat template writes that tag."""
     first = _REASONING_TAG.match(reasoning)
     return bool(reasoning) and not (first and first["opens"])
 
@@ -128,7 +128,7 @@ def _end_of_leading_reasoning(text: str) -> int:
             is_in_an_example = _is_closed_at_once(hidden, tag)
         elif is_in_an_example:
             is_in_an_example = False
-        elif not _is_a_word(hidden, tag):
+        elif not _is_used_as_a_word(hidden, tag):
             return tag.end()
     # Reasoning that mentions a fence in mid-line makes its closing tag look like part of some code.
     if (line := _CLOSING_LINE.search(text)) and not _REASONING_TAG.search(text, 0, line.start()):
@@ -166,7 +166,7 @@ def _end_of_reasoning(text: str, start: int) -> int:
             is_in_an_example = _is_closed_at_once(text, tag)
             continue
         is_code = text[tag.start() - 1] == "`" == text[tag.end() : tag.end() + 1]
-        if not (is_code or is_in_an_example or _is_a_word(text, tag)):
+        if not (is_code or is_in_an_example or _is_used_as_a_word(text, tag)):
             return tag.end()
         last, is_in_an_example = last if is_code else tag.end(), False
     return last
@@ -259,15 +259,23 @@ def _framing_tags(text: str) -> Iterator[re.Match[str]]:
     open_tags: list[bool] = []
     for tag in _FRAMING.finditer(text):
         if tag["closes"]:
-            is_framing = open_tags.pop() if open_tags else not _is_a_word(text, tag)
+            is_framing = open_tags.pop() if open_tags else not _is_used_as_a_word(text, tag)
         else:
-            is_around_all = tag.start() == 0 and text.endswith(f"</{tag['tag']}>")
-            signs = _starts_a_sentence(text, tag.start()), not _sentence_goes_on(text, tag.end())
-            open_tags.append(
-                is_framing := is_around_all or (any if tag["attributes"] else all)(signs)
-            )
+            is_framing = _opens_framing(text, tag)
+            open_tags.append(is_framing)
         if is_framing:
             yield tag
+
+
+def _opens_framing(text: str, tag: re.Match[str]) -> bool:
+    if tag.start() == 0 and text.endswith(f"</{tag['tag']}>"):
+        return True
+    is_apart_before = _starts_a_sentence(text, tag.start())
+    is_apart_after = not _sentence_goes_on(text, tag.end())
+    # A tag that is only talked about seldom has attributes, so with those one side is enough.
+    if tag["attributes"]:
+        return is_apart_before or is_apart_after
+    return is_apart_before and is_apart_after
 
 
 # Silence.
@@ -283,6 +291,7 @@ _BLANK_LETTERS = frozenset("\u034f\u115f\u1160\u2800\u3164\uffa0\ufe0e\ufe0f")
 
 def is_silence(text: str) -> bool:
     """Whether a text shows nothing, or is only a stand-in for no reply, such as `NO_REPLY`."""
+    # A stand-in is short, so a long text is spared this slow pass over each character.
     shown = "".join(each for each in text if not _is_invisible(each)) if len(text) < 500 else text
     return _STAND_IN.fullmatch(shown.strip()) is not None or all(
         each.isspace() or _is_invisible(each) for each in shown

@@ -22,6 +22,8 @@ QUIET_SECONDS = 300
 """A silent event stream is reopened after this long, in case the server's machine is gone."""
 
 EXPLAINING_SECONDS = 3
+"""The longest to spend on finding out why a server refused the first request."""
+
 _ENDPOINT_EVENT = re.compile(rb"^event: ?endpoint\b", re.MULTILINE)
 
 # The SDK's log quotes unparsed frames, and addresses with their tokens. This module reports

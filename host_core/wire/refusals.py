@@ -33,7 +33,7 @@ def newer_revision(error: RpcError) -> str | None:
 
 
 def newer_revision_in(body: bytes) -> str | None:
-    """Does the same for the body of an HTTP error."""
+    """Returns the explanation if the body of an HTTP error shows that the server is too new."""
     with suppress(ValueError, RecursionError):
         match json.loads(body):
             case {"error": {"code": int(code), "message": str(message), **rest}}:

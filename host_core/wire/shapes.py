@@ -308,6 +308,7 @@ def tool_result(call_id: str, answer: object) -> ToolResult:
     has_withheld = any(isinstance(block, Attachment) and block.is_withheld for block in blocks)
     if structured is not None and not (has_withheld or (blocks and _repeats(result, blocks))):
         written = json.dumps(structured, ensure_ascii=False)
+        # An image may be repeated here as base64. Each takes a pass, so few are looked for.
         for image in (each for each in blocks[:20] if isinstance(each, Image) and each.data):
             written = written.replace(f'"{image.data}"', '"[the image above]"')
         blocks += (Text(written),)

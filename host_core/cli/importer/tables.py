@@ -206,9 +206,8 @@ def _command_server(entry: Fields, folders: Folders) -> Table | None:
         return None
     command = [folders.relocate(each) for each in (*program, *(entry.texts("args") or ()))]
     if folders.has_moved:
-        if re.match(
-            r"[\w.][^$]*/", command[0]
-        ):  # Such a program is a path, even if it is not built yet.
+        # A program's name with a slash in it is a path, even if that file is not built yet.
+        if re.match(r"[\w.][^$]*/", command[0]):
             command[0] = os.path.normpath(folders.old / command[0])
         words = (each for each in command[1:] if re.fullmatch(r"[\w-]{1,200}", each))
         if unsure := [each for each in words if (folders.old / each).exists()]:
