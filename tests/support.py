@@ -172,6 +172,18 @@ def restore(kept, folder):
         db.executescript(kept.read_text())
 
 
+def whole_store(folder):
+    """Returns the store's file, after moving the write-ahead log's commits into it.
+
+    A stopped host can leave that log behind, if its check for damage was still reading the store.
+    """
+    path = folder / "data" / "history.sqlite3"
+    with closing(sqlite3.connect(path)) as db:
+        [[was_blocked, _, _]] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    assert not was_blocked
+    return path
+
+
 def page(name):
     return (Path(__file__).parents[1] / "docs" / f"{name}.md").read_text()
 

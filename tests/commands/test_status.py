@@ -8,7 +8,7 @@ import pytest
 
 from host_core import ModelReply, Text, Usage
 from host_core.testing import Rig, channel
-from support import found, overhear, take_down
+from support import found, overhear, take_down, whole_store
 
 pytestmark = pytest.mark.usefixtures("configured")
 
@@ -110,7 +110,7 @@ async def test_a_backup_overwrites_nothing_and_is_named_in_a_folder(rig, command
 async def test_a_damaged_store_is_not_passed_off_as_a_backup(rig, command):
     await rig.start()
     await rig.stop()
-    with (rig.folder / "data" / "history.sqlite3").open("r+b") as file:
+    with whole_store(rig.folder).open("r+b") as file:
         file.seek(8192)
         file.write(b"\xff" * 4096)
     done = command("backup", "copies/")

@@ -18,7 +18,7 @@ from host_core.search.entries import EntryRenderer
 from host_core.servers.sizes import MAX_TEXT_CHARACTERS
 from host_core.testing import StandInServer, channel
 from host_core.turns import buffer
-from support import Gate, found, overhear, plugin, refusal
+from support import Gate, found, overhear, plugin, refusal, whole_store
 
 SHARED = "history.sqlite3-shm"
 ALERTS = {"alerts": {"server": "chat", "channel": "b"}}
@@ -26,7 +26,7 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it limits anot
 
 
 def zero_a_page(folder, table):
-    path = folder / "data" / "history.sqlite3"
+    path = whole_store(folder)
     with closing(sqlite3.connect(path)) as db:
         [[page]] = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,))
         [[size]] = db.execute("PRAGMA page_size")
@@ -68,7 +68,7 @@ async def test_a_zeroed_page_is_reported_by_the_commands_with_the_way_to_recover
 
 
 async def test_a_zeroed_page_in_any_table_raises_an_alert(rig, chat, stopped, configured, command):
-    intact = (path := stopped / "history.sqlite3").read_bytes()
+    intact = (path := whole_store(rig.folder)).read_bytes()
     with closing(sqlite3.connect(path)) as db:
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
         tables = [name for [name] in db.execute(query)]
@@ -91,7 +91,7 @@ async def test_a_zeroed_page_within_a_long_message_is_damage_too(rig, chat, conf
     await rig.start(chat)
     await rig.turn(chat, "a", "Noted.", text="word " * 3000 + "The End.")
     await rig.stop()
-    stored = (path := rig.folder / "data" / "history.sqlite3").read_bytes()
+    stored = (path := whole_store(rig.folder)).read_bytes()
     start = stored.index(b'The End."') // 4096 * 4096
     path.write_bytes(stored[:start] + bytes(4096) + stored[start + 4096 :])
     assert "it is damaged" in command("backup").output

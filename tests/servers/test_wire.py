@@ -8,7 +8,7 @@ from websockets.asyncio.server import serve
 
 from host_core import MessageReceived, ServerLost
 from host_core.testing import RpcError, StandInServer, call, channel, reply
-from support import Gate, raising, reconnect, results
+from support import Gate, raising, reconnect, results, whole_store
 
 
 @pytest.fixture(params=["stdio", "tcp", "ws"])
@@ -212,7 +212,7 @@ async def test_a_secret_in_an_ordinary_result_is_blanked_and_ordinary_words_are_
     await rig.turn(server, "c", reply(call("s--read")))
     await rig.stop()
     assert "token=[redacted], main, 4242" in results(rig)[0]
-    assert b"hunter2" not in (rig.folder / "data" / "history.sqlite3").read_bytes()
+    assert b"hunter2" not in whole_store(rig.folder).read_bytes()
 
 
 async def test_a_secret_is_blanked_where_it_is_escaped_or_would_be_cut(rig):
@@ -227,7 +227,7 @@ async def test_a_secret_is_blanked_where_it_is_escaped_or_would_be_cut(rig):
     await rig.turn(server, "c", reply(call("s--read"), call("s--data")))
     await rig.stop()
     assert [each.count("[redacted]") for each in results(rig)] == [3, 1]
-    assert b"hunter2" not in (rig.folder / "data" / "history.sqlite3").read_bytes()
+    assert b"hunter2" not in whole_store(rig.folder).read_bytes()
 
 
 async def test_what_only_looks_like_a_secret_is_left_in_an_error(rig):

@@ -5,7 +5,7 @@ from attrs import evolve
 
 from host_core import BUNDLED, Author, Inbound, MessageReceived, Text, TurnStarted
 from host_core.testing import call, reply
-from support import after, notices, place, plugin
+from support import after, notices, place, plugin, whole_store
 
 HOME = {"server": "chat", "channel": "b"}
 
@@ -64,7 +64,7 @@ async def test_a_dropped_message_is_acknowledged_and_never_stored(rig, chat):
     assert (await chat.hear("a", "intruder", author={"id": "x", "name": "ann"}))["accepted"]
     await rig.turn(chat, "a", text="welcome")
     await rig.stop()
-    stored = (rig.folder / "data" / "history.sqlite3").read_bytes()
+    stored = whole_store(rig.folder).read_bytes()
     assert (b"welcome" in stored, b"intruder" in stored) == (True, False)
 
 
