@@ -14,7 +14,7 @@ LOCKED := PIP_CONSTRAINT="$(LOCK_URL)" PIP_BUILD_CONSTRAINT="$(LOCK_URL)"
 # Without cached bytecode, every process that a test starts would compile the host again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo picture test lowest installs lint lock benchmark benchmark-smoke crash soak
+.PHONY: demo picture test test-slow lowest installs lint lock benchmark benchmark-smoke crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
@@ -25,14 +25,19 @@ picture: .venv/.demo
 # Tests keep their files in memory if there is space, since syncing to disk takes a third of the time.
 SHARED_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 1e6 { print "/dev/shm" }')
 
-TEST_OPTIONS := -q -n 3 --dist worksteal -m 'not installs and not benchmarks'
+TEST_OPTIONS := -q -n 3 --dist worksteal
 
 test: .venv/.dev
-	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest $(TEST_OPTIONS)
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest $(TEST_OPTIONS) \
+		-m 'not slow and not installs and not benchmarks'
 
-# Runs the tests with the lowest declared version of each dependency.
+test-slow: .venv/.dev
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest $(TEST_OPTIONS) -m slow
+
+# Runs both of those with the lowest declared version of each dependency.
 lowest: $(LOWEST)/.installed
-	$(SHARED_MEMORY:%=TMPDIR=%) $(LOWEST)/bin/pytest $(TEST_OPTIONS)
+	$(SHARED_MEMORY:%=TMPDIR=%) $(LOWEST)/bin/pytest $(TEST_OPTIONS) \
+		-m 'not installs and not benchmarks'
 
 installs: .venv/.dev
 	$(LOCKED) $(BIN)/pytest -q -m installs tests/test_guide.py

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from host_core.config import Config
+    from host_core.control.client import control_client
     from host_core.hookspecs import hookimpl
     from host_core.host import Host
     from host_core.servers.channels import ChannelRegistry
@@ -21,16 +22,28 @@ if TYPE_CHECKING:
         body_of,
         text_of,
     )
-    from host_core.values.errors import ConfigError, HostError, ModelError, ToolError, UnknownTarget
+    from host_core.values.control import Control, EventPage, EventRecord, ReloadResult
+    from host_core.values.errors import (
+        ConfigError,
+        HostError,
+        ModelError,
+        NotRunning,
+        ToolError,
+        UnknownTarget,
+    )
     from host_core.values.events import (
+        AgentPaused,
+        AgentResumed,
         Drafted,
         Event,
         ManifestChanged,
         MessageReceived,
+        ModelAnswered,
         PluginFailed,
         Posted,
         Published,
         PublishedComplete,
+        Reloaded,
         ServerConnected,
         ServerLost,
         ToolCalled,
@@ -62,6 +75,7 @@ if TYPE_CHECKING:
         Usage,
     )
     from host_core.values.places import Channel, Destination, Place
+    from host_core.values.reports import ContextView, Explanation, Status
     from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
     from host_core.values.speech import (
         Carrier,
@@ -80,6 +94,7 @@ if TYPE_CHECKING:
         SendOutcome,
     )
     from host_core.values.tools import PluginContext, Round, Tool
+    from host_core.values.turns import NoteSource, Person, TurnInfo
 else:
     # Each name is imported on first use, so that --help imports none of them and a plugin does not
     # import the kernel. These modules are searched in order, the cheapest to import first.
@@ -87,8 +102,8 @@ else:
     _MODULES = (
         *(f"values.{each}" for each in ("errors", "places", "content", "inbound")),
         *(f"values.{each}" for each in ("model", "servers", "speech", "events", "history")),
-        *("values.tools", "hookspecs", "values.arguments"),
-        *("config", "host"),
+        *(f"values.{each}" for each in ("turns", "reports", "control", "tools")),
+        *("hookspecs", "values.arguments", "config", "control.client", "host"),
     )
 
     def __getattr__(name):
@@ -103,6 +118,8 @@ else:
 
 __all__ = [
     "BUNDLED",
+    "AgentPaused",
+    "AgentResumed",
     "Attachment",
     "Author",
     "Block",
@@ -112,11 +129,16 @@ __all__ = [
     "Config",
     "ConfigError",
     "Content",
+    "ContextView",
+    "Control",
     "Delivery",
     "Destination",
     "Draft",
     "Drafted",
     "Event",
+    "EventPage",
+    "EventRecord",
+    "Explanation",
     "Family",
     "History",
     "HistoryCount",
@@ -138,12 +160,16 @@ __all__ = [
     "Message",
     "MessageReceived",
     "Model",
+    "ModelAnswered",
     "ModelError",
     "ModelProvider",
     "ModelReply",
     "ModelRequest",
     "ModelSettings",
+    "NotRunning",
+    "NoteSource",
     "Pace",
+    "Person",
     "Pin",
     "Place",
     "PluginContext",
@@ -154,6 +180,8 @@ __all__ = [
     "Published",
     "PublishedComplete",
     "Purpose",
+    "ReloadResult",
+    "Reloaded",
     "Round",
     "Routing",
     "RoutingMode",
@@ -163,6 +191,7 @@ __all__ = [
     "ServerConnected",
     "ServerInfo",
     "ServerLost",
+    "Status",
     "Text",
     "Thinking",
     "Tool",
@@ -175,11 +204,13 @@ __all__ = [
     "TroubleBegan",
     "TroubleEnded",
     "TurnEnded",
+    "TurnInfo",
     "TurnStarted",
     "UnknownTarget",
     "Usage",
     "WakeAction",
     "body_of",
+    "control_client",
     "hookimpl",
     "text_of",
 ]

@@ -62,3 +62,13 @@ def local_time(timestamp: str, zone: tzinfo | None) -> str:
     """
     time = datetime.fromisoformat(timestamp).astimezone(zone)
     return f"{time:%A} {time.isoformat(timespec='seconds')}"
+
+
+def iso_time(seconds: float) -> str:
+    """Writes seconds since the epoch in the form that the store and the reports use."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def to_the_second(timestamp: str) -> str:
+    """Shortens a time in that form, for the operator to read."""
+    return f"{timestamp[:10]} {timestamp[11:19]}Z"

@@ -143,7 +143,6 @@ class Health:
         clock: Clock,
     ) -> None:
         self._path = folder / FILE_NAME
-        self._sender = sender
         self._secrets = secrets
         self._events = events
         self._clock = clock
@@ -151,12 +150,17 @@ class Health:
         self._record = read_record(folder)
         self._bytes_to_cover = max(RESERVED_BYTES, _size_of(self._path))
         self.changed = Signal()
-        if sender is None:
-            self._record.unsent_alerts.clear()
         for trouble in self._record.troubles:
             trouble.alert_at = trouble.alert_at and max(
                 trouble.alert_at, clock.now() + START_SECONDS
             )
+        self.set_sender(sender)
+
+    def set_sender(self, sender: str | None) -> None:
+        """Sets the name that signs alerts. With None there are no alerts, and unsent ones go."""
+        self._sender = sender
+        if sender is None:
+            self._record.unsent_alerts.clear()
         self._save()
 
     def get(self, kind: TroubleKind, subject: str = "") -> Trouble | None:

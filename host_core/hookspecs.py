@@ -10,6 +10,8 @@ that declares families is asked only about servers of those families.
 The `@hookspec` line of each hook says how the plugins' answers are merged, and what happens when a
 plugin raises or gives an invalid answer. `plugins/manager.py` carries those rules out.
 
+A hook that is called for a turn finds that turn's id, place and people in `context.turn`.
+
 Plugins describe and propose. Only the kernel sends.
 """
 
@@ -38,6 +40,7 @@ from host_core.values.speech import (
     SendOutcome,
 )
 from host_core.values.tools import PluginContext, Tool
+from host_core.values.turns import NoteSource
 from send_tool_specs import SendTool
 
 if TYPE_CHECKING:
@@ -117,6 +120,14 @@ _REFUSE = Fallback(lambda error, asked: error)
 
 
 @hookspec(Merge.EACH, OnError.STOP_STARTUP)
+def mcpl_hookspecs() -> Iterable[Callable[..., object]] | None:
+    """Declares hooks for other plugins to implement, each as a function with no body.
+
+    The function gives the hook's name and arguments. Call it with `PluginContext.call_hook`.
+    """
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_settings() -> type | None:
     """Returns an attrs class or a dataclass, against which `[plugins.NAME]` is validated."""
 
@@ -139,6 +150,11 @@ def mcpl_routing_modes(context: PluginContext) -> Iterable[RoutingMode] | None:
 @hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_tools(context: PluginContext) -> Iterable[Tool] | None:
     """Adds tools that run in the host's process."""
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
+def mcpl_notes(context: PluginContext) -> Iterable[NoteSource] | None:
+    """Adds sources of notes, which are texts that the host keeps in the model's context."""
 
 
 @hookspec(Merge.FIRST, OnError.STOP_STARTUP)
@@ -165,8 +181,8 @@ def mcpl_services(context: PluginContext) -> Iterable[Callable[[], Awaitable[Non
 
 
 @hookspec(Merge.EACH, OnError.STOP_STARTUP)
-def mcpl_commands() -> "Iterable[click.Command] | None":
-    """Adds subcommands to `mcpl-host`."""
+def mcpl_commands(context: PluginContext) -> "Iterable[click.Command] | None":
+    """Adds subcommands to `mcpl-host`. The host gives each of them the option `--config`."""
 
 
 # How to read what a server sends, where it departs from the specification.

@@ -1,22 +1,25 @@
-"""The `Host`: checks the settings, builds the parts of the kernel, and starts and stops them."""
+"""The `Host`: builds the parts of the kernel, and starts and stops them."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Self
+from typing import Self, TypeAlias
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
-from host_core.config import Config
+from host_core.config import Config, CurrentConfig
 from host_core.config.secrets import all_secrets
-from host_core.config.sections import any_glob
-from host_core.context.budget import Budget, ContextTooSmall
 from host_core.context.builder import ContextBuilder
-from host_core.context.prompts import Omissions, summary_prompt, system_prompt
-from host_core.context.render import ItemRenderer
+from host_core.context.notes import Notes
 from host_core.context.summaries import Summariser
+from host_core.control import socket
+from host_core.control.client import client_for
+from host_core.control.context import Previewer
+from host_core.control.events import EventLog
+from host_core.control.live import LiveControl
+from host_core.control.reload import Reloader
 from host_core.health import Health
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
@@ -35,7 +38,7 @@ from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord, recover_posts
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.stream import Stream
-from host_core.store import posts
+from host_core.store import posts, waiting
 from host_core.store import servers as stored
 from host_core.store.database import Store, StoreDamaged, explain_errors, open_database
 from host_core.store.integrity import StoreWatch
@@ -46,24 +49,28 @@ from host_core.turns.corrections import Corrections
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import LoopLimits, TokenMeter
-from host_core.turns.model import open_client
+from host_core.turns.model import OpenModels
 from host_core.turns.outage_reply import OutageReply
 from host_core.turns.presence import Presence
 from host_core.turns.scheduler import Scheduler
-from host_core.turns.tools import CallRound, Dispatcher, OfferedTools
+from host_core.turns.tools import CallRound, Dispatcher
 from host_core.turns.turn import Start, TurnRunner
-from host_core.values.errors import ConfigError, HostError
+from host_core.validation import validate
+from host_core.values.control import Control, ReloadResult
+from host_core.values.errors import HostError
 from host_core.values.events import Event
 from host_core.values.inbound import Author
-from host_core.values.parsing import suggestion
-from host_core.values.places import Destination, Place, place_of
+from host_core.values.places import Destination, Place
 from host_core.values.speech import Delivery, Draft
 from host_core.values.text import describe_error
+from host_core.values.turns import new_current_turn
 
 log = logging.getLogger("mcpl_host.config")
 
 SERVICE_PROBATION_SECONDS = 5
 """A service that had died counts as recovered if it runs for this long after a restart."""
+
+_Task: TypeAlias = Callable[[], Awaitable[None]]
 
 
 @frozen
@@ -72,12 +79,23 @@ class _Running:
 
     channels: ChannelRegistry
     registry: ServerRegistry
-    places: PlaceResolver
-    sender: Sender
-    drafts: DraftStore
+    control: LiveControl
+    reloader: Reloader
     outbox: Outbox
     summariser: Summariser
     scheduler: Scheduler
+
+
+@frozen
+class _Prepared:
+    """The parts that a host has before it starts. `secrets` are kept out of logs and alerts."""
+
+    config: Config
+    secrets: set[str]
+    catalog: Catalog
+    events: EventBus
+    event_log: EventLog
+    shutdown: Shutdown
 
 
 class Host(anyio.AsyncContextManagerMixin):
@@ -88,13 +106,24 @@ class Host(anyio.AsyncContextManagerMixin):
     """
 
     def __init__(self, config: Config, *, plugins: Iterable[object] | None = None) -> None:
-        self._config = config
-        self._events = EventBus()
-        self._shutdown = Shutdown()
-        self._catalog = Catalog(config.source, plugins, config.send_tools, self._events.emit)
         self._running: _Running | None = None
-        for warning in validate(config, self._catalog):
+        current_turn, event_log = new_current_turn(), EventLog(config.clock)
+        self._events, self._shutdown = EventBus(event_log.add, current_turn), Shutdown()
+        client = partial(client_for, config.source, in_process=self._live, clock=config.clock)
+        self._control = client(None)
+        catalog = Catalog(
+            config.source, client, plugins, config.send_tools, self._events.emit, current_turn
+        )
+        for warning in validate(config, catalog):
             log.warning("%s", warning)
+        self._prepared = _Prepared(
+            config, set(all_secrets(config)), catalog, self._events, event_log, self._shutdown
+        )
+
+    @property
+    def control(self) -> Control:
+        """Sees and steers the agent. While this host is not running, it acts on the store."""
+        return self._control
 
     def events(self) -> AsyncIterator[Event]:
         """Yields everything that happens from this call until the host stops."""
@@ -109,26 +138,24 @@ class Host(anyio.AsyncContextManagerMixin):
 
         It raises `UnknownTarget` if `to` is a name that matches no channel, or several.
         """
-        if not text.strip():
-            raise ValueError("there are no words to post")
-        parts = self._parts
-        place = parts.places.resolve(to, None) if isinstance(to, str) else place_of(to)
-        return await parts.sender.speak(text, place)
+        return await self._parts.control.speak(to, text)
 
     async def drafts(self) -> list[Draft]:
         """Returns the held and unconfirmed drafts, newest first."""
-        parts = self._parts
-        return await parts.drafts.unsettled(limit=-1)
+        return await self._parts.control.drafts()
+
+    async def reload(self, config: Config) -> ReloadResult:
+        """Applies new settings between turns, as `Control.reload` does with those in the file."""
+        return await self._parts.reloader.reload(config)
 
     async def wait_ready(self) -> None:
         """Waits until every server has connected, or has failed to at least once."""
-        parts = self._parts
-        await parts.registry.wait_attempted()
+        await self._parts.registry.wait_attempted()
 
     async def wait_idle(self) -> None:
         """Waits until no turn is running or due, and no summary or queued post is under way.
 
-        It also returns if turns are paused. `TurnEnded` then has the cause.
+        It also returns if the agent is paused, or a turn is. `TurnEnded` has the cause of that.
         """
         parts = self._parts
         await parts.scheduler.wait_idle()
@@ -150,15 +177,21 @@ class Host(anyio.AsyncContextManagerMixin):
             raise HostError("the host is not running: use it in `async with`")
         return self._running
 
+    def _live(self, plugin: str | None) -> Control | None:
+        return evolve(self._running.control, plugin=plugin) if self._running else None
+
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         if self._events.closed:
             raise HostError("this host has stopped: make a new one")
         try:
             async with AsyncExitStack() as stack:
-                self._running = await _start(
-                    self._config, self._catalog, self._events, self._shutdown, stack
-                )
+                self._running, tasks = await _build(self._prepared, stack)
+                for task in tasks:
+                    await stack.enter_async_context(background(task))
+                control, folder = self._running.control, self._prepared.config.data_dir
+                serving = socket.serving(folder, lambda plugin: evolve(control, plugin=plugin))
+                await stack.enter_async_context(serving)
                 stack.push_async_callback(self._shutdown.drain)
                 yield self
         finally:
@@ -166,21 +199,26 @@ class Host(anyio.AsyncContextManagerMixin):
             self._events.close()
 
 
-async def _start(
-    config: Config, catalog: Catalog, events: EventBus, shutdown: Shutdown, stack: AsyncExitStack
-) -> _Running:
-    """Builds each part from the ones before it, and starts the background tasks.
+def share_secrets(host: Host, secrets: set[str]) -> Host:
+    """Makes a host that has not started add each reload's secrets to the set that the log hides."""
+    host._prepared = evolve(host._prepared, secrets=secrets)
+    return host
 
-    `stack` stops them in reverse order, so that a turn's last frames still reach the servers, and
-    the servers' last answers still reach the store.
+
+async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, list[_Task]]:
+    """Builds each part from the ones before it. Returns them, and the tasks to start in order.
+
+    `stack` stops everything in reverse order, so that a turn's last frames still reach the servers,
+    and the servers' last answers still reach the store.
     """
-    agent, clock, hooks = config.agent, config.clock, Hooks(catalog)
-    mode = catalog.modes[config.speech.routing]
+    config, catalog, events = prepared.config, prepared.catalog, prepared.events
+    agent, clock, hooks, shutdown = config.agent, config.clock, Hooks(catalog), prepared.shutdown
+    current = CurrentConfig(config)
 
     # The store. Every commit updates the search index, which needs to know the servers' families.
     db = await stack.enter_async_context(open_database(config.data_dir, clock))
     signature = agent.name if agent.alerts else None
-    health = Health(config.data_dir, signature, all_secrets(config), events, clock)
+    health = Health(config.data_dir, signature, prepared.secrets, events, clock)
     watch = StoreWatch(config.data_dir, health, clock)
     known: Mapping[str, stored.KnownServer] = {}
     with suppress(StoreDamaged), explain_errors(config.data_dir):  # `watch.scan` reports damage.
@@ -192,33 +230,44 @@ async def _start(
     store = Store(db, before_commit=indexer.index_changes, on_error=watch.on_error)
     await stack.enter_async_context(background(store.serve))
     await store.load(recover_posts)
+    if await store.load(waiting.paused_since):
+        log.warning("the agent is paused, and answers nobody until `mcpl-host resume`")
 
     # The models.
-    meter = TokenMeter(store, health, clock, agent.max_tokens_per_day)
+    meter = TokenMeter(store, health, current)
     await meter.load()
-    clients = [await open_client(config, key, catalog, stack) for key in config.models]
-    models = Failover(clients, config.cooldown_seconds, meter, health, clock)
+    open_models = await stack.enter_async_context(OpenModels(catalog))
+    clients = await open_models.for_settings(config, in_use={})
+    models = Failover(list(clients.values()), current, meter, health, events)
 
     # From a server to a stored message.
     registry = ServerRegistry(servers, store, await store.load(stored.last_channels) or [])
-    loops = LoopLimits(agent.max_bot_turns, agent.max_own_turns)
     buffer = WriteBuffer(health)
-    inbox = Inbox(config.wake, hooks, loops, buffer, store, events, agent.zone)
+    inbox = Inbox(current, hooks, LoopLimits(current), buffer, store, events)
     channel_intake = ChannelIntake(registry, hooks)
     message_intake = MessageIntake(channel_intake, hooks, inbox)
     inference = ServerInference(models.current)
     requests = RequestRouter(channel_intake, message_intake, inference)
-    supervisor = Supervisor(
-        registry, known, requests.handle, catalog, hooks, store, health, events, clock
-    )
     choices = await store.load(stored.choices) or {}
     open_channels = OpenChannels(registry, message_intake, store, choices)
     channels = ChannelRegistry(registry, open_channels, agent.name)
+    supervisor = Supervisor(
+        registry,
+        open_channels,
+        known,
+        requests.handle,
+        catalog,
+        hooks,
+        store,
+        health,
+        events,
+        clock,
+    )
 
     # From the agent's words to a server.
     record, drafts, pool = PostRecord(store, events), DraftStore(store), TaskPool()
     queued = await store.load(posts.queued) or []
-    outbox = Outbox(queued, config.speech.outbox_seconds, registry, clock)
+    outbox = Outbox(queued, current, registry)
     places = PlaceResolver(registry, hooks)
     sender = Sender(
         record,
@@ -232,31 +281,33 @@ async def _start(
         events,
         clock,
         agent.name,
+        catalog.current_turn,
     )
 
     # The model's context.
-    items = ItemRenderer(Omissions(catalog.history_tools), agent.zone)
-    prompt = system_prompt(config, mode)
-    summariser = Summariser(store, models.current, items, summary_prompt(agent))
-    builder = ContextBuilder(
-        store, config.model.context_tokens, items, prompt, registry.instructions, summariser
-    )
+    summariser = Summariser(store, models.current, current, catalog.history_tools)
+    builder = ContextBuilder(store, current, catalog, registry.instructions, summariser)
+    notes = Notes(catalog, store)
+    await store.load(notes.withdraw_orphans)
 
     # Turns, which join all of those.
-    new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
-    dispatcher = Dispatcher(catalog, hooks, registry, mode, sender, new_round, store, events)
-
-    async def run_turn(turn: Turn, start: Start, last_failure: str) -> None:
+    async def run_turn(turn: Turn, start: Start, last_failure: str, waited: float | None) -> None:
+        settings = current.config
+        mode = catalog.modes[settings.speech.routing]
+        new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
         await TurnRunner(
             turn=turn,
             last_failure=last_failure,
-            agent=agent,
+            agent=settings.agent,
             mode=mode,
-            posts_narration=config.speech.narration == "all",
+            posts_narration=settings.speech.narration == "all",
             inbox=inbox,
             models=models,
             context=builder,
-            dispatcher=dispatcher,
+            notes=notes,
+            dispatcher=Dispatcher(
+                catalog, hooks, registry, mode, sender, new_round, store, events, clock
+            ),
             presence=Presence(registry, agent.name),
             router=ProseRouter(mode, places, sender, record, drafts, hooks, store, turn),
             reminders=Reminders(store),
@@ -266,10 +317,10 @@ async def _start(
             events=events,
             health=health,
             shutdown=shutdown,
-        ).run(start)
+            current_turn=catalog.current_turn,
+        ).run(start, waited)
 
-    home = agent.home.place if agent.home else None
-    outage_reply = OutageReply(agent.outage_reply, sender, registry, store)
+    outage_reply = OutageReply(current, sender, registry, store)
     scheduler = Scheduler(
         run_turn,
         inbox,
@@ -282,8 +333,40 @@ async def _start(
         health,
         shutdown,
         events,
-        clock,
-        home,
+        current,
+    )
+
+    # What operators and plugins steer all of it with.
+    reloader = Reloader(
+        current=current,
+        secrets=prepared.secrets,
+        catalog=catalog,
+        open_models=open_models,
+        clients=clients,
+        models=models,
+        meter=meter,
+        registry=registry,
+        supervisor=supervisor,
+        scheduler=scheduler,
+        health=health,
+        shutdown=shutdown,
+        events=events,
+    )
+    control = LiveControl(
+        folder=config.data_dir,
+        server_ids=lambda: list(current.config.servers),
+        plugin=None,
+        clock=clock,
+        store=store,
+        events=events,
+        event_log=prepared.event_log,
+        registry=registry,
+        places=places,
+        sender=sender,
+        inbox=inbox,
+        scheduler=scheduler,
+        previewer=Previewer(catalog, registry, places, inbox, notes, builder, models, store),
+        reloader=reloader,
     )
 
     history = LiveHistory(Reader(config.data_dir), registry.all, renderer)
@@ -291,8 +374,7 @@ async def _start(
     health.keep_only("service", [plugin for plugin, _ in catalog.services])
     for plugin, _ in catalog.services:
         health.end_unless_repeated("service", plugin, SERVICE_PROBATION_SECONDS)
-    alerts = [agent.alerts.place] if agent.alerts else []
-    tasks: list[Callable[[], Awaitable[None]]] = [
+    tasks: list[_Task] = [
         health.run,
         watch.scan,
         partial(watch.wait_for_room, store),
@@ -300,23 +382,18 @@ async def _start(
         buffer.run,
         registry.run,
         supervisor.run,
-        open_channels.run,
         sender.run_outbox,
         pool.run,
-        *(partial(post_alerts, place, health, sender, registry) for place in alerts),
+        partial(post_alerts, current, health, sender, registry),
         *(partial(_run_service, catalog, health, *service) for service in catalog.services),
         models.run,
         summariser.run,
         scheduler.run,
     ]
-    for task in tasks:
-        await stack.enter_async_context(background(task))
-    return _Running(channels, registry, places, sender, drafts, outbox, summariser, scheduler)
+    return _Running(channels, registry, control, reloader, outbox, summariser, scheduler), tasks
 
 
-async def _run_service(
-    catalog: Catalog, health: Health, plugin: str, service: Callable[[], Awaitable[None]]
-) -> None:
+async def _run_service(catalog: Catalog, health: Health, plugin: str, service: _Task) -> None:
     try:
         with plugin_code():
             await service()
@@ -324,59 +401,3 @@ async def _run_service(
         catalog.report(plugin, "mcpl_services", error)
         detail = f"{describe_error(error)[:400]}. It starts again when the host does"
         health.begin("service", plugin, detail)
-
-
-def validate(config: Config, catalog: Catalog) -> list[str]:
-    """Checks the settings that depend on what plugins contribute.
-
-    It raises `ConfigError` for a mistake, and returns warnings.
-    """
-    source = config.source
-    source.data_dir()  # Refuse a wrong path now, and not when the store opens.
-    for key, model in config.models.items():
-        if (provider := model.provider) not in catalog.models:
-            raise source.error(
-                f"{key}.provider",
-                f"no picked plugin provides {provider!r}. Install its plugin, and name it in "
-                f"plugins.enable if that is set{suggestion(provider, catalog.models)}",
-            )
-    if config.speech.routing not in catalog.modes:
-        raise source.unknown("speech.routing", config.speech.routing, "mode", catalog.modes)
-    for name, server in config.servers.items():
-        if server.family is not None and server.family not in catalog.family_names:
-            key, known = f"servers.{name}.family", catalog.family_names
-            raise source.unknown(key, server.family, "picked plugin for the family", known)
-        families = [server.family] if server.family else catalog.families
-        quirks = {quirk for family in families for quirk in catalog.quirks_of(family)}
-        for quirk in sorted(set(server.disable_quirks) - quirks):
-            raise source.unknown(f"servers.{name}.disable_quirks", quirk, "quirk", quirks)
-        if name in catalog.channels:
-            plugin = catalog.channels[name][0]
-            raise source.error(f"servers.{name}", f"the plugin {plugin!r} uses this name")
-
-    require_context_fits(config, catalog, OfferedTools(catalog, ()))
-    servers = [*config.servers, *catalog.channels]
-    for key, place in {"home": config.agent.home, "alerts": config.agent.alerts}.items():
-        if place and place.server not in servers:
-            raise source.unknown(f"agent.{key}.server", place.server, "server", servers)
-
-    # A rule for an unknown server is only a warning, so that a server can be commented out alone.
-    named = [
-        (f"wake[{n}]", each) for n, rule in enumerate(config.wake) for each in rule.server or ()
-    ]
-    named += [(f"send_tools[{n}]", rule.server) for n, rule in enumerate(config.send_tools)]
-    return [
-        str(source.unknown(f"{key}.server", pattern, "server", servers))
-        for key, pattern in named
-        if not any(any_glob((pattern,), name) for name in servers)
-    ]
-
-
-def require_context_fits(config: Config, catalog: Catalog, tools: OfferedTools) -> None:
-    """Raises `ConfigError` if the system prompt and the tools leave too few tokens for messages."""
-    try:
-        prompt = system_prompt(config, catalog.modes[config.speech.routing])
-        for key, model in config.models.items():
-            Budget(model, key).fixed_cost(prompt, tools.specs)
-    except ContextTooSmall as error:
-        raise ConfigError(f"{config.source.name}: {error}") from None

@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from host_core.values.events import Event
+from host_core.values.turns import CurrentTurn
 
 T = TypeVar("T")
 
@@ -164,7 +165,10 @@ class Signal:
         self._event: anyio.Event | None = None
         self._followers: list[Signal] = []
         for source in sources:
-            source._followers.append(self)
+            self.follow(source)
+
+    def follow(self, source: "Signal") -> None:
+        source._followers.append(self)
 
     def next(self) -> anyio.Event:
         """Returns an event that is set at the next change.
@@ -218,7 +222,12 @@ class Shutdown:
         with anyio.move_on_after(SENDING_GRACE_SECONDS, shield=True):
             await self._changed.until(lambda: self.is_hurried or not self._delays)
         self.allows_new_posts = False
-        with anyio.move_on_after(ANSWER_GRACE_SECONDS, shield=True):
+        with anyio.CancelScope(shield=True):
+            await self.wait_for_answers()
+
+    async def wait_for_answers(self) -> None:
+        """Waits a few seconds for the posts that are in flight. A reload does that too."""
+        with anyio.move_on_after(ANSWER_GRACE_SECONDS):
             await self._changed.until(lambda: self.is_hurried or not self._long_delays)
 
     def hurry(self) -> None:
@@ -232,15 +241,23 @@ class Shutdown:
 class EventBus:
     """Gives every event to every subscriber.
 
-    A subscriber that falls `EVENT_BACKLOG` events behind loses the oldest ones.
+    A subscriber that falls `EVENT_BACKLOG` events behind loses the oldest ones. `record` is also
+    given each event, with the id of the turn in which it happened.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, record: Callable[[Event, int | None], None], current_turn: CurrentTurn
+    ) -> None:
+        self._record = record
+        self._current_turn = current_turn
         self.closed = False
         self.changed = Signal()
         self._subscribers: WeakSet[_Subscription] = WeakSet()
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: Event, turn_id: int | None = None) -> None:
+        """Reports an event. `turn_id` is needed only if the running task is not that turn's."""
+        turn = self._current_turn.get()
+        self._record(event, turn_id or (turn.id if turn else None))
         if self._subscribers:
             for subscriber in self._subscribers:
                 subscriber.backlog.append(event)

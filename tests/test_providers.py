@@ -347,6 +347,7 @@ anyio.run(start)
 
 
 @with_a_base_url
+@pytest.mark.slow
 def test_only_the_sdk_of_the_picked_provider_is_imported(api, tmp_path):
     command = [sys.executable, "-c", START_A_HOST, json.dumps(api.settings)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

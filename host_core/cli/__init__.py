@@ -1,8 +1,10 @@
 """The `mcpl-host` command line: every command's arguments, options and help text.
 
-The work of each command is in the module of the same name (`chat` is in `run`, and `completion` is
-here). That module is imported only when the command runs, so that `--help` and shell completion
-are quick. The docstrings of the commands here are the help text that the operator sees.
+The work of each command is in the module of the same name. The exceptions are `chat`, which is in
+`run`; `completion`, which is here; and the short commands in `steering`. A module is imported only
+when its command runs, so that `--help` and shell completion are quick.
+
+The docstrings of the commands here are the help text that the operator sees.
 """
 
 import io
@@ -60,7 +62,7 @@ def check_command(config: Path, force: bool, as_json: bool) -> None:
 @config_option
 @log_options
 def run_command(config: Path, verbose: bool, log_format: str) -> None:
-    """Run the agent until SIGINT or SIGTERM."""
+    """Run the agent until SIGINT, SIGTERM or SIGHUP."""
     signals.exit_on_signal()
     from host_core.cli.run import run
 
@@ -136,14 +138,142 @@ def plugins_command(config: Path, as_json: bool) -> None:
     plugins(config, as_json=as_json)
 
 
-@main.command("drafts")
+@main.command("pause")
 @config_option
 @json_option
-def drafts_command(config: Path, as_json: bool) -> None:
-    """List the words that were not posted, or may not have been."""
+def pause_command(config: Path, as_json: bool) -> None:
+    """Stop answering until resume, even across restarts.
+
+    Messages are still stored, and wait. A round that is under way finishes.
+    """
+    from host_core.cli.steering import pause
+
+    pause(config, as_json=as_json)
+
+
+@main.command("resume")
+@config_option
+@json_option
+def resume_command(config: Path, as_json: bool) -> None:
+    """End a pause, and answer the messages that waited."""
+    from host_core.cli.steering import resume
+
+    resume(config, as_json=as_json)
+
+
+@main.command("cancel")
+@click.argument("turn", type=click.IntRange(1, 1 << 62), required=False)
+@config_option
+@json_option
+def cancel_command(turn: int | None, config: Path, as_json: bool) -> None:
+    """End a turn for good, and post no more of it.
+
+    TURN is its number, which status shows. Left out, every turn under way is ended.
+    """
+    from host_core.cli.steering import cancel
+
+    cancel(config, turn, as_json=as_json)
+
+
+@main.command("reload")
+@config_option
+@json_option
+def reload_command(config: Path, as_json: bool) -> None:
+    """Make the running host read its configuration file again.
+
+    If the file has a mistake, nothing changes and the exit status is 2.
+    """
+    from host_core.cli.steering import reload
+
+    reload(config, as_json=as_json)
+
+
+def _place_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that name a place."""
+    options = (
+        click.option("--server", metavar="ID", help="Needed if several servers have the channel."),
+        click.option("--channel", metavar="NAME", help="An id or a label."),
+        click.option("--thread", metavar="ID"),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@main.command("say")
+@click.argument("text")
+@_place_options
+@config_option
+@json_option
+def say_command(text: str, config: Path, as_json: bool, **place: str | None) -> None:
+    """Post TEXT in a channel as the agent, who is told of it."""
+    from host_core.cli.steering import PlaceOptions, say
+
+    say(config, text, PlaceOptions(**place), as_json=as_json)
+
+
+@main.command("context")
+@click.argument("message", required=False)
+@click.option("--round", "number", type=int, help="Another round of the same turn, counted from 1.")
+@_place_options
+@config_option
+@json_option
+def context_command(
+    message: str | None, number: int | None, config: Path, as_json: bool, **place: str | None
+) -> None:
+    """Show what the model was shown for a message, or would be now.
+
+    MESSAGE is named as for why. Left out, it is the latest request. With --channel, it is what a
+    turn there would be shown now.
+    """
+    from host_core.cli.context import context
+    from host_core.cli.steering import PlaceOptions
+
+    context(config, message, number, PlaceOptions(**place), as_json=as_json)
+
+
+@main.group("drafts", invoke_without_command=True)
+@config_option
+@json_option
+@click.pass_context
+def drafts_group(ctx: click.Context, config: Path, as_json: bool) -> None:
+    """List the words that were not posted, or may not have been.
+
+    The subcommands send or dismiss one of them.
+    """
+    if ctx.invoked_subcommand:  # The options may come before the subcommand, too.
+        ctx.default_map = {ctx.invoked_subcommand: {"config": config, "as_json": as_json}}
+        return
     from host_core.cli.drafts import drafts
 
     drafts(config, as_json=as_json)
+
+
+@drafts_group.command("send")
+@click.argument("draft_id", metavar="ID")
+@_place_options
+@click.option("--force", is_flag=True, help="Send it even if it may have been posted already.")
+@config_option
+@json_option
+def send_command(
+    draft_id: str, force: bool, config: Path, as_json: bool, **place: str | None
+) -> None:
+    """Post a draft, by default where it was going."""
+    from host_core.cli.drafts import send
+    from host_core.cli.steering import PlaceOptions
+
+    send(config, draft_id, PlaceOptions(**place), force=force, as_json=as_json)
+
+
+@drafts_group.command("dismiss")
+@click.argument("draft_id", metavar="ID")
+@config_option
+@json_option
+def dismiss_command(draft_id: str, config: Path, as_json: bool) -> None:
+    """Close a draft without posting it."""
+    from host_core.cli.drafts import dismiss
+
+    dismiss(config, draft_id, as_json=as_json)
 
 
 @main.command("completion")
@@ -243,7 +373,7 @@ def show_command(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """Show the latest messages, or one in full among its neighbours."""
+    """Show the latest messages, one in full among its neighbours, or a summary."""
     from host_core.cli.history import HistoryCommands
 
     history = HistoryCommands(config, filters, as_json)

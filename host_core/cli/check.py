@@ -15,7 +15,7 @@ import anyio
 from attrs import asdict, define, evolve, field, frozen
 
 from host_core.cli import logs, output
-from host_core.cli.group import exit_status
+from host_core.cli.group import exit_status, plugins_for
 from host_core.cli.signals import run_until_signal
 from host_core.cli.warnings import (
     about_channels,
@@ -26,7 +26,6 @@ from host_core.cli.warnings import (
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
 from host_core.context.prompts import probe as probe_request
-from host_core.host import require_context_fits, validate
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers.connection import Connection
@@ -41,6 +40,7 @@ from host_core.store.database import Db, in_memory, is_in_use, peek
 from host_core.tasks import background
 from host_core.turns.model import describe_left_out, open_client
 from host_core.turns.tools import OfferedTools
+from host_core.validation import require_context_fits, validate
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import body_of
 from host_core.values.errors import ConfigError, HostError, ModelError
@@ -134,7 +134,7 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
 
     Only `force` probes a server with a hazard.
     """
-    catalog = Catalog(config.source, None, config.send_tools)
+    catalog = plugins_for(config.source, config.send_tools)
     result = CheckReport(plugins=catalog.picked, warnings=validate(config, catalog))
     logged = {name: _WarningCollector() for name in config.servers}
     servers = {
@@ -202,7 +202,7 @@ def _known_channels(config: Config, reports: Sequence[ServerReport]) -> dict[str
 
 
 def _stored_channels(db: Db) -> list[Channel]:
-    schema.require_current(db)
+    schema.require_readable(db)
     return [*(channel for channel, _ in stored.last_channels(db)), *stored.named_channels(db)]
 
 

@@ -1,37 +1,50 @@
-"""`mcpl-host drafts`: lists the open drafts. It only reads, so it works while the host runs.
-
-`status` and `why` show drafts too, in the formats that are defined here.
-"""
+"""`mcpl-host drafts`: lists the open drafts, and sends or dismisses one."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-from attrs import asdict
-
 from host_core.cli import output
-from host_core.config.reading import Source
-from host_core.store import posts
-from host_core.store.database import peek
-from host_core.values.speech import Draft
+from host_core.cli.steering import PlaceOptions, report_delivery, with_control
+from host_core.clock import to_the_second
+from host_core.control.encoding import to_json
+from host_core.values.control import Control
+from host_core.values.errors import HostError
+from host_core.values.speech import Delivery, Draft
 
 
 def drafts(path: Path, *, as_json: bool) -> None:
-    found = peek(Source.from_file(path).data_dir(), posts.unsettled_drafts) or []
+    found = with_control(path, lambda control: control.drafts())
     if as_json:
-        output.json_array(map(draft_as_json, found))
+        output.json_array(map(to_json, found))
     elif found:
         print_drafts(found)
     else:
         output.line("No open drafts.")
 
 
-def draft_as_json(draft: Draft) -> dict[str, object]:
-    return asdict(draft) | {"place": output.place_as_json(draft.place)}
+def send(path: Path, draft_id: str, options: PlaceOptions, *, force: bool, as_json: bool) -> None:
+    async def send_draft(control: Control) -> Delivery:
+        draft = next((each for each in await control.drafts() if each.id == draft_id), None)
+        if draft and draft.state == "unconfirmed" and not force:
+            raise HostError(f"draft {draft_id} may have been posted. To risk a repeat, add --force")
+        was_going_to = draft.place if draft else None
+        to = await options.resolve(control, was_going_to) if options.are_given else None
+        return await control.send_draft(draft_id, to, risk_repeat=force)
+
+    report_delivery(with_control(path, send_draft), as_json=as_json)
+
+
+def dismiss(path: Path, draft_id: str, *, as_json: bool) -> None:
+    draft = with_control(path, lambda control: control.dismiss_draft(draft_id))
+    if as_json:
+        output.json(to_json(draft))
+    else:
+        output.line(f"Draft {draft.id} is {draft.state}.")
 
 
 def print_drafts(found: Iterable[Draft], title: str = "") -> None:
     rows = (
-        (f"{d.id}\n{d.state}\n{output.timestamp(d.created)}", str(d.place or ""), d.reason, d.text)
+        (f"{d.id}\n{d.state}\n{to_the_second(d.created)}", str(d.place or ""), d.reason, d.text)
         for d in found
     )
     output.table(("Draft", "For", "Why", "Text"), rows, title)

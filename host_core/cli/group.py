@@ -3,16 +3,19 @@
 `--help` imports this module, so the configuration and the plugins are imported only when needed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from host_core.values.errors import ConfigError, HostError
+from host_core.values.errors import ConfigError, HostError, UnknownTarget
 from host_core.values.text import printable
 
 if TYPE_CHECKING:
+    from host_core.config.reading import Source
+    from host_core.config.sections import SendToolRule
     from host_core.plugins.catalog import Catalog
 
 DEFAULT_CONFIG = Path("mcpl-host.toml")
@@ -41,7 +44,7 @@ class CommandGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except HostError as error:
+        except (HostError, UnknownTarget) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
             ctx.exit(exit_status(error))
 
@@ -52,11 +55,11 @@ class CommandGroup(click.Group):
         # one would print its error in place of the completions.
         is_for_plugins = args[0] not in self.commands and not ctx.resilient_parsing
         if is_for_plugins and (command := _plugin_commands(args).get(args[0])):
-            return args[0], command, args[1:]
+            return args[0], _accepting_config(command), args[1:]
         return super().resolve_command(ctx, args)
 
 
-def exit_status(error: HostError) -> int:
+def exit_status(error: Exception) -> int:
     """Returns 2 for a wrong setting, and 1 for any other failure."""
     return 2 if isinstance(error, ConfigError) else 1
 
@@ -67,11 +70,18 @@ def load_plugins(path: Path) -> "Catalog":
     If the default file does not exist yet, this loads every installed plugin.
     """
     from host_core.config.reading import Source
-    from host_core.plugins.catalog import Catalog
 
     if path == DEFAULT_CONFIG and not path.exists():
-        return Catalog(Source(str(path), Path.cwd(), {}))
-    return Catalog(Source.from_file(path))
+        return plugins_for(Source(str(path), Path.cwd(), {}))
+    return plugins_for(Source.from_file(path))
+
+
+def plugins_for(source: "Source", overrides: "Iterable[SendToolRule]" = ()) -> "Catalog":
+    """Loads plugins outside any host. Their `control` reaches the host that is running, if any."""
+    from host_core.control.client import client_for
+    from host_core.plugins.catalog import Catalog
+
+    return Catalog(source, partial(client_for, source), None, overrides)
 
 
 def _plugin_commands(arguments: Sequence[str]) -> dict[str | None, click.Command]:
@@ -85,3 +95,14 @@ def _plugin_commands(arguments: Sequence[str]) -> dict[str | None, click.Command
     )
     catalog = load_plugins(parsed.params["config"])
     return {each.name: each for _, each in catalog.collect("mcpl_commands", click.Command)}
+
+
+def _accepting_config(command: click.Command) -> click.Command:
+    """Lets a plugin's command and its subcommands take `--config`, which has been read already."""
+    if not any("--config" in each.opts for each in command.params):
+        help_text = "The configuration file."
+        option = click.Option(["--config"], type=click.Path(), expose_value=False, help=help_text)
+        command.params.append(option)
+    for subcommand in getattr(command, "commands", {}).values():
+        _accepting_config(subcommand)
+    return command

@@ -13,10 +13,12 @@ import anyio
 import click
 
 from host_core.cli import output
+from host_core.clock import to_the_second
 from host_core.config.reading import Source
 from host_core.search import queries
 from host_core.search.history import Reader, StoredHistory, read_scope
 from host_core.store import schema
+from host_core.store.context import Summary
 from host_core.store.database import peek
 from host_core.values.content import body_of
 from host_core.values.errors import ArgumentError, ToolError
@@ -53,19 +55,32 @@ class HistoryCommands:
         self._print_page(page or _EMPTY_PAGE, "content", reverse=True)
 
     def show_around(self, message_id: str, before: int, after: int) -> None:
-        """Prints one message in full, and lists the messages before and after it."""
+        """Prints one message in full, and lists the messages before and after it.
 
-        async def read(history: StoredHistory, scope: HistoryScope) -> tuple[HistoryPage, str]:
-            given = None if scope == HistoryScope() else scope
-            page = await history.around(message_id, given, before=before, after=after)
-            return page, body_of(await history.blocks(message_id))
+        A summary has no neighbours, so it is printed with the times that it covers.
+        """
+
+        async def read(
+            history: StoredHistory, scope: HistoryScope
+        ) -> tuple[Summary | None, HistoryPage, str]:
+            given, page = None if scope == HistoryScope() else scope, _EMPTY_PAGE
+            if not (summary := await history.summary(message_id)):
+                page = await history.around(message_id, given, before=before, after=after)
+            return summary, page, body_of(await history.blocks(message_id))
 
         if (found := self._query(read)) is None:
             raise click.UsageError(printable(f"there is no message {message_id!r}"))
-        page, body = found
+        summary, page, body = found
         if self._as_json:
             rows = [entry.heading() | {"content": entry.text} for entry in page.entries]
-            output.json({"id": message_id, "text": body, "messages": rows})
+            span = summary and {"level": summary.level, "from": summary.since, "to": summary.until}
+            output.json({"id": message_id, "text": body, "messages": rows, "summary": span})
+        elif summary:
+            since, until = to_the_second(summary.since), to_the_second(summary.until)
+            output.line(f"{message_id} is a summary of the messages from {since} to {until}:")
+            output.line(
+                body or "The model wrote none, so those messages left the context without one."
+            )
         else:
             self._print_page(page, "content")
             output.line(f"\n{message_id} in full:\n{body}")
@@ -91,7 +106,7 @@ class HistoryCommands:
 
         try:
             read_scope(self._filters)  # Rejects a bad filter even if the store is empty.
-            return anyio.run(run) if peek(self._folder, schema.require_current) else None
+            return anyio.run(run) if peek(self._folder, schema.require_readable) else None
         except ToolError as error:
             raise click.UsageError(printable(_with_option_name(error))) from None
 

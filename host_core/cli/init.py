@@ -12,7 +12,7 @@ from pathlib import Path
 import tomli_w
 
 from host_core.cli import importer, output
-from host_core.cli.group import DEFAULT_CONFIG
+from host_core.cli.group import DEFAULT_CONFIG, plugins_for
 from host_core.config.reading import Source
 from host_core.plugins.catalog import Catalog
 from host_core.values.errors import ConfigError, HostError
@@ -57,7 +57,7 @@ action = "never"
 
 def init(path: Path, original: Path | None, *, as_json: bool) -> None:
     """Writes a starter file to `path`, or the conversion of `original` if that is given."""
-    catalog = Catalog(Source(str(path), path.absolute().parent, {}))
+    catalog = plugins_for(Source(str(path), path.absolute().parent, {}))
     models = [each.stanza for _, each in catalog.models.values() if each.stanza]
     if original:
         if str(original).startswith(("http:/", "https:/")):

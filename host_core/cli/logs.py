@@ -3,8 +3,8 @@
 import json
 import logging
 from collections.abc import Collection
-from datetime import UTC, datetime
 
+from host_core.clock import iso_time
 from host_core.values.text import printable, redacted
 
 
@@ -38,7 +38,7 @@ class _JsonFormatter(_TextFormatter):
         texts = {"message": record.getMessage()}
         if record.exc_info:
             texts["traceback"] = self.formatException(record.exc_info)
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        time = iso_time(record.created)
         about = {"time": time, "level": record.levelname.lower(), "logger": record.name}
         if server_id := getattr(record, "server_id", None):
             about["server_id"] = server_id

@@ -11,7 +11,6 @@ from json import dumps
 
 import click
 
-from host_core.values.places import Destination, Place, place_of
 from host_core.values.text import printable, printable_json
 
 _MAX_PADDING = 60
@@ -64,22 +63,6 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def place_as_json(where: Place | Destination | None) -> dict[str, str | None] | None:
-    """Returns a place or a destination as one flat object, which always has the same keys."""
-    keys = ("server_id", "channel_id", "thread_id", "audience")
-    return {key: getattr(place_of(where), key) for key in keys} if where else None
-
-
-def timestamp(time: str) -> str:
-    """Formats a stored ISO 8601 time for display, to the second."""
-    return f"{time[:10]} {time[11:19]}Z"
-
-
-def shorten(text: str, limit: int = 200) -> str:
-    """Cuts text that is over the limit, and says how long it was."""
-    return text if len(text) <= limit else f"{text[:limit]}… ({len(text):,} characters)"
 
 
 def json(value: object) -> None:

@@ -15,7 +15,7 @@ from host_core.cli.signals import run_until_signal
 from host_core.config import Config
 from host_core.config.secrets import all_secrets
 from host_core.config.sections import CommandRule, Globs
-from host_core.host import Host
+from host_core.host import Host, share_secrets
 from host_core.plugins.discovery import enabled_names
 from host_core.values.errors import HostError
 from host_core.values.events import Event, TroubleBegan, TurnEnded
@@ -31,7 +31,7 @@ def chat(path: Path, *, verbose: bool, log_format: str) -> None:
 
 
 def _start(
-    work: Callable[[Config], Awaitable[None]], path: Path, level: int, log_format: str
+    work: Callable[[Config, set[str]], Awaitable[None]], path: Path, level: int, log_format: str
 ) -> None:
     """Sets up logging, loads the configuration, and runs `work` until it ends or is stopped.
 
@@ -40,7 +40,7 @@ def _start(
     logs.to_stderr(log_format, level, secrets := set[str]())
     try:
         secrets |= all_secrets(config := Config.load(path))
-        anyio.run(work, config)
+        anyio.run(work, config, secrets)
     except HostError as error:
         if log_format == "text":
             raise
@@ -48,8 +48,8 @@ def _start(
         sys.exit(exit_status(error))
 
 
-async def _serve(config: Config) -> None:
-    host = Host(config)
+async def _serve(config: Config, secrets: set[str]) -> None:
+    host = share_secrets(Host(config), secrets)
 
     async def serve() -> None:
         async with host:
@@ -61,7 +61,7 @@ async def _serve(config: Config) -> None:
     await run_until_signal(serve, host.hurry)
 
 
-async def _chat(config: Config) -> None:
+async def _chat(config: Config, secrets: set[str]) -> None:
     """Runs a host with the terminal as a channel, until the input ends and the agent is idle."""
     from host_core.builtin.terminal import Terminal
 
@@ -69,7 +69,7 @@ async def _chat(config: Config) -> None:
     # This rule goes first, so that wake rules that keep strangers out do not ignore the operator.
     operator = CommandRule(name="mcpl-host chat", server=Globs((terminal.name,)), action="now")
     config = evolve(config, wake=(operator, *config.wake))
-    host = Host(config, plugins=[*enabled_names(config.source), terminal])
+    host = share_secrets(Host(config, plugins=[*enabled_names(config.source), terminal]), secrets)
 
     async def talk() -> None:
         events = host.events()
@@ -78,6 +78,8 @@ async def _chat(config: Config) -> None:
                 output.line(f"Write to {config.agent.name}. Ctrl-D ends the chat.", stderr=True)
             await terminal.input_ended.wait()
             await host.wait_idle()
+            if (status := await host.control.status()).paused_since and status.waiting:
+                raise HostError("the agent is paused, and answers after `mcpl-host resume`")
         _require_an_answer([event async for event in events])
 
     await run_until_signal(talk, host.hurry)

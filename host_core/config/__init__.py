@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from attrs import evolve, field, fields_dict, frozen
+from attrs import define, evolve, field, fields_dict, frozen
 
 from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.reading import Source
@@ -82,3 +82,13 @@ class Config:
     @property
     def data_dir(self) -> Path:
         return self.source.data_dir()
+
+
+@define
+class CurrentConfig:
+    """Holds the settings that are in effect.
+
+    A reload replaces `config` between turns, so a part reads it at each use and keeps no copy.
+    """
+
+    config: Config

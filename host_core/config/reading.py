@@ -59,12 +59,14 @@ class Source:
     name: str
     folder: Path
     data: Mapping[str, Any]
+    path: Path | None = None
+    """The absolute path of the file, if the settings came from one."""
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
         text = read_text(path)
         try:
-            return cls(str(path), path.absolute().parent, _toml(text))
+            return cls(str(path), path.absolute().parent, _toml(text), path.absolute())
         except ValueError as error:
             raise ConfigError(f"{path}: not valid TOML: {error}") from None
         except RecursionError:

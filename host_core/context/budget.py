@@ -4,7 +4,7 @@ The message budget is the context, less the reply, the system prompt and the too
 """
 
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -30,8 +30,8 @@ class ContextTooSmall(HostError):
 class Shares:
     """The most tokens that each kind of item may take of a message budget of `total`.
 
-    `asked` is what the messages being answered take. The shares are chosen so that the summaries
-    and one exchange always fit beside those messages.
+    `asked` is what the notes and the messages being answered take. The shares are chosen so that
+    the summaries and one exchange always fit beside those.
     """
 
     total: int
@@ -39,8 +39,13 @@ class Shares:
 
     @property
     def most_asked(self) -> int:
-        """The limit for the messages being answered."""
+        """The limit for the notes and the messages being answered, together."""
         return self.total * 85 // 100
+
+    @property
+    def notes(self) -> int:
+        """The limit for all the notes together."""
+        return self.total // 8
 
     @property
     def summaries(self) -> int:
@@ -75,12 +80,12 @@ class Budget:
         It raises `ContextTooSmall` if too few are left.
         """
         tools, whole, reply = tuple(tools), self.context_tokens, self.max_output_tokens
-        in_system, in_tools = _in_system_prompt(system), self._size_of(tools) if tools else 0
-        fixed = in_system + in_tools + RESERVE
+        in_system, in_specs = _in_system_prompt(system), self._size_of(tools) if tools else 0
+        fixed = in_system + in_specs + RESERVE
         if whole - reply - fixed < SMALLEST_BUDGET:
             raise ContextTooSmall(
                 f"{self._key}.context_tokens is {whole}, and that cannot hold the system prompt "
-                f"(about {in_system} tokens), {len(tools)} tools (about {in_tools}), "
+                f"(about {in_system} tokens), {len(tools)} tools (about {in_specs}), "
                 f"{self._key}.max_output_tokens ({reply}) and {SMALLEST_BUDGET + RESERVE} for "
                 "messages. Raise it, shorten the prompt, or offer fewer tools"
             )
@@ -117,7 +122,7 @@ class Budget:
 
     def _size_of(self, tools: tuple[ToolSpec, ...]) -> int:
         if tools != self._tools:
-            self._tools, self._in_tools = tools, sum(map(_in_tool, tools))
+            self._tools, self._in_tools = tools, in_tools(tools)
         return self._in_tools
 
 
@@ -126,17 +131,27 @@ Ask: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 @frozen(kw_only=True)
 class ChosenModel:
-    """The model that a request is built for. `ask` sends it one request, and never retries."""
+    """The model that a request is built for. `ask` sends it one request, and never retries.
+
+    `left_out` names the tools that its API does not accept.
+    """
 
     label: str
     is_fallback: bool
     settings: ModelSettings
     budget: Budget
     ask: Ask
+    left_out: Collection[str]
 
-    def wrote(self, label: str | None) -> bool:
-        """Whether a reply with this label is its own. Replies with none predate fallbacks."""
-        return label == self.label or (label is None and not self.is_fallback)
+
+def wrote(model: str, is_fallback: bool, label: str | None) -> bool:
+    """Whether a reply with this label is a model's own. Replies with none predate fallbacks."""
+    return label == model or (label is None and not is_fallback)
+
+
+def in_tools(tools: Iterable[ToolSpec]) -> int:
+    """Estimates the tokens that offering these tools takes."""
+    return sum(map(_in_tool, tools))
 
 
 def _in_tool(tool: ToolSpec) -> int:

@@ -13,24 +13,27 @@ from itertools import groupby
 import anyio
 from attrs import define, evolve, field
 
+from host_core.config import CurrentConfig
 from host_core.context.budget import SMALLEST_BUDGET, Ask, ChosenModel, Shares
 from host_core.context.layout import Layout, lay_out, lay_out_a_trial
-from host_core.context.prompts import WITHHELD, probe, with_instructions
+from host_core.context.prompts import WITHHELD, Omissions, probe, system_prompt, with_instructions
 from host_core.context.render import (
     RESULT_OVERHEAD,
     Item,
     ItemRenderer,
-    as_messages,
     host_notice,
     size_of,
 )
+from host_core.context.requests import Preamble, RequestLog, view_of
 from host_core.context.summaries import Summariser
+from host_core.plugins.catalog import Catalog
 from host_core.store import context, messages, turns, waiting
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.values.content import calls_in, text_of
 from host_core.values.errors import ModelError
-from host_core.values.model import ModelReply, ModelRequest, ToolSpec
+from host_core.values.model import ModelReply, ToolSpec
+from host_core.values.reports import ContextView
 
 log = logging.getLogger("mcpl_host.context")
 
@@ -44,28 +47,26 @@ Attempt = Callable[[Iterator[Item]], Awaitable[ModelReply]]
 class ContextBuilder:
     """Keeps the layout of the context from one request to the next.
 
-    `context_tokens` is the size of the first model's context. `instructions` returns those of each
-    server, which follow the `system` prompt.
+    `instructions` returns those of each server, which follow the system prompt.
     """
 
     def __init__(
         self,
         store: Store,
-        context_tokens: int,
-        renderer: ItemRenderer,
-        system: str,
+        current: CurrentConfig,
+        catalog: Catalog,
         instructions: Callable[[], Mapping[str, str]],
         summariser: Summariser,
     ) -> None:
         self._store = store
-        self._context_tokens = context_tokens
-        self._renderer = renderer
-        self._system = system
+        self._current = current
+        self._catalog = catalog
         self._instructions = instructions
         self._summariser = summariser
         self._withholding = _Withholding(store)
+        self._requests = RequestLog(store)
         self._layout: Layout | None = None
-        self._laid_out_for: str | None = None
+        self._laid_out_for: Preamble | None = None
         self._next_shares: Shares | None = None
         """The expected shares of the next request. It is None while the model is failing."""
 
@@ -74,9 +75,9 @@ class ContextBuilder:
     def add_new_messages(self, db: Db, turn: Turn) -> None:
         """Puts the messages that have arrived into the context, at the start of a round."""
         # No context and no summaries could hold a longer backlog than this.
-        longest = max(self._context_tokens // 10, 1000)
+        longest = max(self._current.config.model.context_tokens // 10, 1000)
         if skipped := context.skip_backlog(db, longest):
-            messages.add_notice(db, self._renderer.omissions.backlog(skipped))
+            messages.add_notice(db, Omissions(self._catalog.history_tools).backlog(skipped))
         conversation = turn.conversation
         context.add_new_messages(
             db, conversation.server_id, conversation.place, waiting.wakers(db, turn.id)
@@ -87,23 +88,35 @@ class ContextBuilder:
         self._layout = None
 
     async def ask_model(
-        self, turn: Turn, tools: Sequence[ToolSpec], model: ChosenModel, ask_for_round: Ask
+        self,
+        turn: Turn,
+        number: int,
+        tools: Sequence[ToolSpec],
+        model: ChosenModel,
+        ask_for_round: Ask,
     ) -> ModelReply:
-        """Asks for a turn's next round. Raises `ModelError` or `ContextTooSmall`.
+        """Asks for round `number` of a turn. Raises `ModelError` or `ContextTooSmall`.
 
         The request goes through `ask_for_round`, which lets a refusal through only if the model
         answers other requests. Trial requests go to the `model` directly.
         """
-        if model.label != self._laid_out_for:
-            self._layout, self._laid_out_for = None, model.label
-        system, fixed = self._system, model.budget.fixed_cost(self._system, tools)
-        if by_server := tuple(self._instructions().items()):
-            system = with_instructions(system, by_server, model.budget.for_instructions(fixed))
-            fixed = model.budget.fixed_cost(system, tools)
+        preamble, fixed = self._preamble(tools, model)
+        self._layout, self._laid_out_for = self._layout_to_extend(preamble), preamble
         budget, has_shrunk = model.budget.for_messages(fixed), False
-        self._next_shares, renderer = None, self._renderer.for_model(model.wrote)
-        ask, trial = (partial(_send, f, system, tuple(tools)) for f in (ask_for_round, model.ask))
-        ask_with_no_messages = partial(model.ask, evolve(probe(system), tools=tuple(tools)))
+        self._next_shares, renderer = None, preamble.renderer
+        record = partial(self._requests.record, turn, number, preamble)
+
+        async def ask(items: Iterable[Item]) -> ModelReply:
+            record(shown := tuple(items))
+            return await ask_for_round(preamble.request(shown))
+
+        async def trial(items: Iterable[Item]) -> ModelReply:
+            reply = await model.ask(preamble.request(shown := tuple(items)))
+            record(shown)  # Only a trial that succeeds can give the round its reply.
+            return reply
+
+        empty_request = evolve(probe(preamble.system), tools=preamble.tools)
+        ask_with_no_messages = partial(model.ask, empty_request)
         while True:
             layout = await self._lay_out(turn, budget, renderer)
             ask_with_less = partial(self._ask_with_less, turn, layout, renderer)
@@ -128,6 +141,20 @@ class ContextBuilder:
                 self._next_shares = Shares(next_budget, layout.shares.asked)
                 return reply
 
+    def preview(
+        self, tools: Sequence[ToolSpec], model: ChosenModel
+    ) -> Callable[[Db, Turn], ContextView]:
+        """Returns a transaction that builds a turn's next request. Undo it afterwards."""
+        preamble, fixed = self._preamble(tools, model)
+        budget, last = model.budget.for_messages(fixed), self._layout_to_extend(preamble)
+
+        def build(db: Db, turn: Turn) -> ContextView:
+            layout = lay_out(db, preamble.renderer, turn, budget, last)
+            items = _without((*layout.head, *layout.body), context.refusals(db)[1])
+            return view_of(preamble, list(items), turn.place, db.timestamp())
+
+        return build
+
     def tokens_per_result(self, calls: int) -> int:
         """Returns how large each result of the latest reply can be without being clipped."""
         # Leave a margin, because a follow-up or a new tool can still shrink the share.
@@ -141,6 +168,29 @@ class ContextBuilder:
         is_ready = self._next_shares and self._summariser.is_idle
         if layout and is_ready and layout.fold_to > layout.summarised:
             self._summariser.request(layout.fold_to, layout.shares, unless_past=layout.summarised)
+
+    def _preamble(self, tools: Sequence[ToolSpec], model: ChosenModel) -> tuple[Preamble, int]:
+        """Returns the preamble for a request, and the tokens that it takes."""
+        config = self._current.config
+        system = system_prompt(config, self._catalog)
+        fixed = model.budget.fixed_cost(system, tools)
+        if by_server := tuple(self._instructions().items()):
+            system = with_instructions(system, by_server, model.budget.for_instructions(fixed))
+            fixed = model.budget.fixed_cost(system, tools)
+        preamble = Preamble(
+            system=system,
+            tools=tuple(tools),
+            model=model.label,
+            is_fallback=model.is_fallback,
+            timezone=config.agent.timezone,
+            history_tools=self._catalog.history_tools,
+        )
+        return preamble, fixed
+
+    def _layout_to_extend(self, preamble: Preamble) -> Layout | None:
+        """Returns the last layout, unless its messages would now be rendered differently."""
+        last = self._laid_out_for
+        return self._layout if last and last.renders_like(preamble) else None
 
     async def _ask_with_less(
         self, turn: Turn, refused: Layout, renderer: ItemRenderer, trial: "_Trial"
@@ -193,12 +243,6 @@ class ContextBuilder:
         self._last_cut_checked, shown = layout.cut, {each.id for each in layout.body}
         replies = await self._store.run(turns.replies, turn.id)
         return any(at > layout.summarised and each not in shown for each, at in replies)
-
-
-async def _send(
-    ask: Ask, system: str, tools: tuple[ToolSpec, ...], items: Iterable[Item]
-) -> ModelReply:
-    return await ask(ModelRequest(system=system, messages=as_messages(items), tools=tools))
 
 
 class _Withholding:

@@ -1,4 +1,4 @@
-"""Picks what one request shows: summaries, the messages that the turn needs, and recent ones.
+"""Picks what one request shows: summaries, notes, the turn's own messages, and recent ones.
 
 While it can, a layout is the previous one plus what is new, so that the provider's cache hits.
 When that no longer fits, the oldest messages are cut, many at once so that it happens seldom.
@@ -11,7 +11,7 @@ from itertools import islice
 from attrs import evolve, frozen
 
 from host_core.context.budget import Shares
-from host_core.context.render import Item, ItemRenderer, size_of
+from host_core.context.render import Item, ItemRenderer, fair_shares, size_of
 from host_core.store import context, messages, turns, waiting
 from host_core.store.context import Cut, Summary
 from host_core.store.database import Db
@@ -144,12 +144,12 @@ class _Planner:
         return [*reply, *late, *new[len(reply) :]]
 
     def _render_asked(self, budget: int) -> dict[int, Item]:
-        """Renders what the turn is to answer.
+        """Renders what the turn is to answer, and the notes.
 
-        That is the notice of its place, the message being answered, and as many as fit of the
+        The first is the notice of its place, the message being answered, and as many as fit of the
         other messages that woke it.
         """
-        asked: dict[int, Item] = {}
+        asked = self._render_notes(Shares(budget).notes)
         essential = self._turn.briefing, self._turn.answering
         wakers = waiting.wakers(self._db, self._turn.id)
         for each in dict.fromkeys((*essential, *wakers)):
@@ -164,8 +164,17 @@ class _Planner:
                 asked[each] = item
         return asked
 
+    def _render_notes(self, limit: int) -> dict[int, Item]:
+        """Renders the latest text of each note. If together they exceed `limit`, they share it."""
+        notes = [(messages.get(self._db, each),) for each in context.notes(self._db).values()]
+        items = [self._renderer.exchange(note, limit) for note in notes]
+        if size_of(items) > limit:
+            shares = fair_shares([each.size for each in items], limit)
+            items = list(map(self._renderer.exchange, notes, shares))
+        return {each.id: each for each in _take(items, limit)[0]}
+
     def _needed(self) -> dict[int, Item]:
-        """Returns what no cut may drop: what was asked, and the turn's latest rounds."""
+        """Returns what no cut may drop: the notes, what was asked, and the turn's latest rounds."""
         replies = (reply_id for reply_id, _ in reversed(turns.replies(self._db, self._turn.id)))
         rounds = self._by_id(replies)
         latest = list(islice(rounds, 1))

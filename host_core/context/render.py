@@ -9,11 +9,13 @@ from datetime import tzinfo
 from functools import cached_property, partial
 from itertools import chain, groupby
 from operator import attrgetter
+from typing import Literal, Self, TypeAlias
+from zoneinfo import ZoneInfo
 
 from attrs import evolve, field, frozen
 
 from host_core.clock import local_time
-from host_core.context.prompts import Omissions
+from host_core.context.prompts import WITHDRAWN_NOTE, Omissions
 from host_core.store.context import Summary
 from host_core.store.messages import Exchange, StoredMessage
 from host_core.values import tokens
@@ -27,6 +29,7 @@ from host_core.values.content import (
     ToolResult,
     body_of,
 )
+from host_core.values.history import HistoryTools
 from host_core.values.inbound import BACKSCROLL
 from host_core.values.model import Message
 from host_core.values.text import Tag, escape_tags, framed
@@ -37,15 +40,20 @@ RESULT_OVERHEAD = tokens.PER_CALL + tokens.PER_BLOCK
 NOTE_TOKENS = 70
 """The tokens kept for the note at the end of a clipped text."""
 
+ItemKind: TypeAlias = Literal["message", "summary", "note"]
+
 
 @frozen(kw_only=True)
 class Item:
-    """One rendered exchange, summary or notice. The context has all of an item or none of it.
+    """One rendered exchange, summary, note or notice. The context has all of an item or none of it.
 
     `own` are the blocks that the model wrote, and `given` the ones that it is given after them.
+    `limit` is the number of tokens that it was rendered to fit in.
     """
 
     id: int = 0
+    kind: ItemKind = "message"
+    limit: int = 0
     position: int = 0
     last_position: int = 0
     time: str = ""
@@ -81,6 +89,10 @@ class ItemRenderer:
     _zone: tzinfo | None
     _takes_reasoning: Callable[[str | None], bool] = lambda label: False
 
+    @classmethod
+    def of(cls, history_tools: HistoryTools | None, timezone: str | None) -> Self:
+        return cls(Omissions(history_tools), ZoneInfo(timezone) if timezone else None)
+
     def for_model(self, takes_reasoning: Callable[[str | None], bool]) -> "ItemRenderer":
         return evolve(self, takes_reasoning=takes_reasoning)
 
@@ -90,6 +102,8 @@ class ItemRenderer:
         is_own = first.kind == "said"
         item = Item(
             id=first.id,
+            kind="note" if first.kind == "note" else "message",
+            limit=limit,
             position=first.position or 0,
             last_position=exchange[-1].position or 0,
             time=first.time,
@@ -105,8 +119,8 @@ class ItemRenderer:
             return self.gap()
         zone = self._zone
         span = {"from": local_time(summary.since, zone), "to": local_time(summary.until, zone)}
-        text = self._clip(summary.text, limit, summary.id)
-        return Item(id=summary.id, given=(Text(framed("own_summary", text, span)),))
+        text = framed("own_summary", self._clip(summary.text, limit, summary.id), span)
+        return Item(id=summary.id, kind="summary", limit=limit, given=(Text(text),))
 
     def gap(self) -> Item:
         """Returns the notice that stands for messages which are cut and have no summary."""
@@ -114,13 +128,18 @@ class ItemRenderer:
 
     def _incoming(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
         tag: Tag
+        about: dict[str, object]
+        content = message.content
         if message.kind == "notice":
             tag, about = "host_notice", {}
+        elif message.kind == "note":
+            tag, about = "plugin_note", {"name": message.source}
+            content = content if body_of(content) else (Text(WITHDRAWN_NOTE),)
         else:
-            tag = "chat_message" if message.place else "server_event"
+            tag = "chat_message" if message.place and not message.source else "server_event"
             about = _about(message, self._zone)
         frame = tokens.in_block(Text(framed(tag, "", about))) + 2
-        text, images = self._fit(message.content, limit - frame, message.id)
+        text, images = self._fit(content, limit - frame, message.id)
         return Text(framed(tag, text, about)), *images
 
     def _reply(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
@@ -137,7 +156,7 @@ class ItemRenderer:
         sizes = [tokens.in_block(block, limit) for block in blocks]
         return tuple(
             block if size <= share else self._shorten(block, share, message.id)
-            for block, size, share in zip(blocks, sizes, _fair_shares(sizes, limit), strict=True)
+            for block, size, share in zip(blocks, sizes, fair_shares(sizes, limit), strict=True)
             # Reasoning is signed, so it is sent whole or not at all.
             if size <= share or not isinstance(block, Thinking)
         )
@@ -153,7 +172,7 @@ class ItemRenderer:
 
     def _results(self, rows: Sequence[StoredMessage], limit: int) -> Iterator[ToolResult]:
         results = [(m.id, b) for m in rows for b in m.content if isinstance(b, ToolResult)]
-        shares = _fair_shares([tokens.in_block(result, limit) for _, result in results], limit)
+        shares = fair_shares([tokens.in_block(result, limit) for _, result in results], limit)
         for (message_id, result), share in zip(results, shares, strict=True):
             text, images = self._fit(result.content, share - RESULT_OVERHEAD, message_id)
             yield evolve(result, content=(*([Text(escape_tags(text))] if text else []), *images))
@@ -219,8 +238,11 @@ def as_messages(items: Iterable[Item]) -> tuple[Message, ...]:
 def as_transcript(item: Item) -> str:
     """Returns an item as plain text.
 
-    A request for a summary has no tools, so it can hold no calls.
+    A request for a summary has no tools, so it can hold no calls. Notes are left out, because a
+    summary would keep what a note said after its plugin had changed it.
     """
+    if item.kind == "note":
+        return ""
     reply = body_of(item.own)
     lines = [framed("own_reply", reply)] if reply else []
     for block in item.given:
@@ -242,6 +264,7 @@ def _about(message: StoredMessage, zone: tzinfo | None) -> dict[str, object]:
     """Returns the attributes of the tag around a message from a server."""
     place, author = message.place, message.author
     return {
+        "from": message.source,
         "server": message.server_id,
         "channel": place and place.channel_id,
         "label": message.label,
@@ -256,7 +279,7 @@ def _about(message: StoredMessage, zone: tzinfo | None) -> dict[str, object]:
     }
 
 
-def _fair_shares(sizes: Sequence[int], total: int) -> list[int]:
+def fair_shares(sizes: Sequence[int], total: int) -> list[int]:
     """Divides `total` equally, and passes on to the large ones what the small ones do not need."""
     shares = [0] * len(sizes)
     for done, number in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):

@@ -12,8 +12,9 @@ from functools import partial
 
 from attrs import evolve, frozen
 
+from host_core.config import CurrentConfig
 from host_core.context.budget import ChosenModel, ContextTooSmall, Shares
-from host_core.context.prompts import SUMMARISE
+from host_core.context.prompts import SUMMARISE, summary_prompt
 from host_core.context.render import Item, ItemRenderer, as_transcript, host_notice, size_of
 from host_core.store import context, messages
 from host_core.store.context import Summary
@@ -22,6 +23,7 @@ from host_core.tasks import Signal
 from host_core.values import tokens
 from host_core.values.content import Text, text_of
 from host_core.values.errors import ModelError
+from host_core.values.history import HistoryTools
 from host_core.values.model import Message, ModelReply, ModelRequest, Usage
 
 log = logging.getLogger("mcpl_host.context")
@@ -66,13 +68,13 @@ class Summariser:
         self,
         store: Store,
         choose_model: Callable[[], ChosenModel],
-        renderer: ItemRenderer,
-        system: str,
+        current: CurrentConfig,
+        history_tools: HistoryTools | None,
     ) -> None:
         self._store = store
         self._choose_model = choose_model
-        self._renderer = renderer
-        self._system = system
+        self._current = current
+        self._history_tools = history_tools
         self._wanted: tuple[int, Shares, float] | None = None
         self._working = False
         self._refusals = 0
@@ -108,6 +110,14 @@ class Summariser:
         finally:
             self._wanted = None
             self._changed.fire()
+
+    @property
+    def _system(self) -> str:
+        return summary_prompt(self._current.config.agent)
+
+    @property
+    def _renderer(self) -> ItemRenderer:
+        return ItemRenderer.of(self._history_tools, self._current.config.agent.timezone)
 
     async def _serve_request(self) -> None:
         assert self._wanted
@@ -190,9 +200,9 @@ class Summariser:
         self, position: int, db: Db, budget: int, *, newest_first: bool
     ) -> _Job | None:
         """Picks as many as fit of the messages up to a position that have no summary yet."""
-        start, limit = context.last_summarised(db), Shares(budget).message
+        start, limit, render = context.last_summarised(db), Shares(budget).message, self._renderer
         found = messages.exchanges(db, start, position, newest_first=newest_first)
-        if not (taken := _within((self._renderer.exchange(each, limit) for each in found), budget)):
+        if not (taken := _within((render.exchange(each, limit) for each in found), budget)):
             return None
         taken.sort(key=lambda each: each.position)
         times = [each.time for each in taken]

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 from host_core.config.reading import Source
 from host_core.config.sections import SendToolRule
 from host_core.plugins import discovery
-from host_core.plugins.manager import RULES, Manager, Report, startup_error
+from host_core.plugins.manager import Manager, Report, clash, startup_error
 from host_core.tasks import Signal
+from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
 from host_core.values.history import History, HistoryTools
@@ -22,6 +23,7 @@ from host_core.values.model import TOOL_NAME, Model, ModelProvider, ModelSetting
 from host_core.values.servers import Family, LocalChannel
 from host_core.values.speech import RoutingMode
 from host_core.values.tools import Tool
+from host_core.values.turns import CurrentTurn, NoteSource, TurnInfo, new_current_turn
 from send_tool_specs import ConflictingRows, Row, SendTable, SendTool
 
 T = TypeVar("T")
@@ -33,22 +35,30 @@ class Catalog:
     It is gathered at start-up, and a mistake or a clash raises `ConfigError`. The mappings give
     each item with the name of its plugin. Only the send-tool table and the names of servers' tools
     change afterwards, as servers say who they are and what they offer.
+
+    `control_for` returns the `Control` for the plugin with a given name.
     """
 
     def __init__(
         self,
         source: Source,
+        control_for: Callable[[str], Control],
         picks: Iterable[object] | None = None,
         overrides: Iterable[SendToolRule] = (),
         emit: Callable[[Event], None] = lambda event: None,
+        current_turn: CurrentTurn | None = None,
     ) -> None:
         self.source = source
+        self.current_turn = current_turn or new_current_turn()
         self.plugins = discovery.load(source, picks)
-        contexts = {plugin.name: _Context(plugin.name, self) for plugin in self.plugins}
+        contexts = {p.name: _Context(p.name, self, control_for(p.name)) for p in self.plugins}
         self.manager = Manager(self.plugins, contexts, emit)
         self.report: Report = self.manager.report
         self._history: History | None = None
-        self.settings = self._read_settings()
+        self._settings_classes = self.manager.dispatch(
+            "mcpl_settings", {}, partial(_instance, type)
+        )
+        self.settings = self.read_settings(source)
 
         # A plugin's context shows these two, even to a hook that runs before they are gathered.
         self.send_tools = SendTable()
@@ -56,13 +66,16 @@ class Catalog:
 
         self.families = self._by_name("mcpl_families", Family)
         self._family_by_server_name = self._claimed_server_names()
-        self.send_tools = self._table(overrides)
+        self._servers: dict[str, tuple[str | None, tuple[SendTool, ...]]] = {}
+        rows = [Row(tool, name) for name, tool in self.collect("mcpl_send_tools", SendTool)]
+        self.send_tools = _table(rows, overrides)
         self.send_tools_changed = Signal()
         modes = self._by_name("mcpl_routing_modes", RoutingMode)
         self.modes = {name: mode for name, (_, mode) in modes.items()}
         self.tools = self._by_name("mcpl_tools", Tool)
         named = self.manager.dispatch("mcpl_history_tools", {}, partial(_instance, HistoryTools))
         self.history_tools: HistoryTools | None = named[-1].value if named else None
+        self.notes = self._by_name("mcpl_notes", NoteSource)
         self.models = self._by_name("mcpl_models", ModelProvider)
         self.channels = self._by_name("mcpl_channels", LocalChannel)
         self.services: list[tuple[str, Callable[[], Awaitable[None]]]] = self.collect(
@@ -100,14 +113,16 @@ class Catalog:
         """Returns every item that plugins contribute through a hook, with its plugin's name."""
 
         def check(items: Iterable[object]) -> list[object]:
+            if items and not isinstance(items, Iterable):
+                raise TypeError(f"it returned {items!r:.200}. Return a list of {kind.__name__}")
             return [_instance(kind, item) for item in items or ()]
 
         answers = self.manager.dispatch(hook, {}, check)
         return [(answer.plugin, item) for answer in answers for item in answer.value]
 
     def hooks_of(self, plugin: str) -> list[str]:
-        implemented = self.manager.implementations
-        return [hook for hook in RULES if any(each.plugin == plugin for each in implemented(hook))]
+        hooks, implemented = self.manager.arguments, self.manager.implementations
+        return [hook for hook in hooks if any(each.plugin == plugin for each in implemented(hook))]
 
     def fingerprint_of(self, hook: str) -> str:
         """Returns a hash that changes whenever a hook's answers might.
@@ -133,7 +148,16 @@ class Catalog:
 
     def add_server(self, server_id: str, family: str | None, declared: Iterable[SendTool]) -> None:
         """Updates the send-tool table with a server's family and the send tools it declares."""
-        self.send_tools = self.send_tools.with_server(server_id, family, declared)
+        self._servers[server_id] = known = family, tuple(declared)
+        self.send_tools = self.send_tools.with_server(server_id, *known)
+        self.send_tools_changed.fire()
+
+    def replace_overrides(self, overrides: Iterable[SendToolRule]) -> None:
+        """Rebuilds the send-tool table with other `[[send_tools]]` rules."""
+        table = _table(self.send_tools.rows, overrides).with_names(self.server_tools)
+        for server_id, known in self._servers.items():
+            table = table.with_server(server_id, *known)
+        self.send_tools = table
         self.send_tools_changed.fire()
 
     def name_tools(self, server_id: str, tools: Iterable[str]) -> None:
@@ -157,21 +181,21 @@ class Catalog:
         except Exception as error:
             raise startup_error(plugin, "mcpl_models", error) from error
 
-    def _read_settings(self) -> dict[str, Any]:
+    def read_settings(self, source: Source) -> dict[str, Any]:
         """Validates each `[plugins.NAME]` table against the class that its plugin gives."""
-        tables, settings = self.source.plugin_tables(), {}
-        for name, kind, _ in self.manager.dispatch("mcpl_settings", {}, partial(_instance, type)):
-            settings[name] = self.source.parse(kind, tables.get(name, {}), f"plugins.{name}")
+        tables, settings = source.plugin_tables(), {}
+        for name, kind, _ in self._settings_classes:
+            settings[name] = source.parse(kind, tables.get(name, {}), f"plugins.{name}")
         for plugin in self.plugins:
             if tables.get(plugin.name) and plugin.name not in settings:
-                raise self.source.error(f"plugins.{plugin.name}", "this plugin takes no settings")
+                raise source.error(f"plugins.{plugin.name}", "this plugin takes no settings")
         return settings
 
     def _by_name(self, hook: str, kind: type[T]) -> Mapping[str, tuple[str, T]]:
         found: dict[str, tuple[str, T]] = {}
         for plugin, item in self.collect(hook, kind):
             if item.name in found:
-                raise _clash(found[item.name][0], plugin, f"the {kind.__name__} {item.name!r}")
+                raise clash(found[item.name][0], plugin, f"the {kind.__name__} {item.name!r}")
             found[item.name] = plugin, item
         return found
 
@@ -180,15 +204,15 @@ class Catalog:
         for plugin, family in self.families.values():
             for name in family.server_names:
                 if (first := claims.setdefault(name, family.name)) != family.name:
-                    raise _clash(self.families[first][0], plugin, f"a family for {name!r}")
+                    raise clash(self.families[first][0], plugin, f"a family for {name!r}")
         return claims
 
-    def _table(self, overrides: Iterable[SendToolRule]) -> SendTable:
-        rows = (Row(tool, name) for name, tool in self.collect("mcpl_send_tools", SendTool))
-        try:
-            return SendTable.of(rows, ((r.server, Row(r.tool, "operator")) for r in overrides))
-        except ConflictingRows as error:
-            raise ConfigError(f"plugins {error}. Leave one of them out") from None
+
+def _table(rows: Iterable[Row], overrides: Iterable[SendToolRule]) -> SendTable:
+    try:
+        return SendTable.of(rows, ((r.server, Row(r.tool, "operator")) for r in overrides))
+    except ConflictingRows as error:
+        raise ConfigError(f"plugins {error}. Leave one of them out") from None
 
 
 def _instance(kind: Any, value: object) -> object:
@@ -207,14 +231,11 @@ def _source_of(function: Callable[..., object]) -> bytes:
     return source
 
 
-def _clash(first: str, second: str, what: str) -> ConfigError:
-    return ConfigError(f"plugins {first!r} and {second!r} both bring {what}. Leave one of them out")
-
-
 class _Context:
     """Implements `PluginContext` for one plugin."""
 
-    def __init__(self, plugin: str, catalog: Catalog) -> None:
+    def __init__(self, plugin: str, catalog: Catalog, control: Control) -> None:
+        self.control = control
         self._plugin = plugin
         self._catalog = catalog
         self._source = catalog.source
@@ -241,6 +262,13 @@ class _Context:
     @property
     def history(self) -> History:
         return self._catalog.history
+
+    @property
+    def turn(self) -> TurnInfo | None:
+        return self._catalog.current_turn.get()
+
+    def call_hook(self, name: str, /, **arguments: Any) -> Mapping[str, Any]:
+        return self._catalog.manager.call_hook_of_a_plugin(name, arguments)
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,6 @@
 """Chooses the plugins to load, and imports them. A plugin that is not enabled is never imported."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -55,17 +55,33 @@ def load(source: Source, picks: Iterable[object] | None = None) -> list[Plugin]:
         if not isinstance(pick, str):
             plugins.append(Plugin(_name_of(pick), None, pick))
         elif pick not in BUILT_IN and all(pick != plugin.name for plugin in plugins):
-            plugins.append(_load(source, pick, available()))
+            plugins.append(_load(pick, _entry_point(source, pick, available())))
     plugins += [
         Plugin(name, HOST_VERSION, import_module(f"host_core.builtin.{name}"))
         for name in BUILT_IN
         if name not in disabled
     ]
-    named = [("plugins.disable", name) for name in disabled]
-    for key, name in named + [(f"plugins.{name}", name) for name in source.plugin_tables()]:
-        if name not in (known := {*available(), *BUILT_IN, *(each.name for each in plugins)}):
-            raise source.unknown(key, name, "plugin", known)
+    _check_named(source, plugins, available)
     return plugins
+
+
+def check_names(source: Source, loaded: Iterable[Plugin]) -> None:
+    """Raises `ConfigError` if the settings name a plugin that is neither loaded nor installed."""
+    available, names = cache(installed), {*BUILT_IN, *(each.name for each in loaded)}
+    for name in enabled_names(source):
+        if name not in names:
+            _entry_point(source, name, available())
+    _check_named(source, loaded, available)
+
+
+def _check_named(
+    source: Source, loaded: Iterable[Plugin], available: Callable[[], Iterable[str]]
+) -> None:
+    """Checks the names in `plugins.disable`, and those of the `[plugins.NAME]` tables."""
+    named = [("plugins.disable", name) for name in source.plugin_choice().disable]
+    for key, name in named + [(f"plugins.{name}", name) for name in source.plugin_tables()]:
+        if name not in (known := {*available(), *BUILT_IN, *(each.name for each in loaded)}):
+            raise source.unknown(key, name, "plugin", known)
 
 
 def _name_of(plugin: object) -> str:
@@ -75,7 +91,9 @@ def _name_of(plugin: object) -> str:
     return name if isinstance(name := getattr(plugin, "name", None), str) else default
 
 
-def _load(source: Source, name: str, available: Mapping[str, list[EntryPoint]]) -> Plugin:
+def _entry_point(
+    source: Source, name: str, available: Mapping[str, list[EntryPoint]]
+) -> EntryPoint:
     if name not in available:
         raise source.error(
             "plugins.enable",
@@ -86,6 +104,10 @@ def _load(source: Source, name: str, available: Mapping[str, list[EntryPoint]]) 
     if rivals:
         owners = sorted(each.dist.name for each in available[name] if each.dist)
         raise ConfigError(f"plugin {name!r} comes from {' and '.join(owners)}: uninstall one")
+    return entry
+
+
+def _load(name: str, entry: EntryPoint) -> Plugin:
     try:
         loaded = entry.load()
         implementation = loaded() if isinstance(loaded, type) else loaded

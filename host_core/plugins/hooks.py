@@ -5,10 +5,9 @@ are merged, and what happens when a plugin fails, is declared in `hookspecs.py`.
 """
 
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.manager import Answer, Report
@@ -33,9 +32,31 @@ from host_core.values.text import repair_surrogates
 
 T = TypeVar("T")
 
-IsValid: TypeAlias = Callable[[Any], bool]
 
-_WAKE_ACTIONS = get_args(WakeAction)
+@frozen
+class _Expected:
+    """The answers that a hook allows. Calling it returns an answer, or raises if that is wrong."""
+
+    description: str
+    is_valid: Callable[[Any], bool]
+
+    def __call__(self, answer: object) -> object:
+        if not self.is_valid(answer):
+            raise TypeError(
+                f"{answer!r:.200} is not an answer that this hook may give. "
+                f"Return {self.description}, or None for no opinion"
+            )
+        return answer
+
+
+def _is(kind: Any, description: str) -> _Expected:
+    return _Expected(description, lambda answer: isinstance(answer, kind))
+
+
+_BOOL = _is(bool, "True or False")
+_TEXT = _is(str, "a string")
+_REASON = _is(str, "the reason as a string")
+_WAKE_ACTION = _Expected('"now", "debounce", "never" or "drop"', get_args(WakeAction).__contains__)
 
 
 class Hooks:
@@ -48,14 +69,15 @@ class Hooks:
 
     def read_manifest(self, server: ServerInfo, manifest: Manifest) -> Manifest:
         asked = {"server": server, "manifest": manifest}
-        return self._value("mcpl_read_manifest", asked, _is(Manifest), manifest)
+        return self._value("mcpl_read_manifest", asked, _is(Manifest, "a Manifest"), manifest)
 
     def read_channel(self, server: ServerInfo, channel: Channel) -> Channel:
         def is_valid(read: object) -> bool:
             return isinstance(read, Channel) and read.destination == channel.destination
 
         asked = {"server": server, "channel": channel}
-        return self._value("mcpl_read_channel", asked, is_valid, channel)
+        expected = _Expected("a Channel with the same server_id and id", is_valid)
+        return self._value("mcpl_read_channel", asked, expected, channel)
 
     def read_message(self, server: ServerInfo, message: Inbound) -> Inbound:
         def is_valid(read: object) -> bool:
@@ -69,7 +91,11 @@ class Hooks:
             )
 
         asked = {"server": server, "message": message}
-        return self._value("mcpl_read_message", asked, is_valid, message)
+        description = (
+            "an Inbound on the same server, whose place is a Place there, whose author is an "
+            "Author, and whose content is Text, Image and Attachment blocks"
+        )
+        return self._value("mcpl_read_message", asked, _Expected(description, is_valid), message)
 
     def find_channel(self, server: ServerInfo, message: Inbound) -> Channel | None:
         def is_valid(found: object) -> bool:
@@ -77,17 +103,18 @@ class Hooks:
             return isinstance(found, Channel) and found.destination == wanted
 
         asked = {"server": server, "message": message}
-        return self._value("mcpl_find_channel", asked, is_valid, None)
+        expected = _Expected("a Channel with the server and the id of message.place", is_valid)
+        return self._value("mcpl_find_channel", asked, expected, None)
 
     def ignores(self, server: ServerInfo, message: Inbound) -> bool:
         asked, skip = {"server": server, "message": message}, self._not_asked_about(server)
-        answers = self._manager.dispatch("mcpl_ignore", asked, _checked_bool, skip=skip)
+        answers = self._manager.dispatch("mcpl_ignore", asked, _BOOL, skip=skip)
         return any(answer.value for answer in answers)
 
     def wake(self, server: ServerInfo, message: Inbound) -> tuple[WakeAction, Decider]:
         """Returns the action, and who chose it. The default rules are in `builtin/waking.py`."""
         asked = {"server": server, "message": message}
-        answer = self._ask("mcpl_wake", asked, _WAKE_ACTIONS.__contains__)
+        answer = self._ask("mcpl_wake", asked, _WAKE_ACTION)
         return (
             (answer.value, ByPlugin(answer.plugin)) if answer else ("now", ByKernel.NOBODY_DECIDED)
         )
@@ -96,7 +123,7 @@ class Hooks:
         """Returns the call to make, or a string that says why it cannot be made."""
 
         def with_arguments(arguments: Any) -> ToolCall:
-            _checked(_is(Mapping), arguments)
+            _is(Mapping, "a dict of the call's arguments")(arguments)
             return evolve(call, arguments=dict(arguments))
 
         asked, skip = {"server": server, "call": call}, self._not_asked_about(server)
@@ -105,7 +132,7 @@ class Hooks:
 
     def guard(self, server: ServerInfo | None, call: ToolCall) -> str | None:
         """Returns the reason to refuse a call, if there is one."""
-        if (answer := self._ask("mcpl_guard", {"server": server, "call": call}, _is(str))) is None:
+        if (answer := self._ask("mcpl_guard", {"server": server, "call": call}, _REASON)) is None:
             return None
         reason: str = answer.value
         return reason if answer.failed else f"plugin {answer.plugin!r} refused it: {reason}"
@@ -115,7 +142,7 @@ class Hooks:
 
         The usual one is `builtin/routing.py`.
         """
-        if answer := self._ask("mcpl_route", {"segment": segment}, _is_routing):
+        if answer := self._ask("mcpl_route", {"segment": segment}, _ROUTING):
             return answer.value, answer.plugin
         reason = f"no plugin routes speech in the mode {segment.mode!r}"
         return Routing((Hold(segment.text, reason),), segment.pin), "kernel"
@@ -124,7 +151,8 @@ class Hooks:
         def is_valid(found: Place) -> bool:
             return _is_on(server, found, Place) and found.audience == place.audience
 
-        return self._value("mcpl_follow", {"server": server, "place": place}, is_valid, None)
+        expected = _Expected("a Place on the same server, with the same audience", is_valid)
+        return self._value("mcpl_follow", {"server": server, "place": place}, expected, None)
 
     def rewrite(
         self,
@@ -137,7 +165,7 @@ class Hooks:
         answers = self._manager.dispatch(
             "mcpl_rewrite",
             {"text": text, "server": server, "where": where, "call": call},
-            _checked_text,
+            _TEXT,
             skip=self._not_asked_about(server),
             last=self._family_plugins.get(server.family or ""),
         )
@@ -150,18 +178,21 @@ class Hooks:
 
     def limits(self, server: ServerInfo, call: ToolCall | None) -> Limits | str:
         """Returns the limits, or a string that says why nothing may be sent."""
-        return self._value("mcpl_limits", {"server": server, "call": call}, _is(Limits), Limits())
+        asked = {"server": server, "call": call}
+        return self._value("mcpl_limits", asked, _is(Limits, "a Limits"), Limits())
 
     def carry(
         self, server: ServerInfo, place: Place, text: str, reply_to: str | None
     ) -> Carrier | PublishWith | str | None:
         """Returns how to reach a place, or a string that says why it cannot be reached."""
         asked = {"server": server, "place": place, "text": text, "reply_to": reply_to}
-        return self._value("mcpl_carry", asked, _is(Carrier | PublishWith | str), None)
+        description = "a Carrier, a PublishWith, or a string that says why it cannot be reached"
+        return self._value("mcpl_carry", asked, _is(Carrier | PublishWith | str, description), None)
 
     def aim(self, server: ServerInfo, call: ToolCall) -> Place | Destination | None:
         asked = {"server": server, "call": call}
-        return self._value("mcpl_aim", asked, partial(_is_on, server), None)
+        expected = _Expected("a Place or a Destination on this server", lambda a: _is_on(server, a))
+        return self._value("mcpl_aim", asked, expected, None)
 
     def read_send(
         self, server: ServerInfo, call: ToolCall, result: ToolResult | None
@@ -176,49 +207,48 @@ class Hooks:
             )
 
         asked = {"server": server, "call": call, "result": result}
-        answer = self._ask("mcpl_read_send", asked, is_valid)
+        description = 'a SendOutcome of "yes", "no" or "maybe", whose `where` is on this server'
+        answer = self._ask("mcpl_read_send", asked, _Expected(description, is_valid))
         return (answer.value, answer.plugin) if answer else (SendOutcome("maybe"), "kernel")
 
     def retry_after(self, server: ServerInfo, error: str) -> float | None:
-        def is_valid(seconds: Any) -> bool:
-            return type(seconds) in (int, float) and seconds >= 0
-
-        return self._value("mcpl_retry_after", {"server": server, "error": error}, is_valid, None)
+        expected = _Expected("0 or more seconds", lambda a: type(a) in (int, float) and a >= 0)
+        return self._value("mcpl_retry_after", {"server": server, "error": error}, expected, None)
 
     def is_refusal(self, server: ServerInfo, error: str) -> bool:
-        return self._value("mcpl_is_refusal", {"server": server, "error": error}, _is(bool), False)
+        return self._value("mcpl_is_refusal", {"server": server, "error": error}, _BOOL, False)
 
     def may_stream(
         self, server: ServerInfo, place: Place, started: tuple[Destination, ...]
     ) -> bool:
         asked = {"server": server, "place": place, "started": started}
-        return self._value("mcpl_may_stream", asked, _is(bool), True)
+        return self._value("mcpl_may_stream", asked, _BOOL, True)
 
     def watch_stream(self, server: ServerInfo, event: Published | PublishedComplete) -> None:
-        self._ask("mcpl_watch_stream", {"server": server, "event": event}, lambda _: True)
+        self._ask("mcpl_watch_stream", {"server": server, "event": event}, _is(object, "anything"))
 
     def give_up(self, server: ServerInfo, code: int, message: str) -> str | None:
         asked = {"server": server, "code": code, "message": message}
         is_unknown = not (server.name or server.family)
-        answer = self._ask("mcpl_give_up", asked, _is(str), everyone=is_unknown)
+        answer = self._ask("mcpl_give_up", asked, _REASON, everyone=is_unknown)
         return answer.value if answer else None
 
     def render(self, block: Block, purpose: Purpose, report: Report) -> str:
         """Runs in worker threads, so the caller supplies a `report` that is safe there."""
         asked = {"block": block, "purpose": purpose}
-        answers = self._manager.dispatch("mcpl_render", asked, _checked_text, report=report)
+        answers = self._manager.dispatch("mcpl_render", asked, _TEXT, report=report)
         return answers[-1].value if answers else ""
 
-    def _value(self, hook: str, asked: Mapping[str, Any], is_valid: IsValid, default: T) -> T:
-        answer = self._ask(hook, asked, is_valid)
+    def _value(self, hook: str, asked: Mapping[str, Any], expected: _Expected, default: T) -> T:
+        answer = self._ask(hook, asked, expected)
         return answer.value if answer else default
 
     def _ask(
-        self, hook: str, asked: Mapping[str, Any], is_valid: IsValid, *, everyone: bool = False
+        self, hook: str, asked: Mapping[str, Any], expected: _Expected, *, everyone: bool = False
     ) -> Answer | None:
         """Returns the answer that decides a hook, or None if no plugin answered."""
         skip = () if everyone or "server" not in asked else self._not_asked_about(asked["server"])
-        answers = self._manager.dispatch(hook, asked, partial(_checked, is_valid), skip=skip)
+        answers = self._manager.dispatch(hook, asked, expected, skip=skip)
         return answers[-1] if answers else None
 
     def _not_asked_about(self, server: ServerInfo | None) -> frozenset[str]:
@@ -228,20 +258,6 @@ class Hooks:
             others = frozenset(self._family_plugins.values())
             self._skipped[family] = others - {self._family_plugins.get(family or "")}
         return self._skipped[family]
-
-
-def _is(kind: Any) -> IsValid:
-    return lambda answer: isinstance(answer, kind)
-
-
-def _checked(is_valid: IsValid, answer: object) -> object:
-    if not is_valid(answer):
-        raise TypeError(f"{answer!r:.200} is not an answer that this hook may give")
-    return answer
-
-
-_checked_text = partial(_checked, _is(str))
-_checked_bool = partial(_checked, _is(bool))
 
 
 def _is_on(server: ServerInfo, where: object, kind: Any = Place | Destination) -> bool:
@@ -261,3 +277,9 @@ def _is_routing(routing: object) -> bool:
             for step in routing.steps
         )
     )
+
+
+_ROUTING = _Expected(
+    'a Routing of Say, Hold and Private steps, whose pin is a Place, "private" or "lost"',
+    _is_routing,
+)

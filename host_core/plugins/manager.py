@@ -1,6 +1,6 @@
 """Registers plugins with pluggy, and calls their hooks by the rules in `hookspecs.py`.
 
-pluggy finds and checks the implementations, but the host calls each one itself. A pluggy hook call
+pluggy finds the implementations, but the host checks and calls each one itself. A pluggy hook call
 would lose every answer when one plugin raises, and would not say which plugin it was.
 """
 
@@ -27,6 +27,8 @@ RULES: Mapping[str, HookRule] = {
     name: spec.rule for name, spec in vars(hookspecs).items() if name.startswith("mcpl_")
 }
 
+_RULE_OF_A_PLUGINS_HOOK = HookRule(Merge.EACH, OnError.ASK_NEXT)
+
 Report: TypeAlias = Callable[[str, str, Exception], str]
 """Reports that a plugin failed in a hook, and returns a message that says so."""
 
@@ -38,6 +40,8 @@ class Implementation:
     plugin: str
     function: Callable[..., Any]
     argument_names: tuple[str, ...]
+    is_optional: bool
+    """Whether it may be for a hook that nobody has declared, in which case it is never called."""
 
 
 class Answer(NamedTuple):
@@ -59,15 +63,26 @@ class Manager:
     ) -> None:
         self._contexts = contexts
         self._emit = emit
-        manager, order = pluggy.PluginManager("mcpl_host"), []
-        manager.add_hookspecs(hookspecs)
-        for plugin in plugins:
-            _register(manager, plugin)
-            order.append(plugin.name)
-        self._by_hook = {hook: _in_order(getattr(manager.hook, hook), order) for hook in RULES}
+        self._by_hook = _find_implementations(plugins)
+        self.arguments = {name: _arguments_of(getattr(hookspecs, name)) for name in RULES}
+        """The names of the arguments of every hook, including the hooks that plugins declare."""
+
+        self._check_implementations("mcpl_hookspecs")
+        self._add_hooks_of_plugins()
+        for hook in self._by_hook:
+            self._check_implementations(hook)
 
     def implementations(self, hook: str) -> tuple[Implementation, ...]:
-        return self._by_hook[hook]
+        return self._by_hook.get(hook, ())
+
+    def call_hook_of_a_plugin(self, hook: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Implements `PluginContext.call_hook`. A wrong call raises `TypeError`."""
+        if hook not in (declared := self.arguments.keys() - RULES.keys()):
+            raise TypeError(f"no plugin declares the hook {hook!r}{suggestion(hook, declared)}")
+        if arguments.keys() != (needed := {*self.arguments[hook]} - {"context"}):
+            raise TypeError(f"call {hook} with {_listed(sorted(needed))}, each by name")
+        answers = self.dispatch(hook, arguments, lambda answer: answer)
+        return {answer.plugin: answer.value for answer in answers}
 
     def dispatch(
         self,
@@ -85,9 +100,9 @@ class Manager:
         plugin to ask after the others. Unless the hook's rule is `Merge.EACH`, the last answer is
         the result.
         """
-        rule, current = RULES[hook], dict(arguments)
+        rule, current = RULES.get(hook, _RULE_OF_A_PLUGINS_HOOK), dict(arguments)
         answers: list[Answer] = []
-        in_order = self._by_hook[hook]
+        in_order = self.implementations(hook)
         for each in sorted(in_order, key=lambda each: each.plugin == last) if last else in_order:
             if each.plugin in skip:
                 continue
@@ -123,6 +138,34 @@ class Manager:
         self._emit(PluginFailed(plugin, hook, describe_error(error)))
         return message
 
+    def _add_hooks_of_plugins(self) -> None:
+        declared_by: dict[str, str] = {}
+        for plugin, specs, _ in self.dispatch("mcpl_hookspecs", {}, _checked_specs):
+            for spec in specs:
+                if (first := declared_by.setdefault(name := spec.__name__, plugin)) != plugin:
+                    raise clash(first, plugin, f"the hook {name}")
+                self.arguments[name] = tuple(dict.fromkeys((*_arguments_of(spec), "context")))
+
+    def _check_implementations(self, hook: str) -> None:
+        """Refuses an implementation of an unknown hook, or one that takes an unknown argument."""
+        offered = self.arguments.get(hook)
+        for each in self.implementations(hook):
+            if offered is None and not each.is_optional:
+                hint = suggestion(hook, self.arguments, list_all=hook.startswith("mcpl_")) or (
+                    ". Enable the plugin that declares it, or use @hookimpl(optionalhook=True)"
+                )
+                raise ConfigError(f"plugin {each.plugin!r}: there is no hook {hook}{hint}")
+            if offered is not None and (unknown := {*each.argument_names} - {*offered}):
+                raise ConfigError(
+                    f"plugin {each.plugin!r}: {hook} has no argument {min(unknown)!r}. It is given "
+                    f"{_listed(offered)}{suggestion(min(unknown), offered, list_all=False)}"
+                )
+
+
+def clash(first: str, second: str, what: str) -> ConfigError:
+    """Returns the error for two plugins that contribute the same thing."""
+    return ConfigError(f"plugins {first!r} and {second!r} both bring {what}. Leave one of them out")
+
 
 def startup_error(plugin: str, hook: str, error: BaseException) -> ConfigError:
     """Returns the error with which a plugin's failure stops the host from starting."""
@@ -134,10 +177,37 @@ def startup_error(plugin: str, hook: str, error: BaseException) -> ConfigError:
     )
 
 
-def _in_order(caller: pluggy.HookCaller, plugins: list[str]) -> tuple[Implementation, ...]:
-    """Returns a hook's implementations in the order of `plugins`. pluggy's own is the reverse."""
-    found = sorted(caller.get_hookimpls(), key=lambda each: plugins.index(each.plugin_name))
-    return tuple(Implementation(each.plugin_name, each.function, each.argnames) for each in found)
+def _arguments_of(spec: Callable[..., object]) -> tuple[str, ...]:
+    return tuple(inspect.signature(spec).parameters)
+
+
+def _listed(arguments: Iterable[str]) -> str:
+    return ", ".join(arguments) or "no arguments"
+
+
+def _checked_specs(specs: Any) -> list[Any]:
+    found: list[Any] = list(specs) if isinstance(specs, Iterable) else [None]
+    if not all(map(inspect.isroutine, found)):
+        raise TypeError(f"it returned {specs!r}. Return a list of functions, one for each hook")
+    for name in (spec.__name__ for spec in found):
+        if name.startswith("mcpl_"):
+            raise TypeError(f"{name} starts with mcpl_, which is kept for the host's own hooks")
+    return found
+
+
+def _find_implementations(plugins: Iterable[Plugin]) -> dict[str, tuple[Implementation, ...]]:
+    """Returns each hook's implementations in the order of `plugins`. pluggy's is the reverse."""
+    manager, order = pluggy.PluginManager("mcpl_host"), []
+    for plugin in plugins:
+        _register(manager, plugin)
+        order.append(plugin.name)
+    return {
+        hook: tuple(
+            Implementation(each.plugin_name, each.function, each.argnames, each.optionalhook)
+            for each in sorted(caller.get_hookimpls(), key=lambda e: order.index(e.plugin_name))
+        )
+        for hook, caller in vars(manager.hook).items()
+    }
 
 
 def _register(manager: pluggy.PluginManager, plugin: Plugin) -> None:
@@ -161,9 +231,7 @@ def _check(manager: pluggy.PluginManager, plugin: object, name: str) -> None:
         if name.startswith("mcpl_") and inspect.isroutine(getattr(plugin, name)):
             raise TypeError(f"{name} is not marked as a hook; add @hookimpl")
         return
-    hook, function = options.get("specname") or name, getattr(plugin, name)
-    if hook not in RULES and not options.get("optionalhook"):
-        raise TypeError(f"there is no hook {hook}{suggestion(hook, RULES)}")
+    function = getattr(plugin, name)
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{name} is `async def`, but hooks are synchronous; write it with `def`")
     if any(options.get(key) for key in ("wrapper", "hookwrapper", "tryfirst", "trylast")):

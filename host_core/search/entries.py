@@ -54,8 +54,9 @@ class EntryRenderer:
 
     def entries(self, db: Db, message: StoredMessage, purpose: Purpose) -> list[HistoryEntry]:
         """Returns one entry for each place in which a message has text."""
-        if (kind := _kind(message)) == "notice":
+        if message.kind == "notice" or message.kind == "note":
             return []
+        kind = _kind_of_inner(message) if message.kind == "inner" else message.kind
         parts = {(message.server_id, message.place): list(message.content)}
         if message.round is not None:
             posted = posts.of_round(db, message.turn_id, message.round)
@@ -99,9 +100,7 @@ class EntryRenderer:
         return ""
 
 
-def _kind(message: StoredMessage) -> MessageKind:
-    if message.kind != "inner":
-        return message.kind
+def _kind_of_inner(message: StoredMessage) -> MessageKind:
     return "result" if isinstance(message.content[0], ToolResult) else "said"
 
 

@@ -20,8 +20,9 @@ from attrs import evolve, frozen
 
 from host_core.search import queries
 from host_core.search.entries import EntryRenderer
-from host_core.store import database, messages
+from host_core.store import context, database, messages
 from host_core.store import servers as stored
+from host_core.store.context import Summary
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.values import targets
@@ -181,6 +182,15 @@ class StoredHistory:
 
     async def blocks(self, message_id: str) -> tuple[Block, ...]:
         return (await self._reader.run(message_named, message_id)).content
+
+    async def summary(self, message_id: str) -> Summary | None:
+        """Returns the summary with this id, or None if that message is of another kind."""
+
+        def read(db: Db) -> Summary | None:
+            message = message_named(db, message_id)
+            return context.get_summary(db, message.id) if message.kind == "summary" else None
+
+        return await self._reader.run(read)
 
 
 @frozen

@@ -170,12 +170,6 @@ class OpenChannels:
         self._choices = dict(choices)
         self._changing: list[Destination] = []
 
-    async def run(self) -> None:
-        """Opens or closes each channel as it is registered, according to its stored choice."""
-        async with anyio.create_task_group() as tasks:
-            for server in self._registry.servers.values():
-                tasks.start_soon(self._keep_in_step, server)
-
     def is_open(self, destination: Destination) -> bool:
         channel = self._registry.get(destination)
         return self._choices.get(destination, channel is not None and channel.initially_open)
@@ -224,7 +218,7 @@ class OpenChannels:
         self._choices[destination] = is_open
         self._store.submit(stored.choose, destination, is_open)
 
-    async def _keep_in_step(self, server: Server) -> None:
+    async def keep_in_step(self, server: Server) -> None:
         """Applies the stored choice to each channel that a server registers, with retries."""
         failing: dict[Destination, Iterator[float]] = {}
         async with anyio.create_task_group() as retries:

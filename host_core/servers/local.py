@@ -94,7 +94,7 @@ class _LocalServer:
             "messageId": uuid4().hex,
             "author": {"id": self._channel.author, "name": self._channel.author},
             "content": text_blocks(text),
-            "tags": ["chat:dm", "chat:from-human"],
+            "tags": ["chat:dm", "chat:from-bot" if self._channel.is_bot else "chat:from-human"],
         }
         return {"messages": [message]}
 

@@ -28,15 +28,43 @@ class ServerRegistry:
         stored_channels: Iterable[tuple[Channel, bool]] = (),
     ) -> None:
         self._writer = _ChannelWriter(store)
-        self.servers = servers
-        self.changed = Signal(*(server.grant_changed for server in servers.values()))
+        self.servers: dict[str, Server] = {}
+        self.changed = Signal()
         self._names: dict[str, NameIndex] = {}
-        self._queued = {server_id: Signal() for server_id in servers}
-        self._to_open: dict[str, dict[str, None]] = {server_id: {} for server_id in servers}
+        self._queued: dict[str, Signal] = {}
+        self._to_open: dict[str, dict[str, None]] = {}
+        self._of_absent_servers: dict[str, list[tuple[Channel, bool]]] = {}
+        """The stored channels of servers that are not in the settings, which a reload may add."""
+
         for channel, is_inferred in stored_channels:
-            if server := servers.get(channel.server_id):
-                is_kept = is_inferred or channel.opens_by_id
-                (server.inferred if is_kept else server.last_seen)[channel.id] = channel
+            self._of_absent_servers.setdefault(channel.server_id, []).append((channel, is_inferred))
+        for server in servers.values():
+            self.add_server(server)
+
+    def add_server(self, server: Server) -> None:
+        """Adds a server. If it replaces a disconnected one, it takes over that one's channels."""
+        self._set_channels_aside(server.id)
+        for channel, is_inferred in self._of_absent_servers.pop(server.id, ()):
+            is_kept = is_inferred or channel.opens_by_id
+            (server.inferred if is_kept else server.last_seen)[channel.id] = channel
+        self.servers[server.id] = server
+        self._queued[server.id], self._to_open[server.id] = Signal(), {}
+        self.changed.follow(server.grant_changed)
+        self.changed.fire()
+
+    def remove_server(self, server_id: str) -> None:
+        """Removes a server that is disconnected."""
+        self._set_channels_aside(server_id)
+        del self.servers[server_id], self._queued[server_id], self._to_open[server_id]
+        self.changed.fire()
+
+    def _set_channels_aside(self, server_id: str) -> None:
+        self._names.pop(server_id, None)
+        if server := self.servers.get(server_id):
+            self._of_absent_servers[server_id] = [
+                *((channel, False) for channel in server.last_seen.values()),
+                *((channel, True) for channel in server.inferred.values()),
+            ]
 
     async def run(self) -> None:
         """Writes changes of channels to the store."""

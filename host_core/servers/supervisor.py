@@ -1,6 +1,6 @@
 """Creates the host's servers, and keeps each one connected independently of the others."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from host_core.health import PATIENCE_SECONDS, Health
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers import local
+from host_core.servers.channels import OpenChannels
 from host_core.servers.connection import Connection
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
@@ -24,7 +25,7 @@ from host_core.store import messages
 from host_core.store import servers as stored
 from host_core.store.database import Store
 from host_core.store.servers import KnownServer
-from host_core.tasks import EventBus, Shutdown, backoff
+from host_core.tasks import EventBus, Shutdown, Signal, background, backoff
 from host_core.values.addresses import mcpl_address
 from host_core.values.events import ManifestChanged, ServerConnected, ServerLost
 from host_core.values.text import describe_error
@@ -54,24 +55,27 @@ def configured_server(
     return Server(name, settings, connect, secrets, config.clock, sure_secrets=sure, **options)
 
 
+def reporting_server(
+    config: Config, catalog: Catalog, health: Health, shutdown: Shutdown, name: str
+) -> Server:
+    """Returns a configured server that reports to `health` when the host refuses its messages."""
+    report = partial(_report_refused, health, name)
+    return configured_server(config, catalog, name, shutdown, report_refused=report)
+
+
+def _report_refused(health: Health, name: str, call: Call, count: int, reason: str) -> None:
+    # A notification gets no answer, so its server cannot know to send it again.
+    health.count("lost" if call.id is None else "refused", name, count, reason)
+
+
 def all_servers(
     config: Config, catalog: Catalog, health: Health, shutdown: Shutdown
 ) -> dict[str, Server]:
     """Returns the configured servers, and one for each plugin's `LocalChannel`."""
-
-    def report(name: str, call: Call, count: int, reason: str) -> None:
-        # A notification gets no answer, so its server cannot know to send it again.
-        health.count("lost" if call.id is None else "refused", name, count, reason)
-
-    servers = {
-        name: configured_server(
-            config, catalog, name, shutdown, report_refused=partial(report, name)
-        )
-        for name in config.servers
-    }
+    servers = {n: reporting_server(config, catalog, health, shutdown, n) for n in config.servers}
     for name, (plugin, channel) in catalog.channels.items():
         connect = local.connector(channel, partial(catalog.report, plugin, "mcpl_channels"))
-        settings, refused = ServerSettings(command=(name,)), partial(report, name)
+        settings, refused = ServerSettings(command=(name,)), partial(_report_refused, health, name)
         servers[name] = Server(name, settings, connect, clock=config.clock, report_refused=refused)
     return servers
 
@@ -82,6 +86,7 @@ class Supervisor:
     def __init__(
         self,
         registry: ServerRegistry,
+        open_channels: OpenChannels,
         known: Mapping[str, KnownServer],
         handle: Callable[[Server, Call], object],
         catalog: Catalog,
@@ -92,6 +97,7 @@ class Supervisor:
         clock: Clock,
     ) -> None:
         self._registry = registry
+        self._open_channels = open_channels
         self._stored = dict(known)
         self._handle = handle
         self._catalog = catalog
@@ -101,14 +107,55 @@ class Supervisor:
         self._events = events
         self._clock = clock
         self._warned_of: set[tuple[str, str]] = set()
+        self._scopes: dict[str, anyio.CancelScope] = {}
+        """The scope of each server's task, for as long as that task runs."""
+
+        self._stopped = Signal()
 
     async def run(self) -> None:
         self._store.defer(stored.forget_connections)
         self._health.keep_only("server", self._registry.servers)
-        async with anyio.create_task_group() as tasks:
+        async with anyio.create_task_group() as self._tasks:
             for server in self._registry.servers.values():
-                self._store_identity(server)
-                tasks.start_soon(self._keep_connected, server)
+                self._start(server)
+            await anyio.sleep_forever()
+
+    async def disconnect(self, server_ids: Collection[str], reason: str) -> None:
+        """Ends these servers' connections for good, and waits until their processes have gone."""
+        connected = [each for each in server_ids if self._registry.servers[each].ready]
+        for server_id in server_ids:
+            self._scopes[server_id].cancel()
+        await self._stopped.until(lambda: self._scopes.keys().isdisjoint(server_ids))
+        for server_id in server_ids:
+            self._store.submit(stored.forget_connections, server_id)
+        for server_id in connected:
+            self._events.emit(ServerLost(server_id, reason))
+
+    def add(self, server: Server) -> None:
+        """Starts a server that is new, or that replaces one which `disconnect` has ended."""
+        recognise(self._catalog, server, self._stored.get(server.id, server.known))
+        self._registry.add_server(server)
+        self._start(server)
+
+    def remove(self, server_id: str) -> None:
+        """Removes a server that `disconnect` has ended."""
+        self._registry.remove_server(server_id)
+        self._catalog.name_tools(server_id, ())
+        self._health.keep_only("server", self._registry.servers)
+
+    def _start(self, server: Server) -> None:
+        self._store_identity(server)
+        self._scopes[server.id] = anyio.CancelScope()
+        self._tasks.start_soon(self._supervise, server)
+
+    async def _supervise(self, server: Server) -> None:
+        try:
+            with self._scopes[server.id]:
+                async with background(partial(self._keep_connected, server)):
+                    await self._open_channels.keep_in_step(server)
+        finally:
+            del self._scopes[server.id]
+            self._stopped.fire()
 
     async def _keep_connected(self, server: Server) -> None:
         pauses = backoff(server.settings.reconnect_seconds)

@@ -4,6 +4,7 @@ import logging
 
 import anyio
 
+from host_core.config import CurrentConfig
 from host_core.health import Health
 from host_core.servers.registry import ServerRegistry
 from host_core.speech.delivery import Sender
@@ -20,12 +21,17 @@ PAUSE_SECONDS = 0.5
 
 
 async def post_alerts(
-    place: Place, health: Health, sender: Sender, registry: ServerRegistry
+    current: CurrentConfig, health: Health, sender: Sender, registry: ServerRegistry
 ) -> None:
     """Runs until it is cancelled. An alert that may have been posted is not sent again."""
     changed, pauses = Signal(health.changed, registry.changed), backoff(1)
     while True:
-        await changed.until(lambda: health.unsent_alerts and _is_connected(place, registry))
+        setting = current.config.agent.alerts
+        if not (
+            setting and health.unsent_alerts and _is_connected(place := setting.place, registry)
+        ):
+            await changed.next().wait()
+            continue
         alerts = _first_few(health.unsent_alerts)
         delivery = await sender.announce("\n\n".join(alerts), place)
         if delivery.outcome in ("delivered", "unconfirmed"):

@@ -51,6 +51,7 @@ from host_core.values.events import Posted
 from host_core.values.places import Place, audience_of, destination_of
 from host_core.values.posts import Post
 from host_core.values.speech import Delivery, Hold, Limits, Reason
+from host_core.values.turns import CurrentTurn
 from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
@@ -75,7 +76,9 @@ class Sender:
         events: EventBus,
         clock: Clock,
         agent_name: str,
+        current_turn: CurrentTurn,
     ) -> None:
+        self._current_turn = current_turn
         self._record = record
         self._outbox = outbox
         self._pool = pool
@@ -133,11 +136,21 @@ class Sender:
         if post.state == "queued":
             self._events.emit(Posted(post.text, delivery := await self._enqueue(post)))
             return delivery
+        if post.reason is Reason.CANCELLED:
+            return Delivery("failed", place, post.reason, draft_id=post.draft_id)
         return Delivery("repeated", place, post.reason, draft_id=post.draft_id)
 
-    async def speak(self, text: str, place: Place, *, answering: int | None = None) -> Delivery:
-        """Posts words outside any turn, and tells the model, which did not write them."""
-        delivery = await self.publish(Post(kind="publish", text=text, answering=answering), place)
+    async def speak(
+        self,
+        text: str,
+        place: Place,
+        *,
+        answering: int | None = None,
+        draft_id: str | None = None,
+    ) -> Delivery:
+        """Posts words outside any turn, and tells the model, which did not ask for that."""
+        post = Post(kind="publish", text=text, answering=answering, draft_id=draft_id)
+        delivery = await self.publish(post, place)
         if verb := {"delivered": "was", "queued": "will be"}.get(delivery.outcome):
             self._record.tell_model(f"This {verb} posted in your name to {place}: {text!r}")
         return delivery
@@ -206,7 +219,9 @@ class Sender:
             answers.append(outcome.answer)
             if recorded.rest is None:
                 return strategy.combine(answers, part, recorded.post), recorded.post
-            post = recorded.rest
+            if (post := recorded.rest).state != "sending":  # Its turn has been cancelled.
+                answers.append(strategy.held(Part(post, post.text), post.reason).answer)
+                return strategy.combine(answers, part, post), post
 
     async def _record_until_stored(self, part: Part, outcome: Outcome[T]) -> Recorded:
         """Stores a part's outcome. If the disk is full, the rest of the words wait for room."""
@@ -317,17 +332,20 @@ class Sender:
         if self._shutdown.has_begun:
             await anyio.sleep_forever()  # It stays in the outbox until the next start.
         if reason := self._outbox.expiry(post):
-            await self._record.update(post, Change(PostEvent.HOLD, reason)).wait()
+            await self._record.take_from_outbox(post, Change(PostEvent.HOLD, reason))
             self._outbox.remove(post)
             return
         place = aim_of(post)
+        self._current_turn.set(
+            await self._record.turn_of(post)
+        )  # This task is for this post alone.
         reply_to = await self._record.reply_target(place, post.answering)
-        with anyio.CancelScope(shield=True):
-            leaving = evolve(post, landed=self._places.landing(place))
-            recorded = await self._record.update(leaving, rules.SEND).wait()
+        leaving = evolve(post, landed=self._places.landing(place))
+        last = await self._record.take_from_outbox(leaving, rules.SEND)
         try:
-            strategy = self._new_publish(place, reply_to, PostEvent.HOLD)
-            _, last = await self._send_parts(recorded.post, strategy)
+            if last.state == "sending":
+                strategy = self._new_publish(place, reply_to, PostEvent.HOLD)
+                _, last = await self._send_parts(last, strategy)
             if last.state == "queued":
                 self._outbox.add(last)
         finally:

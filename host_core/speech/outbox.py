@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import anyio
 
-from host_core.clock import Clock
+from host_core.config import CurrentConfig
 from host_core.servers.registry import ServerRegistry
 from host_core.store.database import StoreError
 from host_core.tasks import Signal, backoff
@@ -35,11 +35,11 @@ class Outbox:
     """Keeps queued posts in order, and decides when each is due."""
 
     def __init__(
-        self, queued: Iterable[Post], max_seconds: float, registry: ServerRegistry, clock: Clock
+        self, queued: Iterable[Post], current: CurrentConfig, registry: ServerRegistry
     ) -> None:
-        self._max_seconds = max_seconds
+        self._current = current
         self._registry = registry
-        self._clock = clock
+        self._clock = current.config.clock
         self._queues: dict[Destination, list[Post]] = {}
         self._busy_servers: set[str] = set()
         self._stalled: list[Destination] = []
@@ -103,7 +103,8 @@ class Outbox:
 
     def expiry(self, post: Post) -> str | None:
         """Returns the reason to give up on a post, if it has waited too long."""
-        if self._clock.now() < (post.queued_at or 0) + (seconds := self._max_seconds):
+        seconds = self._current.config.speech.outbox_seconds
+        if self._clock.now() < (post.queued_at or 0) + seconds:
             return None
         waited = f"{seconds / 3600:g} hours" if seconds > 3600 else f"{seconds:g} s"
         return f"they waited in the outbox for {waited}"

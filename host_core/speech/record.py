@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from host_core.speech import rules
 from host_core.speech.rules import Change, PostEvent
-from host_core.store import messages, posts
+from host_core.store import messages, posts, turns
 from host_core.store.database import Db, Store
 from host_core.tasks import EventBus, Promise
 from host_core.values.content import Text
@@ -22,6 +22,8 @@ from host_core.values.events import Drafted
 from host_core.values.places import Place, destination_of, place_of
 from host_core.values.posts import Post, PostState
 from host_core.values.speech import Draft, Reason
+from host_core.values.text import repair_surrogates
+from host_core.values.turns import TurnInfo
 
 log = logging.getLogger("mcpl_host.speech")
 
@@ -51,11 +53,7 @@ class PostRecord:
         """
 
         def write(db: Db) -> Recorded:
-            stop = (
-                screen(post, posts.of_turn_or_message(db, post.turn_id, post.answering))
-                if screen
-                else None
-            )
+            stop = screen(post, posts.related_to(db, post)) if screen else None
             return save_post(db, rules.advance(post, stop or change))
 
         # If the caller were cancelled here, the post would be stored and nobody would send it.
@@ -94,6 +92,23 @@ class PostRecord:
 
         return self._store.submit(write).then(self._announce)
 
+    async def take_from_outbox(self, post: Post, change: Change) -> Post:
+        """Applies a change to a queued post, unless cancelling its turn has held it meanwhile."""
+
+        def write(db: Db) -> Recorded:
+            if (stored := posts.get(db, post.id)).state != "queued":
+                return Recorded(stored)
+            changed = rules.advance(evolve(post, draft_id=stored.draft_id), change)
+            return save_post(db, changed, was="queued")
+
+        with anyio.CancelScope(shield=True):
+            recorded = await self._store.submit(write).then(self._announce).wait()
+        return recorded.post
+
+    async def turn_of(self, post: Post) -> TurnInfo | None:
+        turn = await self._store.run(turns.get, post.turn_id) if post.turn_id else None
+        return turn.info if turn else None
+
     async def reply_target(self, place: Place, answering: int | None) -> str | None:
         """Returns the platform's id for the message being answered, if `place` is its thread."""
         if not (place.thread_id and answering):
@@ -122,7 +137,7 @@ class PostRecord:
     def _announce(self, recorded: Recorded) -> None:
         for draft in recorded.new_drafts:
             log.info("draft %s is %s: %s", draft.id, draft.state, draft.reason)
-            self._events.emit(Drafted(draft))
+            self._events.emit(Drafted(draft), recorded.post.turn_id)
 
 
 @frozen
@@ -135,15 +150,10 @@ class DraftStore:
         return await self._store.run(posts.unsettled_drafts, limit, offset)
 
     async def get(self, draft_id: str) -> Draft:
-        if (draft := await self._store.run(posts.get_draft, draft_id)) is None:
-            raise ToolError(f"there is no draft {draft_id!r}")
-        return draft
+        return await self._store.run(_get_draft, draft_id)
 
     async def dismiss(self, draft_id: str) -> None:
-        if (state := (await self.get(draft_id)).state) == "queued":
-            raise ToolError(f"draft {draft_id} is in the outbox, and can no longer be dismissed")
-        if state != "delivered":
-            await self._store.run(posts.update_draft, draft_id, "dismissed")
+        await self._store.run(dismiss_draft, draft_id)
 
     async def get_to_resend(self, draft_id: str, *, risk_repeat: bool) -> Draft:
         """Returns a draft, or raises `ToolError` if it may not be sent again."""
@@ -153,6 +163,21 @@ class DraftStore:
         if draft.state == "unconfirmed" and not risk_repeat:
             raise ToolError(f"draft {draft_id} may already have been posted")
         return draft
+
+
+def _get_draft(db: Db, draft_id: str) -> Draft:
+    if (draft := posts.get_draft(db, repair_surrogates(draft_id))) is None:
+        raise ToolError(f"there is no draft {draft_id!r}")
+    return draft
+
+
+def dismiss_draft(db: Db, draft_id: str) -> Draft:
+    """Dismisses a draft unless it was delivered, and returns it. Raises `ToolError`."""
+    if (state := _get_draft(db, draft_id).state) == "queued":
+        raise ToolError(f"draft {draft_id} is in the outbox, and can no longer be dismissed")
+    if state != "delivered":
+        posts.update_draft(db, draft_id, "dismissed")
+    return _get_draft(db, draft_id)
 
 
 def recover_posts(db: Db) -> None:
@@ -169,8 +194,15 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
     """Writes a post that has just left the state `was`, and everything that follows from that.
 
     Every write of a post goes through this function. If the post needs a new draft, that has
-    `draft_text`, or by default all of the post's text.
+    `draft_text`, or by default all of the post's text. A post of a cancelled turn is held where it
+    would have been sent or queued, so the caller must look at the state that it gets back.
     """
+    if (
+        post.state in ("sending", "queued")
+        and post.turn_id
+        and turns.is_cancelled(db, post.turn_id)
+    ):
+        post = rules.advance(post, Change(PostEvent.HOLD, Reason.CANCELLED))
     if post.state == "queued" and not post.queued_at:
         post = evolve(post, queued_at=db.now())
         if post.kind == "prose":

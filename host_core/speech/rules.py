@@ -118,8 +118,8 @@ def next_part(post: Post, rest: str, change: Change) -> Post:
     return advance(following, change)
 
 
-# Screening: whether a new post may be sent, given the earlier posts of its turn, and of other
-# turns that answered the same message.
+# Screening: whether a new post may be sent, given the earlier posts of its turn, of other turns
+# that answered the same message, and of its draft.
 
 
 def screen(
@@ -135,6 +135,10 @@ def screen(
     Words that are certainly in the place already are skipped. Words that may be there are sent
     only with `risk_repeat`. If the post `can_be_silenced`, it is held where a send tool spoke.
     """
+    # Two callers can both find a draft open before either has recorded its post.
+    attempts = {each.state for each in earlier if post.draft_id and each.draft_id == post.draft_id}
+    if attempts & {"sending", "queued", "delivered"}:
+        return Change(PostEvent.SKIP_REPEAT, Reason.DRAFT_IS_BEING_SENT)
     copies = [each for each in earlier if _is_copy(each, post)]
     if any(_is_certainly_there(each, post) for each in copies):
         return Change(PostEvent.SKIP_REPEAT, _why_repeated(copies, earlier))

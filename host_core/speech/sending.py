@@ -311,7 +311,8 @@ class PublishStrategy:
             notice = f"The server posted only part of your words to {self.place}."
 
         def announce(recorded: Post) -> None:
-            self._events.emit(Posted(part.words, evolve(delivery, draft_id=recorded.draft_id)))
+            posted = Posted(part.words, evolve(delivery, draft_id=recorded.draft_id))
+            self._events.emit(posted, recorded.turn_id)
 
         return Outcome(delivery, post, Change(event, delivery.reason), notice, announce)
 

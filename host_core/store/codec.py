@@ -23,6 +23,7 @@ from host_core.values.inbound import ByCommand, ByKernel, ByPlugin, ByRule, Deci
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Reason
 from host_core.values.text import repair_surrogates
+from host_core.values.turns import Person
 
 _TAGS: dict[type, str] = {
     Text: "text",
@@ -46,9 +47,14 @@ It must not change, even if the reason's wording does. Other reasons are stored 
 _REASONS = {text: reason for reason, text in _STORED_REASONS.items()}
 _KERNEL_DECISIONS = {each.value: each for each in ByKernel}
 
-_converter = Converter(omit_if_default=True)
-for _union in (Content, Block):
-    configure_tagged_union(_union, _converter, tag_generator=_TAGS.__getitem__, tag_name="type")
+
+def add_block_types(converter: Converter) -> None:
+    """Makes a converter write each content block with the key `type`, and read it back by that."""
+    for union in Content, Block:
+        configure_tagged_union(union, converter, tag_generator=_TAGS.__getitem__, tag_name="type")
+
+
+add_block_types(_converter := Converter(omit_if_default=True))
 _unstructure_block = _converter.get_unstructure_hook(Block)
 _structure_block = _converter.get_structure_hook(Block)
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
@@ -96,6 +102,15 @@ def place_in(row: sqlite3.Row) -> Place | None:
         return None
     destination = Destination(row["server_id"], row["channel_id"])
     return Place(destination, row["thread_id"], row["audience"])
+
+
+def dump_people(people: Iterable[Person | None]) -> str:
+    """Writes who woke a turn. None stands for anything that has no verified author."""
+    return dump([each and [each.server_id, each.id, each.name] for each in people])
+
+
+def load_people(text: str) -> tuple[Person | None, ...]:
+    return tuple(each and Person(*each) for each in json.loads(text))
 
 
 def dump_reason(reason: Reason | str) -> str:

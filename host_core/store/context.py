@@ -1,7 +1,7 @@
-"""Which messages are in the model's context, and the summaries that replace those cut from it."""
+"""Which messages are in the model's context, the notes that stay in it, and its summaries."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from attrs import astuple, frozen
 
@@ -90,6 +90,23 @@ def add_new_messages(db: Db, server_id: str, place: Place | None, wakers: Collec
         """,
         (messages.next_position(db), *codec.place_columns(server_id, place), str(list(wakers))),
     )
+
+
+def notes(db: Db) -> dict[str, int]:
+    """Returns the id of the latest message of each note that is in force, by the note's name."""
+    return dict(db.execute("SELECT name, message_id FROM notes").fetchall())
+
+
+def update_notes(db: Db, texts: Mapping[str, str]) -> None:
+    """Adds each note whose text has changed to the end of the context. Empty text withdraws it."""
+    current = notes(db)
+    for name, text in texts.items():
+        if text != (text_of(messages.get(db, current[name]).content) if name in current else ""):
+            position, details = messages.next_position(db), {"source": name}
+            new_id = messages.append(db, "note", [Text(text)], position=position, details=details)
+            db.execute("DELETE FROM notes WHERE name = ?", (name,))
+            if text:
+                db.execute("INSERT INTO notes VALUES (?, ?)", (name, new_id))
 
 
 @frozen(kw_only=True)

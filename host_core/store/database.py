@@ -17,11 +17,11 @@ from typing import IO, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anyio
 
-from host_core.clock import SYSTEM_CLOCK, Clock, SetBackDetector
+from host_core.clock import SYSTEM_CLOCK, Clock, SetBackDetector, iso_time
 from host_core.health import FILE_NAME as HEALTH_FILE
 from host_core.store import permissions, schema
 from host_core.tasks import Promise, Signal, background, backoff
-from host_core.values.errors import HostError
+from host_core.values.errors import HostError, ToolError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,8 +36,8 @@ log = logging.getLogger("mcpl_host.store")
 
 LOCK_NAME = "lock"
 _HOSTS_FILES = (f"{FILE_NAME}*", LOCK_NAME, HEALTH_FILE, "plugins", "plugins/**/*")
-LOCK_PAUSES_SECONDS = (0, 0.01, 0.05, 0.2)
-"""A host tries the lock a few times, because `is_in_use` takes it for a moment."""
+LOCK_PAUSES_SECONDS = (0, 0.01, 0.05, 0.2, 0.7)
+"""A host tries the lock a few times, because `is_in_use` and some commands hold it for a moment."""
 
 OLDEST_SQLITE = (3, 34, 0)
 """The first version with the trigram tokenizer, which the search index needs."""
@@ -49,6 +49,10 @@ HOW_TO_RECOVER = (
 
 class StoreError(HostError):
     """A commit failed, so none of its work was stored."""
+
+
+class StoreInUse(HostError):
+    """Another process has locked the data folder."""
 
 
 class StoreDamaged(StoreError):
@@ -86,7 +90,7 @@ class Db(sqlite3.Connection):
 
     def timestamp(self) -> str:
         """Returns the time in the form that text columns have."""
-        return self._clock.utc().isoformat(timespec="milliseconds")
+        return iso_time(self.now())
 
 
 class Store:
@@ -159,6 +163,16 @@ class Store:
                 return await self.run(work, *args, **kwargs)
             await anyio.sleep(next(pauses))
 
+    async def rehearse(self, work: Callable[[Db], T]) -> T:
+        """Runs work and returns its result, but undoes all that it wrote."""
+
+        def undone(db: Db) -> T:
+            result = work(db)
+            db.execute("ROLLBACK TO job")
+            return result
+
+        return await self.run(undone)
+
     async def serve(self) -> None:
         """Commits queued work until it is cancelled, and then commits what is left."""
         try:
@@ -198,7 +212,8 @@ class Store:
         except Exception as error:
             if isinstance(error, sqlite3.OperationalError) or is_damage(error):
                 raise
-            log.error("a write to the store failed", exc_info=error)
+            if not isinstance(error, HostError | ToolError):  # Their callers report these.
+                log.error("a write to the store failed", exc_info=error)
             self._db.execute("ROLLBACK TO job")
             outcome = error
         self._db.execute("RELEASE job")
@@ -289,7 +304,8 @@ def explain_errors(folder: Path) -> Iterator[None]:
     except (OSError, sqlite3.Error, JSONDecodeError, HostError) as error:
         if is_damage(error):
             raise StoreDamaged(f"{error} ({folder / FILE_NAME})") from None
-        raise HostError(f"cannot open the store in {folder}: {error}") from None
+        kind = StoreInUse if isinstance(error, StoreInUse) else HostError
+        raise kind(f"cannot open the store in {folder}: {error}") from None
 
 
 async def _lock(file: IO[str]) -> None:
@@ -298,7 +314,7 @@ async def _lock(file: IO[str]) -> None:
         await anyio.sleep(pause)
         with suppress(BlockingIOError):
             return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    raise HostError("another mcpl-host is using it")
+    raise StoreInUse("another mcpl-host is using it")
 
 
 def is_in_use(folder: Path) -> bool:

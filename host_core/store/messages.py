@@ -17,12 +17,13 @@ from host_core.store import codec
 from host_core.store.database import Db
 from host_core.values.content import Block, Text, calls_in
 from host_core.values.history import MessageKind
-from host_core.values.inbound import Author, Inbound
+from host_core.values.inbound import BUNDLED, Author, Inbound
 from host_core.values.places import Place
+from host_core.values.turns import Person
 
-Kind: TypeAlias = MessageKind | Literal["inner"]
+Kind: TypeAlias = MessageKind | Literal["inner", "note"]
 """`inner` marks what the agent did outside the model's context: the calls that a tool such as a
-script made, and the words of `Host.speak`.
+script made, and the words of `Host.speak`. A `note` is text that a plugin added to the context.
 """
 
 _ReceiptKey: TypeAlias = tuple[str, str, str, str]
@@ -33,7 +34,8 @@ class StoredMessage:
     """One row of the log. `message_id` and `timestamp` are the platform's own.
 
     `model` is the label of the model that wrote a reply. An old reply may have none.
-    `is_cut_off` says that a reply reached the limit on output tokens.
+    `is_cut_off` says that a reply reached the limit on output tokens. `source` is the name of a
+    note, or says who called `Control.wake`.
     """
 
     id: int
@@ -53,6 +55,7 @@ class StoredMessage:
     call: int | None = None
     model: str | None = None
     is_cut_off: bool = False
+    source: str = ""
 
 
 Exchange: TypeAlias = tuple[StoredMessage, ...]
@@ -98,10 +101,11 @@ def add_notice(db: Db, text: str) -> int:
     return append(db, "notice", [Text(text)])
 
 
-def add_heard(db: Db, message: Inbound, label: str) -> int:
+def add_heard(db: Db, message: Inbound, label: str, source: str = "") -> int:
     """Adds a message from a server. `label` is the name that its channel has now."""
     details = {
         "label": label,
+        **({"source": source} if source else {}),
         **({"handle": message.author.handle} if message.author and message.author.handle else {}),
         "message_id": message.message_id,
         "event_id": message.event_id,
@@ -134,6 +138,27 @@ def add_quoted(db: Db, message: Inbound, channel_id: str | None, label: str) -> 
     message_id = add_heard(db, evolve(message, message_id=None), label)
     db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", (*by_text, message_id))
     return message_id
+
+
+def claim_wake_key(db: Db, source: str, key: str) -> bool:
+    """Records that a caller of `Control.wake` has used a key. Returns False if it had already."""
+    query = "INSERT OR IGNORE INTO receipts VALUES ('', ?, ?, 'wake', NULL)"
+    return bool(db.execute(query, (source, key)).rowcount)
+
+
+def authors(db: Db, ids: Iterable[int]) -> Iterator[Person | None]:
+    """Yields the author of each message, and None for any words that have no verified author."""
+    rows = db.execute(
+        "SELECT server_id, author_id, author_name, "
+        "? IN (SELECT value FROM json_each(details, '$.tags')) "
+        "FROM messages WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
+        (BUNDLED, str(list(ids))),
+    )
+    for server_id, author_id, name, is_bundled in rows.fetchall():
+        if author_id:
+            yield Person(server_id, author_id, name)
+        if is_bundled or not author_id:
+            yield None
 
 
 def next_position(db: Db) -> int:
@@ -228,6 +253,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
         call=row["call"],
         model=details.get("model"),
         is_cut_off=details.get("is_cut_off", False),
+        source=details.get("source", ""),
     )
 
 

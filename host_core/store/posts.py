@@ -43,6 +43,12 @@ def of_turn_or_message(db: Db, turn_id: int | None, answering: int | None) -> li
     return [_post(row) for row in db.execute(query, (turn_id, answering))]
 
 
+def related_to(db: Db, post: Post) -> list[Post]:
+    """Returns the posts of the same turn, of the same message being answered or the same draft."""
+    query = "SELECT * FROM posts WHERE turn_id = ? OR answering = ? OR draft_id = ? ORDER BY id"
+    return [_post(row) for row in db.execute(query, (post.turn_id, post.answering, post.draft_id))]
+
+
 def of_turn(db: Db, turn_id: int | None) -> list[Post]:
     return of_turn_or_message(db, turn_id, None)
 

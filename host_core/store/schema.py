@@ -211,7 +211,36 @@ MIGRATIONS = (
     INSERT INTO trigram_reach SELECT coalesce(max(id), 0) FROM messages;
     INSERT INTO trigrams (trigrams, rank) VALUES ('automerge', 8);
     """,
+    """
+    -- It has one row while the operator has paused the agent.
+    CREATE TABLE pause (since TEXT NOT NULL);
+    ALTER TABLE turns ADD is_cancelled INTEGER NOT NULL DEFAULT 0;
+    -- Who woke a turn: a JSON array of [server, id, name], with null for an unverified author.
+    ALTER TABLE turns ADD people TEXT NOT NULL DEFAULT '[null]';
+    -- The turn that asked for a wake, whose people the next turn gets.
+    ALTER TABLE waiting ADD asked_in INTEGER;
+    -- The latest message of each note that plugins keep in the context.
+    CREATE TABLE notes (name TEXT PRIMARY KEY, message_id INTEGER NOT NULL) WITHOUT ROWID;
+
+    -- What each round's request showed, by reference: the items of the request that it `extends`,
+    -- and then its own `items`. Its preamble is all that it had besides messages.
+    CREATE TABLE preambles (
+        id INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, json TEXT NOT NULL
+    );
+    CREATE TABLE requests (
+        id INTEGER PRIMARY KEY,
+        turn_id INTEGER NOT NULL, round INTEGER NOT NULL, answering INTEGER NOT NULL,
+        time TEXT NOT NULL,
+        preamble INTEGER NOT NULL,
+        extends INTEGER,
+        items TEXT NOT NULL,
+        UNIQUE (turn_id, round)
+    );
+    """,
 )
+
+OLDEST_READABLE = 4
+"""Commands that only read work on a store of this format or later, which they cannot migrate."""
 
 
 def version(db: sqlite3.Connection) -> int:
@@ -234,8 +263,13 @@ def migrate(db: sqlite3.Connection) -> None:
         db.executescript(f"BEGIN; {scripts}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT;")
 
 
-def require_current(db: sqlite3.Connection) -> int:
-    """Returns the format, and refuses an older one. Read-only commands cannot migrate it."""
-    if (found := version(db)) < len(MIGRATIONS):
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    """Whether a table exists. One that came after `OLDEST_READABLE` may not, for a reader."""
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone())
+
+
+def require_readable(db: sqlite3.Connection) -> int:
+    """Returns the format, and refuses one that is too old to read without migrating it."""
+    if (found := version(db)) < OLDEST_READABLE:
         raise HostError(f"it has the older format {found}. Start the host once, which upgrades it")
     return found

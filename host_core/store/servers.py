@@ -50,8 +50,9 @@ def note_connection(db: Db, server_id: str, state: ConnectionState, reason: str 
     )
 
 
-def forget_connections(db: Db) -> None:
-    db.execute("DELETE FROM connections")
+def forget_connections(db: Db, server_id: str | None = None) -> None:
+    """Forgets the state of one server's connection, or of all."""
+    db.execute("DELETE FROM connections WHERE server_id = coalesce(?, server_id)", (server_id,))
 
 
 def known(db: Db) -> dict[str, KnownServer]:

@@ -4,7 +4,8 @@ A turn and each of its rounds are stored before they act, so that a restart can 
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from attrs import astuple, fields_dict, frozen
 
@@ -13,11 +14,13 @@ from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.store.waiting import Conversation
 from host_core.values.content import ReplyBlock, Text, calls_in
+from host_core.values.events import TurnEnded
 from host_core.values.inbound import Author
 from host_core.values.model import ModelReply, Usage
 from host_core.values.places import Place
 from host_core.values.posts import CallOrder
 from host_core.values.speech import Pin
+from host_core.values.turns import Person, TurnInfo
 
 _COUNTS = tuple(fields_dict(Usage))
 
@@ -29,7 +32,8 @@ class Turn:
     `conversation` is what woke it, and `place` is where it speaks; they differ when `agent.home`
     applies. `answering` is the id of the latest message that woke it. `briefing` is the id of the
     notice that told the model its place. `again` means that the agent asked for another turn.
-    `error` says why it ended early or, if it has not ended, why it is paused.
+    `error` says why it ended early or, if it has not ended, why it is paused. `people` woke or
+    joined it, and a None among them stands for anything with no verified author.
     """
 
     id: int
@@ -43,6 +47,13 @@ class Turn:
     started: str
     ended: str | None
     error: str | None
+    people: tuple[Person | None, ...]
+
+    @property
+    def info(self) -> TurnInfo:
+        """The view of this turn that plugins are given."""
+        known, has_unverified = tuple(filter(None, self.people)), None in self.people
+        return TurnInfo(id=self.id, place=self.place, people=known, has_unverified=has_unverified)
 
     @property
     def is_paused(self) -> bool:
@@ -79,7 +90,7 @@ class StoredRound:
 def begin(db: Db, conversation: Conversation, place: Place | None, briefing: int) -> int:
     cursor = db.execute(
         "INSERT INTO turns (server_id, channel_id, thread_id, audience, place, briefing, started, "
-        "answering) VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
+        "answering, people) VALUES (?, ?, ?, ?, ?, ?, ?, 0, '[]')",
         (*conversation.columns, codec.dump_where(place), briefing, db.timestamp()),
     )
     assert cursor.lastrowid
@@ -109,6 +120,10 @@ def answer(db: Db, turn_id: int, message_id: int) -> None:
     db.execute("UPDATE turns SET answering = ? WHERE id = ?", (message_id, turn_id))
 
 
+def set_people(db: Db, turn_id: int, people: Iterable[Person | None]) -> None:
+    db.execute("UPDATE turns SET people = ? WHERE id = ?", (codec.dump_people(people), turn_id))
+
+
 def pause(db: Db, turn_id: int, reason: str) -> None:
     db.execute("UPDATE turns SET error = ? WHERE id = ? AND ended IS NULL", (reason, turn_id))
 
@@ -118,10 +133,24 @@ def resume(db: Db, turn_id: int, resumptions: int) -> None:
     db.execute(query, (resumptions, turn_id))
 
 
-def end(db: Db, turn_id: int, error: str | None) -> None:
+def end(db: Db, turn: Turn, error: str | None) -> TurnEnded:
+    """Ends a turn, and returns the event that reports it."""
     db.execute(
-        "UPDATE turns SET ended = ?, error = ? WHERE id = ?", (db.timestamp(), error, turn_id)
+        "UPDATE turns SET ended = ?, error = ? WHERE id = ?", (db.timestamp(), error, turn.id)
     )
+    totals = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in _COUNTS)
+    usage = db.execute(f"SELECT {totals} FROM rounds WHERE turn_id = ?", (turn.id,)).fetchone()
+    seconds = max(db.now() - datetime.fromisoformat(turn.started).timestamp(), 0)
+    return TurnEnded(turn.id, error, seconds=seconds, usage=Usage(**usage))
+
+
+def mark_cancelled(db: Db, turn_id: int) -> None:
+    db.execute("UPDATE turns SET is_cancelled = 1 WHERE id = ?", (turn_id,))
+
+
+def is_cancelled(db: Db, turn_id: int) -> bool:
+    query = "SELECT 1 FROM turns WHERE id = ? AND is_cancelled"
+    return bool(db.execute(query, (turn_id,)).fetchone())
 
 
 def add_round(
@@ -198,6 +227,12 @@ def rounds(db: Db, turn_id: int) -> Iterator[StoredRound]:
         )
 
 
+def input_tokens(db: Db, turn_id: int, number: int) -> int | None:
+    """Returns the size of a round's request as its API counted it, or None if that is unknown."""
+    query = "SELECT input_tokens FROM rounds WHERE turn_id = ? AND number = ? AND input_tokens"
+    return next((row[0] for row in db.execute(query, (turn_id, number))), None)
+
+
 def last_round(db: Db, turn_id: int) -> StoredRound | None:
     return next(rounds(db, turn_id), None)
 
@@ -262,6 +297,7 @@ def _turn(row: sqlite3.Row) -> Turn:
         started=row["started"],
         ended=row["ended"],
         error=row["error"],
+        people=codec.load_people(dict(row).get("people", "[null]")),  # Format 4 has no such column.
     )
 
 
@@ -277,7 +313,6 @@ class Spent:
     server_id: str | None
     channel_id: str | None
     usage: Usage
-    label: str = ""
 
 
 def add_usage(db: Db, day: str, purpose: str, usage: Usage) -> None:

@@ -1,5 +1,7 @@
 """The queue of conversations that wait for a turn, and why each message woke the agent or not.
 
+The operator can pause the whole queue.
+
 It also counts streaks. A streak is a run of turns in one channel that no person asked for: turns
 woken by bots (`bot`), or by the agent's own timers and requests (`own`).
 """
@@ -9,7 +11,7 @@ from typing import Literal, Self, TypeAlias
 
 from attrs import frozen
 
-from host_core.store import codec
+from host_core.store import codec, schema
 from host_core.store.database import Db
 from host_core.values.inbound import AuthorKind, ByKernel, Decider, WakeAction
 from host_core.values.places import Place
@@ -59,11 +61,15 @@ class Conversation:
 
 @frozen
 class Wake:
-    """One reason for a turn: a message, a timer, or the agent's request to go `again`."""
+    """One reason for a turn: a message, a timer, or the agent's request to go `again`.
+
+    `asked_in` is the id of the turn that asked for this wake, if one did.
+    """
 
     kind: WakeKind
     message_id: int | None
     author_kind: AuthorKind | None = None
+    asked_in: int | None = None
 
 
 @frozen
@@ -126,10 +132,10 @@ def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> Non
             f"WHERE kind = 'message' AND due > ? AND {_HERE}",
             (now + delay, delay * LONGEST_DEBOUNCE, now, *conversation.columns),
         )
-    due = now + delay if delay else 0
+    due, where = now + delay if delay else 0, conversation.columns
     db.execute(
-        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (wake.kind, wake.message_id, *conversation.columns, now, due, wake.author_kind),
+        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (wake.kind, wake.message_id, *where, now, due, wake.author_kind, wake.asked_in),
     )
 
 
@@ -196,13 +202,20 @@ def first_from_people(db: Db) -> dict[Conversation, int]:
 def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
     """Gives a conversation's wakes to a turn, oldest first. That ends its timer, if it has one."""
     rows = db.execute(f"SELECT * FROM waiting WHERE {_HERE} ORDER BY id", conversation.columns)
-    wakes = [Wake(row["kind"], row["message_id"], row["sender"]) for row in rows]
+    wakes = [Wake(row["kind"], row["message_id"], row["sender"], row["asked_in"]) for row in rows]
     db.execute(f"DELETE FROM waiting WHERE {_HERE}", conversation.columns)
     db.executemany(
         "UPDATE decisions SET turn_id = ? WHERE message_id = ?",
         [(turn_id, wake.message_id) for wake in wakes if wake.kind == "message"],
     )
     return wakes
+
+
+def seconds_due(db: Db, conversation: Conversation) -> float:
+    """Returns for how long a conversation has been due for a turn."""
+    query = f"SELECT min(max(since, due)) FROM waiting WHERE {_HERE}"
+    first: float | None = db.execute(query, conversation.columns).fetchone()[0]
+    return 0 if first is None else max(db.now() - first, 0)
 
 
 def wakers(db: Db, turn_id: int) -> list[int]:
@@ -225,6 +238,23 @@ def due(db: Db, message_id: int) -> float | None:
     query = "SELECT min(due) FROM waiting WHERE kind = 'message' AND message_id = ?"
     found: float | None = db.execute(query, (message_id,)).fetchone()[0]
     return found
+
+
+def paused_since(db: Db) -> str | None:
+    """Returns when the operator paused the agent, or None if it is not paused."""
+    rows = db.execute("SELECT since FROM pause") if schema.has_table(db, "pause") else ()
+    return next((row[0] for row in rows), None)
+
+
+def set_paused(db: Db, is_paused: bool) -> bool:
+    """Pauses or resumes the agent. Returns whether that changed anything."""
+    if is_paused == bool(paused_since(db)):
+        return False
+    if is_paused:
+        db.execute("INSERT INTO pause VALUES (?)", (db.timestamp(),))
+    else:
+        db.execute("DELETE FROM pause")
+    return True
 
 
 def streak_length(db: Db, where: Conversation, kind: StreakKind) -> int:

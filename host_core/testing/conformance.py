@@ -1,11 +1,13 @@
 """Checks a plugin against the host's rules and its server's tools, in one call."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from host_core.config.reading import Source
+from host_core.control.client import client_for
 from host_core.plugins import discovery
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
@@ -64,7 +66,7 @@ def _problems(
     with TemporaryDirectory() as folder:
         try:
             source = Source("settings", Path(folder), {"plugins": {name: dict(settings)}})
-            catalog = Catalog(source, [name], emit=events.append)
+            catalog = Catalog(source, partial(client_for, source), [name], emit=events.append)
         except ConfigError as error:
             yield str(error)
             return

@@ -1,6 +1,6 @@
 """Starts, drives and stops a real host in a test."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,9 +13,11 @@ from host_core.clock import Clock
 from host_core.tasks import Signal, background, ungrouped
 from host_core.testing.model import Line, ScriptedModel
 from host_core.testing.server import TIMEOUT_SECONDS, StandInServer
+from host_core.values.control import ReloadResult
 from host_core.values.events import Event
 
 if TYPE_CHECKING:
+    from host_core.config import Config
     from host_core.host import Host
 
 E = TypeVar("E", bound=Event)
@@ -72,22 +74,29 @@ class Rig(anyio.AsyncContextManagerMixin):
         `tables` are tables of the configuration file, such as `agent={...}`. `settings` maps a
         plugin's name to its `[plugins.NAME]` table.
         """
-        from host_core.config import Config
         from host_core.host import Host
 
+        config = await self._config_for(servers, settings, tables)
+        self.host = Host(config, plugins=[*plugins, self.model])
         self._servers = list(servers)
-        for server in servers:
-            if server not in self._listening:
-                self._listening.append(server)
-                await self._tasks.start(_listen, server)
-        tables["model"] = {"provider": "scripted", "name": "scripted", **tables.get("model", {})}
-        tables["servers"] = {s.id: s.settings for s in servers} | tables.get("servers", {})
-        config = Config.from_mapping(tables | {"plugins": dict(settings or {})}, self.folder)
-        self.host = Host(evolve(config, clock=self._clock), plugins=[*plugins, self.model])
         self._stop = await self._tasks.start(self._run)
-        with anyio.fail_after(TIMEOUT_SECONDS):
-            await self.host.wait_ready()
-            await self._catch_up()
+        await self._wait_connected()
+
+    async def reload(
+        self,
+        *servers: StandInServer,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+        **tables: Any,
+    ) -> ReloadResult:
+        """Gives the running host new settings, written whole as for `start`.
+
+        It returns once any new servers are connected, or at once if a turn is under way.
+        """
+        result = await self.host.reload(await self._config_for(servers, settings, tables))
+        self._servers = list(servers)
+        if not result.is_pending:
+            await self._wait_connected()
+        return result
 
     async def stop(self, *, gracefully: bool = False) -> None:
         """Stops the host. The servers and the store remain, so `start` can be called again.
@@ -138,6 +147,29 @@ class Rig(anyio.AsyncContextManagerMixin):
         """Waits until `condition()` is true, checking it after each of the host's events."""
         with anyio.fail_after(TIMEOUT_SECONDS):
             await self._changed.until(condition)
+
+    async def _config_for(
+        self,
+        servers: Sequence[StandInServer],
+        settings: Mapping[str, Mapping[str, Any]] | None,
+        tables: dict[str, Any],
+    ) -> "Config":
+        """Makes the servers listen, and returns the settings for a host that uses them."""
+        from host_core.config import Config
+
+        for server in servers:
+            if server not in self._listening:
+                self._listening.append(server)
+                await self._tasks.start(_listen, server)
+        tables["model"] = {"provider": "scripted", "name": "scripted", **tables.get("model", {})}
+        tables["servers"] = {s.id: s.settings for s in servers} | tables.get("servers", {})
+        config = Config.from_mapping(tables | {"plugins": dict(settings or {})}, self.folder)
+        return evolve(config, clock=self._clock)
+
+    async def _wait_connected(self) -> None:
+        with anyio.fail_after(TIMEOUT_SECONDS):
+            await self.host.wait_ready()
+            await self._catch_up()
 
     async def _catch_up(self) -> None:
         for server in self._servers:

@@ -16,15 +16,16 @@ from typing import TypeAlias
 import anyio
 from attrs import define
 
-from host_core.clock import Clock
+from host_core.config import CurrentConfig
 from host_core.context.budget import Ask, ChosenModel, ContextTooSmall
 from host_core.context.prompts import probe
 from host_core.health import PATIENCE_SECONDS, Health
-from host_core.tasks import Signal
+from host_core.tasks import EventBus, Signal
 from host_core.turns.limits import TokenMeter
 from host_core.turns.model import ModelClient
 from host_core.turns.tools import OfferedTools
-from host_core.values.errors import ModelError
+from host_core.values.errors import HostError, ModelError
+from host_core.values.events import ModelAnswered
 from host_core.values.model import ModelReply, ModelRequest, ToolSpec
 
 log = logging.getLogger("mcpl_host.model")
@@ -58,7 +59,7 @@ AskForRound: TypeAlias = Callable[[Sequence[ToolSpec], ChosenModel, Ask], Awaita
 """Builds a round's request with some tools and for one model, and sends it through the `Ask`."""
 
 
-class TurnPaused(Exception):
+class TurnPaused(HostError):
     """The turn cannot go on now, and will be resumed. The message says what it waits for."""
 
 
@@ -147,23 +148,31 @@ class Failover:
     def __init__(
         self,
         clients: Sequence[ModelClient],
-        cooldown_seconds: float,
+        current: CurrentConfig,
         meter: TokenMeter,
         health: Health,
-        clock: Clock,
+        events: EventBus,
     ) -> None:
-        self._states = [_ModelState(each, each is not clients[0]) for each in clients]
-        self._cooldown_seconds = cooldown_seconds
+        self._states: list[_ModelState] = []
+        self._current = current
         self._meter = meter
         self._health = health
-        self._clock = clock
+        self._events = events
+        self._clock = current.config.clock
         self._recovered_at = -math.inf
         self.changed = Signal()
-        health.keep_only("model", [each.label for each in clients])
-        health.keep_only("setup", [each.label for each in clients])
+        self.use(clients)
+
+    def use(self, clients: Sequence[ModelClient]) -> None:
+        """Sets the models. One that was in use already keeps its run of failures."""
+        known = {state.client: state for state in self._states}
+        self._states = [known.get(c) or _ModelState(c, c is not clients[0]) for c in clients]
+        self._health.keep_only("model", [each.label for each in clients])
+        self._health.keep_only("setup", [each.label for each in clients])
         for state in self._states:
-            if health.get("model", state.client.label):
-                state.probe_at = clock.monotonic() + FIRST_PROBE_SECONDS
+            if state.client not in known and self._health.get("model", state.client.label):
+                state.probe_at = self._clock.monotonic() + FIRST_PROBE_SECONDS
+        self._report()
 
     @property
     def is_down(self) -> bool:
@@ -214,6 +223,10 @@ class Failover:
             raise TurnPaused(self._states[0].reason)
         errors = "; ".join(f"{each.client.label}: {each.error}" for each in self._states)
         raise TurnPaused(f"every model failed. {errors}")
+
+    @property
+    def _cooldown_seconds(self) -> float:
+        return self._current.config.cooldown_seconds
 
     async def _try(
         self, state: _ModelState, ask_for_round: AskForRound, tools: OfferedTools
@@ -284,10 +297,15 @@ class Failover:
     async def _send(self, state: _ModelState, request: ModelRequest) -> ModelReply:
         if self._meter.is_spent:
             raise _TokensSpent(self._meter.problem, "transient")
+        label, began = state.client.label, self._clock.monotonic()
         reply = await state.client.ask(request)
+        seconds, purpose = self._clock.monotonic() - began, request.purpose
+        self._events.emit(
+            ModelAnswered(model=label, purpose=purpose, seconds=seconds, usage=reply.usage)
+        )
         self._meter.add(request, reply)
-        if request.purpose == "round":
-            self._report_warning(state.client.label, reply.warning)
+        if purpose == "round":
+            self._report_warning(label, reply.warning)
         return reply
 
     def _report_warning(self, label: str, warning: str) -> None:
@@ -392,4 +410,5 @@ class Failover:
             settings=client.settings,
             budget=client.budget,
             ask=ask,
+            left_out=client.left_out,
         )

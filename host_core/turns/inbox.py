@@ -4,15 +4,15 @@ A message that wakes the agent joins the queue of its conversation in the same t
 stores it, so no crash can separate the two. A turn later takes everything in that queue.
 """
 
-from collections.abc import Sequence
-from datetime import datetime, tzinfo
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
 from attrs import evolve
 
 from host_core.clock import local_time
-from host_core.config.sections import WakeRule
+from host_core.config import CurrentConfig
 from host_core.plugins.hooks import Hooks
 from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.server import Server
@@ -24,10 +24,11 @@ from host_core.tasks import EventBus, Promise, Signal
 from host_core.turns.buffer import WriteBuffer
 from host_core.turns.limits import LoopLimits
 from host_core.turns.waking import Decision, decide, earlier_to_keep
-from host_core.values.events import MessageReceived
+from host_core.values.events import MessageReceived, TurnEnded
 from host_core.values.inbound import BUNDLED, ByKernel, Inbound, author_kind
 from host_core.values.places import Place
 from host_core.values.speech import Pin
+from host_core.values.turns import Person
 from host_core.wire.shapes import optional_id
 
 LATE_SECONDS = 60
@@ -52,31 +53,35 @@ class Inbox:
 
     def __init__(
         self,
-        wake_rules: Sequence[WakeRule],
+        current: CurrentConfig,
         hooks: Hooks,
         loops: LoopLimits,
         buffer: WriteBuffer,
         store: Store,
         events: EventBus,
-        zone: tzinfo | None,
     ) -> None:
-        self._wake_rules = wake_rules
+        self._current = current
         self._hooks = hooks
         self._loops = loops
         self._buffer = buffer
         self._store = store
         self._events = events
-        self._zone = zone
         self.wakes = 0
-        """How many waking messages have been accepted since the host started."""
+        """How often `announce_work` has been called since the host started."""
 
         self.woken = Signal()
+
+    def announce_work(self) -> None:
+        """Tells the scheduler that a turn may be due, once the queued writes are on disk."""
+        self.wakes += 1
+        self.woken.fire()
 
     def accept(
         self, server: Server, message: Inbound, channel_id: str | None, arrival: Arrival
     ) -> Promise[IntakeResult]:
         """Decides on a message and stores it. The promise is resolved once it is on disk."""
-        decision = decide(self._wake_rules, self._hooks, server, message, channel_id)
+        rules = self._current.config.wake
+        decision = decide(rules, self._hooks, server, message, channel_id)
         if arrival == "backscroll" and decision.action != "drop":
             decision = Decision("never", ByKernel.BACKSCROLL)
         name = message.message_id or message.event_id
@@ -91,7 +96,7 @@ class Inbox:
         if decision.action != "drop":
             server.links.note(message.content)
         if message.earlier:
-            kept = earlier_to_keep(self._wake_rules, self._hooks, server, message, channel_id)
+            kept = earlier_to_keep(rules, self._hooks, server, message, channel_id)
             message = evolve(message, earlier=tuple(kept))
         channel = server.channels.get(message.place.channel_id) if message.place else None
         received = _Received(server, message, channel_id, channel.label if channel else "", arrival)
@@ -108,8 +113,7 @@ class Inbox:
             return dropped
         if decision.action != "never":
             # Signal before storing, so that the scheduler's read of the queue shares this commit.
-            self.wakes += 1
-            self.woken.fire()
+            self.announce_work()
 
         def announce(result: IntakeResult) -> None:
             if result == "now" or result == "debounce" or result == "never":
@@ -165,11 +169,9 @@ class Inbox:
         if briefing is None:
             where = f"This turn answers {place}." if place else "This turn has no channel."
             briefing = messages.add_notice(db, f"{where} {caveat}".strip())
-        turn_id = turns.begin(db, conversation, place, briefing)
-        self._take_wakes(db, turn_id, conversation)
-        turn = turns.get(db, turn_id)
+        turn = turns.get(db, turns.begin(db, conversation, place, briefing))
         assert turn
-        return turn
+        return self._take_wakes(db, turn)
 
     def admit_follow_up(self, db: Db, turn: Turn, pin: Pin) -> Turn:
         """Lets new messages in a turn's conversation join the turn.
@@ -179,7 +181,7 @@ class Inbox:
         first = next((each for each, delay in waiting.conversations(db) if delay <= 0), None)
         if first != turn.conversation:
             return turn
-        turn = evolve(turn, answering=self._take_wakes(db, turn.id, turn.conversation))
+        turn = self._take_wakes(db, turn)
         if pin not in (None, turn.place):
             where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
             messages.add_notice(db, f"Until you name another target, your text still goes {where}.")
@@ -208,7 +210,7 @@ class Inbox:
         cause = ", because you could not be reached" if met_an_outage else ""
         return (
             f"You are answering late{cause}. You were woken {_duration(seconds)} ago, and the time "
-            f"is now {local_time(db.timestamp(), self._zone)}."
+            f"is now {self._local(db.timestamp())}."
         )
 
     def requeue_follow_up(self, db: Db, turn: Turn) -> None:
@@ -220,36 +222,52 @@ class Inbox:
 
     def end_turn(
         self, db: Db, turn: Turn, error: str | None, again: bool, wake_in_seconds: float | None
-    ) -> None:
+    ) -> TurnEnded:
         """Ends a turn, and queues the wakes that the agent asked for."""
-        turns.end(db, turn.id, error)
-        asks_for_a_wake = again or wake_in_seconds is not None
-        if not (asks_for_a_wake and self._loops.admits_own(db, turn.conversation)):
-            return
-        if again:
-            waiting.add(db, turn.conversation, Wake("again", turn.answering))
-        if wake_in_seconds is not None:
-            waiting.add(db, turn.conversation, Wake("timer", None), wake_in_seconds)
+        asks_for_a_wake, where = again or wake_in_seconds is not None, turn.conversation
+        if asks_for_a_wake and self._loops.admits_own(db, where):
+            if again:
+                waiting.add(db, where, Wake("again", turn.answering, asked_in=turn.id))
+            if wake_in_seconds is not None:
+                waiting.add(db, where, Wake("timer", None, asked_in=turn.id), wake_in_seconds)
+        return turns.end(db, turn, error)
 
-    def _take_wakes(self, db: Db, turn_id: int, conversation: Conversation) -> int:
-        """Gives a conversation's wakes to a turn. Returns the id of the message it now answers."""
-        wakes = waiting.take(db, conversation, turn_id)
-        self._loops.count(db, conversation, wakes)
+    def _take_wakes(self, db: Db, turn: Turn) -> Turn:
+        """Gives a turn the wakes of its conversation, and returns the turn as it then is."""
+        if not (wakes := waiting.take(db, turn.conversation, turn.id)):
+            return turn
+        self._loops.count(db, turn.conversation, wakes)
         answering = max(wake.message_id or 0 for wake in wakes)
         kinds = {wake.kind for wake in wakes}
         if "again" in kinds:
             messages.add_notice(db, "You asked for another turn. Here it is.")
         elif kinds == {"timer"}:
-            now = local_time(db.timestamp(), self._zone)
+            now = self._local(db.timestamp())
             answering = messages.add_notice(db, f"The timer that you set has run out. It is {now}.")
         elif (asked := messages.get(db, answering)).position:
             # A message that has a position is already in the context, so point back to it.
-            sent = local_time(asked.time, self._zone)
+            sent = self._local(asked.time)
             name = repr(asked.message_id) if asked.message_id else f"from {sent}"
             notice = f"Message {name}, seen before, is the one to answer."
             messages.add_notice(db, notice)
-        turns.answer(db, turn_id, answering)
-        return answering
+        people = tuple(dict.fromkeys((*turn.people, *_people_behind(db, wakes))))
+        turns.answer(db, turn.id, answering)
+        turns.set_people(db, turn.id, people)
+        return evolve(turn, answering=answering, people=people)
+
+    def _local(self, timestamp: str) -> str:
+        return local_time(timestamp, self._current.config.agent.zone)
+
+
+def _people_behind(db: Db, wakes: Sequence[Wake]) -> Iterator[Person | None]:
+    """Yields who is behind these wakes, and None for anything that has no verified author."""
+    # Any other wake cancels a timer, so a timer counts only if it is alone.
+    counted = [each for each in wakes if each.kind != "timer"] or wakes
+    written = [w.message_id for w in counted if w.kind == "message" and not w.asked_in]
+    yield from messages.authors(db, filter(None, written))
+    for turn_id in {w.asked_in for w in counted if w.kind != "message" or w.asked_in}:
+        asker = turns.get(db, turn_id) if turn_id else None
+        yield from asker.people if asker else [None]
 
 
 def _duration(seconds: float) -> str:

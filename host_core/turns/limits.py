@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from host_core.clock import Clock
+from host_core.config import CurrentConfig
 from host_core.health import Health
 from host_core.store import messages, turns, waiting
 from host_core.store.database import Db, Store
@@ -29,8 +29,7 @@ class LoopLimits:
     It counts consecutive turns in each channel, and a person's message resets the count.
     """
 
-    _max_bot_turns: int
-    _max_own_turns: int
+    _current: CurrentConfig
 
     def count(self, db: Db, where: Conversation, wakes: Sequence[Wake]) -> None:
         """Counts a turn that these wakes started.
@@ -60,11 +59,16 @@ class LoopLimits:
 
     def admits_own(self, db: Db, where: Conversation) -> bool:
         """Whether the agent may still wake itself here. If not, it is told why."""
-        if is_spent := waiting.streak_length(db, where, "own") >= self._max_own_turns:
-            problem = f"reached agent.max_own_turns ({self._max_own_turns}) {_in(where)}"
+        most = self._current.config.agent.max_own_turns
+        if is_spent := waiting.streak_length(db, where, "own") >= most:
+            problem = f"reached agent.max_own_turns ({most}) {_in(where)}"
             log.warning("the agent has %s, and is not woken again", problem)
             messages.add_notice(db, f"You were not woken as you asked: your own wakes {problem}.")
         return not is_spent
+
+    @property
+    def _max_bot_turns(self) -> int:
+        return self._current.config.agent.max_bot_turns
 
     def _bots_at_limit(self, db: Db, where: Conversation) -> bool:
         return waiting.streak_length(db, where, "bot") >= self._max_bot_turns
@@ -87,21 +91,28 @@ def _in(where: Conversation) -> str:
 class TokenMeter:
     """Counts the tokens of every request to the model, by day in UTC, against a daily limit."""
 
-    def __init__(self, store: Store, health: Health, clock: Clock, limit: int | None) -> None:
+    def __init__(self, store: Store, health: Health, current: CurrentConfig) -> None:
         self._store = store
         self._health = health
-        self._clock = clock
-        self._limit = limit
+        self._current = current
+        self._clock = current.config.clock
         self._day, self._spent = self._today(), 0
-        self.problem = f"the day's tokens have reached agent.max_tokens_per_day, which is {limit}"
 
     async def load(self) -> None:
         """Reads what was spent today before the host started."""
         self._spent = await self._store.load(lambda db: turns.tokens_on(db, self._day)) or 0
+        self.report()
+
+    def report(self) -> None:
+        """Begins or ends the trouble of a spent budget. Call it when the limit has changed."""
         if self.is_spent:
             self._warn()
         else:
             self._health.end("budget")
+
+    @property
+    def problem(self) -> str:
+        return f"the day's tokens have reached agent.max_tokens_per_day, which is {self._limit}"
 
     @property
     def is_spent(self) -> bool:
@@ -124,6 +135,10 @@ class TokenMeter:
             self._warn()
             notice = f"On {day}, {self.problem}. You were not woken for the rest of that day."
             self._store.submit(messages.add_notice, notice)
+
+    @property
+    def _limit(self) -> int | None:
+        return self._current.config.agent.max_tokens_per_day
 
     def _today(self) -> str:
         return self._clock.utc().date().isoformat()

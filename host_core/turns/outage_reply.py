@@ -2,6 +2,7 @@
 
 from attrs import frozen
 
+from host_core.config import CurrentConfig
 from host_core.servers.registry import ServerRegistry
 from host_core.speech.delivery import Sender
 from host_core.store import messages, posts, turns, waiting
@@ -12,19 +13,19 @@ from host_core.values.places import Place
 
 @frozen
 class OutageReply:
-    """Posts `text`, unless it is empty, once in each conversation in which a person waits."""
+    """Posts the line, if there is one, once in each conversation in which a person waits."""
 
-    _text: str
+    _current: CurrentConfig
     _sender: Sender
     _registry: ServerRegistry
     _store: Store
 
     async def post(self) -> None:
-        if self._text.strip():
+        if (text := self._current.config.agent.outage_reply).strip():
             for place, message_id in await self._store.run(_not_yet_told):
                 # Queued for a server that is away, the line would arrive when it is no longer true.
                 if not self._registry.why_unwritable(place.destination):
-                    await self._sender.speak(self._text, place, answering=message_id)
+                    await self._sender.speak(text, place, answering=message_id)
 
 
 def _not_yet_told(db: Db) -> list[tuple[Place, int]]:

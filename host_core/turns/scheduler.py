@@ -1,25 +1,35 @@
-"""Gives each waiting conversation a turn: one turn at a time, the longest waiting first."""
+"""Gives each waiting conversation a turn: one turn at a time, the longest waiting first.
+
+Work that must not overlap a turn, such as applying a reload, also runs here, between turns.
+"""
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import anyio
 
-from host_core.clock import Clock
+from host_core.config import CurrentConfig
 from host_core.health import Health
 from host_core.servers.registry import ServerRegistry
+from host_core.servers.server import Server
 from host_core.speech.places import PlaceResolver
 from host_core.store import turns, waiting
-from host_core.store.database import Store, StoreDamaged, StoreError
+from host_core.store.database import Db, Store, StoreDamaged, StoreError
 from host_core.store.turns import Turn
 from host_core.store.waiting import Conversation
-from host_core.tasks import EventBus, Shutdown, Signal, backoff
+from host_core.tasks import EventBus, Promise, Shutdown, Signal, backoff
+from host_core.turns import interruptions
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import TokenMeter
 from host_core.turns.outage_reply import OutageReply
 from host_core.turns.turn import Start
+from host_core.values.errors import NotRunning
 from host_core.values.events import TurnEnded
 from host_core.values.places import Place
 from host_core.values.text import describe_error
@@ -36,6 +46,11 @@ STARTING_SECONDS = 30
 AWAITED_RETRY_SECONDS = 10
 """If a message arrives in an outage, `wait_idle` waits for the next try if that is this near."""
 
+T = TypeVar("T")
+
+RunTurn: TypeAlias = Callable[[Turn, Start, str, float | None], Awaitable[None]]
+"""Runs a turn, given how it starts, what interrupted it, and the seconds that a new one waited."""
+
 
 class Scheduler:
     """Reads the queue of wakes from the store, and calls `run_turn` for one turn after another.
@@ -46,7 +61,7 @@ class Scheduler:
 
     def __init__(
         self,
-        run_turn: Callable[[Turn, Start, str], Awaitable[None]],
+        run_turn: RunTurn,
         inbox: Inbox,
         places: PlaceResolver,
         meter: TokenMeter,
@@ -57,8 +72,7 @@ class Scheduler:
         health: Health,
         shutdown: Shutdown,
         events: EventBus,
-        clock: Clock,
-        home: Place | None,
+        current: CurrentConfig,
     ) -> None:
         self._run_turn = run_turn
         self._inbox = inbox
@@ -71,13 +85,21 @@ class Scheduler:
         self._events = events
         self._registry = registry
         self._store = store
-        self._clock = clock
-        self._home = home
-        self._started_at = clock.monotonic()
+        self._current = current
+        self._clock = current.config.clock
+        self._started_at = self._clock.monotonic()
+        self._jobs: deque[tuple[Callable[[], Awaitable[Any]], Promise[Any]]] = deque()
+        self._job_added = Signal()
+        self._has_stopped = False
+        self._turn_scope: anyio.CancelScope | None = None
+        self._running_id: int | None = None
+        """The id of the turn that is running. It is None until a new turn has been stored."""
+
         self._failure: Exception | None = None
         """What made the latest step fail, if it did."""
 
-        self._may_have_work = Signal(inbox.woken, registry.changed, models.changed)
+        self._may_have_work = Signal(inbox.woken, registry.changed, models.changed, self._job_added)
+        self._store_may_work = Signal(health.changed, self._job_added)
         self._wakes_at_last_try = 0
         self._idle_as_of: float = -1
         """The value of `Inbox.wakes` when the scheduler last found nothing to do.
@@ -89,13 +111,46 @@ class Scheduler:
 
     async def wait_idle(self) -> None:
         """Waits until no turn is running or due. A paused turn is not due until its next try."""
-        await self._became_idle.until(lambda: self._idle_as_of >= self._inbox.wakes)
+        await self._became_idle.until(
+            lambda: self._idle_as_of >= self._inbox.wakes and not self._jobs
+        )
+
+    @property
+    def is_in_a_turn(self) -> bool:
+        return self._turn_scope is not None
+
+    def between_turns(self, job: Callable[[], Awaitable[T]]) -> Promise[T]:
+        """Runs a job as soon as no turn is running, and before another starts."""
+        promise = Promise[T]()
+        self._jobs.append((job, promise))
+        self._job_added.fire()
+        if self._has_stopped:
+            self._drop_jobs()
+        return promise
+
+    async def cancel(self, turn_id: int | None) -> list[int]:
+        """Ends one unfinished turn for good, or all of them. Returns their ids."""
+        if self._turn_scope:
+            # While one turn runs, no other is unfinished.
+            if turn_id is not None and turn_id != self._running_id:
+                raise interruptions.not_under_way(turn_id)
+            self._turn_scope.cancel()
+        return await self.between_turns(partial(self._end_as_cancelled, turn_id)).wait()
+
+    async def _end_as_cancelled(self, turn_id: int | None) -> list[int]:
+        cancelled = await self._store.run(interruptions.cancel, turn_id)
+        for each, events in cancelled.items():
+            log.info("turn %d is cancelled", each)
+            for event in events:
+                self._events.emit(event, each)
+        return list(cancelled)
 
     async def run(self) -> None:
         pauses = backoff(1)
         try:
             while not self._shutdown.has_begun:
                 try:
+                    await self._run_jobs()
                     await self._step()
                     self._failure, pauses = None, backoff(1)
                 except StoreError as error:  # The store has reported it.
@@ -105,24 +160,45 @@ class Scheduler:
                     # The turn is still unfinished in the store, so the next step resumes it.
                     self._failure = error
                     log.exception("a turn failed")
-                    await anyio.sleep(next(pauses))
+                    with anyio.move_on_after(next(pauses)):
+                        await self._job_added.until(lambda: self._jobs)
         finally:
+            self._has_stopped = True
+            self._drop_jobs()
             self._mark_idle(math.inf)
 
+    async def _run_jobs(self) -> None:
+        while self._jobs:
+            job, promise = self._jobs[0]
+            try:
+                promise.resolve(await job())
+            except Exception as error:
+                promise.fail(error)
+            self._jobs.popleft()
+            self._idle_as_of = -1
+
+    def _drop_jobs(self) -> None:
+        while self._jobs:
+            self._jobs.popleft()[1].fail(NotRunning("the host is stopping"))
+
     async def _wait_for_the_store(self, error: StoreError, seconds: float) -> None:
-        if isinstance(error, StoreDamaged):
+        if is_damaged := isinstance(error, StoreDamaged):
             self._mark_idle(math.inf)  # Waiting for this host to finish its work would never end.
-            await anyio.sleep(seconds)
-        else:
-            with anyio.move_on_after(seconds):
-                await self._health.changed.until(lambda: not self._health.get("store"))
+        with anyio.move_on_after(seconds):
+            await self._store_may_work.until(
+                lambda: self._jobs or not (is_damaged or self._health.get("store"))
+            )
 
     async def _step(self) -> None:
         """Runs one turn if one is due. Otherwise it waits until one may be."""
-        store, changed, wakes = self._store, self._may_have_work.next(), self._inbox.wakes
-        reads = store.submit(turns.unfinished), store.submit(waiting.conversations)
-        unfinished, conversations = await reads[0].wait(), await reads[1].wait()
-        if self._meter.is_spent or self._models.seconds_to_wait:
+        changed, wakes = self._may_have_work.next(), self._inbox.wakes
+        is_paused, unfinished, conversations = await self._store.run(_read_work)
+        if self._jobs:
+            return None
+        if is_paused:
+            delay = math.inf
+            self._mark_idle(wakes)
+        elif self._meter.is_spent or self._models.seconds_to_wait:
             await self._outage_reply.post()
             # Look again within a minute, in case the clock is corrected.
             delay = min(self._meter.seconds_to_wait or self._models.seconds_to_wait, 60)
@@ -146,33 +222,54 @@ class Scheduler:
         return None
 
     async def _begin(self, conversation: Conversation) -> None:
-        self._idle_as_of = -1
         place = self._place_for(conversation)
         caveat = self._places.caveat(place)
-        # If a stop cancelled this wait, nobody would note that the new turn was stopped cleanly.
-        with anyio.CancelScope(shield=True):
-            turn = await self._store.run(self._inbox.begin_turn, conversation, place, caveat)
-        await self._run(turn, "new")
+
+        def begin(db: Db) -> tuple[float, Turn]:
+            waited = waiting.seconds_due(db, conversation)
+            return waited, self._inbox.begin_turn(db, conversation, place, caveat)
+
+        with self._in_a_turn():
+            # If a stop cancelled this wait, nobody would note that the turn was stopped cleanly.
+            with anyio.CancelScope(shield=True):
+                waited, turn = await self._store.run(begin)
+            await self._run(turn, "new", waited)
 
     async def _resume(self, turn: Turn) -> None:
-        self._idle_as_of = -1
         is_stores_fault = isinstance(self._failure, StoreError)
         is_blameless = turn.is_paused or self._models.is_down or is_stores_fault
-        await self._run(turn, "retried" if is_blameless else "resumed")
+        with self._in_a_turn():
+            await self._run(turn, "retried" if is_blameless else "resumed", None)
 
-    async def _run(self, turn: Turn, start: Start) -> None:
-        await self._run_turn(turn, start, describe_error(self._failure) if self._failure else "")
+    @contextmanager
+    def _in_a_turn(self) -> Iterator[None]:
+        """Marks a block in which a turn runs, and which `cancel` can interrupt."""
+        self._idle_as_of = -1
+        try:
+            with anyio.CancelScope() as self._turn_scope:
+                yield
+        finally:
+            self._turn_scope = self._running_id = None
+
+    async def _run(self, turn: Turn, start: Start, waited_seconds: float | None) -> None:
+        self._running_id = turn.id
+        failure = describe_error(self._failure) if self._failure else ""
+        await self._run_turn(turn, start, failure, waited_seconds)
         self._wakes_at_last_try = self._inbox.wakes
 
     def _repeat_pause(self, unfinished: Sequence[Turn], wakes: int) -> None:
         """Emits the paused turn's event again, for a program that waits on a newer message."""
         if unfinished and wakes > self._wakes_at_last_try:
-            self._events.emit(TurnEnded(unfinished[0].id, unfinished[0].error, is_paused=True))
+            turn = unfinished[0]
+            self._events.emit(TurnEnded(turn.id, turn.error, is_paused=True), turn.id)
         self._wakes_at_last_try = wakes
 
     def _place_for(self, conversation: Conversation) -> Place | None:
         """Returns where a conversation is answered. Only one that names no room goes home."""
-        return conversation.place or (None if conversation.unknown_room else self._home)
+        home = self._current.config.agent.home
+        return conversation.place or (
+            home.place if home and not conversation.unknown_room else None
+        )
 
     def _mark_idle(self, as_of: float) -> None:
         self._idle_as_of = as_of
@@ -181,12 +278,22 @@ class Scheduler:
     def _delay_for_servers(self, conversation: Conversation, for_its_server: float) -> float:
         """Returns how many more seconds a turn should wait for servers that are still starting."""
         servers, place = self._registry.servers, self._place_for(conversation)
-        until = [-math.inf]
-        if not all(server.attempted for server in servers.values()):
-            until.append(self._started_at + SETTLING_SECONDS)
+        starting = [self._start_of(each) for each in servers.values() if not each.attempted]
+        until = [max(starting, default=-math.inf) + SETTLING_SECONDS]
         if place and (server := servers.get(place.server_id)):
             if not server.attempted:
-                until.append(self._started_at + for_its_server)
+                until.append(self._start_of(server) + for_its_server)
             elif server.ready and place.channel_id not in server.channels:
                 until.append(server.ready_changed_at + SETTLING_SECONDS)
         return max(until) - self._clock.monotonic()
+
+    def _start_of(self, server: Server) -> float:
+        """Returns when the host began to connect to a server: at start-up, or in a reload."""
+        return max(self._started_at, server.ready_changed_at)
+
+
+def _read_work(db: Db) -> tuple[bool, list[Turn], list[tuple[Conversation, float]]]:
+    """Returns whether the agent is paused, the unfinished turns and the waiting conversations."""
+    if waiting.paused_since(db):
+        return True, [], []
+    return False, turns.unfinished(db), waiting.conversations(db)

@@ -4,6 +4,8 @@ Every call goes through `Dispatcher`, whether the model made it or a tool such a
 failure is always a result that the model reads, and never an exception.
 """
 
+import logging
+import warnings
 from collections import Counter
 from collections.abc import (
     AsyncIterator,
@@ -22,6 +24,7 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from attrs import define, evolve, field, frozen
 
+from host_core.clock import Clock
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers.registry import ServerRegistry
@@ -54,8 +57,11 @@ from host_core.values.places import Place
 from host_core.values.posts import CallOrder, Post
 from host_core.values.speech import Delivery, Limits, RoutingMode
 from host_core.values.tools import Channels, Round, Tool
+from host_core.values.turns import TurnInfo
 from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
+
+log = logging.getLogger("mcpl_host.plugins")
 
 InnerCall: TypeAlias = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 """Makes a call on behalf of a host tool, given the other tool's name and the arguments."""
@@ -151,6 +157,11 @@ class CallRound:
     _state: RoundState
     _blank: Post
     _call: InnerCall
+    _is_turn_over: Callable[[], bool]
+
+    @property
+    def turn(self) -> TurnInfo:
+        return self._state.turn.info
 
     @property
     def place(self) -> Place | None:
@@ -160,14 +171,17 @@ class CallRound:
         return self._places.resolve(target, self.place, server_id)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        self._warn_if_kept("call")
         return await self._call(name, arguments)
 
     async def publish(self, place: Place, text: str) -> Delivery:
+        self._warn_if_kept("publish")
         if not text.strip():
             raise ToolError("there are no words to post")
         return await self._sender.publish(self._post_of(text), place)
 
     async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
+        self._warn_if_kept("resend")
         draft = await self.drafts.get_to_resend(draft_id, risk_repeat=risk_repeat)
         post = evolve(self._post_of(draft.text), draft_id=draft.id)
         return await self._sender.publish(
@@ -185,6 +199,16 @@ class CallRound:
 
     def end_turn(self, wake_in_seconds: float | None = None) -> None:
         self._set_flags(ends_turn=True, wake_in_seconds=wake_in_seconds)
+
+    def _warn_if_kept(self, method: str) -> None:
+        """Warns of a use after the turn, which acts for a turn that the model has moved on from."""
+        if self._is_turn_over():
+            message = (
+                f"Round.{method} was used after turn {self._state.turn.id} had stopped, which is "
+                "deprecated. To act later, use context.control.speak or context.control.wake"
+            )
+            log.warning("%s", message)  # Python hides most deprecation warnings.
+            warnings.warn(message, DeprecationWarning, stacklevel=3)
 
     def _set_flags(self, **changes: Any) -> None:
         state = self._state
@@ -239,18 +263,24 @@ async def _wait_in_line(ahead: list[anyio.Event], done: anyio.Event) -> AsyncIte
         done.set()
 
 
-@frozen
+@define
 class Dispatcher:
-    """Checks each call against the settings and the plugins' guards, and then makes it."""
+    """Checks each of a turn's calls against the settings and the plugins' guards, and makes it."""
 
     _catalog: Catalog
     _hooks: Hooks
     _registry: ServerRegistry
     _mode: RoutingMode
     _sender: Sender
-    _new_round: Callable[[RoundState, Post, InnerCall], Round]
+    _new_round: Callable[[RoundState, Post, InnerCall, Callable[[], bool]], Round]
     _store: Store
     _events: EventBus
+    _clock: Clock
+    _is_closed: bool = field(default=False, init=False)
+
+    def close(self) -> None:
+        """Notes that the turn has stopped running."""
+        self._is_closed = True
 
     def offered_tools(self) -> OfferedTools:
         return OfferedTools(self._catalog, self._registry.servers.values())
@@ -291,8 +321,9 @@ class Dispatcher:
 
         async def make() -> ToolResult:
             async with in_line:
+                began = self._clock.monotonic()
                 result = await (self._record_inner_call(call, blank, work()) if caller else work())
-            self._events.emit(ToolCalled(call, result))
+            self._events.emit(ToolCalled(call, result, seconds=self._clock.monotonic() - began))
             return result
 
         return make
@@ -322,7 +353,7 @@ class Dispatcher:
             return not_sent(call, refusal)
         if call.server_id is None:
             inner = partial(self._inner_call, state, order, blank)
-            round = self._new_round(state, blank, inner)
+            round = self._new_round(state, blank, inner, lambda: self._is_closed)
             return await self._run_host_tool(*self._catalog.tools[call.name], call, round)
         server = self._registry.servers[call.server_id]
         if isinstance(limits, str):
@@ -361,6 +392,8 @@ class Dispatcher:
         except ToolError as error:
             return failure(call, str(error))
         except Exception as error:
+            if name := _missing_argument(tool, call, error):
+                return failure(call, f"{name} is missing")
             report = self._catalog.report(plugin, f"the tool {tool.name}", error)
             return failure(call, report)
         return unanswered(call, f"it was stopped after {tool.timeout_seconds:g} s")
@@ -376,6 +409,8 @@ class Dispatcher:
         """Makes a call on behalf of a host tool, as `Round.call` asks."""
         await checkpoint_if_cancelled()
         call = state.offered.identify(ToolCall("", name, dict(arguments)))
+        if self._is_closed and await self._store.run(turns.is_cancelled, state.turn.id):
+            return not_sent(call, "its turn was cancelled")
         call = evolve(call, id=f"inner-{state.turn.id}-{state.number}-{state.calls + 1}")
         return await self.prepare(call, state, order, caller)()
 
@@ -396,3 +431,11 @@ class Dispatcher:
     def _send_tool(self, call: ToolCall) -> SendTool | None:
         row = self._catalog.send_tools.find(call.server_tool, call.server_id)
         return row.tool if row else None
+
+
+def _missing_argument(tool: Tool, call: ToolCall, error: Exception) -> str | None:
+    """Returns the name of a declared argument that a tool failed to find in its call, if it did."""
+    if not (isinstance(error, KeyError) and error.args and isinstance(name := error.args[0], str)):
+        return None
+    declared = *tool.input_schema.get("properties", ()), *tool.input_schema.get("required", ())
+    return name if name in declared and name not in call.arguments else None

@@ -7,7 +7,7 @@ is one inference, or more if its last words bounced.
 
 Each step is stored before it acts. A turn that is interrupted stays unfinished in the store, and
 resuming it repeats no post and no call. A turn that is paused, because no model answers or the
-day's tokens are spent, is resumed in the same way.
+day's tokens are spent or the operator asked for it, is resumed in the same way.
 """
 
 import logging
@@ -21,18 +21,16 @@ from attrs import define, evolve, field
 from host_core.config.sections import AgentSettings
 from host_core.context.budget import Ask, ChosenModel
 from host_core.context.builder import ContextBuilder
+from host_core.context.notes import Notes
 from host_core.health import Health
-from host_core.search.entries import start_of
-from host_core.speech import rules
-from host_core.speech.record import save_post
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
-from host_core.store import messages, posts, turns
+from host_core.store import messages, turns, waiting
 from host_core.store.database import Db, Store
-from host_core.store.messages import StoredMessage
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, ungrouped
+from host_core.turns import interruptions
 from host_core.turns.corrections import Corrections, TurnStopped
 from host_core.turns.failover import Failover, TurnPaused
 from host_core.turns.inbox import Inbox
@@ -43,19 +41,17 @@ from host_core.values.content import (
     Text,
     ToolCall,
     ToolResult,
-    body_of,
     calls_in,
     text_of,
-    unanswered,
 )
 from host_core.values.errors import ModelError
 from host_core.values.events import TurnEnded, TurnStarted
 from host_core.values.inbound import Author
 from host_core.values.model import ModelReply, ToolSpec
-from host_core.values.places import audience_of
-from host_core.values.posts import CallOrder, Post
+from host_core.values.posts import CallOrder
 from host_core.values.replies import has_call_as_text, without_framing
 from host_core.values.speech import Pin, Reason, RoutingMode
+from host_core.values.turns import CurrentTurn
 
 log = logging.getLogger("mcpl_host.turns")
 
@@ -64,8 +60,6 @@ MAX_RESUMPTIONS = 3
 
 MAX_ROUND_REPLAYS = MAX_RESUMPTIONS + 1
 """Before such a turn is ended, the host tries once more to route its last round's prose."""
-
-LISTED_CALLS = 30
 
 Start: TypeAlias = Literal["new", "resumed", "retried"]
 """A turn is `resumed` after the host died or failed, and `retried` after a pause, a clean stop or a
@@ -93,6 +87,7 @@ class TurnRunner:
     _inbox: Inbox
     _models: Failover
     _context: ContextBuilder
+    _notes: Notes
     _dispatcher: Dispatcher
     _presence: Presence
     _router: ProseRouter
@@ -103,6 +98,7 @@ class TurnRunner:
     _events: EventBus
     _health: Health
     _shutdown: Shutdown
+    _current_turn: CurrentTurn
 
     _rounds: int = field(default=0, init=False)
     _last_call: CallOrder = field(default=(0, 0, 0), init=False)
@@ -113,10 +109,21 @@ class TurnRunner:
     _may_be_late: bool = field(default=True, init=False)
     """Whether the model has yet to answer since the turn began or was resumed."""
 
-    async def run(self, start: Start) -> None:
+    _notes_read_for: int | None = field(default=None, init=False)
+    """The message that the turn was answering when it last read the plugins' notes."""
+
+    async def run(self, start: Start, waited_seconds: float | None) -> None:
         """Runs the turn until it ends or is paused. If this is cancelled, it stays unfinished."""
+        outside = self._current_turn.set(self._turn.info)
+        try:
+            await self._run(start, waited_seconds)
+        finally:
+            self._current_turn.reset(outside)
+            self._dispatcher.close()
+
+    async def _run(self, start: Start, waited_seconds: float | None) -> None:
         turn_id, error = self._turn.id, None
-        self._events.emit(TurnStarted(turn_id, self._turn.place))
+        self._events.emit(TurnStarted(turn_id, self._turn.place, waited_seconds=waited_seconds))
         log.info("turn %d answers %s", turn_id, self._turn.place or "no channel")
         try:
             await self._answer_in_time(start)
@@ -131,9 +138,12 @@ class TurnRunner:
                 self._store.submit(turns.pause, turn_id, "the host was stopped")
             raise
         again = self._router.wants_another_turn and error is None
-        await self._store.run(self._inbox.end_turn, self._turn, error, again, self._wake_in_seconds)
+        with anyio.CancelScope(shield=True):  # A turn that has ended must have its event.
+            ended = await self._store.run(
+                self._inbox.end_turn, self._turn, error, again, self._wake_in_seconds
+            )
         self._context.fold_ahead()
-        return self._events.emit(TurnEnded(turn_id, error))
+        return self._events.emit(ended)
 
     def _report_early_end(self, stop: ModelError | TurnStopped) -> str:
         """Tells the operator and the model why the turn ends early, and returns that reason."""
@@ -224,9 +234,15 @@ class TurnRunner:
         if not (turn := await self._store.run(self._prepare_round, pin, last_down_at)):
             raise _QuestionDeleted
         self._turn = turn
-        return await self._context.ask_model(self._turn, tools, model, ask)
+        self._current_turn.set(turn.info)
+        if self._notes_read_for != turn.answering:
+            await self._notes.refresh(turn.info)
+            self._notes_read_for = turn.answering
+        return await self._context.ask_model(turn, self._rounds, tools, model, ask)
 
     def _prepare_round(self, db: Db, pin: Pin, last_down_at: float | None) -> Turn | None:
+        if waiting.paused_since(db):
+            raise TurnPaused("the agent is paused")
         joined = self._inbox.admit_follow_up(db, self._turn, pin)
         if not (turn := self._inbox.without_deleted(db, joined) if self._rounds == 1 else joined):
             return None
@@ -314,10 +330,10 @@ class TurnRunner:
         """Finishes the interrupted round, and returns whether another should follow."""
         times = self._turn.resumptions + (start == "resumed")
         continues = True
-        await self._store.run(_record_resumption, self._turn, times)
+        await self._store.run(interruptions.record_resumption, self._turn, times)
         if times > MAX_ROUND_REPLAYS:
             # Even finishing the round may be what crashes the host, so draft its prose instead.
-            await self._store.run(_abandon_round, self._turn)
+            await self._store.run(interruptions.abandon_round, self._turn, Reason.ROUND_ABANDONED)
         elif state := await self._finish_last_round(stream):
             has_follow_up = state.turn.answering != self._turn.answering
             continues = has_follow_up or await self._needs_another_round(state)
@@ -328,7 +344,7 @@ class TurnRunner:
 
     async def _stop_for_time(self) -> None:
         """Closes the last round as a restart would, but holds its prose instead of posting it."""
-        await self._store.run(_close_calls, self._turn, Reason.OUT_OF_TIME)
+        await self._store.run(interruptions.close_calls, self._turn, Reason.OUT_OF_TIME)
         stored = await self._store.run(turns.get, self._turn.id)
         self._router.rewind(stored or self._turn)
         await self._finish_last_round(self._new_stream(), hold=Reason.OUT_OF_TIME)
@@ -351,47 +367,3 @@ class TurnRunner:
                 hold = Reason.STOPPED_IN_MID_ROUND  # An unfinished call might have silenced it.
             await self._route_prose(state, stream, hold=hold, is_resumed=True)
         return state
-
-
-def _record_resumption(db: Db, turn: Turn, times: int) -> None:
-    _close_calls(db, turn, "the host stopped before the call returned")
-    turns.resume(db, turn.id, times)
-
-
-def _close_calls(db: Db, turn: Turn, reason: str) -> None:
-    """Gives an "outcome unknown" result to each call of the last round that has none."""
-    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
-        answered = {message.position for message in messages.with_results(db, last.reply)}
-        calls = enumerate(calls_in(last.reply.content), position + 1)
-        for slot, call in (each for each in calls if each[0] not in answered):
-            result = unanswered(call, reason)
-            if call.server_id is None and (made := _describe_inner_calls(db, last.reply)):
-                result = evolve(result, content=(*result.content, Text(made)))
-            messages.append(db, "result", [result], position=slot, turn_id=turn.id)
-
-
-def _describe_inner_calls(db: Db, reply: StoredMessage) -> str:
-    """Lists the calls that a round's tools had made, so that the model does not repeat them."""
-    since = messages.by_arrival(db, reply.id, messages.last_id(db), own_only=True)
-    blocks = [block for each in since if each.turn_id == reply.turn_id for block in each.content]
-    failed = {block.call_id: block.is_error for block in blocks if isinstance(block, ToolResult)}
-    ends = {False: "succeeded", True: "failed or was cut short", None: "may have taken effect"}
-    made = [f"{body_of([call])[:200]}: {ends[failed.get(call.id)]}" for call in calls_in(blocks)]
-    heading = f"This round's tools had made at least {len(made)} calls. The last on record:"
-    return "\n".join([heading, *made[-LISTED_CALLS:]]) if made else ""
-
-
-def _abandon_round(db: Db, turn: Turn) -> None:
-    """Keeps the last round's unrouted prose as a draft, without calling any plugin."""
-    if (last := turns.last_round(db, turn.id)) is None or last.routed:
-        return
-    rest, event = text_of(last.reply.content), PostEvent.HOLD
-    for post in (each for each in posts.of_round(db, turn.id, last.number) if each.kind == "prose"):
-        if (start := start_of(post.text, rest, 0)) >= 0:
-            rest = rest[start + len(post.text) :]
-        elif post.may_have_posted:
-            event = PostEvent.LOSE_TRACK  # Routing rewrote this post, so it may be any of the rest.
-    if text := rest.strip():
-        aim = turn.place if audience_of(turn.place) else None
-        post = Post(kind="prose", text=text, turn_id=turn.id, round=last.number, aim=aim)
-        save_post(db, rules.advance(post, Change(event, Reason.ROUND_ABANDONED)))

@@ -11,6 +11,10 @@ class ConfigError(HostError):
     """A setting or an enabled plugin is wrong. The message names it."""
 
 
+class NotRunning(HostError):
+    """What was asked needs a running host, and there is none."""
+
+
 class ToolError(Exception):
     """Raised by a tool to fail with a message that the model reads."""
 

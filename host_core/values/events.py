@@ -1,4 +1,4 @@
-"""The events that `Host.events()` yields."""
+"""The events that `Host.events` and `Control.events` report."""
 
 from typing import ClassVar, Literal, TypeAlias
 
@@ -6,6 +6,7 @@ from attrs import field, frozen
 
 from host_core.values.content import ToolCall, ToolResult
 from host_core.values.inbound import Inbound, WakeAction
+from host_core.values.model import Usage
 from host_core.values.places import Place
 from host_core.values.speech import Delivery, Draft
 
@@ -73,33 +74,52 @@ class MessageReceived(Event):
 
 @frozen
 class TurnStarted(Event):
-    """A turn has started, or has been resumed after an interruption."""
+    """A turn has started, or has been resumed after an interruption.
+
+    `waited_seconds` is how long a new turn was due before it started. It is None for a resumed one.
+    """
 
     name: ClassVar[str] = "turn:started"
     turn_id: int
     place: Place | None
+    waited_seconds: float | None = field(default=None, kw_only=True, eq=False)
 
 
 @frozen
 class TurnEnded(Event):
     """A turn has stopped running. `error` says why, if it stopped early.
 
-    If it `is_paused`, it waits for the model or for the next day's tokens, and then starts again.
+    If it `is_paused`, it waits for the model, the next day's tokens or the operator, and then
+    starts again. Otherwise `seconds` is the time since it began, and `usage` totals its rounds.
     """
 
     name: ClassVar[str] = "turn:ended"
     turn_id: int
     error: str | None
     is_paused: bool = field(default=False, kw_only=True, eq=False)
+    seconds: float = field(default=0, kw_only=True, eq=False)
+    usage: Usage = field(factory=Usage, kw_only=True, eq=False)
+
+
+@frozen(kw_only=True)
+class ModelAnswered(Event):
+    """A model has answered one request. `purpose` is that of the `ModelRequest`."""
+
+    name: ClassVar[str] = "model:answered"
+    model: str
+    purpose: str
+    seconds: float
+    usage: Usage
 
 
 @frozen
 class ToolCalled(Event):
-    """A call of a tool has finished."""
+    """A call of a tool has finished, after `seconds`."""
 
     name: ClassVar[str] = "tool:called"
     call: ToolCall
     result: ToolResult
+    seconds: float = field(default=0, kw_only=True, eq=False)
 
 
 @frozen
@@ -184,3 +204,25 @@ class TroubleEnded(Event):
     name: ClassVar[str] = "trouble:ended"
     kind: TroubleKind
     subject: str
+
+
+@frozen
+class AgentPaused(Event):
+    """The agent has been paused through `Control.pause`."""
+
+    name: ClassVar[str] = "agent:paused"
+
+
+@frozen
+class AgentResumed(Event):
+    """The agent has been resumed through `Control.resume`."""
+
+    name: ClassVar[str] = "agent:resumed"
+
+
+@frozen
+class Reloaded(Event):
+    """A reload has taken effect. `changed` has the keys of the settings that it changed."""
+
+    name: ClassVar[str] = "settings:reloaded"
+    changed: tuple[str, ...]

@@ -182,8 +182,8 @@ class History(Protocol):
     ) -> HistoryFeed:
         """Renders up to `limit` messages in order of arrival, for a plugin's own index.
 
-        Summaries are included. Notices, and messages that render as no text, give no entry. The
-        feed stops before a round that is still running, because where its words land is not yet
+        Summaries are included. Notices, notes and messages that render as no text give no entry.
+        The feed stops before a round that is still running, because where its words land is not yet
         known.
         """
 

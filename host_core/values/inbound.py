@@ -102,6 +102,7 @@ class ByKernel(StrEnum):
     MAX_WAITING = "max_waiting"
     DELETED = "its deletion"
     IGNORED = "mcpl_ignore"
+    OPERATOR = "the operator"
 
 
 @frozen
@@ -116,7 +117,7 @@ class ByRule:
 
 @frozen
 class ByPlugin:
-    """A wake decision by a plugin's `mcpl_wake` hook."""
+    """A wake decision by a plugin, through its `mcpl_wake` hook or `Control.wake`."""
 
     name: str
 

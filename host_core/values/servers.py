@@ -67,10 +67,12 @@ class LocalChannel:
     """A channel inside the host's process. It appears as a server with the same `name`.
 
     Each text that `listen` yields is a direct message from `author`, and is stored before the host
-    asks for the next. The host calls `post` with the agent's words.
+    asks for the next. The host calls `post` with the agent's words. Set `is_bot` if the author is a
+    program or another agent, so that `agent.max_bot_turns` stops an endless exchange with it.
     """
 
     name: str
     listen: Callable[[], AsyncIterator[str]]
     post: Callable[[str], Awaitable[None]]
     author: str = "operator"
+    is_bot: bool = False

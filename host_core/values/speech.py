@@ -47,6 +47,8 @@ class Reason(StrEnum):
     STOPPED_IN_MID_ROUND = "the host stopped in mid-round"
     ROUND_ABANDONED = "their round could not be finished"
     OUT_OF_TIME = "the turn ran out of time"
+    CANCELLED = "their turn was cancelled"
+    DRAFT_IS_BEING_SENT = "this draft has been sent already"
 
     def __repr__(self) -> str:
         return repr(self.value)  # In `Delivery.reason` it must look like any other string.

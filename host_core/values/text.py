@@ -15,6 +15,7 @@ Tag: TypeAlias = Literal[
     "server_event",
     "server_instructions",
     "host_notice",
+    "plugin_note",
     "own_summary",
     "own_reply",
     "own_result",
@@ -87,3 +88,8 @@ def framed(tag: Tag, body: str, attributes: Mapping[str, object] | None = None) 
 def _quoted(value: object) -> str:
     quoted = json.dumps(str(value)[:300], ensure_ascii=False)
     return escape_tags(quoted).replace("<", "&lt;").replace(">", "&gt;")
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    """Cuts text that is over the limit, and says how long it was."""
+    return text if len(text) <= limit else f"{text[:limit]}… ({len(text):,} characters)"

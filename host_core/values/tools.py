@@ -7,10 +7,12 @@ from typing import Any, Protocol
 from attrs import field, frozen, validators
 
 from host_core.values.content import Content, ToolResult
+from host_core.values.control import Control
 from host_core.values.history import History
 from host_core.values.model import TOOL_NAME
 from host_core.values.places import Channel, Destination, Place
 from host_core.values.speech import Delivery, Draft, RoutingMode
+from host_core.values.turns import TurnInfo
 from send_tool_specs import SendTable
 
 
@@ -43,7 +45,11 @@ class Drafts(Protocol):
 
 
 class Round(Protocol):
-    """The round in which a tool was called."""
+    """The round in which a tool was called. Use it only until the tool returns."""
+
+    @property
+    def turn(self) -> TurnInfo:
+        """The turn's id, its place, and the people who woke it."""
 
     @property
     def place(self) -> Place | None:
@@ -128,3 +134,17 @@ class PluginContext(Protocol):
     @property
     def history(self) -> History:
         """Everything that the agent heard and said. It is available only while the host runs."""
+
+    @property
+    def control(self) -> Control:
+        """Sees and steers the agent. In a plugin's command, it reaches the running host."""
+
+    @property
+    def turn(self) -> TurnInfo | None:
+        """The turn for which the host is calling this plugin now, or None outside any turn."""
+
+    def call_hook(self, name: str, /, **arguments: Any) -> Mapping[str, Any]:
+        """Calls a hook that a plugin declared in `mcpl_hookspecs`. Returns each plugin's answer.
+
+        A plugin that returns None or raises is left out, and its error is reported.
+        """

@@ -256,6 +256,7 @@ def paths_in(node):
 
 @settings(QUICK, max_examples=60, suppress_health_check=list(HealthCheck))
 @given(st.integers(0, 99), JSON, st.booleans())
+@pytest.mark.slow
 def test_any_value_anywhere_is_refused_or_gives_valid_toml(command, where, value, is_new):
     recipe = json.loads(json.dumps(RECIPE))
     node, key = (paths := list(paths_in(recipe)))[where % len(paths)]

@@ -13,6 +13,8 @@ from benchmarks.model import ANSWER, instant_model
 from host_core.testing import StandInServer, channel
 from support import examples, page
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shell(mcpl_host, monkeypatch):
@@ -62,7 +64,7 @@ async def test_the_examples_of_each_command(past, mcpl_host, shell):
     servers = '{"mcplServers": {"clock": {"command": "heartbeat-mcpl"}}}'
     (mcpl_host.folder / "mcpl-servers.json").write_text(servers)
     shown = await shell("".join(examples(page("commands"), "sh")) + "complete -p mcpl-host")
-    assert shown.count("Is the hall open?") == 2
+    assert shown.count("Is the hall open?") == 3
     assert "Open drafts: 1" in shown and "_mcpl_host_completion" in shown
     assert "heartbeat-mcpl" in (mcpl_host.folder / "converted" / "mcpl-host.toml").read_text()
 

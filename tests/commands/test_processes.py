@@ -11,6 +11,8 @@ import pytest
 from host_core.testing import StandInServer, channel
 from support import Gate, refusal
 
+pytestmark = pytest.mark.slow
+
 GENTLE = """
 import json, os, sys
 print("token is", os.environ["BOT_TOKEN"], file=sys.stderr)

@@ -20,6 +20,8 @@ from host_core.testing import StandInServer, channel
 from host_core.turns import buffer
 from support import Gate, found, overhear, plugin, refusal, whole_store
 
+pytestmark = pytest.mark.slow
+
 SHARED = "history.sqlite3-shm"
 ALERTS = {"alerts": {"server": "chat", "channel": "b"}}
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it limits another process")
@@ -123,7 +125,8 @@ async def test_the_reading_commands_and_backup_work_on_a_read_only_disk(
     await rig.turn(chat, "a", "At seven.", text="When do we meet?")
     if not after_a_crash:
         await rig.stop()
-    data = shutil.copytree(rig.folder / "live", rig.folder / "data", ignore=lambda *_: [SHARED])
+    transient = shutil.ignore_patterns(SHARED, "control.sock")
+    data = shutil.copytree(rig.folder / "live", rig.folder / "data", ignore=transient)
     for each in *data.iterdir(), data:
         each.chmod(0o500)
     # Root may write anywhere, unless it gives up that right.

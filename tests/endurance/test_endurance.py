@@ -8,6 +8,8 @@ from endurance.crash import crash
 from endurance.soak import soak
 from endurance.vitals import PROC
 
+pytestmark = pytest.mark.slow
+
 
 async def test_kills_a_stop_and_an_outage_lose_nothing_and_repeat_nothing(tmp_path):
     report = await crash(tmp_path, seed=1, kills=3)

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anyio
+import pytest
 from anyio.from_thread import start_blocking_portal
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -15,6 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from host_core import Destination, ModelError, Place, Routing, Say, ServerConnected, ServerLost
 from host_core.testing import Rig, StandInServer, channel, manifest
 from support import Gate, plugin, working
+
+pytestmark = pytest.mark.slow
 
 # ("a", "b:room") and ("a:b", "room") join to one string, and each id is on both servers.
 SERVERS, CHANNELS = ("a", "a:b"), ("room", "b:room")

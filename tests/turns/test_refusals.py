@@ -48,6 +48,7 @@ async def test_what_was_accepted_once_and_is_refused_now_is_left_out_in_the_end(
 
 
 @pytest.mark.parametrize(("kind", "requests"), [("fatal", 4), ("refused", 7)])
+@pytest.mark.slow
 async def test_a_failure_that_no_message_causes_withholds_none(rig, chat, kind, requests):
     await rig.start(chat)
     refuse(rig, "", kind)

@@ -325,6 +325,7 @@ async def test_calls_that_leave_no_room_for_a_page_get_an_error_and_no_broken_js
     assert all("fewer calls" in result.text for result in rig.model.results())
 
 
+@pytest.mark.slow
 async def test_an_outage_costs_nothing_of_the_context(rig, chat):
     rig.model.summary = ModelError("no credit")
     await rig.start(chat, model=SMALL)
@@ -512,6 +513,7 @@ TURNS = st.tuples(st.lists(TEXTS, max_size=4), TEXTS, st.lists(ROUNDS, max_size=
     suppress_health_check=list(HealthCheck),
 )
 @given(st.sampled_from([4500, 6000, 16_000]), TEXTS, st.lists(TURNS, min_size=2, max_size=5))
+@pytest.mark.slow
 async def test_whatever_is_said_every_request_fits(tmp_path_factory, context, summary, turns):
     chat = StandInServer("chat", [channel("a"), channel("b")], tools={"echo": lambda a: a["text"]})
     async with Rig(tmp_path_factory.mktemp("window")) as rig:

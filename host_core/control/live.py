@@ -1,0 +1,110 @@
+"""The `Control` of a running host."""
+
+import logging
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from attrs import frozen
+
+from host_core.control.context import Previewer
+from host_core.control.events import EventLog
+from host_core.control.reload import Reloader
+from host_core.control.stored import StoredControl, as_host_errors
+from host_core.servers.registry import ServerRegistry
+from host_core.speech import rules
+from host_core.speech.delivery import Sender
+from host_core.speech.places import PlaceResolver
+from host_core.speech.record import DraftStore
+from host_core.store.database import Db, Store
+from host_core.tasks import EventBus
+from host_core.turns.inbox import Inbox
+from host_core.turns.scheduler import Scheduler
+from host_core.values.control import EventPage, ReloadResult
+from host_core.values.errors import HostError
+from host_core.values.events import Event
+from host_core.values.places import Destination, Place, place_of
+from host_core.values.reports import ContextView
+from host_core.values.speech import Delivery
+
+log = logging.getLogger("mcpl_host.control")
+
+T = TypeVar("T")
+
+LONGEST_WAIT_SECONDS = 3600
+
+
+@frozen(kw_only=True)
+class LiveControl(StoredControl):
+    """Adds what needs the host's parts, and makes every write through the host's own `Store`."""
+
+    _store: Store
+    _events: EventBus
+    _event_log: EventLog
+    _registry: ServerRegistry
+    _places: PlaceResolver
+    _sender: Sender
+    _inbox: Inbox
+    _scheduler: Scheduler
+    _previewer: Previewer
+    _reloader: Reloader
+
+    async def context_now(self, place: Place | Destination) -> ContextView:
+        return await self._previewer.preview(place_of(place))
+
+    async def events(self, after: int | None = None, *, wait_seconds: float = 0) -> EventPage:
+        if not 0 <= wait_seconds <= LONGEST_WAIT_SECONDS:
+            raise ValueError(f"wait_seconds must be from 0 to {LONGEST_WAIT_SECONDS}")
+        return await self._event_log.read(after, wait_seconds)
+
+    async def resolve(self, target: str, server_id: str | None = None) -> Place:
+        return self._places.resolve(target, None, server_id)
+
+    async def speak(self, to: Place | Destination | str, text: str) -> Delivery:
+        if not text.strip():
+            raise ValueError("there are no words to post")
+        return await self._sender.speak(text, await self._place(to))
+
+    async def send_draft(
+        self,
+        draft_id: str,
+        to: Place | Destination | str | None = None,
+        *,
+        risk_repeat: bool = False,
+    ) -> Delivery:
+        with as_host_errors():
+            draft = await DraftStore(self._store).get_to_resend(draft_id, risk_repeat=risk_repeat)
+        if (target := to or draft.place) is None:
+            raise HostError(f"draft {draft.id} was going nowhere, so name a channel for it")
+        place = rules.keep_audience(draft, await self._place(target))
+        return await self._sender.speak(draft.text, place, draft_id=draft.id)
+
+    async def pause(self) -> bool:
+        if has_changed := await super().pause():
+            log.info("the agent is paused")
+        return has_changed
+
+    async def resume(self) -> bool:
+        if has_changed := await super().resume():
+            log.info("the agent is resumed")
+        return has_changed
+
+    async def cancel(self, turn_id: int | None = None) -> list[int]:
+        return await self._scheduler.cancel(turn_id)
+
+    async def reload(self) -> ReloadResult:
+        return await self._reloader.reload_file()
+
+    async def _place(self, to: Place | Destination | str) -> Place:
+        return await self.resolve(to) if isinstance(to, str) else place_of(to)
+
+    async def _change(self, work: Callable[[Db], T], event: Event | None = None) -> T:
+        def announce(result: T) -> None:
+            if result and event:
+                self._events.emit(event)
+
+        stored = self._store.submit(work).then(announce)
+        self._inbox.announce_work()  # The scheduler's next read is queued behind this write.
+        return await stored.wait()
+
+    def _servers_to_wake(self, db: Db) -> Collection[str]:
+        return list(self._registry.servers)

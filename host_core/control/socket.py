@@ -1,0 +1,141 @@
+"""Serves `Control` to other processes over a Unix socket, and makes requests to that socket.
+
+Each method of `Control` is a JSON-RPC method with the same name and parameters. The socket is in
+the data folder, and only the host's user can open it. What crosses it is not a public format.
+"""
+
+import inspect
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+from os import fsencode
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import anyio
+from anyio.abc import SocketListener, SocketStream
+
+from host_core.control.encoding import from_json, to_json
+from host_core.tasks import background
+from host_core.values.control import Control
+from host_core.values.errors import ConfigError, HostError, NotRunning, UnknownTarget
+from host_core.wire.errors import ExpectedRefusal, NoAnswer, NotSent, RpcError, unknown_method
+from host_core.wire.links import LineLink
+from host_core.wire.peer import Call, Peer
+
+log = logging.getLogger("mcpl_host.control")
+
+FILE_NAME = "control.sock"
+ANSWER_SECONDS = 120
+
+METHODS = {
+    name: inspect.signature(method)
+    for name, method in vars(Control).items()
+    if inspect.iscoroutinefunction(method)
+}
+
+_LONGEST_PATH = 100
+"""A socket's path may have about this many bytes, on Linux and on macOS."""
+
+_ERRORS = dict(enumerate((ConfigError, NotRunning, HostError, UnknownTarget, ValueError), 1))
+"""The errors that reach the caller as themselves, by their codes. A subclass precedes its base."""
+
+
+class NotListening(Exception):
+    """No host is listening on the socket, so the request was not sent."""
+
+
+@asynccontextmanager
+async def serving(
+    folder: Path, control_for: Callable[[str | None], Control]
+) -> AsyncIterator[None]:
+    """Serves requests during this block. `control_for` takes the name of the calling plugin.
+
+    If the socket cannot be made, as on a full disk, the host runs without it.
+    """
+    async with AsyncExitStack() as stack:
+        try:
+            with _short_path(folder) as path:
+                listener = await anyio.create_unix_listener(path, mode=0o600)
+        except OSError as error:
+            log.error("commands cannot steer this host: cannot make %s: %s", FILE_NAME, error)
+        else:
+            stack.callback(_remove, folder / FILE_NAME)
+            await stack.enter_async_context(background(partial(_accept, listener, control_for)))
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+async def _accept(listener: SocketListener, control_for: Callable[[str | None], Control]) -> None:
+    async def serve(stream: SocketStream) -> None:
+        async with stream:
+            await Peer(LineLink(stream), partial(_answer, control_for), log).run()
+
+    async with listener, anyio.create_task_group() as tasks:
+        while True:
+            try:
+                tasks.start_soon(serve, await listener.accept())
+            except OSError as error:  # The process may be out of file descriptors.
+                log.warning("cannot accept a connection on %s: %s", FILE_NAME, error)
+                await anyio.sleep(1)
+
+
+async def _answer(control_for: Callable[[str | None], Control], call: Call) -> object:
+    if (signature := METHODS.get(call.method)) is None:
+        raise unknown_method(call.method)
+    try:
+        arguments = {
+            name: from_json(value, signature.parameters[name].annotation)
+            for name, value in call.params["arguments"].items()
+        }
+        method = getattr(control_for(call.params["plugin"]), call.method)
+        return to_json(await method(**arguments))
+    except tuple(_ERRORS.values()) as error:
+        code = next(code for code, kind in _ERRORS.items() if isinstance(error, kind))
+        raise ExpectedRefusal(code, str(error)) from None
+
+
+async def request(
+    folder: Path, plugin: str | None, method: str, arguments: Mapping[str, Any]
+) -> Any:
+    """Calls a method of `Control` in the host that runs on a folder, or raises `NotListening`."""
+    try:
+        with _short_path(folder) as path:
+            stream = await anyio.connect_unix(path)
+    except PermissionError:
+        raise HostError(f"only the host's own user may open {folder / FILE_NAME}") from None
+    except OSError:
+        raise NotListening from None
+    peer = Peer(LineLink(stream), _refuse, log)
+    params = {"plugin": plugin, "arguments": to_json(dict(arguments))}
+    async with stream, background(peer.run):
+        try:
+            seconds = ANSWER_SECONDS + arguments.get("wait_seconds", 0)
+            answer = await peer.request(method, params, seconds)
+        except RpcError as error:
+            raise _ERRORS.get(error.code, HostError)(str(error)) from None
+        except (NoAnswer, NotSent) as error:
+            kind = NotRunning if peer.lost else HostError
+            raise kind(f"the host did not answer ({error}). It may have done as asked") from None
+    return from_json(answer, METHODS[method].return_annotation)
+
+
+def _refuse(call: Call) -> object:
+    raise unknown_method(call.method)
+
+
+@contextmanager
+def _short_path(folder: Path) -> Iterator[Path]:
+    """Yields a path to the socket that is short enough to use, through a link if need be."""
+    if len(fsencode(path := folder / FILE_NAME)) <= _LONGEST_PATH:
+        yield path
+        return
+    with TemporaryDirectory(dir="/tmp") as private:  # The usual temporary folder can be long too.
+        (link := Path(private, "data")).symlink_to(folder)
+        yield link / FILE_NAME

@@ -1,0 +1,96 @@
+"""Puts the record of an interrupted turn in order, so that it can be resumed or ended.
+
+Each function here is a transaction. None needs a plugin or a running host.
+"""
+
+from attrs import evolve
+
+from host_core.search.entries import start_of
+from host_core.speech import rules
+from host_core.speech.record import save_post
+from host_core.speech.rules import Change, PostEvent
+from host_core.store import messages, posts, turns
+from host_core.store.database import Db
+from host_core.store.messages import StoredMessage
+from host_core.store.turns import Turn
+from host_core.values.content import Text, ToolResult, body_of, calls_in, text_of, unanswered
+from host_core.values.errors import HostError
+from host_core.values.events import Drafted, Event
+from host_core.values.places import audience_of
+from host_core.values.posts import Post
+from host_core.values.speech import Draft, Reason
+
+LISTED_CALLS = 30
+
+_CANCELLED_NOTICE = (
+    "Your last turn was cancelled on purpose. Do not go on with it, and do not resend its words, "
+    "unless you are asked again."
+)
+
+
+def record_resumption(db: Db, turn: Turn, times: int) -> None:
+    close_calls(db, turn, "the host stopped before the call returned")
+    turns.resume(db, turn.id, times)
+
+
+def cancel(db: Db, turn_id: int | None) -> dict[int, list[Event]]:
+    """Ends one unfinished turn for good, or all of them. Returns the events of each, by its id."""
+    chosen = [turn for turn in turns.unfinished(db) if turn_id in (None, turn.id)]
+    if turn_id is not None and not chosen:
+        raise not_under_way(turn_id)
+    return {turn.id: _cancel(db, turn) for turn in chosen}
+
+
+def not_under_way(turn_id: int) -> HostError:
+    return HostError(f"turn {turn_id} is not under way. `status` lists the turns that are")
+
+
+def _cancel(db: Db, turn: Turn) -> list[Event]:
+    turns.mark_cancelled(db, turn.id)  # From now on, `save_post` holds whatever it tries to send.
+    close_calls(db, turn, "the turn was cancelled before the call returned")
+    drafts: list[Draft] = []
+    for post in (each for each in posts.of_turn(db, turn.id) if each.state == "queued"):
+        drafts += save_post(db, post, was="queued").new_drafts
+    drafts += abandon_round(db, turn, Reason.CANCELLED)
+    messages.add_notice(db, _CANCELLED_NOTICE)
+    return [*map(Drafted, drafts), turns.end(db, turn, "it was cancelled")]
+
+
+def close_calls(db: Db, turn: Turn, reason: str) -> None:
+    """Gives an "outcome unknown" result to each call of the last round that has none."""
+    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
+        answered = {message.position for message in messages.with_results(db, last.reply)}
+        calls = enumerate(calls_in(last.reply.content), position + 1)
+        for slot, call in (each for each in calls if each[0] not in answered):
+            result = unanswered(call, reason)
+            if call.server_id is None and (made := _describe_inner_calls(db, last.reply)):
+                result = evolve(result, content=(*result.content, Text(made)))
+            messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+
+
+def _describe_inner_calls(db: Db, reply: StoredMessage) -> str:
+    """Lists the calls that a round's tools had made, so that the model does not repeat them."""
+    since = messages.by_arrival(db, reply.id, messages.last_id(db), own_only=True)
+    blocks = [block for each in since if each.turn_id == reply.turn_id for block in each.content]
+    failed = {block.call_id: block.is_error for block in blocks if isinstance(block, ToolResult)}
+    ends = {False: "succeeded", True: "failed or was cut short", None: "may have taken effect"}
+    made = [f"{body_of([call])[:200]}: {ends[failed.get(call.id)]}" for call in calls_in(blocks)]
+    heading = f"This round's tools had made at least {len(made)} calls. The last on record:"
+    return "\n".join([heading, *made[-LISTED_CALLS:]]) if made else ""
+
+
+def abandon_round(db: Db, turn: Turn, reason: Reason) -> tuple[Draft, ...]:
+    """Keeps the last round's unrouted prose as a draft, and returns that draft if there is one."""
+    if (last := turns.last_round(db, turn.id)) is None or last.routed or last.flags.is_private:
+        return ()
+    rest, event = text_of(last.reply.content), PostEvent.HOLD
+    for post in (each for each in posts.of_round(db, turn.id, last.number) if each.kind == "prose"):
+        if (start := start_of(post.text, rest, 0)) >= 0:
+            rest = rest[start + len(post.text) :]
+        elif post.may_have_posted:
+            event = PostEvent.LOSE_TRACK  # Routing rewrote this post, so it may be any of the rest.
+    if not (text := rest.strip()):
+        return ()
+    aim = turn.place if audience_of(turn.place) else None
+    post = Post(kind="prose", text=text, turn_id=turn.id, round=last.number, aim=aim)
+    return save_post(db, rules.advance(post, Change(event, reason))).new_drafts

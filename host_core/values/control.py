@@ -1,0 +1,144 @@
+"""The `Control` protocol, through which operators and plugins see and steer an agent."""
+
+from typing import Protocol
+
+from attrs import frozen
+
+from host_core.values.events import Event
+from host_core.values.places import Destination, Place
+from host_core.values.reports import ContextView, Explanation, Status
+from host_core.values.speech import Delivery, Draft
+
+
+@frozen(kw_only=True)
+class EventRecord:
+    """One event, with its time and the turn in which it happened, if any.
+
+    If the event was very large, it `is_shortened`: its texts are cut and its images have no data.
+    """
+
+    cursor: int
+    time: str
+    turn_id: int | None
+    event: Event
+    is_shortened: bool = False
+
+
+@frozen(kw_only=True)
+class EventPage:
+    """A batch from `Control.events`. Pass `cursor` to the next call.
+
+    `has_gap` says that some events before this batch are gone, because the reader fell far behind
+    or the host was restarted.
+    """
+
+    records: tuple[EventRecord, ...]
+    cursor: int
+    has_gap: bool = False
+
+
+@frozen(kw_only=True)
+class ReloadResult:
+    """What a reload did. Settings are named by their keys, such as `agent.system_prompt`.
+
+    `changed` are in effect now, or as soon as the turn under way ends if the reload `is_pending`.
+    `needs_restart` differ from what the host started with, and are not in effect.
+    """
+
+    changed: tuple[str, ...]
+    needs_restart: tuple[str, ...]
+    warnings: tuple[str, ...]
+    is_pending: bool
+
+
+class Control(Protocol):
+    """Sees and steers one agent, from its own process or from another.
+
+    A request that cannot be carried out raises `HostError`, and an unknown server or channel raises
+    `UnknownTarget`. With no host running, a method that needs one raises `NotRunning`, and the
+    others act on the store.
+    """
+
+    async def status(self, *, days: int = 7) -> Status:
+        """Returns a snapshot of the agent, with the tokens of the last `days` days."""
+
+    async def why(self, message: str | None = None) -> Explanation | None:
+        """Explains what happened to a message, named by one of its ids or by some of its words.
+
+        By default it is the latest that got no reply. It returns None if there is no such message.
+        """
+
+    async def context(self, message: str | None = None, *, round: int | None = None) -> ContextView:
+        """Returns what the model was shown for a message, named as for `why`.
+
+        That is the first round to answer the message, unless `round` picks another of that turn.
+        With no message, it is the latest request.
+        """
+
+    async def context_now(self, place: Place | Destination) -> ContextView:
+        """Returns what the model would be shown if a turn began in a place. It needs a host."""
+
+    async def events(self, after: int | None = None, *, wait_seconds: float = 0) -> EventPage:
+        """Returns the events after a cursor, or else the oldest that are kept. It needs a host.
+
+        If there are none yet, it waits up to `wait_seconds` for one.
+        """
+
+    async def resolve(self, target: str, server_id: str | None = None) -> Place:
+        """Returns the place that a channel's id or name means. It needs a host."""
+
+    async def wake(
+        self,
+        place: Place | Destination,
+        text: str,
+        *,
+        key: str | None = None,
+        asked_in: int | None = None,
+    ) -> bool:
+        """Gives the agent a turn in a place, in which it reads `text`. The wake is stored at once.
+
+        It does nothing, and returns False, if the same caller has used this `key` before.
+        `asked_in` is the id of the turn that asked for the wake, whose people the new turn gets.
+        """
+
+    async def speak(self, to: Place | Destination | str, text: str) -> Delivery:
+        """Posts words as the agent, outside any turn, and tells the model. It needs a host."""
+
+    async def drafts(self) -> list[Draft]:
+        """Returns the held and unconfirmed drafts, newest first."""
+
+    async def send_draft(
+        self,
+        draft_id: str,
+        to: Place | Destination | str | None = None,
+        *,
+        risk_repeat: bool = False,
+    ) -> Delivery:
+        """Posts a draft, by default where it was going. It needs a host.
+
+        A draft that may have been posted already needs `risk_repeat`.
+        """
+
+    async def dismiss_draft(self, draft_id: str) -> Draft:
+        """Closes a draft without posting it, and returns it."""
+
+    async def pause(self) -> bool:
+        """Stops turns until `resume`, even across restarts. Messages are still stored and queued.
+
+        A round that is under way finishes. It returns False if the agent was paused already.
+        """
+
+    async def resume(self) -> bool:
+        """Ends a pause. It returns False if the agent was not paused."""
+
+    async def cancel(self, turn_id: int | None = None) -> list[int]:
+        """Ends a turn for good, or else every turn that has not ended. It returns their ids.
+
+        Whatever such a turn has written and not yet sent becomes a draft.
+        """
+
+    async def reload(self) -> ReloadResult:
+        """Reads the host's configuration file again, and applies it between turns. It needs a host.
+
+        A mistake in the file raises `ConfigError`, and changes nothing.
+        """

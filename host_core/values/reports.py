@@ -1,0 +1,232 @@
+"""The reports that `Control` returns: the host's status, a message's story, and a context.
+
+Their fields are also the keys of the commands' JSON output. A time is ISO 8601 text, in UTC.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import frozen
+
+from host_core.values.events import TroubleKind
+from host_core.values.inbound import Author, WakeAction
+from host_core.values.model import Message, ToolSpec
+from host_core.values.places import Place
+from host_core.values.speech import Draft
+
+# Status.
+
+
+@frozen(kw_only=True)
+class TroubleStatus:
+    """Something that is wrong now. `count` is how many turns or messages it has affected."""
+
+    kind: TroubleKind
+    subject: str
+    since: str
+    count: int
+    description: str
+
+
+@frozen(kw_only=True)
+class ServerStatus:
+    """One server. Its `state` is `connecting`, `connected`, `away`, `abandoned` or `stopped`."""
+
+    id: str
+    state: str
+    since: str | None = None
+    reason: str = ""
+    name: str = ""
+    family: str | None = None
+    channels: int = 0
+
+
+@frozen(kw_only=True)
+class TurnStatus:
+    """A turn that has not ended. `paused` says what it is waiting for, if it is paused."""
+
+    id: int
+    place: Place | None
+    started: str
+    paused: str | None
+
+
+@frozen(kw_only=True)
+class QueueStatus:
+    """The messages that wait for a turn in one conversation."""
+
+    server_id: str
+    place: Place | None
+    messages: int
+    since: str
+
+
+@frozen(kw_only=True)
+class QueuedPost:
+    """Words that wait in the outbox."""
+
+    place: Place
+    since: str
+    reason: str
+    text: str
+
+
+@frozen(kw_only=True)
+class TokenUse:
+    """The tokens spent on one day for one purpose. Only rounds have a server and a channel."""
+
+    day: str
+    purpose: str
+    server_id: str | None
+    channel_id: str | None
+    label: str
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cache_hit_rate: float | None
+
+
+@frozen(kw_only=True)
+class Status:
+    """A snapshot of one agent.
+
+    `ok` means that the host is running and has no trouble. `paused_since` is when the operator
+    paused the agent, or None if it is not paused.
+    """
+
+    running: bool
+    ok: bool = False
+    paused_since: str | None = None
+    troubles: tuple[TroubleStatus, ...] = ()
+    unsent_alerts: int = 0
+    servers: tuple[ServerStatus, ...] = ()
+    turns: tuple[TurnStatus, ...] = ()
+    waiting: tuple[QueueStatus, ...] = ()
+    outbox: tuple[QueuedPost, ...] = ()
+    drafts: tuple[Draft, ...] = ()
+    tokens: tuple[TokenUse, ...] = ()
+
+
+# Why a message was answered, or was not.
+
+
+@frozen(kw_only=True)
+class WakeReport:
+    """Whether a message woke the agent, and which rule, plugin or limit decided that."""
+
+    action: WakeAction
+    decided_by: str
+
+
+@frozen(kw_only=True)
+class CallReport:
+    """One tool call. `failed` is None if the call has no result yet."""
+
+    round: int
+    name: str
+    arguments: Mapping[str, Any]
+    failed: bool | None
+
+
+@frozen(kw_only=True)
+class TurnReport:
+    """One turn that answered a message. `models` has the model that wrote each round."""
+
+    id: int
+    started: str
+    ended: str | None
+    error: str | None
+    resumptions: int
+    place: Place | None
+    calls: tuple[CallReport, ...]
+    models: tuple[str | None, ...]
+
+
+@frozen(kw_only=True)
+class PostReport:
+    """One attempt to post words, and its draft if it has one."""
+
+    turn_id: int | None
+    round: int
+    kind: str
+    text: str
+    state: str
+    decided_by: str
+    reason: str
+    message_id: str | None
+    server_id: str | None
+    place: Place | None
+    draft: Draft | None
+
+
+@frozen
+class Step:
+    """One line of a message's story, worded for a person."""
+
+    name: str
+    text: str
+
+
+@frozen(kw_only=True)
+class Explanation:
+    """What happened to one incoming message.
+
+    `steps` tell the story in order, and `verdict` sums it up. `hint` names any other messages that
+    the caller may have meant.
+    """
+
+    id: str
+    message_id: str | None
+    received: str
+    server_id: str | None
+    place: Place | None
+    author: Author | None
+    tags: tuple[str, ...]
+    text: str
+    wake: WakeReport
+    waiting: bool
+    turns: tuple[TurnReport, ...]
+    segments: tuple[PostReport, ...]
+    answered: bool
+    verdict: str
+    steps: tuple[Step, ...]
+    hint: str
+
+
+# What the model was shown.
+
+
+@frozen(kw_only=True)
+class ContextTokens:
+    """The estimated tokens in each part of a request."""
+
+    prompt: int
+    tools: int
+    summaries: int
+    notes: int
+    messages: int
+    total: int
+
+
+@frozen(kw_only=True)
+class ContextView:
+    """One request for a round, as it was sent or as it would be now.
+
+    It is round number `round` of the `rounds` that its turn has asked for. `counted_tokens` is the
+    size that the model's API reported, if it answered. A request that would be sent now has no
+    `turn_id`, and its `round` and `rounds` are 0. `summaries` has the id of each summary in it.
+    """
+
+    turn_id: int | None
+    round: int
+    rounds: int
+    time: str
+    place: Place | None
+    model: str
+    tokens: ContextTokens
+    counted_tokens: int | None
+    summaries: tuple[str, ...]
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]

@@ -1,0 +1,56 @@
+"""What plugins can learn about a turn, and the notes that they can add to its context."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import TypeAlias
+
+from attrs import field, frozen, validators
+
+from host_core.values.places import Place
+
+
+@frozen
+class Person:
+    """The author of a message, which may be a bot. Two are equal if their server and id are.
+
+    `name` is a display name, which anyone can choose, so never use it to decide who someone is.
+    """
+
+    server_id: str
+    id: str
+    name: str = field(default="", eq=False)
+
+
+@frozen(kw_only=True)
+class TurnInfo:
+    """One turn: its id, the place that it answers, and the people who woke or joined it.
+
+    A turn that an earlier turn asked for, such as by a timer, has that turn's people.
+    `has_unverified` says that something with no verified author also woke it, such as a server's
+    event. `people` is then not the whole story, and may be empty.
+    """
+
+    id: int
+    place: Place | None
+    people: tuple[Person, ...] = ()
+    has_unverified: bool = False
+
+
+CurrentTurn: TypeAlias = ContextVar[TurnInfo | None]
+"""The turn that the running task works for, if any. Each host has a variable of its own."""
+
+
+def new_current_turn() -> CurrentTurn:
+    return ContextVar("current_turn", default=None)
+
+
+@frozen
+class NoteSource:
+    """A source of one note, which is text that a plugin keeps in the model's context.
+
+    The host awaits `read` as each turn starts, and when a follow-up joins it. `read` returns the
+    note's whole text, or None if there should be no note now.
+    """
+
+    name: str = field(validator=validators.matches_re(r"[\w.-]{1,64}"))
+    read: Callable[[TurnInfo], Awaitable[str | None]] = field(validator=validators.is_callable())
