@@ -288,7 +288,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     summariser = Summariser(store, models.current, current, catalog.history_tools)
     builder = ContextBuilder(store, current, catalog, registry.instructions, summariser)
     notes = Notes(catalog, store)
-    await store.load(notes.withdraw_orphans)
+    await notes.load()
 
     # Turns, which join all of those.
     async def run_turn(turn: Turn, start: Start, last_failure: str, waited: float | None) -> None:

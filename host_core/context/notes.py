@@ -5,11 +5,11 @@ keeps hitting. `layout.py` keeps the latest text of each note through every cut.
 """
 
 import anyio
-from attrs import frozen
+from attrs import define, field
 
 from host_core.plugins.catalog import Catalog
 from host_core.store import context
-from host_core.store.database import Db, Store
+from host_core.store.database import Store
 from host_core.tasks import plugin_code
 from host_core.values.text import repair_surrogates
 from host_core.values.turns import NoteSource, TurnInfo
@@ -21,21 +21,23 @@ LONGEST_NOTE = 8000
 """The most characters that a note may have. The rest is cut off."""
 
 
-@frozen
+@define
 class Notes:
     """Brings the notes in the context up to date with their sources."""
 
     _catalog: Catalog
     _store: Store
+    _orphans: set[str] = field(factory=set, init=False)
+    """The notes of earlier runs whose plugins are gone. The next turn withdraws them."""
 
-    def withdraw_orphans(self, db: Db) -> None:
-        """Withdraws the notes whose sources are no longer among the plugins."""
-        orphans = context.notes(db).keys() - self._catalog.notes.keys()
-        context.update_notes(db, dict.fromkeys(orphans, ""))
+    async def load(self) -> None:
+        in_force = await self._store.load(context.notes) or {}
+        self._orphans = in_force.keys() - self._catalog.notes.keys()
 
     async def refresh(self, turn: TurnInfo) -> None:
         if texts := await self.read(turn):
             await self._store.run(context.update_notes, texts)
+            self._orphans.clear()
 
     async def read(self, turn: TurnInfo) -> dict[str, str]:
         """Returns each note's text, in the order of the plugins.
@@ -54,7 +56,8 @@ class Notes:
             async with anyio.create_task_group() as tasks:
                 for plugin, source in sources.values():
                     tasks.start_soon(read_one, plugin, source)
-        return {name: texts[name] for name in sources if name in texts}
+        read = {name: texts[name] for name in sources if name in texts}
+        return dict.fromkeys(self._orphans, "") | read
 
 
 async def _read(source: NoteSource, turn: TurnInfo) -> str:

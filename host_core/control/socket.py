@@ -11,11 +11,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from functools import partial
 from os import fsencode
 from pathlib import Path
+from socket import AF_UNIX, socket
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import SocketStream
 
 from host_core.control.encoding import from_json, to_json
 from host_core.tasks import background
@@ -57,8 +58,12 @@ async def serving(
     """
     async with AsyncExitStack() as stack:
         try:
+            listener = stack.enter_context(_new_socket())
             with _short_path(folder) as path:
-                listener = await anyio.create_unix_listener(path, mode=0o600)
+                path.unlink(missing_ok=True)  # A host that was killed leaves its socket behind.
+                listener.bind(fsencode(path))
+                path.chmod(0o600)  # Nobody can connect before `listen`.
+            listener.listen()
         except OSError as error:
             log.error("commands cannot steer this host: cannot make %s: %s", FILE_NAME, error)
         else:
@@ -72,16 +77,17 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-async def _accept(listener: SocketListener, control_for: Callable[[str | None], Control]) -> None:
+async def _accept(listener: socket, control_for: Callable[[str | None], Control]) -> None:
     async def serve(stream: SocketStream) -> None:
         async with stream:
             await Peer(LineLink(stream), partial(_answer, control_for), log).run()
 
-    async with listener, anyio.create_task_group() as tasks:
+    async with anyio.create_task_group() as tasks:
         while True:
+            await anyio.wait_readable(listener)
             try:
-                tasks.start_soon(serve, await listener.accept())
-            except OSError as error:  # The process may be out of file descriptors.
+                tasks.start_soon(serve, await SocketStream.from_socket(listener.accept()[0]))
+            except (OSError, ValueError) as error:  # The process may have too many files open.
                 log.warning("cannot accept a connection on %s: %s", FILE_NAME, error)
                 await anyio.sleep(1)
 
@@ -105,15 +111,9 @@ async def request(
     folder: Path, plugin: str | None, method: str, arguments: Mapping[str, Any]
 ) -> Any:
     """Calls a method of `Control` in the host that runs on a folder, or raises `NotListening`."""
-    try:
-        with _short_path(folder) as path:
-            stream = await anyio.connect_unix(path)
-    except PermissionError:
-        raise HostError(f"only the host's own user may open {folder / FILE_NAME}") from None
-    except OSError:
-        raise NotListening from None
-    peer = Peer(LineLink(stream), _refuse, log)
     params = {"plugin": plugin, "arguments": to_json(dict(arguments))}
+    stream = await SocketStream.from_socket(_connect(folder))
+    peer = Peer(LineLink(stream), _refuse, log)
     async with stream, background(peer.run):
         try:
             seconds = ANSWER_SECONDS + arguments.get("wait_seconds", 0)
@@ -124,6 +124,28 @@ async def request(
             kind = NotRunning if peer.lost else HostError
             raise kind(f"the host did not answer ({error}). It may have done as asked") from None
     return from_json(answer, METHODS[method].return_annotation)
+
+
+def _connect(folder: Path) -> socket:
+    connection = _new_socket()
+    try:
+        with _short_path(folder) as path:
+            connection.connect(fsencode(path))
+    except OSError as error:
+        connection.close()
+        if isinstance(error, PermissionError):
+            raise HostError(f"only the host's own user may open {folder / FILE_NAME}") from None
+        raise NotListening from None
+    return connection
+
+
+def _new_socket() -> socket:
+    """Returns a Unix socket, to be wrapped as a plain `SocketStream` once it is connected.
+
+    anyio's own Unix streams log a traceback if data arrives just as a read is cancelled.
+    """
+    (new := socket(AF_UNIX)).setblocking(False)
+    return new
 
 
 def _refuse(call: Call) -> object:

@@ -151,10 +151,11 @@ class Manager:
         offered = self.arguments.get(hook)
         for each in self.implementations(hook):
             if offered is None and not each.is_optional:
-                hint = suggestion(hook, self.arguments, list_all=hook.startswith("mcpl_")) or (
-                    ". Enable the plugin that declares it, or use @hookimpl(optionalhook=True)"
+                hint = suggestion(hook, self.arguments, list_all=False) or "."
+                raise ConfigError(
+                    f"plugin {each.plugin!r}: there is no hook {hook}{hint} If another plugin "
+                    "declares it, enable that one, or use @hookimpl(optionalhook=True)"
                 )
-                raise ConfigError(f"plugin {each.plugin!r}: there is no hook {hook}{hint}")
             if offered is not None and (unknown := {*each.argument_names} - {*offered}):
                 raise ConfigError(
                     f"plugin {each.plugin!r}: {hook} has no argument {min(unknown)!r}. It is given "

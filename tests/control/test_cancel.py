@@ -1,0 +1,163 @@
+"""A cancelled turn is over for good, and posts nothing more."""
+
+import anyio
+import pytest
+
+from host_core import HostError, Limits, ModelError, Tool, TurnEnded
+from host_core.speech import sending
+from host_core.testing import call, reply
+from support import A, Gate, bring_back, notices, plugin, results, take_down, working
+
+PARTS = [f"{word} " * 7 + "end." for word in ("first", "again", "third")]
+SHORT_POSTS = plugin(mcpl_limits=lambda: Limits(length=50))
+
+
+async def stuck(rig, chat, *earlier, answer="Too late."):
+    """Starts a turn whose model does not answer until the gate that this returns is opened."""
+    rig.model.will(*earlier, (gate := Gate()).then(answer))
+    await chat.hear("a", "hello")
+    await gate.reached.wait()
+    return gate
+
+
+async def test_a_cancelled_turn_is_not_resumed_and_the_next_one_runs(rig, chat, control):
+    await rig.start(chat)
+    gate = await stuck(rig, chat, answer=reply("Too late.", call("chat--read")))
+    await chat.hear("b", "and me?")
+    rig.model.will("You too.")
+    assert await control().cancel() == [1]
+    gate.opened.set()
+    await rig.settle()
+    assert rig.events(TurnEnded) == [TurnEnded(1, "it was cancelled"), TurnEnded(2, None)]
+    assert any("cancelled on purpose" in each for each in notices(rig))
+    assert (await control().why("hello")).verdict == "Its turn ended early: it was cancelled."
+    await rig.stop()
+    await rig.start(chat)
+    await rig.settle()
+    assert (chat.posts, chat.calls("read")) == ([("b", "You too.")], [])
+    assert (len(rig.model.requests), (await control().status()).ok) == (2, True)
+    assert [each["op"] for each in chat.sent("channels/typing")] == ["start", "stop"] * 2
+
+
+async def test_only_a_turn_that_is_under_way_can_be_named(rig, chat, control):
+    await rig.start(chat)
+    assert await control().cancel() == []
+    await rig.turn(chat, "a", "Done.")
+    with pytest.raises(HostError, match="turn 1 is not under way"):
+        await control().cancel(1)
+    await stuck(rig, chat)
+    with pytest.raises(HostError, match="turn 1 is not under way"):
+        await control().cancel(1)
+    assert await control().cancel(2) == [2]
+
+
+async def test_a_call_in_flight_gets_a_result_and_the_prose_behind_it_a_draft(rig, chat):
+    chat.tools["send"] = (gate := Gate()).then("sent")
+    await rig.start(chat, send_tools=[{"name": "send", "words": ["text"], "silences": True}])
+    rig.model.will(reply("An aside.", call("chat--send", text="Hello", to="b")))
+    await chat.hear("a", "hello")
+    await gate.reached.wait()
+    await rig.host.control.cancel()
+    await rig.turn(chat, "b", "")
+    assert "Outcome unknown: the turn was cancelled" in results(rig)[0]
+    assert (chat.posts, await rig.drafts()) == ([], ["An aside."])
+
+
+@pytest.mark.parametrize("has_moved_on", [False, True])
+async def test_the_rest_of_long_words_is_not_posted(rig, chat, monkeypatch, has_moved_on):
+    gate = Gate()
+
+    async def slowly(params):
+        await gate()
+        return chat.answer("channels/publish", params)
+
+    chat.on["channels/publish"] = slowly
+    await rig.start(chat, plugins=[SHORT_POSTS])
+    long = working("\n\n".join(PARTS))
+    if has_moved_on:  # The turn stops waiting for the server, and the post goes on in a task.
+        monkeypatch.setattr(sending, "PATIENCE_SECONDS", 0.01)
+        await stuck(rig, chat, long)
+    else:
+        rig.model.will(long)
+        await chat.hear("a", "hello")
+    await gate.reached.wait()
+    await rig.host.control.cancel()
+    gate.opened.set()
+    await rig.settle()
+    await rig.turn(chat, "b", "Next.")
+    assert chat.posts == [("a", PARTS[0]), ("b", "Next.")]
+    assert any(draft.endswith("\n\n".join(PARTS[1:])) for draft in await rig.drafts())
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_its_words_in_the_outbox_become_drafts(rig, chat, restarts):
+    await rig.start(chat)
+    rig.model.will((first := Gate()).then(working("Queued.")), (second := Gate()).then("Never."))
+    await chat.hear("a", "hello")
+    await first.reached.wait()
+    await take_down(rig, chat)
+    first.opened.set()
+    await second.reached.wait()
+    await rig.host.control.cancel()
+    assert (await rig.host.control.status()).outbox == ()
+    if restarts:
+        await rig.stop()
+        await rig.start(chat)
+    await bring_back(rig, chat)
+    await rig.turn(chat, "a", "Next.")
+    assert (chat.posts, await rig.drafts()) == ([("a", "Next.")], ["Queued."])
+
+
+async def test_a_turn_that_waits_for_the_model_can_be_cancelled(rig, chat, control):
+    await rig.start(chat)
+    await rig.turn(chat, "a", ModelError("no credit", retry_after=600))
+    assert await control().cancel() == [1]
+    assert (await control().status()).turns == ()
+
+
+async def test_a_bad_turn_can_be_cancelled_before_a_restart_resumes_it(rig, chat, remote):
+    await rig.start(chat)
+    await stuck(rig, chat, working("So far."))
+    await rig.stop()
+    assert await remote.cancel() == [1]
+    await rig.start(chat)
+    await rig.settle()
+    assert (chat.posts, len(rig.model.requests)) == ([("a", "So far.")], 2)
+
+
+async def test_a_tool_can_cancel_its_own_turn_and_its_round_is_then_useless(rig, chat):
+    kept = []
+
+    def mcpl_tools(context):
+        async def stop(arguments, round):
+            kept.append(round)
+            await context.control.cancel(round.turn.id)
+            await anyio.sleep_forever()
+
+        return [Tool(name="stop", description="", run=stop)]
+
+    await rig.start(chat, plugins=[plugin(mcpl_tools=mcpl_tools)])
+    await rig.turn(chat, "a", reply(call("stop")), "Never.")
+    assert rig.events(TurnEnded) == [TurnEnded(1, "it was cancelled")]
+    with pytest.warns(DeprecationWarning):
+        delivery = await kept[0].publish(kept[0].place, "Sneaky.")
+        result = await kept[0].call("chat--read", {})
+    await chat.catch_up()
+    assert (delivery.outcome, result.is_error) == ("failed", True)
+    assert (chat.posts, chat.calls("read")) == ([], [])
+
+
+async def test_the_operator_can_send_what_a_cancelled_turn_left(rig, chat):
+    async def hang(arguments, round):
+        await gate()
+
+    gate, tool = Gate(), Tool(name="hang", description="", run=hang, delays_prose=lambda *_: True)
+    await rig.start(chat, plugins=[plugin(mcpl_tools=lambda: [tool])])
+    rig.model.will(reply("Worth keeping.", call("hang")))
+    await chat.hear("a", "hello")
+    await gate.reached.wait()
+    await rig.host.control.cancel()
+    [draft] = await rig.host.drafts()
+    assert draft.reason == "their turn was cancelled"
+    await rig.host.control.send_draft(draft.id, A)
+    assert chat.posts == [("a", "Worth keeping.")]
