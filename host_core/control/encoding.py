@@ -45,7 +45,7 @@ def _write_place(where: Place | Destination) -> dict[str, str | None]:
 
 
 def _read_place(data: Any, kind: object) -> object:
-    """Reads a place. Where a type also allows a name or None, those stay as they are."""
+    """Reads a place. Any other value that is allowed in its stead, such as None, is kept."""
     if not isinstance(data, dict):
         return data
     server_id, channel_id, thread_id, audience = (data[key] for key in _PLACE_KEYS)

@@ -22,6 +22,7 @@ from host_core.control.encoding import from_json, to_json
 from host_core.tasks import background
 from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError, NotRunning, UnknownTarget
+from host_core.values.places import Place
 from host_core.wire.errors import ExpectedRefusal, NoAnswer, NotSent, RpcError, unknown_method
 from host_core.wire.links import LineLink
 from host_core.wire.peer import Call, Peer
@@ -93,13 +94,11 @@ async def _accept(listener: socket, control_for: Callable[[str | None], Control]
 
 
 async def _answer(control_for: Callable[[str | None], Control], call: Call) -> object:
-    if (signature := METHODS.get(call.method)) is None:
+    if call.method not in METHODS:
         raise unknown_method(call.method)
     try:
-        arguments = {
-            name: from_json(value, signature.parameters[name].annotation)
-            for name, value in call.params["arguments"].items()
-        }
+        # Only places need converting. Anything else is checked by the method, as in this process.
+        arguments = {key: from_json(each, Place) for key, each in call.params["arguments"].items()}
         method = getattr(control_for(call.params["plugin"]), call.method)
         return to_json(await method(**arguments))
     except tuple(_ERRORS.values()) as error:

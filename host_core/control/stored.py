@@ -148,10 +148,10 @@ class StoredControl(Control):
         raise NotRunning(f"the host is not running on {self._folder}. {advice}")
 
 
-def _check_wake(place: object, text: str, key: object) -> None:
+def _check_wake(place: object, text: object, key: object) -> None:
     if not isinstance(place, Place | Destination):
         raise ValueError(f"a wake needs a Place or a Destination, not {place!r:.80}")
-    if not text.strip() or len(text) > LONGEST_WAKE:
+    if not (isinstance(text, str) and len(text) <= LONGEST_WAKE and text.strip()):
         raise ValueError(f"a wake needs a text of 1 to {LONGEST_WAKE:,} characters")
     if key is not None and not (isinstance(key, str) and 0 < len(key) <= LONGEST_KEY):
         raise ValueError(f"a wake's key must be a string of 1 to {LONGEST_KEY} characters")

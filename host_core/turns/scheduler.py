@@ -29,7 +29,7 @@ from host_core.turns.inbox import Inbox
 from host_core.turns.limits import TokenMeter
 from host_core.turns.outage_reply import OutageReply
 from host_core.turns.turn import Start
-from host_core.values.errors import NotRunning
+from host_core.values.errors import HostError, NotRunning
 from host_core.values.events import TurnEnded
 from host_core.values.places import Place
 from host_core.values.text import describe_error
@@ -173,6 +173,8 @@ class Scheduler:
             try:
                 promise.resolve(await job())
             except Exception as error:
+                if not isinstance(error, HostError):  # It is a bug, and nobody may be waiting.
+                    log.exception("a job between turns failed")
                 promise.fail(error)
             self._jobs.popleft()
             self._idle_as_of = -1

@@ -124,9 +124,11 @@ async def test_wakes_do_not_hide_a_persons_question_from_why(rig, chat):
         ("#a", "x", None, ValueError, "a Place or a Destination"),
         (A, " ", None, ValueError, "a text of 1 to 100,000"),
         (A, "x" * 100_001, None, ValueError, "a text of 1 to 100,000"),
+        (A, None, None, ValueError, "a text of 1 to 100,000"),
         (A, "x", "", ValueError, "key must be a string of 1 to 500"),
+        (A, "x", 7, ValueError, "key must be a string of 1 to 500"),
     ],
-    ids=["server", "name", "blank", "long", "key"],
+    ids=["server", "name", "blank", "long", "no text", "empty key", "number"],
 )
 async def test_a_wrong_wake_is_refused(rig, chat, control, where, text, key, error, problem):
     await rig.start(chat)
