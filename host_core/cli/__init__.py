@@ -192,7 +192,7 @@ def _place_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that name a place."""
     options = (
         click.option("--server", metavar="ID", help="Needed if several servers have the channel."),
-        click.option("--channel", metavar="NAME", help="An id or a label."),
+        click.option("--channel", metavar="NAME", help="The channel's id or label."),
         click.option("--thread", metavar="ID"),
     )
     for option in reversed(options):
@@ -206,7 +206,7 @@ def _place_options(command: Callable[..., None]) -> Callable[..., None]:
 @config_option
 @json_option
 def say_command(text: str, config: Path, as_json: bool, **place: str | None) -> None:
-    """Post TEXT in a channel as the agent, who is told of it."""
+    """Post TEXT as the agent, who is told of it. It needs --channel."""
     from host_core.cli.steering import PlaceOptions, say
 
     say(config, text, PlaceOptions(**place), as_json=as_json)

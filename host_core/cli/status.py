@@ -35,7 +35,8 @@ def _print_status(found: Status) -> None:
     if found.paused_since:
         since = to_the_second(found.paused_since)
         output.line(
-            f"The agent is paused since {since}, until `mcpl-host resume`.", colour="yellow"
+            f"The agent has been paused since {since}. `mcpl-host resume` ends that.",
+            colour="yellow",
         )
     for trouble in found.troubles:
         since = to_the_second(trouble.since)

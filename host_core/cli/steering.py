@@ -14,8 +14,10 @@ from anyio.from_thread import start_blocking_portal
 from attrs import evolve, frozen
 
 from host_core.cli import output
+from host_core.config.reading import Source
 from host_core.control.client import control_client
 from host_core.control.encoding import to_json
+from host_core.store.database import is_in_use
 from host_core.values.control import Control
 from host_core.values.places import Place
 from host_core.values.speech import Delivery
@@ -63,8 +65,16 @@ class PlaceOptions:
         return evolve(place, thread_id=self.thread) if self.thread else place
 
 
+def _steer(path: Path, work: Callable[[Control], Awaitable[T]]) -> T:
+    """Like `with_control`, but says if no host is running, in case the operator thinks one is."""
+    result = with_control(path, work)
+    if not is_in_use(folder := Source.from_file(path).data_dir()):
+        output.line(f"No host is running on {folder}, so this acted on its store.", stderr=True)
+    return result
+
+
 def pause(path: Path, *, as_json: bool) -> None:
-    has_changed = with_control(path, lambda control: control.pause())
+    has_changed = _steer(path, lambda control: control.pause())
     if as_json:
         return output.json({"paused": True, "changed": has_changed})
     state = "is paused" if has_changed else "was paused already"
@@ -72,14 +82,14 @@ def pause(path: Path, *, as_json: bool) -> None:
 
 
 def resume(path: Path, *, as_json: bool) -> None:
-    has_changed = with_control(path, lambda control: control.resume())
+    has_changed = _steer(path, lambda control: control.resume())
     if as_json:
         return output.json({"paused": False, "changed": has_changed})
     return output.line(f"The agent {'is no longer' if has_changed else 'was not'} paused.")
 
 
 def cancel(path: Path, turn_id: int | None, *, as_json: bool) -> None:
-    cancelled = with_control(path, lambda control: control.cancel(turn_id))
+    cancelled = _steer(path, lambda control: control.cancel(turn_id))
     if as_json:
         return output.json({"cancelled": cancelled})
     lines = [f"Turn {each} is cancelled." for each in cancelled]

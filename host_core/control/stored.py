@@ -130,7 +130,7 @@ class StoredControl(Control):
         self._refuse("Nothing was posted")
 
     async def reload(self) -> ReloadResult:
-        self._refuse("It reads its settings as it starts. A new agent.data_dir needs a restart")
+        self._refuse("If you have changed agent.data_dir under a running host, restart that host")
 
     async def _change(self, work: Callable[[Db], T], event: Event | None = None) -> T:
         """Runs a transaction. If its result is true, a running host emits `event`."""

@@ -56,12 +56,20 @@ async def test_pause_resume_and_cancel(rig, chat, beside):
     assert (await beside("pause")).stdout.startswith("The agent is paused.")
     assert (await beside("pause")).stdout.startswith("The agent was paused already.")
     status = await beside("status", "--check")
-    assert (status.exit_code, "The agent is paused since" in status.stdout) == (0, True)
+    assert (status.exit_code, "The agent has been paused since" in status.stdout) == (0, True)
     wrong = await beside("cancel", "7")
     assert (wrong.exit_code, "turn 7 is not under way" in wrong.stderr) == (1, True)
     assert (await beside("cancel")).stdout == "Turn 1 is cancelled.\n"
     assert (await beside("cancel")).stdout == "No turn is under way.\n"
     assert (await beside("resume")).stdout == "The agent is no longer paused.\n"
+
+
+def test_pausing_with_no_host_names_the_store_that_it_changed(command, configured, tmp_path):
+    done = command("pause")
+    assert (done.exit_code, f"No host is running on {tmp_path / 'data'}" in done.stderr) == (
+        0,
+        True,
+    )
 
 
 async def test_say(rig, chat, other, beside):
