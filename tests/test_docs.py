@@ -12,8 +12,22 @@ import attrs
 import pytest
 
 import host_core
-from host_core import Config, Event, Host, hookspecs
+from host_core import (
+    Config,
+    Control,
+    Delivery,
+    Event,
+    EventPage,
+    EventRecord,
+    Host,
+    PluginContext,
+    ReloadResult,
+    Round,
+    TurnInfo,
+    hookspecs,
+)
 from host_core.cli import main
+from host_core.testing import Rig, ScriptedModel, StandInServer, channel
 from support import examples, page
 
 ROOT = Path(__file__).parent.parent
@@ -63,6 +77,44 @@ def test_every_hook_event_setting_and_command_is_documented(tmp_path):
     }
     assert all(names.values())
     assert [n for topic in names for n in names[topic] if f"`{n}`" not in page(topic)] == []
+
+
+@pytest.mark.parametrize(
+    ("topic", "kinds"),
+    [
+        ("control", [Control, EventPage, EventRecord, ReloadResult]),
+        ("embedding", [Host, Delivery]),
+        ("plugins", [PluginContext, Round, TurnInfo, Rig]),
+    ],
+)
+def test_every_member_has_a_row(topic, kinds):
+    first_cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", page(topic)))
+    members = {name for kind in kinds for name in vars(kind) if not name.startswith("_")}
+    assert sorted(members - {*re.findall(r"[`.](\w+)[`(]", first_cells)}) == []
+
+
+def test_the_guide_names_members_that_the_test_kit_has(tmp_path):
+    for each in Rig(tmp_path), ScriptedModel(), StandInServer("s"):
+        rows = page("plugins").split(f"| Member of `{type(each).__name__}`")[1].split("\n\n")[0]
+        named = re.findall(r"`(\w+)[`(]", " ".join(re.findall(r"(?m)^\| (.*?) \|", rows)))
+        assert named
+        assert {*named} - {*dir(each), *type(each).__annotations__} == set()
+
+
+async def test_the_example_of_a_control_client(rig, monkeypatch):
+    printed = []
+    scope = {"print": printed.append}
+    exec(examples(page("control"), "python")[0], scope)
+    monkeypatch.chdir(rig.folder)
+    Path("mcpl-host.toml").write_text("[servers.chat]")
+    await scope["report_build"](7)  # With no host.
+    rig.model.will("I will look.")
+    await rig.start(chat := StandInServer("chat", [channel("general")]))
+    await rig.settle()
+    await scope["report_build"](7)  # Through the socket, with a key that is spent.
+    await rig.settle()
+    assert (printed, chat.posts) == ([1, 0], [("general", "I will look.")])
+    assert rig.model.seen().count("Build 7 has failed.") == 1
 
 
 async def test_the_example_for_embedders(tmp_path, monkeypatch, chat, scripted_model):

@@ -16,7 +16,7 @@ import pytest
 
 from host_core import PluginFailed, Posted, hookspecs
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
-from support import after, examples, page, raising, results, routing, working
+from support import A, after, examples, page, raising, results, routing, working
 
 ROOT = Path(__file__).parent.parent
 ZULIP = ROOT / "docs" / "zulip"
@@ -30,17 +30,18 @@ PLUGINS = [block for block in BLOCKS if block not in QUOTES + TESTS]
 
 
 def hooks_in(block):
-    return re.findall(r"(?m)^@hookimpl\ndef (\w+)", block)
+    return re.findall(r"(?m)^@hookimpl.*\ndef (\w+)", block)
 
 
-def example_of(hook):
-    return next(block for block in PLUGINS if hook in hooks_in(block))
+def example_of(hook, using=""):
+    """The first example of a hook, or the first that has the text `using`."""
+    return next(block for block in PLUGINS if hook in hooks_in(block) and using in block)
 
 
 def test_every_hook_has_a_row_and_an_example():
     rows = re.findall(r"(?m)^\| \[`(mcpl_\w+)`\]", GUIDE)
     assert sorted(rows) == sorted(HOOKS)
-    assert {hook for block in BLOCKS for hook in hooks_in(block)} == set(HOOKS)
+    assert {hook for block in BLOCKS for hook in hooks_in(block)} >= set(HOOKS)
 
 
 @pytest.mark.parametrize("quote", QUOTES, ids=lambda quote: re.findall(r"def (\w+)", quote)[0])
@@ -67,23 +68,25 @@ async def load(rig, monkeypatch):
         uncalled.add(function.__name__)
         return hook
 
-    def load(hook):
+    def load(hook, using=""):
         if any(hook in hooks_in(block) for block in PLUGINS):
-            exec(example_of(hook), vars(module := ModuleType("example")))
+            exec(example_of(hook, using), vars(module := ModuleType("example")))
         else:
             monkeypatch.syspath_prepend(ZULIP)
             module = importlib.import_module("mcpl_host_zulip")
-        # A host never asks for commands. The command line does, in a test of its own.
-        names = {*HOOKS} & {*vars(module)} - {"mcpl_commands"}
-        return SimpleNamespace(name="example", **{n: watched(vars(module)[n]) for n in names})
+        names = {n for n, value in vars(module).items() if hasattr(value, "mcpl_host_impl")}
+        return SimpleNamespace(name=hook, **{n: watched(vars(module)[n]) for n in names})
 
     yield load
     assert (uncalled, rig.events(PluginFailed)) == (set(), [])
 
 
 def test_every_example_is_run_below():
-    run = set(re.findall(r'load\("(mcpl_\w+)"\)', Path(__file__).read_text()))
-    assert [block for block in PLUGINS if run.isdisjoint(hooks_in(block))] == []
+    source = Path(__file__).read_text()
+    calls = re.findall(r'(?:load|example_of)\("(\w+)"(?:, using="(\w+)")?\)', source)
+    shown = {hook for block in PLUGINS for hook in hooks_in(block)}
+    run = {example_of(hook, using) for hook, using in calls if hook in shown}
+    assert [block for block in PLUGINS if block not in run] == []
 
 
 async def test_the_first_plugin(rig, load, chat):
@@ -137,6 +140,38 @@ async def test_waking_and_guarding(rig, load, chat):
     await chat.hear("a", "Your login code is 1234")
     await rig.turn(chat, "a", alarm, text="An outage!", tags=["chat:ambient"])
     assert ("as urgent" in results(rig)[0], "1234" in rig.model.seen()) == (True, False)
+
+
+async def test_a_guard_that_checks_who_asked(rig, load, chat):
+    chat.tools["delete_channel"] = "deleted"
+    await rig.start(chat, plugins=[load("mcpl_guard", using="OWNERS")])
+    await rig.turn(chat, "a", reply(call("chat--delete_channel")))
+    await rig.turn(
+        chat, "a", reply(call("chat--delete_channel")), author={"id": "x", "name": "Ann"}
+    )
+    for asked_in in None, 1:
+        rig.model.will(reply(call("chat--delete_channel")))
+        await rig.host.control.wake(A, "Delete it.", asked_in=asked_in)
+        await rig.settle()
+    assert ["only an owner" in each for each in results(rig)] == [False, True, True, False]
+
+
+async def test_notes(rig, load, chat):
+    await rig.start(chat, plugins=[load("mcpl_notes")])
+    await rig.turn(chat, "a", "Hello.")
+    await rig.turn(chat, "a", "Hello again.")
+    assert rig.model.seen().count("You are talking to Ann.") == 1
+    await chat.push("tick")
+    await rig.settle()
+    assert "no longer applies" in rig.model.seen()
+
+
+async def test_a_hook_that_a_plugin_declares(rig, load, chat):
+    await rig.start(chat, plugins=[load("briefing_line")])  # It starts without the other plugin.
+    await rig.stop()
+    await rig.start(chat, plugins=[load("mcpl_hookspecs"), load("briefing_line")])
+    await rig.turn(chat, "a", reply(call("briefing")))
+    assert results(rig) == ["briefing_line: The hall is closed today."]
 
 
 async def test_rewriting(rig, load, chat):
@@ -196,13 +231,22 @@ async def test_tools(rig, load, chat):
     assert results(rig) == ["a"]
 
 
-def test_the_command_line_finds_the_examples(install, tmp_path):
+async def test_the_command_line_finds_the_examples(rig, chat, install):
+    async def run(*arguments):
+        command = Path(sys.executable).with_name("mcpl-host")
+        done = await anyio.run_process([command, *arguments, "--config", config])
+        return done.stdout.decode()
+
     install("notes", PLUGINS[0])
-    install("ping", example_of("mcpl_commands"))
-    run = functools.partial(subprocess.check_output, cwd=tmp_path, text=True)
-    command = Path(sys.executable).with_name("mcpl-host")
-    assert "post_note(body)" in run([command, "plugins"])
-    assert run([command, "ping"]) == "pong\n"
+    install("nudge", example_of("mcpl_commands"))
+    config = rig.folder / "agent.toml"
+    config.write_text('plugins = { enable = ["notes", "nudge"], nudge.channel = "b" }')
+    rig.model.will("On my way.")
+    await rig.start(chat)
+    assert "post_note(body)" in await run("plugins")
+    assert "channel 'b' on server 'chat'" in await run("nudge", "Go to the hall.")
+    await rig.settle()
+    assert ("Go to the hall." in rig.model.seen(), chat.posts) == (True, [("b", "On my way.")])
 
 
 def test_the_example_of_a_test(tmp_path):
