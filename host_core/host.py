@@ -243,7 +243,8 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     # From a server to a stored message.
     registry = ServerRegistry(servers, store, await store.load(stored.last_channels) or [])
     buffer = WriteBuffer(health)
-    inbox = Inbox(current, hooks, LoopLimits(current), buffer, store, events)
+    loops = LoopLimits(current, [name for name, (_, c) in catalog.channels.items() if c.is_bot])
+    inbox = Inbox(current, hooks, loops, buffer, store, events)
     channel_intake = ChannelIntake(registry, hooks)
     message_intake = MessageIntake(channel_intake, hooks, inbox)
     inference = ServerInference(models.current)

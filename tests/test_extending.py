@@ -231,3 +231,22 @@ async def test_two_agents_on_a_channel_of_bots_stop_talking(rig, tmp_path):
             await rig.settle()
             assert (len(rig.events(TurnEnded)), len(two.events(TurnEnded))) == (3, 3)
             await rig.stop()
+
+
+async def test_a_person_anywhere_lets_a_channel_of_bots_wake_the_agent_again(rig, chat):
+    async def say(text):
+        before = len(rig.events(MessageReceived))
+        await to_agent.send(text)
+        await rig.until(lambda: len(rig.events(MessageReceived)) > before)
+        await rig.settle()
+        return rig.events(MessageReceived)[-1].action
+
+    to_agent, at_agent = anyio.create_memory_object_stream(9)
+    peer = LocalChannel(name="peer", listen=lambda: at_agent, post=to_agent.send, is_bot=True)
+    with to_agent, at_agent:
+        plugins = [plugin(mcpl_channels=lambda: [peer])]
+        await rig.start(chat, plugins=plugins, agent={"max_bot_turns": 1})
+        assert [await say("one"), await say("two")] == ["now", "never"]
+        await rig.turn(chat, "a")
+        assert await say("three") == "now"
+        await rig.stop()

@@ -47,6 +47,7 @@ class Notes:
         texts: dict[str, str] = {}
 
         async def read_one(plugin: str, source: NoteSource) -> None:
+            self._catalog.current_turn.set(turn)  # A preview's turn is not running.
             try:
                 texts[source.name] = await _read(source, turn)
             except Exception as error:

@@ -7,6 +7,7 @@ woken by bots (`bot`), or by the agent's own timers and requests (`own`).
 """
 
 import sqlite3
+from collections.abc import Sequence
 from typing import Literal, Self, TypeAlias
 
 from attrs import frozen
@@ -284,11 +285,14 @@ def end_streak(db: Db, where: Conversation, kind: StreakKind) -> None:
     db.execute(f"DELETE FROM streaks WHERE {_ONE_STREAK}", _streak_key(where, kind))
 
 
-def end_streaks(db: Db, where: Conversation) -> None:
+def end_streaks(db: Db, where: Conversation, servers_of_bots: Sequence[str]) -> None:
     """Ends a channel's streaks, because a person spoke there.
 
-    It also ends every streak that has no channel, since no person could ever speak in those.
+    It also ends every streak that has no channel, or is on a server that has only a bot, since no
+    person could ever speak in those.
     """
+    if servers_of_bots:
+        db.executemany("DELETE FROM streaks WHERE server_id = ?", zip(servers_of_bots))
     query = "DELETE FROM streaks WHERE (channel_id = ? AND server_id = ?) OR channel_id = ''"
     db.execute(query, _streak_key(where, "bot")[:2])
 

@@ -151,7 +151,7 @@ class Inbox:
         messages.add_receipts(db, message, channel_id, message_id)
         waiting.save_decision(db, message_id, decision.action, decision.decided_by)
         if kind_of_author == "person" and arrival != "backscroll":
-            waiting.end_streaks(db, conversation)
+            self._loops.reset(db, conversation)
         if decision.action != "never":
             delay = decision.debounce_seconds if decision.action == "debounce" else 0
             waiting.add(db, conversation, Wake("message", message_id, kind_of_author), delay)

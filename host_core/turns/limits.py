@@ -30,6 +30,12 @@ class LoopLimits:
     """
 
     _current: CurrentConfig
+    _servers_of_bots: Sequence[str]
+    """The servers of the plugins' local channels whose author is a bot."""
+
+    def reset(self, db: Db, where: Conversation) -> None:
+        """Resets the counts, because a person has spoken."""
+        waiting.end_streaks(db, where, self._servers_of_bots)
 
     def count(self, db: Db, where: Conversation, wakes: Sequence[Wake]) -> None:
         """Counts a turn that these wakes started.
@@ -41,7 +47,7 @@ class LoopLimits:
         if not authors:
             waiting.extend_streak(db, where, "own")
         elif "person" in authors:
-            waiting.end_streaks(db, where)
+            self.reset(db, where)
         elif "bot" not in authors:
             waiting.end_streak(db, where, "own")
         else:

@@ -163,7 +163,7 @@ async def test_what_goes_on_during_a_pause(rig, club, shell):
     rig.model.will(after(lambda: shell("mcpl-host pause"), working("Let me look.")), "Friday.")
     await club.hear("general", "When do we meet?")
     await rig.until(lambda: rig.events(TurnEnded))
-    assert "The agent is paused" in await shell("mcpl-host status --check")
+    assert "The agent has been paused" in await shell("mcpl-host status --check")
 
     club.on["initialize"] = lambda _: anyio.sleep(0.05)  # An empty answer keeps the server away.
     club.disconnect()
