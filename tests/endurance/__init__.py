@@ -1,5 +1,7 @@
 """Endurance tests, which run a real `mcpl-host run` and then audit what it did.
 
-`make crash` kills and stops the host repeatedly, under traffic and through outages of the model.
+`make crash` kills and stops the host repeatedly, under traffic and through outages of the model,
+while an operator pauses, reloads and wakes the agent.
+
 `make soak` keeps one host busy for a long time and looks for leaks.
 """

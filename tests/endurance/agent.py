@@ -12,6 +12,7 @@ from contextlib import nullcontext
 import anyio
 
 from endurance.outages import Gate
+from endurance.request_log import RequestLog
 from endurance.scripts import ALERTS, LONGEST_POST, question_in, rounds_for
 from host_core import Limits, ModelProvider, ModelReply, Text, Thinking, hookimpl
 from send_tool_specs import SendTool
@@ -28,10 +29,17 @@ class Player:
     block that records the round's number, and the next request shows that block again.
     """
 
-    def __init__(self, latency):
-        self._latency, self._gate = latency, Gate()
+    def __init__(self, context, latency, edition):
+        self._context, self._latency = context, latency
+        self._gate, self._log = Gate(), RequestLog(edition)
 
     async def respond(self, request):
+        if request.purpose != "round":
+            return await self._answer(request)
+        with self._log.answering(request, self._context.turn):
+            return await self._answer(request)
+
+    async def _answer(self, request):
         await anyio.sleep(random.uniform(0, self._latency))
         if request.purpose in _FIXED_REPLIES:
             self._gate.check(request.purpose)
@@ -63,8 +71,8 @@ async def count_tasks_on_request():
 
 
 @hookimpl
-def mcpl_models():
-    return [ModelProvider(NAME, lambda settings: nullcontext(Player(**settings.options)))]
+def mcpl_models(context):
+    return [ModelProvider(NAME, lambda settings: nullcontext(Player(context, **settings.options)))]
 
 
 @hookimpl

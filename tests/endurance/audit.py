@@ -5,13 +5,14 @@ from collections import Counter
 
 from endurance.audit_alerts import audit_alerts
 from endurance.audit_endings import audit_endings, read_turns
+from endurance.audit_steering import audit_steering
 from endurance.audit_stops import audit_stops
 from endurance.audit_turns import audit_turns
 from endurance.chat import text_of
 from endurance.scripts import ALERTS, Room, room_meant_by, words_in
 
 
-async def audit(report, host, chat):
+async def audit(report, host, chat, operator=None):
     """Runs every check, and adds the figures and failures to `report`."""
     history, status = await host.ask("history", "export"), await host.ask("status")
     drafts = status["drafts"]
@@ -21,6 +22,8 @@ async def audit(report, host, chat):
         for server in servers
         for message in server.acknowledged.values()
     ]
+    if operator:  # A wake that was confirmed is owed all that an acknowledged message is.
+        acknowledged += [(question.room, str(question)) for question in operator.wakes]
     arrivals = [
         (room, text)
         for server in chat.all_servers
@@ -33,6 +36,8 @@ async def audit(report, host, chat):
     audit_endings(report, turns, by_question, texts)
     audit_alerts(report, host, chat, history, status, turns)
     audit_stops(report, host, chat, history, drafts)
+    if operator:
+        audit_steering(report, host, chat, history, operator)
     _audit_wire(report, arrivals)
     _audit_words(report, history, drafts, {w for _, text in arrivals for w in words_in(text)})
     report.figures["summaries"] = sum(record["kind"] == "summary" for record in history)

@@ -4,7 +4,6 @@ import re
 from datetime import datetime
 
 from endurance.scripts import question_in, rounds_for
-from host_core import Destination, Place
 
 KILLS_THAT_END_A_TURN = 4
 """The host resumes a turn at most three times, so the fourth kill ends it.
@@ -98,6 +97,4 @@ class _Turns:
 
     def _is_briefed_for(self, question):
         """Returns whether the notice that began the current turn names the question's place."""
-        server, channel, thread = question.room
-        place = Place(Destination(server, channel), thread or None)
-        return self._briefing.startswith(f"This turn answers {place}.")
+        return self._briefing.startswith(f"This turn answers {question.room.place}.")

@@ -43,16 +43,21 @@ class ChatServer(StandInServer):
         )
         self.rooms = [Room(id, name, thread) for name in THREADS for thread in THREADS[name]]
         self.is_down = self.drops_next_request = False
-        self.connections = 0
         self.inferences = Counter()
         self.acknowledged = {}
         self.arrivals = []
         self.greeted_at = []
         """When each handshake began."""
+        self.connected_at = []
+        """The same, for the handshakes that were completed."""
         self.slow_rooms = {}
         """For each of these rooms, the seconds that the answer to the next post there will take."""
         self.progress = Signal()
         self._chance, self._latency = chance, latency
+
+    @property
+    def connections(self):
+        return len(self.connected_at)
 
     def go_down(self):
         """Disconnects, and refuses new connections until `is_down` is cleared."""
@@ -90,7 +95,7 @@ class ChatServer(StandInServer):
             case "initialize":
                 self.greeted_at.append(datetime.now(UTC))
             case "tools/list":  # This is the last step of a handshake.
-                self.connections += 1
+                self.connected_at.append(self.greeted_at[-1])
             case "inference/lifecycle":
                 self.inferences[params["phase"]] += 1
             case "channels/publish":
@@ -138,10 +143,14 @@ class Chat:
 
     def question(self, room, script):
         """Returns a message that wakes the agent, and names the script to answer it with."""
+        return self._message(room, str(self.new_question(room, script)))
+
+    def new_question(self, room, script):
+        """Returns a `Question` with a number of its own, for a message or a wake to ask."""
         # Half of the sends go to the question's own place, which makes the host hold the prose.
         elsewhere = self._chance.choice([room, self._chance.choice(self.rooms)])
         self._rooms_in_play |= {room, elsewhere}
-        return self._message(room, str(Question(next(self._numbers), script, room, elsewhere)))
+        return Question(next(self._numbers), script, room, elsewhere)
 
     async def come_to_rest(self):
         """Waits until the host has answered every question.

@@ -1,6 +1,7 @@
 """Kills and stops a real host at random instants, under traffic and through outages of the model.
 
-It then checks what was lost, repeated, left unanswered or left unreported.
+Meanwhile an operator pauses, reloads and wakes the agent. The run then checks what was lost,
+repeated, left unanswered, left unreported or disobeyed.
 """
 
 import random
@@ -15,6 +16,7 @@ from endurance.killer import LATENCY_SECONDS, Killer
 from endurance.process import Ending, HostProcess
 from endurance.report import Report, run_and_print
 from endurance.scripts import SCRIPTS
+from endurance.steering import Operator
 from host_core.tasks import background
 
 TRANSPORTS = {"socket": "tcp", "child": "stdio"}
@@ -30,7 +32,8 @@ async def crash(folder, *, seed, kills):
         TRANSPORTS, random.Random(seed), latency=LATENCY_SECONDS, reconnect_seconds=0.02
     ) as chat:
         host = HostProcess(folder, chat, LATENCY_SECONDS)
-        killer, traffic = Killer(host, chat, chance, report), Traffic(chat, seed)
+        operator = Operator(host, chat, seed, report)
+        killer, traffic = Killer(host, chat, operator, chance, report), Traffic(chat, seed)
         async with background(traffic.run):
             while _endings(host)[Ending.KILL] < kills and not report.failures:
                 await killer.start_and_end()
@@ -39,12 +42,13 @@ async def crash(folder, *, seed, kills):
             for server in chat.servers.values():
                 server.is_down = False
             async with host.running(Ending.CLEAN_STOP):
+                await operator.do_one_of_each()
                 with report.in_time("the host did not come to rest"):
                     await traffic.finish()
                     await chat.come_to_rest()
                     await host.wait_idle()
     report.figures |= dict(sorted((+killer.tally).items()))
-    await audit(report, host, chat)
+    await audit(report, host, chat, operator)
     return report
 
 

@@ -18,6 +18,9 @@ KILL_PHASES = {
     "around a post or call": 6,
     "at any time": 6,
     "as an outage ends": 1,
+    "around a pause or resume": 2,
+    "around a reload": 2,
+    "around a wake": 2,
 }
 """The phases in which a kill can come, with their weights.
 
@@ -32,8 +35,14 @@ STOP_PHASES = {
     "at any time": 4,
     "as an outage ends": 1,
     "in a slow, long reply": 2,
+    "around a pause or resume": 2,
+    "around a reload": 3,
+    "around a wake": 1,
 }
 """The same for SIGTERM, which never comes at start-up: Python begins with no handler for it."""
+
+NEED_TURNS = "as an outage ends", "in a slow, long reply"
+"""The phases that a host cannot reach while the agent is paused."""
 
 ENDINGS = {Ending.KILL: 15, Ending.CLEAN_STOP: 4, Ending.HURRIED_STOP: 1}
 
@@ -51,13 +60,15 @@ SLOW_ANSWER_SECONDS = 2.3
 class Killer:
     """Starts the host and ends it at a random moment.
 
-    Meanwhile a server may go down or come back, and an outage of the model may begin or end.
+    Meanwhile a server may go down or come back, and an outage of the model may begin or end. The
+    operator is at work from before the start until after the end.
     """
 
-    def __init__(self, host, chat, chance, report):
+    def __init__(self, host, chat, operator, chance, report):
         self.tally = Counter()
         self._host, self._chance, self._report = host, chance, report
         self._chat, self._servers = chat, list(chat.servers.values())
+        self._operator = operator
         self._opening = iter(OPENING)
         self._start_up_seconds = 0.3
 
@@ -85,7 +96,11 @@ class Killer:
 
         # Most stops take a few milliseconds, so a second signal must come soon to find the host.
         again_after = 0.1 + 0.2 * again_at if phase == "in a slow, long reply" else 0.02 * again_at
-        async with self._host.running(ending, again_after), anyio.create_task_group() as tasks:
+        async with (
+            self._operator.on_duty(needs_turns=phase in NEED_TURNS),
+            self._host.running(ending, again_after),
+            anyio.create_task_group() as tasks,
+        ):
             seconds = end_at * await self._reach(phase, ending, witness)
             if server_changes:
                 tasks.start_soon(go_down_or_come_back, seconds * server_at)
@@ -135,6 +150,10 @@ class Killer:
             case "as an outage ends":
                 with self._report.in_time("turns did not go on after an outage"):
                     await self._sit_out_an_outage(witness)
+            case "around a pause or resume" | "around a reload" | "around a wake":
+                await anyio.sleep(self._chance.uniform(0, longest_life / 2))  # Let turns begin.
+                await self._operator.begin(phase.removeprefix("around a "))
+                return LATENCY_SECONDS
             case _:
                 with anyio.move_on_after(longest_life):  # The turn may wait for a server or model.
                     await witness.progress.until(lambda: sightings() > before)

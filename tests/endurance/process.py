@@ -17,9 +17,12 @@ import anyio
 
 from endurance import agent
 from endurance.outages import Outages
+from endurance.request_log import prompt_of
 from endurance.scripts import ALERTS
 
 PATIENCE_SECONDS = 40
+
+PROMPT, MODEL_EDITION = "agent.system_prompt", "model.options.edition"
 
 _PROGRAM = Path(sys.executable).with_name("mcpl-host")
 
@@ -49,6 +52,7 @@ class Life:
     ended: datetime | None = None
     seconds_to_exit: float = 0
     lost_a_server: bool = False
+    was_always_paused: bool = False
 
     @property
     def is_harmless(self):
@@ -61,28 +65,39 @@ class HostProcess:
 
     def __init__(self, folder, chat, model_latency):
         self.folder = folder
-        self.log = folder / "host.log"
+        self.log, self.settings_file = folder / "host.log", folder / "mcpl-host.toml"
         self.lives, self.bad_exits = [], []
         self.outages = Outages(folder)
         self._install_plugin()
-        settings = {
+        self.settings = {
             "plugins.enable": [agent.NAME],
+            PROMPT: prompt_of(0),
             "agent.alerts.server": ALERTS.server,
             "agent.alerts.channel": ALERTS.channel,
             "model.provider": agent.NAME,
             "model.name": agent.NAME,
             "model.context_tokens": 24_000,  # This is small, to force a fold every few turns.
             "model.options.latency": model_latency,
+            MODEL_EDITION: 0,
         }
         for server in chat.all_servers:
-            settings |= {f"servers.{server.id}.{k}": v for k, v in server.settings.items()}
+            self.settings |= {f"servers.{server.id}.{k}": v for k, v in server.settings.items()}
+        self.write_settings(self.settings)
+
+    def write_settings(self, settings):
+        """Replaces the file in one step, since a host may be reading it."""
         lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
-        (folder / "mcpl-host.toml").write_text("".join(lines))
+        (draft := self.settings_file.with_suffix(".new")).write_text("".join(lines))
+        draft.replace(self.settings_file)
 
     @property
     def interruptions(self):
-        """The times at which a host was ended with no chance to set its turn aside."""
-        return [each.ended for each in self.lives if each.ending is not Ending.CLEAN_STOP]
+        """The times at which a host was ended with no chance to set its turn aside.
+
+        A host that was paused for all of its life ran no turn, so its end interrupted none.
+        """
+        lives = (each for each in self.lives if not each.was_always_paused)
+        return [each.ended for each in lives if each.ending is not Ending.CLEAN_STOP]
 
     def life_at(self, moment):
         """Returns the last life that began before `moment`."""

@@ -10,7 +10,7 @@ import itertools
 import re
 from typing import NamedTuple
 
-from host_core import Text, ToolCall
+from host_core import Destination, Place, Text, ToolCall
 
 LONGEST_POST = 200
 SCRIPTS = ("prose", "long", "lookup", "segments", "send", "long_send", "publish", "search")
@@ -28,6 +28,10 @@ class Room(NamedTuple):
 
     def __str__(self):
         return "/".join(self)
+
+    @property
+    def place(self):
+        return Place(Destination(self.server, self.channel), self.thread or None)
 
     @property
     def address(self):

@@ -11,13 +11,19 @@ from endurance.vitals import PROC
 pytestmark = pytest.mark.slow
 
 
-async def test_kills_a_stop_and_an_outage_lose_nothing_and_repeat_nothing(tmp_path):
+async def test_kills_a_stop_an_outage_and_an_operator_lose_nothing_and_repeat_nothing(tmp_path):
     report = await crash(tmp_path, seed=1, kills=3)
     assert report.failures == {}
     assert report.figures["kills"] == 3
     assert report.figures["clean stops"]
     assert report.figures["outages that failed a request"]
     assert report.figures["alerts"] >= 2
+    assert report.figures["pauses"]
+    assert report.figures["wakes"]
+    assert report.figures["reloads of the prompt"]
+    assert report.figures["reloads of the model"]
+    assert report.figures["reloads of a server"]
+    assert report.figures["bad files refused"]
 
 
 @pytest.mark.skipif(not PROC.exists(), reason="it reads Linux's /proc")
