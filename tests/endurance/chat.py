@@ -54,6 +54,7 @@ class ChatServer(StandInServer):
         """For each of these rooms, the seconds that the answer to the next post there will take."""
         self.progress = Signal()
         self._chance, self._latency = chance, latency
+        self._is_in_a_handshake = False
 
     @property
     def connections(self):
@@ -68,6 +69,8 @@ class ChatServer(StandInServer):
     async def deliver(self, messages):
         """Sends the messages, and resends those not acknowledged on each new connection."""
         while messages:
+            # A reload reconnects at once, and the host refuses a channel that is not registered.
+            await self.progress.until(lambda: not self._is_in_a_handshake)
             tried_on = self.connections
             with suppress(NotSent, NoAnswer, RpcError):
                 answer = await self.request("channels/incoming", {"messages": messages})
@@ -96,6 +99,7 @@ class ChatServer(StandInServer):
                 self.greeted_at.append(datetime.now(UTC))
             case "tools/list":  # This is the last step of a handshake.
                 self.connected_at.append(self.greeted_at[-1])
+                self._is_in_a_handshake = False
             case "inference/lifecycle":
                 self.inferences[params["phase"]] += 1
             case "channels/publish":
@@ -105,6 +109,10 @@ class ChatServer(StandInServer):
                 address = {"channelId": params["name"]} | arguments
                 return self._take(method, params, address, arguments["text"])
         return super().answer(method, params)
+
+    async def _serve(self, link):
+        self._is_in_a_handshake = True
+        await super()._serve(link)
 
     def _take(self, method, params, address, text):
         """Records a post or call, and then answers it after a delay or drops the connection."""
