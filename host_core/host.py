@@ -197,6 +197,7 @@ class Host(anyio.AsyncContextManagerMixin):
         finally:
             self._running = None
             self._events.close()
+            self._prepared.event_log.close()
 
 
 def share_secrets(host: Host, secrets: set[str]) -> Host:
@@ -270,6 +271,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     queued = await store.load(posts.queued) or []
     outbox = Outbox(queued, current, registry)
     places = PlaceResolver(registry, hooks)
+    cancelled_turns: set[int] = set()
     sender = Sender(
         record,
         outbox,
@@ -283,12 +285,13 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         clock,
         agent.name,
         catalog.current_turn,
+        cancelled_turns,
     )
 
     # The model's context.
     summariser = Summariser(store, models.current, current, catalog.history_tools)
     builder = ContextBuilder(store, current, catalog, registry.instructions, summariser)
-    notes = Notes(catalog, store)
+    notes = Notes(catalog, store, pool)
     await notes.load()
 
     # Turns, which join all of those.
@@ -335,6 +338,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         shutdown,
         events,
         current,
+        cancelled_turns,
     )
 
     # What operators and plugins steer all of it with.

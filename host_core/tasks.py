@@ -106,6 +106,19 @@ class TaskPool:
         assert self._group
         self._group.start_soon(work)
 
+    def submit(self, work: Callable[[], Awaitable[T]]) -> "Promise[T]":
+        """Starts work that goes on even if its caller stops waiting for the result."""
+        promise = Promise[T]()
+
+        async def run() -> None:
+            try:
+                promise.resolve(await work())
+            except Exception as error:
+                promise.fail(error)
+
+        self.start(run)
+        return promise
+
 
 class Promise(Generic[T]):
     """A result that will arrive later.

@@ -63,7 +63,10 @@ async def test_words_with_no_verified_author_are_marked(rig, chat):
     await chat.push("an event")
     await rig.settle()
     await rig.turn(chat, "a", working(), tags=["chat:mention", "bundled"])
-    assert [(each.people, each.has_unverified) for each in seen] == [((), True), ((ANN,), True)]
+    assert [(each.people, each.has_unverified_author) for each in seen] == [
+        ((), True),
+        ((ANN,), True),
+    ]
 
 
 async def test_a_timer_has_the_people_who_set_it_unless_someone_else_comes_first(rig, chat):
@@ -75,7 +78,7 @@ async def test_a_timer_has_the_people_who_set_it_unless_someone_else_comes_first
     await chat.hear("b", "time passes", **AS_BO)
     await rig.settle()
     await rig.turn(chat, "a", working(), **AS_BO)
-    assert [(each.people, each.has_unverified) for each in seen] == [
+    assert [(each.people, each.has_unverified_author) for each in seen] == [
         ((ANN,), False),
         ((ANN,), False),
         ((BO,), False),

@@ -149,9 +149,9 @@ async def test_a_guard_that_checks_who_asked(rig, load, chat):
     await rig.turn(
         chat, "a", reply(call("chat--delete_channel")), author={"id": "x", "name": "Ann"}
     )
-    for asked_in in None, 1:
+    for asked_in_turn in None, 1:
         rig.model.will(reply(call("chat--delete_channel")))
-        await rig.host.control.wake(A, "Delete it.", asked_in=asked_in)
+        await rig.host.control.wake(A, "Delete it.", asked_in_turn=asked_in_turn)
         await rig.settle()
     assert ["only an owner" in each for each in results(rig)] == [False, True, True, False]
 

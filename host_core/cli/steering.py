@@ -19,6 +19,7 @@ from host_core.control.client import control_client
 from host_core.control.encoding import to_json
 from host_core.store.database import is_in_use
 from host_core.values.control import Control
+from host_core.values.errors import ConfigError
 from host_core.values.places import Place
 from host_core.values.speech import Delivery
 
@@ -67,8 +68,14 @@ class PlaceOptions:
 
 def _steer(path: Path, work: Callable[[Control], Awaitable[T]]) -> T:
     """Like `with_control`, but says if no host is running, in case the operator thinks one is."""
+    try:
+        folder = Source.from_file(path).data_dir()
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error}\nNothing was done, since that file says where the host is"
+        ) from None
     result = with_control(path, work)
-    if not is_in_use(folder := Source.from_file(path).data_dir()):
+    if not is_in_use(folder):
         output.line(f"No host is running on {folder}, so this acted on its store.", stderr=True)
     return result
 

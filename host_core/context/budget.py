@@ -16,7 +16,7 @@ from host_core.values.model import ModelReply, ModelRequest, ModelSettings, Tool
 
 SMALLEST_BUDGET = 600
 RESERVE = 150
-"""Tokens kept for what an API adds to a request, and for the note about what was left out."""
+"""Tokens kept for what an API adds to a request, and for the notice of what was left out."""
 LARGEST_CORRECTION = 3
 
 _in_system_prompt = lru_cache(maxsize=16)(tokens.in_text)

@@ -303,13 +303,15 @@ class _Withholding:
         """Returns the sets of message ids to try leaving out, in order.
 
         The first is what has arrived since the model last answered. The second is everything that
-        the turn can do without.
+        the turn can do without. Plugins' notes are only in the third, because withholding a note
+        would leave its earlier text in force.
         """
         accepted = await self._store.run(turns.last_reply_position)
         essential = withheld | {0, turn.answering, turn.briefing}
         others = [each for each in items if each.id not in essential]
-        newest = (each.id for each in others if each.position >= accepted)
-        return [tuple(newest), tuple(each.id for each in others)]
+        not_notes = [each for each in others if each.kind != "note"]
+        newest = [each for each in not_notes if each.position >= accepted]
+        return [tuple(each.id for each in suspects) for suspects in (newest, not_notes, others)]
 
     def _save(self, refusals: int, withheld: Ids) -> None:
         if self._state != (refusals, withheld):

@@ -24,6 +24,9 @@ NEARLY_FULL = 0.8
 KEPT_AFTER_A_CUT = 0.4
 """The share of the free budget that the newest messages keep after a cut."""
 
+SMALLEST_NOTE_SHARE = 200
+"""A note is never clipped to fewer tokens. If not all fit even then, a cut may drop some."""
+
 FEW_WAKERS = 8
 """If more messages than this woke a turn, they may take only half of the budget."""
 
@@ -170,7 +173,8 @@ class _Planner:
         items = [self._renderer.exchange(note, limit) for note in notes]
         if size_of(items) > limit:
             shares = fair_shares([each.size for each in items], limit)
-            items = list(map(self._renderer.exchange, notes, shares))
+            limits = (max(share, SMALLEST_NOTE_SHARE) for share in shares)
+            items = list(map(self._renderer.exchange, notes, limits))
         return {each.id: each for each in _take(items, limit)[0]}
 
     def _needed(self) -> dict[int, Item]:

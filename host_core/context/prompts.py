@@ -93,9 +93,9 @@ def _paragraphs(*parts: str) -> str:
 
 @frozen
 class Omissions:
-    """Words the notes that stand in for whatever the context leaves out.
+    """Words the hints that stand in for whatever the context leaves out.
 
-    Each note points to the tools that can read the rest, if a plugin provides them.
+    Each hint points to the tools that can read the rest, if a plugin provides them.
     """
 
     _tools: HistoryTools | None

@@ -37,8 +37,8 @@ from host_core.values.text import Tag, escape_tags, framed
 RESULT_OVERHEAD = tokens.PER_CALL + tokens.PER_BLOCK
 """The tokens that a tool's result takes besides its text."""
 
-NOTE_TOKENS = 70
-"""The tokens kept for the note at the end of a clipped text."""
+HINT_TOKENS = 70
+"""The tokens kept for the hint at the end of a clipped text."""
 
 ItemKind: TypeAlias = Literal["message", "summary", "note"]
 
@@ -178,7 +178,7 @@ class ItemRenderer:
             yield evolve(result, content=(*([Text(escape_tags(text))] if text else []), *images))
 
     def _too_large(self, first: StoredMessage, results: Sequence[StoredMessage]) -> str:
-        """Returns the note for an exchange that does not fit even when it is clipped."""
+        """Returns the hint for an exchange that does not fit even when it is clipped."""
         if not results:
             return self.omissions.message(first.id)
         blocks = (block for result in results for block in result.content)
@@ -195,25 +195,25 @@ class ItemRenderer:
         in_text = tokens.in_escaped_text(text, limit)
         if in_text + sum(map(tokens.in_block, images)) <= limit:
             return text, images
-        left, kept = limit - in_text - NOTE_TOKENS if in_text <= limit else limit // 2, []
+        left, kept = limit - in_text - HINT_TOKENS if in_text <= limit else limit // 2, []
         for image in images:
             if (size := tokens.in_block(image)) <= left:
                 kept.append(image)
                 left, limit = left - size, limit - size
         if len(kept) == len(images):
             return self._clip(text, limit, message_id), kept
-        text = self._clip(text, limit - NOTE_TOKENS, message_id)
+        text = self._clip(text, limit - HINT_TOKENS, message_id)
         return f"{text}\n{self.omissions.image(message_id)}".lstrip("\n"), kept
 
     def _clip(self, text: str, limit: int, message_id: int, *, is_whole_body: bool = True) -> str:
-        """Cuts a text down to `limit` tokens, ending with a note on how to read the rest.
+        """Cuts a text down to `limit` tokens, ending with a hint on how to read the rest.
 
-        The note can give an offset only if the text `is_whole_body` of its message.
+        The hint can give an offset only if the text `is_whole_body` of its message.
         """
-        limit = max(limit, NOTE_TOKENS)
+        limit = max(limit, HINT_TOKENS)
         if tokens.in_escaped_text(text, limit) <= limit:
             return text
-        shown = tokens.prefix(text, limit - NOTE_TOKENS)
+        shown = tokens.prefix(text, limit - HINT_TOKENS)
         offset = len(shown) if is_whole_body else 0
         return f"{shown}\n{self.omissions.clipped(message_id, len(shown), len(text), offset)}"
 

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.context.builder import ContextBuilder
 from host_core.context.notes import Notes
@@ -52,8 +52,8 @@ def _find_request(db: Db, name: str | None, round: int | None) -> StoredRequest:
         return first
     by_round = {each.round: each for each in requests.of_turn(db, first.turn_id)}
     if round not in by_round:
-        last = max(by_round)
-        raise HostError(f"turn {first.turn_id} has no round {round}. Its last is round {last}")
+        known = f"Those on record are {min(by_round)} to {max(by_round)}"
+        raise HostError(f"round {round} of turn {first.turn_id} is not on record. {known}")
     return by_round[round]
 
 
@@ -65,8 +65,10 @@ def _first_request_for(db: Db, name: str) -> StoredRequest:
     for request in (each for turn_id in turn_ids for each in requests.of_turn(db, turn_id)):
         if request.answering >= message_id:
             return request
-    if turn_ids:
-        cause = "Its turn had not asked the model, or ran in a version that recorded no requests"
+    if any(turns.last_round(db, each) and not requests.of_turn(db, each) for each in turn_ids):
+        cause = "Its turn ran in a version of the host that recorded no requests"
+    elif turn_ids:
+        cause = "Its turn has not asked the model about it"
     elif waiting.due(db, message_id) is not None:
         cause = "It is still waiting for its turn"
     else:
@@ -89,7 +91,8 @@ class Previewer:
 
     async def preview(self, place: Place) -> ContextView:
         begin = partial(self._begin, place, self._places.caveat(place))
-        notes = await self._notes.read((await self._store.rehearse(begin)).info)
+        turn = await self._store.rehearse(begin)
+        notes = await self._notes.read(evolve(turn.info, is_preview=True))
         model = self._models.current()
         offered = OfferedTools(self._catalog, self._registry.servers.values())
         tools = [each for each in offered.specs if each.name not in model.left_out]

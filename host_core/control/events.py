@@ -12,6 +12,7 @@ from host_core.clock import Clock, iso_time
 from host_core.tasks import Signal
 from host_core.values.content import Attachment, Content, Image
 from host_core.values.control import EventPage, EventRecord
+from host_core.values.errors import NotRunning
 from host_core.values.events import Drafted, Event, MessageReceived, ToolCalled
 
 MOST_EVENTS = 5000
@@ -49,6 +50,12 @@ class EventLog:
         self._characters = 0
         self._last_cursor = int(clock.now() * 1e6)
         self._added = Signal()
+        self._is_closed = False
+
+    def close(self) -> None:
+        """Stops readers from waiting, because the host has stopped."""
+        self._is_closed = True
+        self._added.fire()
 
     def add(self, event: Event, turn_id: int | None) -> None:
         if is_shortened := (size := _size_of(event)) > LARGEST_EVENT:
@@ -62,8 +69,14 @@ class EventLog:
 
     async def read(self, after: int | None, wait_seconds: float) -> EventPage:
         """Implements `Control.events`."""
+
+        def has_news() -> bool:
+            return bool(self._kept) and after != self._last_cursor
+
         with anyio.move_on_after(wait_seconds):
-            await self._added.until(lambda: self._kept and after != self._last_cursor)
+            await self._added.until(lambda: has_news() or self._is_closed)
+        if self._is_closed and not has_news():
+            raise NotRunning("the host has stopped")
         before_first = self._last_cursor - len(self._kept)
         is_known = after is not None and before_first <= after <= self._last_cursor
         cursor = after if after is not None and is_known else before_first

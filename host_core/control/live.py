@@ -9,7 +9,7 @@ from attrs import frozen
 from host_core.control.context import Previewer
 from host_core.control.events import EventLog
 from host_core.control.reload import Reloader
-from host_core.control.stored import StoredControl, as_host_errors
+from host_core.control.stored import StoredControl, as_host_errors, checked_place, require_server
 from host_core.servers.registry import ServerRegistry
 from host_core.speech import rules
 from host_core.speech.delivery import Sender
@@ -22,7 +22,7 @@ from host_core.turns.scheduler import Scheduler
 from host_core.values.control import EventPage, ReloadResult
 from host_core.values.errors import HostError
 from host_core.values.events import Event
-from host_core.values.places import Destination, Place, place_of
+from host_core.values.places import Destination, Place
 from host_core.values.reports import ContextView
 from host_core.values.speech import Delivery
 
@@ -49,7 +49,8 @@ class LiveControl(StoredControl):
     _reloader: Reloader
 
     async def context_now(self, place: Place | Destination) -> ContextView:
-        return await self._previewer.preview(place_of(place))
+        require_server(place := checked_place(place), self._registry.servers)
+        return await self._previewer.preview(place)
 
     async def events(self, after: int | None = None, *, wait_seconds: float = 0) -> EventPage:
         if not 0 <= wait_seconds <= LONGEST_WAIT_SECONDS:
@@ -74,7 +75,7 @@ class LiveControl(StoredControl):
         with as_host_errors():
             draft = await DraftStore(self._store).get_to_resend(draft_id, risk_repeat=risk_repeat)
         if (target := to or draft.place) is None:
-            raise HostError(f"draft {draft.id} was going nowhere, so name a channel for it")
+            raise HostError(f"draft {draft.id} has no channel of its own, so name one")
         place = rules.keep_audience(draft, await self._place(target))
         return await self._sender.speak(draft.text, place, draft_id=draft.id)
 
@@ -95,7 +96,7 @@ class LiveControl(StoredControl):
         return await self._reloader.reload_file()
 
     async def _place(self, to: Place | Destination | str) -> Place:
-        return await self.resolve(to) if isinstance(to, str) else place_of(to)
+        return await self.resolve(to) if isinstance(to, str) else checked_place(to)
 
     async def _change(self, work: Callable[[Db], T], event: Event | None = None) -> T:
         def announce(result: T) -> None:

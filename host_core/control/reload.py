@@ -119,7 +119,14 @@ class Reloader:
         """Raises `ConfigError` for a mistake, and returns warnings."""
         discovery.check_names(config.source, self._catalog.plugins)
         self._catalog.read_settings(config.source)
-        warnings = validate(config, self._catalog)
+        try:
+            warnings = validate(config, self._catalog)
+        except ConfigError as error:
+            if config.plugins == self._started_with.plugins:
+                raise
+            raise ConfigError(
+                f"{error}\nA change to the choice of plugins needs a restart"
+            ) from None
         servers = self._registry.servers.values()
         staying = (each for each in servers if each.settings == config.servers.get(each.id))
         require_context_fits(config, self._catalog, OfferedTools(self._catalog, staying))
@@ -133,7 +140,12 @@ class Reloader:
         changed: tuple[str, ...],
     ) -> None:
         old = self._current.config
-        ending = [name for name, was in old.servers.items() if was != config.servers.get(name)]
+        # A server that the host had given up on gets another try, since its cause may be mended.
+        ending = [
+            name
+            for name, was in old.servers.items()
+            if was != config.servers.get(name) or self._registry.servers[name].is_abandoned
+        ]
         if ending:
             await self._shutdown.wait_for_answers()
             await self._supervisor.disconnect(ending, "a reload changed its settings")
@@ -146,7 +158,7 @@ class Reloader:
                 recognise(self._catalog, server, server.known)
         for name in old.servers.keys() - config.servers.keys():
             self._supervisor.remove(name)
-        for name in (name for name, new in config.servers.items() if new != old.servers.get(name)):
+        for name in (each for each in config.servers if each in ending or each not in old.servers):
             server = reporting_server(config, self._catalog, self._health, self._shutdown, name)
             self._supervisor.add(server)
         self._health.set_sender(config.agent.name if config.agent.alerts else None)

@@ -19,13 +19,13 @@ import anyio
 from anyio.abc import SocketStream
 
 from host_core.control.encoding import from_json, to_json
-from host_core.tasks import background
+from host_core.tasks import TaskPool, background
 from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError, NotRunning, UnknownTarget
 from host_core.values.places import Place
 from host_core.wire.errors import ExpectedRefusal, NoAnswer, NotSent, RpcError, unknown_method
 from host_core.wire.links import LineLink
-from host_core.wire.peer import Call, Peer
+from host_core.wire.peer import Call, Handler, Peer
 
 log = logging.getLogger("mcpl_host.control")
 
@@ -69,7 +69,9 @@ async def serving(
             log.error("commands cannot steer this host: cannot make %s: %s", FILE_NAME, error)
         else:
             stack.callback(_remove, folder / FILE_NAME)
-            await stack.enter_async_context(background(partial(_accept, listener, control_for)))
+            await stack.enter_async_context(background((pool := TaskPool()).run))
+            handle = partial(_handle, control_for, pool)
+            await stack.enter_async_context(background(partial(_accept, listener, handle)))
         yield
 
 
@@ -78,10 +80,10 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-async def _accept(listener: socket, control_for: Callable[[str | None], Control]) -> None:
+async def _accept(listener: socket, handle: Handler) -> None:
     async def serve(stream: SocketStream) -> None:
         async with stream:
-            await Peer(LineLink(stream), partial(_answer, control_for), log).run()
+            await Peer(LineLink(stream), handle, log).run()
 
     async with anyio.create_task_group() as tasks:
         while True:
@@ -91,6 +93,12 @@ async def _accept(listener: socket, control_for: Callable[[str | None], Control]
             except (OSError, ValueError) as error:  # The process may have too many files open.
                 log.warning("cannot accept a connection on %s: %s", FILE_NAME, error)
                 await anyio.sleep(1)
+
+
+def _handle(control_for: Callable[[str | None], Control], pool: TaskPool, call: Call) -> object:
+    """Answers a request. Only a wait for events is given up if its caller goes away."""
+    answer = partial(_answer, control_for, call)
+    return answer() if call.method == "events" else pool.submit(answer).wait()
 
 
 async def _answer(control_for: Callable[[str | None], Control], call: Call) -> object:

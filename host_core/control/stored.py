@@ -14,7 +14,7 @@ from host_core.control.context import find_context
 from host_core.control.status import read_status
 from host_core.control.why import explain
 from host_core.speech.record import dismiss_draft, recover_posts
-from host_core.store import messages, posts, servers, waiting
+from host_core.store import messages, posts, servers, turns, waiting
 from host_core.store.database import Db, Store, open_database, peek
 from host_core.store.waiting import Conversation, Wake
 from host_core.tasks import background
@@ -70,22 +70,20 @@ class StoredControl(Control):
         text: str,
         *,
         key: str | None = None,
-        asked_in: int | None = None,
+        asked_in_turn: int | None = None,
     ) -> bool:
-        _check_wake(place, text, key)
-        place, content = place_of(place), (Text(text),)
+        _check_wake(text, key, asked_in_turn)
+        place, content = checked_place(place), (Text(text),)
         message = Inbound(server_id=place.server_id, place=place, content=content)
         decider: Decider = ByPlugin(self._plugin) if self._plugin else ByKernel.OPERATOR
 
         def add(db: Db) -> bool:
-            if place.server_id not in (known := self._servers_to_wake(db)):
-                hint = suggestion(place.server_id, known)
-                raise UnknownTarget(f"there is no server {place.server_id!r}{hint}")
+            require_server(place, self._servers_to_wake(db))
             if key and not messages.claim_wake_key(db, str(decider), repair_surrogates(key)):
                 return False
             message_id = messages.add_heard(db, message, "", source=str(decider))
             waiting.save_decision(db, message_id, "now", decider)
-            wake = Wake("message", message_id, asked_in=asked_in)
+            wake = Wake("message", message_id, asked_in=asked_in_turn)
             waiting.add(db, Conversation(place.server_id, place), wake)
             return True
 
@@ -104,7 +102,10 @@ class StoredControl(Control):
     async def cancel(self, turn_id: int | None = None) -> list[int]:
         def cancel(db: Db) -> list[int]:
             recover_posts(db)
-            return list(interruptions.cancel(db, turn_id))
+            cancelled = list(interruptions.mark_cancelled(db, turn_id))
+            for turn in (each for each in turns.unfinished(db) if each.is_cancelled):
+                interruptions.end_cancelled(db, turn)
+            return cancelled
 
         return await self._change(cancel)
 
@@ -148,9 +149,20 @@ class StoredControl(Control):
         raise NotRunning(f"the host is not running on {self._folder}. {advice}")
 
 
-def _check_wake(place: object, text: object, key: object) -> None:
+def checked_place(place: object) -> Place:
     if not isinstance(place, Place | Destination):
-        raise ValueError(f"a wake needs a Place or a Destination, not {place!r:.80}")
+        raise ValueError(f"a Place or a Destination is needed, not {place!r:.80}")
+    return place_of(place)
+
+
+def require_server(place: Place, known: Collection[str]) -> None:
+    if (name := place.server_id) not in known:
+        raise UnknownTarget(f"there is no server {name!r}{suggestion(name, known)}")
+
+
+def _check_wake(text: object, key: object, turn_id: object) -> None:
+    if turn_id is not None and not (type(turn_id) is int and 0 < turn_id < 1 << 63):
+        raise ValueError(f"asked_in_turn must be the id of a turn, not {turn_id!r:.80}")
     if not (isinstance(text, str) and len(text) <= LONGEST_WAKE and text.strip()):
         raise ValueError(f"a wake needs a text of 1 to {LONGEST_WAKE:,} characters")
     if key is not None and not (isinstance(key, str) and 0 < len(key) <= LONGEST_KEY):

@@ -43,6 +43,8 @@ class ServerRegistry:
 
     def add_server(self, server: Server) -> None:
         """Adds a server. If it replaces a disconnected one, it takes over that one's channels."""
+        if replaced := self.servers.get(server.id):
+            server.pacer = replaced.pacer  # The platform still counts the earlier requests.
         self._set_channels_aside(server.id)
         for channel, is_inferred in self._of_absent_servers.pop(server.id, ()):
             is_kept = is_inferred or channel.opens_by_id

@@ -103,11 +103,11 @@ class Server:
     """Whether it has registered a channel on this connection."""
 
     log: "ServerLog" = field(init=False)
-    _pacer: "Pacer" = field(init=False)
+    pacer: "Pacer" = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         self.log = ServerLog(self._logger, self.id, self.secrets, self.clock)
-        self._pacer = Pacer(self.clock)
+        self.pacer = Pacer(self.clock)
         self.ready_changed_at = self.clock.monotonic()
         self.permissions = Permissions(self.id, self.settings)
 
@@ -194,7 +194,7 @@ class Server:
 
     def paced(self, pace: Pace | None, channel_id: str | None) -> AbstractAsyncContextManager[None]:
         """Waits until the platform's rate limit allows a request. Make it inside the block."""
-        return self._pacer.slot(pace, channel_id)
+        return self.pacer.slot(pace, channel_id)
 
     async def wait_answering(self) -> None:
         """Waits until the server is no longer overdue, or its connection is lost."""

@@ -16,7 +16,7 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
@@ -41,6 +41,7 @@ from host_core.speech.sending import (
     PublishStrategy,
     SendStrategy,
     SendToolStrategy,
+    TurnCancelled,
 )
 from host_core.speech.splitting import first_part
 from host_core.store.database import StoreError
@@ -77,8 +78,10 @@ class Sender:
         clock: Clock,
         agent_name: str,
         current_turn: CurrentTurn,
+        cancelled_turns: Collection[int],
     ) -> None:
         self._current_turn = current_turn
+        self._cancelled_turns = cancelled_turns
         self._record = record
         self._outbox = outbox
         self._pool = pool
@@ -207,7 +210,8 @@ class Sender:
         """
         answers: list[T] = []
         while True:
-            part = Part(post, post.text, is_rewritten=await self._record.is_rewritten(post))
+            part = Part(post, post.text, cancelled_turns=self._cancelled_turns)
+            part.is_rewritten = await self._record.is_rewritten(post)
             record_late = partial(self._record_outcome, part, is_late=True)
             with self._shutdown.delayed():
                 try:
@@ -256,7 +260,9 @@ class Sender:
         the next start. The rest of a send tool's words cannot wait, and joins the part's draft.
         """
         if not part.has_left:
-            self._record_outcome(part, strategy.stopped(part), is_late=True)
+            is_held = part.is_cancelled
+            unsent = strategy.held(part, Reason.CANCELLED) if is_held else strategy.stopped(part)
+            self._record_outcome(part, unsent, is_late=True)
             return
         outcome = strategy.unanswered(part, Reason.STOPPED_BEFORE_THE_ANSWER)
         if part.rest and self._shutdown.has_begun and part.post.kind != "send":
@@ -363,6 +369,8 @@ async def _send_part(
             return strategy.held(part, text.reason)
         part.words, part.rest = first_part(text, limits)
         return await strategy.send(part, limits.pace, on_late)
+    except TurnCancelled:
+        return strategy.held(part, Reason.CANCELLED)
     except (NotSent, ToolError) as error:
         return strategy.not_sent(part, error)
     except NoAnswer as error:

@@ -283,7 +283,5 @@ def _draft_notice(draft: Draft, post: Post) -> str:
             f"{words} may or may not have been posted: {post.reason}. They are kept as draft "
             f"{draft.id}, and will not be sent again unless you resend it."
         )
-    return (
-        f"{words} were not posted: {post.reason}. They are kept as draft {draft.id}, "
-        "which you can resend, dismiss or let be."
-    )
+    choices = "" if post.reason is Reason.CANCELLED else ", which you can resend, dismiss or let be"
+    return f"{words} were not posted: {post.reason}. They are kept as draft {draft.id}{choices}."

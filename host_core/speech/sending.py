@@ -6,7 +6,7 @@ in the host posts. The one loop in `delivery.py` drives either of them, one part
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Generic, Protocol, TypeAlias, TypeVar
@@ -43,6 +43,10 @@ _REFUSED_BEFORE_POSTING = (-32017, -32023)
 """MCPL's errors for a channel that is not permitted, and for one that is unknown."""
 
 
+class TurnCancelled(Exception):
+    """A part was not sent, because its turn has been cancelled."""
+
+
 @define
 class Part:
     """One attempt to send the `words` that fit in one message. The `rest` of the post follows."""
@@ -53,11 +57,22 @@ class Part:
     is_rewritten: bool = False
     """Whether the post's text was cut from words that `mcpl_rewrite` has already seen."""
 
+    cancelled_turns: Collection[int] = ()
     has_left: bool = False
     """Whether the request has begun. If it is cancelled after that, it may have been posted."""
 
     has_recorded_rest: bool = False
     """Whether the `rest` has been recorded as a post of its own."""
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.post.turn_id in self.cancelled_turns
+
+    def leave(self) -> None:
+        """Notes that the request is about to begin, or raises `TurnCancelled`."""
+        if self.is_cancelled:
+            raise TurnCancelled
+        self.has_left = True
 
     @property
     def is_split(self) -> bool:
@@ -94,7 +109,7 @@ class SendStrategy(Protocol[T]):
     ) -> Outcome[T]:
         """Sends a part and reads the answer. Raises `NotSent`, `ToolError` or `NoAnswer`.
 
-        It sets `part.has_left` just before the request. `on_late` gets the outcome if the server
+        It calls `part.leave` just before the request. `on_late` gets the outcome if the server
         answers after this call has timed out or been cancelled.
         """
 
@@ -157,8 +172,9 @@ class PublishStrategy:
         with self._waiting_for_the_server():
             await self._open_channels.open_before_post(self.place.destination)
         async with server.paced(pace, self.place.channel_id):
-            self._writable_server()  # The channel may have gone during those two waits.
-            part.has_left = True
+            # During those two waits the channel may have gone, or a reload replaced the server.
+            server = self._writable_server()
+            part.leave()
             with self._waiting_for_the_server():
                 if isinstance(method, ToolCall):
                     read = partial(self._read_carrier_result, server, method, part)
@@ -402,7 +418,7 @@ class SendToolStrategy:
             if not self._shutdown.allows_new_posts:
                 raise NotSent(Reason.STOPPING)
             self._check_aim(self._server, aim)
-            part.has_left = True
+            part.leave()
             result = await self._server.call_tool(
                 self._call_for(part), lambda late: on_late(self._read(part, late, late))
             )

@@ -23,7 +23,7 @@ from host_core.values.inbound import ByCommand, ByKernel, ByPlugin, ByRule, Deci
 from host_core.values.places import Destination, Place
 from host_core.values.speech import Reason
 from host_core.values.text import repair_surrogates
-from host_core.values.turns import Person
+from host_core.values.turns import Person, Waker
 
 _TAGS: dict[type, str] = {
     Text: "text",
@@ -104,13 +104,12 @@ def place_in(row: sqlite3.Row) -> Place | None:
     return Place(destination, row["thread_id"], row["audience"])
 
 
-def dump_people(people: Iterable[Person | None]) -> str:
-    """Writes who woke a turn. None stands for anything that has no verified author."""
-    return dump([each and [each.server_id, each.id, each.name] for each in people])
+def dump_people(people: Iterable[Waker]) -> str:
+    return dump([[p.server_id, p.id, p.name] if isinstance(p, Person) else p for p in people])
 
 
-def load_people(text: str) -> tuple[Person | None, ...]:
-    return tuple(each and Person(*each) for each in json.loads(text))
+def load_people(text: str) -> tuple[Waker, ...]:
+    return tuple(Person(*each) if isinstance(each, list) else each for each in json.loads(text))
 
 
 def dump_reason(reason: Reason | str) -> str:

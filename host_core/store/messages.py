@@ -17,9 +17,9 @@ from host_core.store import codec
 from host_core.store.database import Db
 from host_core.values.content import Block, Text, calls_in
 from host_core.values.history import MessageKind
-from host_core.values.inbound import BUNDLED, Author, Inbound
+from host_core.values.inbound import BUNDLED, Author, ByKernel, Inbound
 from host_core.values.places import Place
-from host_core.values.turns import Person
+from host_core.values.turns import Person, Waker
 
 Kind: TypeAlias = MessageKind | Literal["inner", "note"]
 """`inner` marks what the agent did outside the model's context: the calls that a tool such as a
@@ -146,19 +146,21 @@ def claim_wake_key(db: Db, source: str, key: str) -> bool:
     return bool(db.execute(query, (source, key)).rowcount)
 
 
-def authors(db: Db, ids: Iterable[int]) -> Iterator[Person | None]:
-    """Yields the author of each message, and None for any words that have no verified author."""
+def authors(db: Db, ids: Iterable[int]) -> Iterator[Waker]:
+    """Yields who wrote each message. A bundled one also has words with no verified author."""
     rows = db.execute(
-        "SELECT server_id, author_id, author_name, "
+        "SELECT server_id, author_id, author_name, json_extract(details, '$.source'), "
         "? IN (SELECT value FROM json_each(details, '$.tags')) "
         "FROM messages WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
         (BUNDLED, str(list(ids))),
     )
-    for server_id, author_id, name, is_bundled in rows.fetchall():
+    for server_id, author_id, name, source, is_bundled in rows.fetchall():
         if author_id:
             yield Person(server_id, author_id, name)
-        if is_bundled or not author_id:
-            yield None
+        if source == ByKernel.OPERATOR:
+            yield "operator"
+        elif is_bundled or not author_id:
+            yield "unverified"
 
 
 def next_position(db: Db) -> int:

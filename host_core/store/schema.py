@@ -215,8 +215,8 @@ MIGRATIONS = (
     -- It has one row while the operator has paused the agent.
     CREATE TABLE pause (since TEXT NOT NULL);
     ALTER TABLE turns ADD is_cancelled INTEGER NOT NULL DEFAULT 0;
-    -- Who woke a turn: a JSON array of [server, id, name], with null for an unverified author.
-    ALTER TABLE turns ADD people TEXT NOT NULL DEFAULT '[null]';
+    -- Who woke a turn: a JSON array of [server, id, name], "operator" and "unverified".
+    ALTER TABLE turns ADD people TEXT NOT NULL DEFAULT '["unverified"]';
     -- The turn that asked for a wake, whose people the next turn gets.
     ALTER TABLE waiting ADD asked_in INTEGER;
     -- The latest message of each note that plugins keep in the context.

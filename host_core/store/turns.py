@@ -20,7 +20,7 @@ from host_core.values.model import ModelReply, Usage
 from host_core.values.places import Place
 from host_core.values.posts import CallOrder
 from host_core.values.speech import Pin
-from host_core.values.turns import Person, TurnInfo
+from host_core.values.turns import Person, TurnInfo, Waker
 
 _COUNTS = tuple(fields_dict(Usage))
 
@@ -32,8 +32,8 @@ class Turn:
     `conversation` is what woke it, and `place` is where it speaks; they differ when `agent.home`
     applies. `answering` is the id of the latest message that woke it. `briefing` is the id of the
     notice that told the model its place. `again` means that the agent asked for another turn.
-    `error` says why it ended early or, if it has not ended, why it is paused. `people` woke or
-    joined it, and a None among them stands for anything with no verified author.
+    `error` says why it ended early or, if it has not ended, why it is paused. `people` are all
+    who woke or joined it. If it `is_cancelled`, it is ended and never resumed.
     """
 
     id: int
@@ -47,13 +47,19 @@ class Turn:
     started: str
     ended: str | None
     error: str | None
-    people: tuple[Person | None, ...]
+    people: tuple[Waker, ...]
+    is_cancelled: bool
 
     @property
     def info(self) -> TurnInfo:
         """The view of this turn that plugins are given."""
-        known, has_unverified = tuple(filter(None, self.people)), None in self.people
-        return TurnInfo(id=self.id, place=self.place, people=known, has_unverified=has_unverified)
+        return TurnInfo(
+            id=self.id,
+            place=self.place,
+            people=tuple(each for each in self.people if isinstance(each, Person)),
+            has_unverified_author="unverified" in self.people,
+            is_woken_by_operator="operator" in self.people,
+        )
 
     @property
     def is_paused(self) -> bool:
@@ -120,7 +126,7 @@ def answer(db: Db, turn_id: int, message_id: int) -> None:
     db.execute("UPDATE turns SET answering = ? WHERE id = ?", (message_id, turn_id))
 
 
-def set_people(db: Db, turn_id: int, people: Iterable[Person | None]) -> None:
+def set_people(db: Db, turn_id: int, people: Iterable[Waker]) -> None:
     db.execute("UPDATE turns SET people = ? WHERE id = ?", (codec.dump_people(people), turn_id))
 
 
@@ -285,6 +291,7 @@ def last_settled_id(db: Db) -> int:
 
 
 def _turn(row: sqlite3.Row) -> Turn:
+    optional = dict(row)  # Format 4 lacks the last two columns.
     return Turn(
         id=row["id"],
         conversation=Conversation.in_row(row),
@@ -297,7 +304,8 @@ def _turn(row: sqlite3.Row) -> Turn:
         started=row["started"],
         ended=row["ended"],
         error=row["error"],
-        people=codec.load_people(dict(row).get("people", "[null]")),  # Format 4 has no such column.
+        people=codec.load_people(optional.get("people", '["unverified"]')),
+        is_cancelled=bool(optional.get("is_cancelled")),
     )
 
 

@@ -16,7 +16,7 @@ from host_core.config import CurrentConfig
 from host_core.plugins.hooks import Hooks
 from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.server import Server
-from host_core.store import messages, posts, turns, waiting
+from host_core.store import messages, turns, waiting
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.store.waiting import Conversation, Wake
@@ -28,7 +28,7 @@ from host_core.values.events import MessageReceived, TurnEnded
 from host_core.values.inbound import BUNDLED, ByKernel, Inbound, author_kind
 from host_core.values.places import Place
 from host_core.values.speech import Pin
-from host_core.values.turns import Person
+from host_core.values.turns import Waker
 from host_core.wire.shapes import optional_id
 
 LATE_SECONDS = 60
@@ -213,19 +213,16 @@ class Inbox:
             f"is now {self._local(db.timestamp())}."
         )
 
-    def requeue_follow_up(self, db: Db, turn: Turn) -> None:
-        """Gives a message its own turn, if it joined one that was stopped before answering it."""
-        answers = posts.answering(db, turn.answering)
-        has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
-        if has_joined and not any(post.may_have_posted for post in answers):
-            waiting.add(db, turn.conversation, Wake("message", turn.answering))
-
     def end_turn(
         self, db: Db, turn: Turn, error: str | None, again: bool, wake_in_seconds: float | None
     ) -> TurnEnded:
         """Ends a turn, and queues the wakes that the agent asked for."""
         asks_for_a_wake, where = again or wake_in_seconds is not None, turn.conversation
-        if asks_for_a_wake and self._loops.admits_own(db, where):
+        if (
+            asks_for_a_wake
+            and not turns.is_cancelled(db, turn.id)
+            and self._loops.admits_own(db, where)
+        ):
             if again:
                 waiting.add(db, where, Wake("again", turn.answering, asked_in=turn.id))
             if wake_in_seconds is not None:
@@ -259,15 +256,17 @@ class Inbox:
         return local_time(timestamp, self._current.config.agent.zone)
 
 
-def _people_behind(db: Db, wakes: Sequence[Wake]) -> Iterator[Person | None]:
-    """Yields who is behind these wakes, and None for anything that has no verified author."""
+def _people_behind(db: Db, wakes: Sequence[Wake]) -> Iterator[Waker]:
+    """Yields who is behind these wakes."""
     # Any other wake cancels a timer, so a timer counts only if it is alone.
     counted = [each for each in wakes if each.kind != "timer"] or wakes
     written = [w.message_id for w in counted if w.kind == "message" and not w.asked_in]
     yield from messages.authors(db, filter(None, written))
     for turn_id in {w.asked_in for w in counted if w.kind != "message" or w.asked_in}:
-        asker = turns.get(db, turn_id) if turn_id else None
-        yield from asker.people if asker else [None]
+        if turn_id and (asker := turns.get(db, turn_id)):
+            yield from asker.people
+        else:
+            yield "unverified"
 
 
 def _duration(seconds: float) -> str:

@@ -9,10 +9,11 @@ from host_core.search.entries import start_of
 from host_core.speech import rules
 from host_core.speech.record import save_post
 from host_core.speech.rules import Change, PostEvent
-from host_core.store import messages, posts, turns
+from host_core.store import messages, posts, turns, waiting
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import Turn
+from host_core.store.waiting import Wake
 from host_core.values.content import Text, ToolResult, body_of, calls_in, text_of, unanswered
 from host_core.values.errors import HostError
 from host_core.values.events import Drafted, Event
@@ -33,27 +34,42 @@ def record_resumption(db: Db, turn: Turn, times: int) -> None:
     turns.resume(db, turn.id, times)
 
 
-def cancel(db: Db, turn_id: int | None) -> dict[int, list[Event]]:
-    """Ends one unfinished turn for good, or all of them. Returns the events of each, by its id."""
-    chosen = [turn for turn in turns.unfinished(db) if turn_id in (None, turn.id)]
-    if turn_id is not None and not chosen:
-        raise not_under_way(turn_id)
-    return {turn.id: _cancel(db, turn) for turn in chosen}
+def mark_cancelled(db: Db, turn_id: int | None) -> dict[int, list[Draft]]:
+    """Marks one unfinished turn as cancelled, or all of them, and holds their queued posts.
+
+    From then on `save_post` holds whatever they try to send, and they are never resumed. It returns
+    the new drafts of each turn, by its id.
+    """
+    drafts: dict[int, list[Draft]] = {}
+    for turn in (each for each in turns.unfinished(db) if turn_id in (None, each.id)):
+        turns.mark_cancelled(db, turn.id)
+        queued = (each for each in posts.of_turn(db, turn.id) if each.state == "queued")
+        drafts[turn.id] = [d for post in queued for d in save_post(db, post, "queued").new_drafts]
+    if turn_id is not None and not drafts:
+        raise HostError(f"turn {turn_id} is not under way. `status` lists the turns that are")
+    return drafts
 
 
-def not_under_way(turn_id: int) -> HostError:
-    return HostError(f"turn {turn_id} is not under way. `status` lists the turns that are")
-
-
-def _cancel(db: Db, turn: Turn) -> list[Event]:
-    turns.mark_cancelled(db, turn.id)  # From now on, `save_post` holds whatever it tries to send.
+def end_cancelled(db: Db, turn: Turn) -> list[Event]:
+    """Ends a turn that is marked as cancelled and is not running. Returns the events to emit."""
     close_calls(db, turn, "the turn was cancelled before the call returned")
-    drafts: list[Draft] = []
-    for post in (each for each in posts.of_turn(db, turn.id) if each.state == "queued"):
-        drafts += save_post(db, post, was="queued").new_drafts
-    drafts += abandon_round(db, turn, Reason.CANCELLED)
+    drafts = abandon_round(db, turn, Reason.CANCELLED)
     messages.add_notice(db, _CANCELLED_NOTICE)
-    return [*map(Drafted, drafts), turns.end(db, turn, "it was cancelled")]
+    first, latest = turns.first_answering(db, turn.id), messages.get(db, turn.answering)
+    if first and (latest.source or latest.author != messages.get(db, first).author):
+        requeue_follow_up(db, turn)  # Whoever joined the turn is not to blame for it.
+    return [
+        *map(Drafted, drafts),
+        evolve(turns.end(db, turn, "it was cancelled"), is_cancelled=True),
+    ]
+
+
+def requeue_follow_up(db: Db, turn: Turn) -> None:
+    """Gives a message its own turn, if it joined one that was stopped before answering it."""
+    answers = posts.answering(db, turn.answering)
+    has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
+    if has_joined and not any(post.may_have_posted for post in answers):
+        waiting.add(db, turn.conversation, Wake("message", turn.answering))
 
 
 def close_calls(db: Db, turn: Turn, reason: str) -> None:

@@ -6,9 +6,8 @@ Work that must not overlap a turn, such as applying a reload, also runs here, be
 import logging
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import anyio
@@ -30,8 +29,9 @@ from host_core.turns.limits import TokenMeter
 from host_core.turns.outage_reply import OutageReply
 from host_core.turns.turn import Start
 from host_core.values.errors import HostError, NotRunning
-from host_core.values.events import TurnEnded
+from host_core.values.events import Drafted, TurnEnded
 from host_core.values.places import Place
+from host_core.values.speech import Draft
 from host_core.values.text import describe_error
 
 log = logging.getLogger("mcpl_host.turns")
@@ -46,6 +46,9 @@ STARTING_SECONDS = 30
 AWAITED_RETRY_SECONDS = 10
 """If a message arrives in an outage, `wait_idle` waits for the next try if that is this near."""
 
+ENDING_SECONDS = 2
+"""How long `cancel` waits for its turns to end. A tool in a thread cannot be interrupted."""
+
 T = TypeVar("T")
 
 RunTurn: TypeAlias = Callable[[Turn, Start, str, float | None], Awaitable[None]]
@@ -56,7 +59,8 @@ class Scheduler:
     """Reads the queue of wakes from the store, and calls `run_turn` for one turn after another.
 
     A turn that is unfinished in the store comes first. That is how a turn resumes after a crash
-    or a pause, and why no other turn begins while one is paused.
+    or a pause, and why no other turn begins while one is paused. The scheduler adds to
+    `cancelled_turns`, where the `Sender` looks before each request.
     """
 
     def __init__(
@@ -73,6 +77,7 @@ class Scheduler:
         shutdown: Shutdown,
         events: EventBus,
         current: CurrentConfig,
+        cancelled_turns: set[int],
     ) -> None:
         self._run_turn = run_turn
         self._inbox = inbox
@@ -91,6 +96,11 @@ class Scheduler:
         self._jobs: deque[tuple[Callable[[], Awaitable[Any]], Promise[Any]]] = deque()
         self._job_added = Signal()
         self._has_stopped = False
+        self._cancelled = cancelled_turns
+        self._ending: set[int] = set()
+        """The cancelled turns that are not known to have ended yet."""
+
+        self._ended_cancelled = Signal()
         self._turn_scope: anyio.CancelScope | None = None
         self._running_id: int | None = None
         """The id of the turn that is running. It is None until a new turn has been stored."""
@@ -129,21 +139,31 @@ class Scheduler:
         return promise
 
     async def cancel(self, turn_id: int | None) -> list[int]:
-        """Ends one unfinished turn for good, or all of them. Returns their ids."""
-        if self._turn_scope:
-            # While one turn runs, no other is unfinished.
-            if turn_id is not None and turn_id != self._running_id:
-                raise interruptions.not_under_way(turn_id)
-            self._turn_scope.cancel()
-        return await self.between_turns(partial(self._end_as_cancelled, turn_id)).wait()
+        """Cancels one unfinished turn, or all of them. Returns their ids.
 
-    async def _end_as_cancelled(self, turn_id: int | None) -> list[int]:
-        cancelled = await self._store.run(interruptions.cancel, turn_id)
-        for each, events in cancelled.items():
-            log.info("turn %d is cancelled", each)
-            for event in events:
-                self._events.emit(event, each)
-        return list(cancelled)
+        It first stores the decision, which is final. The next step ends the turn, and this waits a
+        moment for that.
+        """
+        marking = self._store.submit(interruptions.mark_cancelled, turn_id).then(self._interrupt)
+        cancelled = list(await marking.wait())
+        with anyio.move_on_after(ENDING_SECONDS):
+            await self._ended_cancelled.until(lambda: self._ending.isdisjoint(cancelled))
+        return cancelled
+
+    def _interrupt(self, drafts_by_turn: Mapping[int, list[Draft]]) -> None:
+        for turn_id, drafts in drafts_by_turn.items():
+            log.info("turn %d is cancelled", turn_id)
+            self._cancelled.add(turn_id)
+            self._ending.add(turn_id)
+            for draft in drafts:
+                self._events.emit(Drafted(draft), turn_id)
+            if self._turn_scope and turn_id == self._running_id:
+                self._turn_scope.cancel()
+        self._inbox.announce_work()
+
+    async def _end_cancelled(self, turn: Turn) -> None:
+        for event in await self._store.run(interruptions.end_cancelled, turn):
+            self._events.emit(event, turn.id)
 
     async def run(self) -> None:
         pauses = backoff(1)
@@ -195,6 +215,10 @@ class Scheduler:
         """Runs one turn if one is due. Otherwise it waits until one may be."""
         changed, wakes = self._may_have_work.next(), self._inbox.wakes
         is_paused, unfinished, conversations = await self._store.run(_read_work)
+        if cancelled := next((turn for turn in unfinished if turn.is_cancelled), None):
+            return await self._end_cancelled(cancelled)
+        self._ending &= {turn.id for turn in unfinished}
+        self._ended_cancelled.fire()
         if self._jobs:
             return None
         if is_paused:
@@ -254,6 +278,8 @@ class Scheduler:
             self._turn_scope = self._running_id = None
 
     async def _run(self, turn: Turn, start: Start, waited_seconds: float | None) -> None:
+        if turn.id in self._cancelled:  # That happened after this step had read the store.
+            return
         self._running_id = turn.id
         failure = describe_error(self._failure) if self._failure else ""
         await self._run_turn(turn, start, failure, waited_seconds)
@@ -297,5 +323,5 @@ class Scheduler:
 def _read_work(db: Db) -> tuple[bool, list[Turn], list[tuple[Conversation, float]]]:
     """Returns whether the agent is paused, the unfinished turns and the waiting conversations."""
     if waiting.paused_since(db):
-        return True, [], []
+        return True, turns.unfinished(db), []
     return False, turns.unfinished(db), waiting.conversations(db)

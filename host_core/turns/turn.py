@@ -154,7 +154,7 @@ class TurnRunner:
         self._health.count("turns", "", 1, latest)
         self._store.submit(messages.add_notice, f"Your last turn ended early: {error[:300]!r}.")
         if isinstance(stop, TurnStopped):
-            self._store.submit(self._inbox.requeue_follow_up, turn)
+            self._store.submit(interruptions.requeue_follow_up, turn)
         return error
 
     async def _answer_in_time(self, start: Start) -> None:

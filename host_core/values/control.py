@@ -56,7 +56,7 @@ class Control(Protocol):
 
     A request that cannot be carried out raises `HostError`, and an unknown server or channel raises
     `UnknownTarget`. With no host running, a method that needs one raises `NotRunning`, and the
-    others act on the store.
+    others act on the store. Later versions may add methods, so do not implement it yourself.
     """
 
     async def status(self, *, days: int = 7) -> Status:
@@ -93,12 +93,12 @@ class Control(Protocol):
         text: str,
         *,
         key: str | None = None,
-        asked_in: int | None = None,
+        asked_in_turn: int | None = None,
     ) -> bool:
         """Gives the agent a turn in a place, in which it reads `text`. The wake is stored at once.
 
         It does nothing, and returns False, if the same caller has used this `key` before.
-        `asked_in` is the id of the turn that asked for the wake, whose people the new turn gets.
+        `asked_in_turn` is the id of a turn that asked for this. The new turn gets its people.
         """
 
     async def speak(self, to: Place | Destination | str, text: str) -> Delivery:

@@ -97,6 +97,7 @@ class TurnEnded(Event):
     turn_id: int
     error: str | None
     is_paused: bool = field(default=False, kw_only=True, eq=False)
+    is_cancelled: bool = field(default=False, kw_only=True, eq=False)
     seconds: float = field(default=0, kw_only=True, eq=False)
     usage: Usage = field(factory=Usage, kw_only=True, eq=False)
 

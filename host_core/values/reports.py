@@ -213,7 +213,7 @@ class ContextTokens:
 class ContextView:
     """One request for a round, as it was sent or as it would be now.
 
-    It is round number `round` of the `rounds` that its turn has asked for. `counted_tokens` is the
+    `round` is its number in its turn, and `rounds` that of the latest. `counted_tokens` is the
     size that the model's API reported, if it answered. A request that would be sent now has no
     `turn_id`, and its `round` and `rounds` are 0. `summaries` has the id of each summary in it.
     """

@@ -141,7 +141,10 @@ class PluginContext(Protocol):
 
     @property
     def turn(self) -> TurnInfo | None:
-        """The turn for which the host is calling this plugin now, or None outside any turn."""
+        """The turn for which the host is calling this plugin now, or None outside any turn.
+
+        A task that a plugin starts during a turn keeps that turn, even after the turn has ended.
+        """
 
     def call_hook(self, name: str, /, **arguments: Any) -> Mapping[str, Any]:
         """Calls a hook that a plugin declared in `mcpl_hookspecs`. Returns each plugin's answer.

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from attrs import field, frozen, validators
 
@@ -21,19 +21,27 @@ class Person:
     name: str = field(default="", eq=False)
 
 
+Waker: TypeAlias = Person | Literal["operator", "unverified"]
+"""Who woke a turn. `unverified` stands for anything that has no verified author."""
+
+
 @frozen(kw_only=True)
 class TurnInfo:
     """One turn: its id, the place that it answers, and the people who woke or joined it.
 
-    A turn that an earlier turn asked for, such as by a timer, has that turn's people.
-    `has_unverified` says that something with no verified author also woke it, such as a server's
-    event. `people` is then not the whole story, and may be empty.
+    A turn that an earlier turn asked for, such as by a timer, has that turn's people. Two things
+    can wake a turn without adding to `people`, which may therefore be empty. One is anything with
+    no verified author, such as a server's event. The other is the operator's `Control.wake`.
+
+    A turn that `is_preview` will not run. It only shows the operator what a turn would be given.
     """
 
     id: int
     place: Place | None
     people: tuple[Person, ...] = ()
-    has_unverified: bool = False
+    has_unverified_author: bool = False
+    is_woken_by_operator: bool = False
+    is_preview: bool = False
 
 
 CurrentTurn: TypeAlias = ContextVar[TurnInfo | None]

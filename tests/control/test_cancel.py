@@ -1,12 +1,28 @@
 """A cancelled turn is over for good, and posts nothing more."""
 
+import shutil
+import threading
+
 import anyio
 import pytest
 
-from host_core import HostError, Limits, ModelError, Tool, TurnEnded
+from host_core import HostError, Limits, ModelError, Pace, Posted, Tool, TurnEnded
 from host_core.speech import sending
-from host_core.testing import call, reply
-from support import A, Gate, bring_back, notices, plugin, results, take_down, working
+from host_core.testing import Rig, StandInServer, call, channel, reply
+from host_core.turns import scheduler
+from support import (
+    SEND_ROW,
+    A,
+    Gate,
+    after,
+    bring_back,
+    notices,
+    plugin,
+    results,
+    take_down,
+    whole_store,
+    working,
+)
 
 PARTS = [f"{word} " * 7 + "end." for word in ("first", "again", "third")]
 SHORT_POSTS = plugin(mcpl_limits=lambda: Limits(length=50))
@@ -161,3 +177,79 @@ async def test_the_operator_can_send_what_a_cancelled_turn_left(rig, chat):
     assert draft.reason == "their turn was cancelled"
     await rig.host.control.send_draft(draft.id, A)
     assert chat.posts == [("a", "Worth keeping.")]
+
+
+async def test_it_is_final_at_once_though_a_tool_cannot_be_interrupted(rig, chat, monkeypatch):
+    async def block(arguments, round):
+        await round.publish(round.place, "Queued.")
+        blocked.set()
+        await anyio.to_thread.run_sync(released.wait)
+        return ""
+
+    monkeypatch.setattr(scheduler, "ENDING_SECONDS", 0)
+    blocked, released = anyio.Event(), threading.Event()
+    await rig.start(
+        chat, plugins=[plugin(mcpl_tools=lambda: [Tool(name="block", description="", run=block)])]
+    )
+    await take_down(rig, chat)
+    rig.model.will(reply(call("block")), "Never.")
+    await rig.host.control.wake(A, "go")
+    await blocked.wait()
+    try:
+        assert (await rig.reload(chat, agent={"system_prompt": "New."})).is_pending
+        assert await rig.host.control.cancel() == [1]
+        assert await rig.drafts() == ["Queued."]
+        killed = rig.folder / "killed"
+        (killed / "data").mkdir(parents=True)
+        shutil.copy(whole_store(rig.folder), killed / "data")
+    finally:
+        released.set()
+    await bring_back(rig, chat)
+    await rig.stop()
+    async with Rig(killed) as restarted:
+        await restarted.start(StandInServer("chat", [channel("a")]))
+        await restarted.settle()
+        assert [each.is_cancelled for each in restarted.events(TurnEnded)] == [True]
+    assert (chat.posts, len(rig.model.requests), restarted.model.requests) == ([], 1, [])
+
+
+async def test_words_that_wait_for_a_rate_limit_are_held_and_not_offered_again(rig, chat):
+    paced = plugin(mcpl_limits=lambda: Limits(pace=Pace(1, 0.5)))
+    await rig.start(chat, plugins=[paced])
+    await take_down(rig, chat)
+    rig.model.will(working("First."), working("Second."), (gate := Gate()).then("Never."))
+    await rig.host.control.wake(A, "go")
+    await gate.reached.wait()
+    del chat.on["initialize"]
+    await rig.until(lambda: any(e.delivery.outcome == "delivered" for e in rig.events(Posted)))
+    while (await rig.host.control.status()).outbox:  # No event says that it has left the outbox.
+        await anyio.sleep(0)
+    await rig.host.control.cancel()
+    await rig.settle()
+    await rig.turn(chat, "b", "")
+    assert (chat.posts, await rig.drafts()) == ([("a", "First.")], ["Second."])
+    assert "their turn was cancelled" in rig.model.seen() and "can resend" not in rig.model.seen()
+
+
+async def test_a_send_tools_words_that_had_not_left_become_a_draft(rig, chat):
+    paced = plugin(mcpl_limits=lambda: Limits(pace=Pace(1, 600)))
+    await rig.start(chat, plugins=[paced], send_tools=[SEND_ROW])
+    rig.model.will(reply(*(call("chat--send", text=text, to="b") for text in ("One.", "Two."))))
+    await chat.hear("a", "hello")
+    while len((await rig.host.control.why("hello")).segments) < 2:  # Nor that it has been stored.
+        await anyio.sleep(0)
+    await rig.host.control.cancel()
+    assert [(d.text, d.reason) for d in await rig.host.drafts()] == [
+        ("Two.", "their turn was cancelled")
+    ]
+
+
+@pytest.mark.parametrize(("author", "posts"), [("ann", []), ("bo", [("a", "For Bo.")])])
+async def test_someone_else_who_had_joined_the_turn_still_gets_an_answer(rig, chat, author, posts):
+    await rig.start(chat)
+    joins = after(lambda: chat.hear("a", "and?", author={"id": author, "name": "Ann"}), working())
+    await stuck(rig, chat, joins)
+    rig.model.will("For Bo.")
+    await rig.host.control.cancel()
+    await rig.settle()
+    assert chat.posts == posts

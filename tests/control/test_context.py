@@ -146,7 +146,10 @@ async def test_each_missing_request_has_its_reason(rig, chat, remote):
     assert (await problem("pears")).startswith("no stored message has the id or the words 'pears'")
     assert "It did not wake the agent" in await problem("chatter")
     assert "It is still waiting" in await problem("medlars")
-    assert await problem("quinces", round=2) == "turn 1 has no round 2. Its last is round 1"
+    assert (
+        await problem("quinces", round=2)
+        == "round 2 of turn 1 is not on record. Those on record are 1 to 1"
+    )
     await rig.stop()
     with pytest.raises(NotRunning):
         await remote.context_now(A)

@@ -116,3 +116,13 @@ async def test_a_huge_or_deep_event_neither_pushes_out_others_nor_stops_a_reader
     assert texts(page) == ["small", "é" * 2000]
     assert [each.is_shortened for each in page.records] == [False, False, True]
     assert rig.events(MessageReceived)[-1].message.content[1].data == photo["data"]
+
+
+async def test_a_reader_that_waits_is_told_when_the_host_stops(rig, chat, control):
+    await rig.start(chat)
+    page = await control().events()
+    async with anyio.create_task_group() as tasks:
+        waiting = control().events(page.cursor, wait_seconds=600)
+        tasks.start_soon(rig.stop)
+        with pytest.raises(NotRunning):
+            await waiting

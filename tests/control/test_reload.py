@@ -2,6 +2,7 @@
 
 from contextlib import asynccontextmanager
 
+import anyio
 import pytest
 import tomli_w
 from attrs import define
@@ -11,16 +12,29 @@ from host_core import (
     ConfigError,
     Host,
     HostError,
+    Limits,
     ModelError,
     ModelProvider,
     NotRunning,
+    Pace,
     Reloaded,
     ServerConnected,
     TroubleEnded,
     control_client,
 )
-from host_core.testing import call, reply
-from support import SEND_ROW, A, Gate, bring_back, plugin, results, routing, take_down, working
+from host_core.testing import RpcError, call, reply
+from support import (
+    SEND_ROW,
+    A,
+    Gate,
+    bring_back,
+    plugin,
+    raising,
+    results,
+    routing,
+    take_down,
+    working,
+)
 
 
 def provider(rig, log):
@@ -247,7 +261,8 @@ async def test_the_file_is_read_again_from_wherever_the_host_now_is(
         (tmp_path / "agent.toml").write_text("[agent")
         with pytest.raises(ConfigError, match="not valid TOML"):
             await remote.reload()
-        assert (await remote.context_now(A)).system.startswith("New.")
+        write("New.")
+        assert (await remote.reload()).changed == ()
     with pytest.raises(NotRunning):
         await remote.reload()
 
@@ -256,3 +271,26 @@ async def test_settings_that_came_from_no_file_cannot_be_read_again(rig):
     await rig.start()
     with pytest.raises(HostError, match=r"Host\.reload"):
         await rig.host.control.reload()
+
+
+async def test_long_words_carry_on_through_a_change_of_their_server(rig, chat):
+    parts = [f"{word} " * 7 + "end." for word in ("first", "again", "third")]
+    paced = plugin(mcpl_limits=lambda: Limits(length=50, pace=Pace(1, 0.3)))
+    await rig.start(chat, plugins=[paced])
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(rig.host.speak, A, "\n\n".join(parts))
+        await chat.until(lambda: chat.posts)
+        chat.settings["tool_seconds"] = 5
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("host_core.tasks.ANSWER_GRACE_SECONDS", 0.1)
+            await rig.reload(chat)
+    await rig.settle()
+    assert ([text for _, text in chat.posts], len(chat.sent("initialize"))) == (parts, 2)
+
+
+async def test_a_server_that_was_given_up_on_is_tried_again(rig, chat):
+    chat.on["initialize"] = raising(RpcError(-32000, "revoked"))
+    await rig.start(chat, plugins=[plugin(mcpl_give_up=lambda: "the token is revoked")])
+    del chat.on["initialize"]
+    await rig.reload(chat)
+    assert (await rig.host.control.status()).ok

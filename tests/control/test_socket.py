@@ -7,10 +7,10 @@ import stat
 import anyio
 import pytest
 
-from host_core import HostError, NotRunning, control_client
+from host_core import HostError, Limits, NotRunning, Posted, control_client
 from host_core.control import client
 from host_core.testing import Rig
-from support import KEPT_STORES, A, Gate, restore
+from support import KEPT_STORES, A, Gate, plugin, restore
 
 
 async def test_only_the_hosts_user_may_open_it_and_it_goes_with_the_host(rig):
@@ -104,3 +104,20 @@ async def test_the_released_store_is_read_as_it_is_and_upgraded_by_a_write(rig, 
     assert path.read_bytes() == before
     assert await remote.pause()
     assert (await remote.status()).paused_since and (await remote.why("launch")).answered
+
+
+async def test_long_words_are_finished_though_their_caller_has_gone(rig, chat, remote):
+    async def slowly(params):
+        await gate()
+        return chat.answer("channels/publish", params)
+
+    gate, chat.on["channels/publish"] = Gate(), slowly
+    await rig.start(chat, plugins=[plugin(mcpl_limits=lambda: Limits(length=50))])
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(remote.speak, A, "word " * 25)
+        await gate.reached.wait()
+        tasks.cancel_scope.cancel()
+    await remote.resume()  # By this answer, the host has seen the first connection close.
+    gate.opened.set()
+    await rig.until(lambda: len(rig.events(Posted)) == 3)
+    assert await rig.drafts() == []

@@ -85,16 +85,21 @@ async def test_a_wake_has_the_people_of_the_turn_that_asked_for_it(rig, chat):
 
     context = await start_and_peek(rig, chat)
     await rig.turn(chat, "a", look)
-    for asked_in in seen[0].id, None, 999:
+    for asked_in_turn in seen[0].id, None, 999:
         rig.model.will(look)
-        await context.control.wake(B, "later", asked_in=asked_in)
+        await context.control.wake(B, "later", asked_in_turn=asked_in_turn)
         await rig.settle()
+    rig.model.will(look)
+    await rig.host.control.wake(B, "from the operator")
+    await rig.settle()
+    assert [each.is_woken_by_operator for each in seen] == [False] * 4 + [True]
     ann = (Person("chat", "ann"),)
-    assert [(each.people, each.has_unverified) for each in seen] == [
+    assert [(each.people, each.has_unverified_author) for each in seen] == [
         (ann, False),
         (ann, False),
         ((), True),
         ((), True),
+        ((), False),
     ]
 
 

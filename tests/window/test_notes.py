@@ -1,15 +1,16 @@
 """A plugin's note is always in the context, costs the cache nothing, and stays the plugin's."""
 
 import re
+import threading
 from itertools import pairwise
 
 import anyio
 import pytest
 
-from host_core import ConfigError, NoteSource, PluginFailed, body_of
+from host_core import ConfigError, ModelError, NoteSource, PluginFailed, body_of
 from host_core.context import notes
 from host_core.testing import call, reply
-from support import Gate, after, found, plugin, raising, results, working
+from support import Gate, after, found, overhear, plugin, raising, results, working
 
 SMALL = {"context_tokens": 10_000, "max_output_tokens": 1000}
 PARAGRAPH = "Some words that take up room. " * 30
@@ -159,3 +160,44 @@ async def test_two_plugins_cannot_share_a_notes_name(rig):
     second.name = "second"
     with pytest.raises(ConfigError, match="'mine' and 'second' both bring the NoteSource 'diet'"):
         await rig.start(plugins=[board({"diet": ""}), second])
+
+
+async def test_a_source_that_cannot_be_interrupted_holds_up_no_turn(rig, chat, monkeypatch):
+    async def read(turn):
+        reads.append(turn.id)
+        await anyio.to_thread.run_sync(released.wait)
+
+    monkeypatch.setattr(notes, "READ_SECONDS", 0.05)
+    reads, released = [], threading.Event()
+    await rig.start(chat, plugins=[plugin(mcpl_notes=lambda: [NoteSource("slow", read)])])
+    try:
+        await rig.turn(chat, "a", "One.")
+        await rig.turn(chat, "a", "Two.")
+    finally:
+        released.set()
+    assert (reads, len(chat.posts), len(rig.events(PluginFailed))) == ([1], 2, 2)
+
+
+async def test_a_note_is_not_withheld_with_the_messages_that_an_api_refuses(rig, chat):
+    async def line():
+        rig.model.will(line)
+        return ModelError("no", "refused") if "poison" in rig.model.seen() else "Fine."
+
+    texts = {"diet": "vegetarian"}
+    await rig.start(chat, plugins=[board(texts)])
+    await rig.turn(chat, "a", line)
+    texts["diet"] = "vegan"
+    await rig.turn(chat, "a", text="poison one")
+    await overhear(chat, "a", "poison two")
+    await rig.turn(chat, "a")
+    await rig.turn(chat, "a")
+    assert ("poison" in rig.model.seen(), shown(rig)[-1]) == (False, ("diet", "vegan"))
+
+
+async def test_short_notes_stay_whole_in_a_small_context(rig, chat):
+    texts = {f"n{n}": f"Fact {n}. " + "plain words " * 12 + "end" for n in range(6)}
+    await rig.start(
+        chat, plugins=[board(texts)], model={"context_tokens": 6000, "max_output_tokens": 1000}
+    )
+    await rig.turn(chat, "a", "Yes.")
+    assert shown(rig) == list(texts.items())
