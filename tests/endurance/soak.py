@@ -81,11 +81,17 @@ async def settled_counts(process, folder, warm):
 
 
 class Load:
-    """Drives the host turn by turn, spreading the messages and reconnects evenly over the turns."""
+    """Drives the host turn by turn, spreading the messages evenly over the turns.
+
+    Servers hang up only in every other tenth of the run. The host rightly raises an alert for one
+    that keeps hanging up for two minutes, so each needs steady spells.
+    """
 
     def __init__(self, chat, chance, report, messages, turns, reconnects):
         self._chat, self._chance, self._report = chat, chance, report
-        self._messages, self._turns, self._reconnects = messages, turns, reconnects
+        self._messages, self._turns = messages, turns
+        unsteady = [turn for turn in range(turns) if turn * 10 // turns % 2 == 0]
+        self._hang_ups = {unsteady[n * len(unsteady) // reconnects] for n in range(reconnects)}
         self._played, self._flaky = 0, itertools.cycle(FLAKY)
 
     async def play_until(self, turn):
@@ -99,11 +105,11 @@ class Load:
         busy, asked = self._chance.choices(chat.rooms, k=2)
         chatter = [chat.chatter(busy) for _ in range(self._share(self._messages) - 1)]
         await chat.servers[busy.server].deliver(chatter)
-        if hangs_up := self._share(self._reconnects):
+        if hangs_up := played in self._hang_ups:
             asked = asked._replace(server=next(self._flaky))
         server = chat.servers[asked.server]
         # Disconnect in mid-turn, so that the host is left with a request that is never answered.
-        server.drops_next_request, connections = bool(hangs_up), server.connections
+        server.drops_next_request, connections = hangs_up, server.connections
         await server.deliver([chat.question(asked, SCRIPTS[played % len(SCRIPTS)])])
         if hangs_up:
             await server.connected_after(connections)
@@ -111,11 +117,7 @@ class Load:
         await steady.progress.until(lambda: steady.inferences["completed"] > played)
 
     def _share(self, total):
-        """Returns the current turn's share of `total`.
-
-        It rounds up, so that a reconnect comes early in its stretch of turns and not just before a
-        measurement.
-        """
+        """Returns the current turn's share of `total`."""
         before, after = (math.ceil(total * (self._played + n) / self._turns) for n in (0, 1))
         return after - before
 
@@ -123,7 +125,7 @@ class Load:
 @click.command(help=__doc__)
 @click.option("--messages", default=100_000, show_default=True)
 @click.option("--turns", default=2000, show_default=True)
-@click.option("--reconnects", default=100, show_default=True, help="At most one in a turn.")
+@click.option("--reconnects", default=100, show_default=True, help="At most half the turns.")
 @click.option("--seed", default=0, show_default=True)
 def main(**options):
     run_and_print(soak, **options)
