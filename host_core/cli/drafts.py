@@ -39,7 +39,10 @@ def dismiss(path: Path, draft_id: str, *, as_json: bool) -> None:
     if as_json:
         output.json(to_json(draft))
     else:
-        output.line(f"Draft {draft.id} is {draft.state}.")
+        is_posted = draft.state == "delivered"
+        output.line(
+            f"Draft {draft.id} {'had been posted already' if is_posted else 'is dismissed'}."
+        )
 
 
 def print_drafts(found: Iterable[Draft], title: str = "") -> None:

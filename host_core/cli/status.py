@@ -46,6 +46,7 @@ def _print_status(found: Status) -> None:
     for turn in found.turns:
         state = "is under way" if turn.paused is None else "is paused"
         state = state if found.running else "will be resumed"
+        state = "is cancelled, and is waiting for a tool to return" if turn.is_cancelled else state
         output.line(f"Turn {turn.id}, for {turn.place or 'no channel'}, {state}.")
     waiting = sum(each.messages for each in found.waiting)
     output.line(

@@ -72,7 +72,7 @@ def _steer(path: Path, work: Callable[[Control], Awaitable[T]]) -> T:
         folder = Source.from_file(path).data_dir()
     except ConfigError as error:
         raise ConfigError(
-            f"{error}\nNothing was done, since that file says where the host is"
+            f"{error}\nNothing was done. The command needs this file to find the host"
         ) from None
     result = with_control(path, work)
     if not is_in_use(folder):

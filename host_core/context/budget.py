@@ -18,6 +18,8 @@ SMALLEST_BUDGET = 600
 RESERVE = 150
 """Tokens kept for what an API adds to a request, and for the notice of what was left out."""
 LARGEST_CORRECTION = 3
+USEFUL_NOTE_TOKENS = 200
+"""A note that is clipped to less than this is mostly its frame and the hint at its end."""
 
 _in_system_prompt = lru_cache(maxsize=16)(tokens.in_text)
 
@@ -42,10 +44,9 @@ class Shares:
         """The limit for the notes and the messages being answered, together."""
         return self.total * 85 // 100
 
-    @property
-    def notes(self) -> int:
-        """The limit for all the notes together."""
-        return self.total // 8
+    def for_notes(self, count: int) -> int:
+        """Returns the limit for all the notes together. A small context gives them more."""
+        return max(self.total // 8, min(count * USEFUL_NOTE_TOKENS, self.total // 3))
 
     @property
     def summaries(self) -> int:

@@ -287,7 +287,7 @@ class _Withholding:
             except ModelError as cause:
                 raise (ModelError(str(cause)) if cause.may_be_refusal else cause) from None
             self._save(refusals + 1, withheld)
-            for suspects in dict.fromkeys((await self._suspects(turn, items, withheld))[:refusals]):
+            for suspects in dict.fromkeys(await self._suspects(turn, items, withheld, refusals)):
                 if suspects and await trial.succeeds_without(suspects):
                     if culprits := await trial.narrow(suspects):
                         log.warning("%d messages are now withheld: %s", len(culprits), error)
@@ -298,20 +298,23 @@ class _Withholding:
         return reply
 
     async def _suspects(
-        self, turn: Turn, items: tuple[Item, ...], withheld: Ids
+        self, turn: Turn, items: tuple[Item, ...], withheld: Ids, refusals: int
     ) -> list[tuple[int, ...]]:
         """Returns the sets of message ids to try leaving out, in order.
 
-        The first is what has arrived since the model last answered. The second is everything that
-        the turn can do without. Plugins' notes are only in the third, because withholding a note
-        would leave its earlier text in force.
+        After one earlier refusal, that is what has arrived since the model last answered. After
+        two, it is then everything that the turn can do without. Each is tried first without the
+        plugins' notes, because withholding a note would leave its earlier text in force.
         """
         accepted = await self._store.run(turns.last_reply_position)
         essential = withheld | {0, turn.answering, turn.briefing}
         others = [each for each in items if each.id not in essential]
-        not_notes = [each for each in others if each.kind != "note"]
-        newest = [each for each in not_notes if each.position >= accepted]
-        return [tuple(each.id for each in suspects) for suspects in (newest, not_notes, others)]
+        newest = [each for each in others if each.position >= accepted]
+        return [
+            tuple(each.id for each in suspects if with_notes or each.kind != "note")
+            for suspects in (newest, others)[:refusals]
+            for with_notes in (False, True)
+        ]
 
     def _save(self, refusals: int, withheld: Ids) -> None:
         if self._state != (refusals, withheld):

@@ -24,9 +24,6 @@ NEARLY_FULL = 0.8
 KEPT_AFTER_A_CUT = 0.4
 """The share of the free budget that the newest messages keep after a cut."""
 
-SMALLEST_NOTE_SHARE = 200
-"""A note is never clipped to fewer tokens. If not all fit even then, a cut may drop some."""
-
 FEW_WAKERS = 8
 """If more messages than this woke a turn, they may take only half of the budget."""
 
@@ -152,7 +149,7 @@ class _Planner:
         The first is the notice of its place, the message being answered, and as many as fit of the
         other messages that woke it.
         """
-        asked = self._render_notes(Shares(budget).notes)
+        asked = self._render_notes(budget)
         essential = self._turn.briefing, self._turn.answering
         wakers = waiting.wakers(self._db, self._turn.id)
         for each in dict.fromkeys((*essential, *wakers)):
@@ -167,14 +164,14 @@ class _Planner:
                 asked[each] = item
         return asked
 
-    def _render_notes(self, limit: int) -> dict[int, Item]:
-        """Renders the latest text of each note. If together they exceed `limit`, they share it."""
+    def _render_notes(self, budget: int) -> dict[int, Item]:
+        """Renders the latest text of each note. If they are too large, they share their limit."""
         notes = [(messages.get(self._db, each),) for each in context.notes(self._db).values()]
+        limit = Shares(budget).for_notes(len(notes))
         items = [self._renderer.exchange(note, limit) for note in notes]
         if size_of(items) > limit:
             shares = fair_shares([each.size for each in items], limit)
-            limits = (max(share, SMALLEST_NOTE_SHARE) for share in shares)
-            items = list(map(self._renderer.exchange, notes, limits))
+            items = list(map(self._renderer.exchange, notes, shares))
         return {each.id: each for each in _take(items, limit)[0]}
 
     def _needed(self) -> dict[int, Item]:

@@ -4,6 +4,8 @@ A note is added to the end of the context only when its text has changed, so the
 keeps hitting. `layout.py` keeps the latest text of each note through every cut.
 """
 
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 
 import anyio
@@ -13,7 +15,8 @@ from host_core.clock import deadline_in
 from host_core.plugins.catalog import Catalog
 from host_core.store import context
 from host_core.store.database import Store
-from host_core.tasks import Promise, TaskPool, plugin_code
+from host_core.tasks import TaskPool, plugin_code
+from host_core.values.errors import HostError
 from host_core.values.text import repair_surrogates
 from host_core.values.turns import NoteSource, TurnInfo
 
@@ -31,9 +34,12 @@ class Notes:
     _catalog: Catalog
     _store: Store
     _pool: TaskPool
-    _overdue: set[str] = field(factory=set, init=False)
-    """The notes whose last read is still running, past its time. They are not read again yet."""
+    _deadlines: dict[str, list[float]] = field(factory=dict, init=False)
+    """For each note, the deadlines of its reads that are still running."""
 
+    _is_reading: ContextVar[bool] = field(
+        factory=lambda: ContextVar("is_reading", default=False), init=False
+    )
     _orphans: set[str] = field(factory=set, init=False)
     """The notes of earlier runs whose plugins are gone. The next turn withdraws them."""
 
@@ -51,42 +57,47 @@ class Notes:
 
         A source that fails is reported and left out, so its note stays as it was.
         """
-        sources, texts = self._catalog.notes, dict.fromkeys(self._orphans, "")
-        deadline = deadline_in(READ_SECONDS)
+        if self._is_reading.get():
+            raise HostError("a note cannot ask for a context, since that would read the note again")
+        sources, deadline = self._catalog.notes, deadline_in(READ_SECONDS)
         # Each read has a task of its own, because one that is in a thread cannot be cancelled.
         reads = {
             name: self._pool.submit(partial(self._read, source, turn, deadline))
             for name, (_, source) in sources.items()
-            if name not in self._overdue
         }
+        texts = dict.fromkeys(self._orphans, "")
         for name, (plugin, _) in sources.items():
             try:
-                if name not in reads:
-                    raise TimeoutError("its last read has still not returned")
-                texts[name] = await self._wait(name, reads[name], deadline)
+                with anyio.CancelScope(deadline=deadline), suppress(Exception):
+                    await reads[name].wait()
+                if not reads[name].done:
+                    raise _too_slow()
+                texts[name] = reads[name].result()
             except Exception as error:
                 self._catalog.report(plugin, f"the note {name}", error)
         return texts
 
-    async def _wait(self, name: str, read: Promise[str], deadline: float) -> str:
-        with anyio.CancelScope(deadline=deadline):
-            await read.wait()
-        if read.done:
-            return read.result()
-        self._overdue.add(name)
-        read.then(lambda _: self._overdue.discard(name))
-        read.otherwise(lambda _: self._overdue.discard(name))
+    async def _read(self, source: NoteSource, turn: TurnInfo, deadline: float) -> str:
+        running = self._deadlines.setdefault(source.name, [])
+        if running and running[0] <= deadline_in(0):
+            raise TimeoutError("an earlier read has still not returned")
+        self._is_reading.set(True)
+        self._catalog.current_turn.set(turn)  # The turn of a preview is not running.
+        running.append(deadline)
+        try:
+            with anyio.CancelScope(deadline=deadline), plugin_code():
+                return _as_note(await source.read(turn))
+        finally:
+            running.remove(deadline)
         raise _too_slow()
 
-    async def _read(self, source: NoteSource, turn: TurnInfo, deadline: float) -> str:
-        self._catalog.current_turn.set(turn)  # The turn of a preview is not running.
-        with anyio.CancelScope(deadline=deadline), plugin_code():
-            if not isinstance(text := await source.read(turn), str | None):
-                raise TypeError(f"it returned {text!r:.200}. Return a string, or None for no note")
-            text = (text or "").strip()
-            clipped = "\n[Clipped.]" if len(text) > LONGEST_NOTE else ""
-            return repair_surrogates(text[:LONGEST_NOTE] + clipped)
-        raise _too_slow()
+
+def _as_note(answer: object) -> str:
+    if not isinstance(answer, str | None):
+        raise TypeError(f"it returned {answer!r:.200}. Return a string, or None for no note")
+    text = (answer or "").strip()
+    clipped = "\n[Clipped.]" if len(text) > LONGEST_NOTE else ""
+    return repair_surrogates(text[:LONGEST_NOTE] + clipped)
 
 
 def _too_slow() -> TimeoutError:

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from host_core.context.builder import ContextBuilder
 from host_core.context.notes import Notes
 from host_core.context.requests import view_of_stored
-from host_core.control.lookup import find_messages, no_such_message, turns_for
+from host_core.control.lookup import by_host_id, find_messages, no_such_message, turns_for
 from host_core.plugins.catalog import Catalog
 from host_core.servers.registry import ServerRegistry
 from host_core.speech.places import PlaceResolver
@@ -52,13 +52,15 @@ def _find_request(db: Db, name: str | None, round: int | None) -> StoredRequest:
         return first
     by_round = {each.round: each for each in requests.of_turn(db, first.turn_id)}
     if round not in by_round:
-        known = f"Those on record are {min(by_round)} to {max(by_round)}"
-        raise HostError(f"round {round} of turn {first.turn_id} is not on record. {known}")
+        last = f"The last on record is round {max(by_round)}"
+        raise HostError(f"round {round} of turn {first.turn_id} is not on record. {last}")
     return by_round[round]
 
 
 def _first_request_for(db: Db, name: str) -> StoredRequest:
     if not (found := find_messages(db, name)):
+        if any(each.kind == "summary" for each in by_host_id(db, name)):
+            raise HostError(f"{name} is a summary. Read it with `mcpl-host history show {name}`")
         raise no_such_message(name)
     message_id, shown = found[0].id, message_name(found[0].id)
     turn_ids = turns_for(db, message_id)

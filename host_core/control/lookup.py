@@ -33,12 +33,12 @@ def find_messages(db: Db, name: str) -> list[StoredMessage]:
     """
     if not (name := repair_surrogates(name.strip())):
         return []
-    by_host_id = list(_by_host_id(db, name))
-    by_platform_id = sorted(islice(messages.heard(db, name), MAX_MATCHES), key=expects_no_reply)
-    if by_host_id and by_host_id[0].kind == "heard":
-        in_order = chain(by_host_id, by_platform_id)
+    with_host_id = list(by_host_id(db, name))
+    with_platform_id = sorted(islice(messages.heard(db, name), MAX_MATCHES), key=expects_no_reply)
+    if with_host_id and with_host_id[0].kind == "heard":
+        in_order = chain(with_host_id, with_platform_id)
     else:
-        in_order = chain(by_platform_id, by_host_id)
+        in_order = chain(with_platform_id, with_host_id)
     posted = (messages.get(db, each) for each in posts.answered_by(db, name, MAX_MATCHES))
     by_id = _incoming_messages(db, chain(in_order, posted))
     return by_id or _incoming_messages(db, _by_text(db, name))
@@ -63,7 +63,7 @@ def expects_no_reply(message: StoredMessage) -> bool:
     return not _NO_REPLY_EXPECTED.isdisjoint(message.tags)
 
 
-def _by_host_id(db: Db, name: str) -> Iterator[StoredMessage]:
+def by_host_id(db: Db, name: str) -> Iterator[StoredMessage]:
     with suppress(ToolError):
         yield message_named(db, name)
 

@@ -125,7 +125,7 @@ class Reloader:
             if config.plugins == self._started_with.plugins:
                 raise
             raise ConfigError(
-                f"{error}\nA change to the choice of plugins needs a restart"
+                f"{error}\nIf this needs a plugin that you have just enabled, restart the host"
             ) from None
         servers = self._registry.servers.values()
         staying = (each for each in servers if each.settings == config.servers.get(each.id))

@@ -129,7 +129,8 @@ async def request(
             raise _ERRORS.get(error.code, HostError)(str(error)) from None
         except (NoAnswer, NotSent) as error:
             kind = NotRunning if peer.lost else HostError
-            raise kind(f"the host did not answer ({error}). It may have done as asked") from None
+            doubt = "" if method == "events" else ". It may have done as asked"
+            raise kind(f"the host did not answer ({error}){doubt}") from None
     return from_json(answer, METHODS[method].return_annotation)
 
 

@@ -64,7 +64,13 @@ def _read_store(folder: Path, server_ids: Sequence[str], first_day: str) -> Stat
             paused_since=waiting.paused_since(db),
             servers=_read_servers(db, server_ids, channels, is_running),
             turns=tuple(
-                TurnStatus(id=turn.id, place=turn.place, started=turn.started, paused=turn.error)
+                TurnStatus(
+                    id=turn.id,
+                    place=turn.place,
+                    started=turn.started,
+                    paused=turn.error,
+                    is_cancelled=turn.is_cancelled,
+                )
                 for turn in turns.unfinished(db)
             ),
             waiting=tuple(

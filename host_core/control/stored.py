@@ -81,7 +81,8 @@ class StoredControl(Control):
             require_server(place, self._servers_to_wake(db))
             if key and not messages.claim_wake_key(db, str(decider), repair_surrogates(key)):
                 return False
-            message_id = messages.add_heard(db, message, "", source=str(decider))
+            source = str(decider)
+            message_id = messages.add_heard(db, message, "", source=source, asked_in=asked_in_turn)
             waiting.save_decision(db, message_id, "now", decider)
             wake = Wake("message", message_id, asked_in=asked_in_turn)
             waiting.add(db, Conversation(place.server_id, place), wake)

@@ -273,6 +273,8 @@ def _conclusion(trace: Trace, folder: Path, clock: Clock) -> str:
     turn = trace.turns[-1].turn
     if turn.ended:
         return _conclusion_after_turn(trace, turn.error)
+    if turn.is_cancelled:
+        return "Its turn is cancelled, and is waiting for a tool to return."
     if turn.error:
         stopped = "" if is_in_use(folder) else " The host is not running."
         return f"Its turn is paused, and will be resumed: {turn.error.rstrip('.')}.{stopped}"

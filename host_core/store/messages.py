@@ -35,7 +35,7 @@ class StoredMessage:
 
     `model` is the label of the model that wrote a reply. An old reply may have none.
     `is_cut_off` says that a reply reached the limit on output tokens. `source` is the name of a
-    note, or says who called `Control.wake`.
+    note, or says who called `Control.wake`. `asked_in` is the turn that asked for such a wake.
     """
 
     id: int
@@ -56,6 +56,7 @@ class StoredMessage:
     model: str | None = None
     is_cut_off: bool = False
     source: str = ""
+    asked_in: int | None = None
 
 
 Exchange: TypeAlias = tuple[StoredMessage, ...]
@@ -101,11 +102,11 @@ def add_notice(db: Db, text: str) -> int:
     return append(db, "notice", [Text(text)])
 
 
-def add_heard(db: Db, message: Inbound, label: str, source: str = "") -> int:
-    """Adds a message from a server. `label` is the name that its channel has now."""
+def add_heard(db: Db, message: Inbound, label: str, **about_a_wake: object) -> int:
+    """Adds a message from a server, or a wake. `label` is the name that its channel has now."""
     details = {
         "label": label,
-        **({"source": source} if source else {}),
+        **about_a_wake,
         **({"handle": message.author.handle} if message.author and message.author.handle else {}),
         "message_id": message.message_id,
         "event_id": message.event_id,
@@ -256,6 +257,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
         model=details.get("model"),
         is_cut_off=details.get("is_cut_off", False),
         source=details.get("source", ""),
+        asked_in=details.get("asked_in"),
     )
 
 

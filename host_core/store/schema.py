@@ -217,6 +217,8 @@ MIGRATIONS = (
     ALTER TABLE turns ADD is_cancelled INTEGER NOT NULL DEFAULT 0;
     -- Who woke a turn: a JSON array of [server, id, name], "operator" and "unverified".
     ALTER TABLE turns ADD people TEXT NOT NULL DEFAULT '["unverified"]';
+    -- The message that a turn answered when it began. Later ones that it answers have joined it.
+    ALTER TABLE turns ADD began_answering INTEGER;
     -- The turn that asked for a wake, whose people the next turn gets.
     ALTER TABLE waiting ADD asked_in INTEGER;
     -- The latest message of each note that plugins keep in the context.

@@ -123,7 +123,17 @@ def that_answered(db: Db, message_id: int) -> list[int]:
 
 
 def answer(db: Db, turn_id: int, message_id: int) -> None:
-    db.execute("UPDATE turns SET answering = ? WHERE id = ?", (message_id, turn_id))
+    db.execute(
+        "UPDATE turns SET answering = :id, began_answering = coalesce(began_answering, :id) "
+        "WHERE id = :turn",
+        {"id": message_id, "turn": turn_id},
+    )
+
+
+def began_answering(db: Db, turn_id: int) -> int:
+    """Returns the id of the latest of the messages with which a turn began."""
+    query = "SELECT coalesce(began_answering, answering) FROM turns WHERE id = ?"
+    return int(db.execute(query, (turn_id,)).fetchone()[0])
 
 
 def set_people(db: Db, turn_id: int, people: Iterable[Waker]) -> None:
@@ -291,7 +301,7 @@ def last_settled_id(db: Db) -> int:
 
 
 def _turn(row: sqlite3.Row) -> Turn:
-    optional = dict(row)  # Format 4 lacks the last two columns.
+    optional = dict(row)  # Format 4 has no columns for the last two fields.
     return Turn(
         id=row["id"],
         conversation=Conversation.in_row(row),

@@ -215,14 +215,15 @@ class Inbox:
 
     def end_turn(
         self, db: Db, turn: Turn, error: str | None, again: bool, wake_in_seconds: float | None
-    ) -> TurnEnded:
-        """Ends a turn, and queues the wakes that the agent asked for."""
+    ) -> TurnEnded | None:
+        """Ends a turn, and queues the wakes that the agent asked for.
+
+        A turn that has just been cancelled is left for the scheduler to end.
+        """
+        if turns.is_cancelled(db, turn.id):
+            return None
         asks_for_a_wake, where = again or wake_in_seconds is not None, turn.conversation
-        if (
-            asks_for_a_wake
-            and not turns.is_cancelled(db, turn.id)
-            and self._loops.admits_own(db, where)
-        ):
+        if asks_for_a_wake and self._loops.admits_own(db, where):
             if again:
                 waiting.add(db, where, Wake("again", turn.answering, asked_in=turn.id))
             if wake_in_seconds is not None:

@@ -17,6 +17,7 @@ from host_core.store.waiting import Wake
 from host_core.values.content import Text, ToolResult, body_of, calls_in, text_of, unanswered
 from host_core.values.errors import HostError
 from host_core.values.events import Drafted, Event
+from host_core.values.inbound import author_kind
 from host_core.values.places import audience_of
 from host_core.values.posts import Post
 from host_core.values.speech import Draft, Reason
@@ -51,17 +52,34 @@ def mark_cancelled(db: Db, turn_id: int | None) -> dict[int, list[Draft]]:
 
 
 def end_cancelled(db: Db, turn: Turn) -> list[Event]:
-    """Ends a turn that is marked as cancelled and is not running. Returns the events to emit."""
+    """Ends a cancelled turn that is no longer running. Returns the events to emit."""
+    held = mark_cancelled(db, turn.id)[turn.id]  # A full disk may have refused this at first.
     close_calls(db, turn, "the turn was cancelled before the call returned")
-    drafts = abandon_round(db, turn, Reason.CANCELLED)
+    drafts = *held, *abandon_round(db, turn, Reason.CANCELLED)
     messages.add_notice(db, _CANCELLED_NOTICE)
-    first, latest = turns.first_answering(db, turn.id), messages.get(db, turn.answering)
-    if first and (latest.source or latest.author != messages.get(db, first).author):
-        requeue_follow_up(db, turn)  # Whoever joined the turn is not to blame for it.
-    return [
-        *map(Drafted, drafts),
-        evolve(turns.end(db, turn, "it was cancelled"), is_cancelled=True),
-    ]
+    _requeue_those_who_joined(db, turn)
+    ended = evolve(turns.end(db, turn, "it was cancelled"), is_cancelled=True)
+    return [*map(Drafted, drafts), ended]
+
+
+def _requeue_those_who_joined(db: Db, turn: Turn) -> None:
+    """Gives a new turn to the wakes and the other people's messages that joined a cancelled one.
+
+    One that has had an answer gets none. Prose beside a tool call is not taken for an answer.
+    """
+    wakers = [messages.get(db, each) for each in reversed(waiting.wakers(db, turn.id))]
+    began = turns.began_answering(db, turn.id)
+    starters = {each.author.id for each in wakers if each.author and each.id <= began}
+    with_calls = {each.number for each in turns.rounds(db, turn.id) if calls_in(each.reply.content)}
+    answered = (
+        post.answering or 0
+        for post in posts.of_turn(db, turn.id)
+        if post.may_have_posted and not (post.kind == "prose" and post.round in with_calls)
+    )
+    settled = max([began, *answered])
+    for message in wakers:
+        if message.id > settled and not (message.author and message.author.id in starters):
+            _requeue(db, turn, message)
 
 
 def requeue_follow_up(db: Db, turn: Turn) -> None:
@@ -69,7 +87,12 @@ def requeue_follow_up(db: Db, turn: Turn) -> None:
     answers = posts.answering(db, turn.answering)
     has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
     if has_joined and not any(post.may_have_posted for post in answers):
-        waiting.add(db, turn.conversation, Wake("message", turn.answering))
+        _requeue(db, turn, messages.get(db, turn.answering))
+
+
+def _requeue(db: Db, turn: Turn, message: StoredMessage) -> None:
+    kind = author_kind(message.author, message.tags)
+    waiting.add(db, turn.conversation, Wake("message", message.id, kind, message.asked_in))
 
 
 def close_calls(db: Db, turn: Turn, reason: str) -> None:

@@ -145,7 +145,16 @@ class Scheduler:
         moment for that.
         """
         marking = self._store.submit(interruptions.mark_cancelled, turn_id).then(self._interrupt)
-        cancelled = list(await marking.wait())
+        try:
+            cancelled = list(await marking.wait())
+        except StoreError as error:
+            if (running := self._running_id) is None or turn_id not in (None, running):
+                raise HostError(f"{error}. No turn was cancelled") from None
+            self._interrupt({running: []})
+            raise HostError(
+                f"{error}. Turn {running} has been stopped, but it would be resumed if the host "
+                "were restarted before the store can be written"
+            ) from None
         with anyio.move_on_after(ENDING_SECONDS):
             await self._ended_cancelled.until(lambda: self._ending.isdisjoint(cancelled))
         return cancelled
@@ -215,8 +224,9 @@ class Scheduler:
         """Runs one turn if one is due. Otherwise it waits until one may be."""
         changed, wakes = self._may_have_work.next(), self._inbox.wakes
         is_paused, unfinished, conversations = await self._store.run(_read_work)
-        if cancelled := next((turn for turn in unfinished if turn.is_cancelled), None):
-            return await self._end_cancelled(cancelled)
+        for turn in unfinished:
+            if turn.is_cancelled or turn.id in self._cancelled:
+                return await self._end_cancelled(turn)
         self._ending &= {turn.id for turn in unfinished}
         self._ended_cancelled.fire()
         if self._jobs:
@@ -278,7 +288,7 @@ class Scheduler:
             self._turn_scope = self._running_id = None
 
     async def _run(self, turn: Turn, start: Start, waited_seconds: float | None) -> None:
-        if turn.id in self._cancelled:  # That happened after this step had read the store.
+        if turn.id in self._cancelled:  # That happened while a new turn was being stored.
             return
         self._running_id = turn.id
         failure = describe_error(self._failure) if self._failure else ""

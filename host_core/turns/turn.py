@@ -143,7 +143,7 @@ class TurnRunner:
                 self._inbox.end_turn, self._turn, error, again, self._wake_in_seconds
             )
         self._context.fold_ahead()
-        return self._events.emit(ended)
+        return self._events.emit(ended) if ended else None
 
     def _report_early_end(self, stop: ModelError | TurnStopped) -> str:
         """Tells the operator and the model why the turn ends early, and returns that reason."""

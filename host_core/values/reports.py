@@ -43,12 +43,16 @@ class ServerStatus:
 
 @frozen(kw_only=True)
 class TurnStatus:
-    """A turn that has not ended. `paused` says what it is waiting for, if it is paused."""
+    """A turn that has not ended. `paused` says what it is waiting for, if it is paused.
+
+    One that `is_cancelled` ends as soon as its tools have returned.
+    """
 
     id: int
     place: Place | None
     started: str
     paused: str | None
+    is_cancelled: bool
 
 
 @frozen(kw_only=True)

@@ -1,13 +1,15 @@
 """A cancelled turn is over for good, and posts nothing more."""
 
 import shutil
+import sqlite3
 import threading
 
 import anyio
 import pytest
 
-from host_core import HostError, Limits, ModelError, Pace, Posted, Tool, TurnEnded
+from host_core import HostError, Limits, ModelError, Pace, Person, Posted, Tool, TurnEnded
 from host_core.speech import sending
+from host_core.store.database import Store
 from host_core.testing import Rig, StandInServer, call, channel, reply
 from host_core.turns import scheduler
 from support import (
@@ -18,6 +20,7 @@ from support import (
     bring_back,
     notices,
     plugin,
+    raising,
     results,
     take_down,
     whole_store,
@@ -199,6 +202,7 @@ async def test_it_is_final_at_once_though_a_tool_cannot_be_interrupted(rig, chat
         assert (await rig.reload(chat, agent={"system_prompt": "New."})).is_pending
         assert await rig.host.control.cancel() == [1]
         assert await rig.drafts() == ["Queued."]
+        assert [turn.is_cancelled for turn in (await rig.host.control.status()).turns] == [True]
         killed = rig.folder / "killed"
         (killed / "data").mkdir(parents=True)
         shutil.copy(whole_store(rig.folder), killed / "data")
@@ -244,12 +248,72 @@ async def test_a_send_tools_words_that_had_not_left_become_a_draft(rig, chat):
     ]
 
 
-@pytest.mark.parametrize(("author", "posts"), [("ann", []), ("bo", [("a", "For Bo.")])])
-async def test_someone_else_who_had_joined_the_turn_still_gets_an_answer(rig, chat, author, posts):
-    await rig.start(chat)
-    joins = after(lambda: chat.hear("a", "and?", author={"id": author, "name": "Ann"}), working())
-    await stuck(rig, chat, joins)
-    rig.model.will("For Bo.")
+def joining(chat, *authors):
+    async def join():
+        for number, author in enumerate(authors):
+            await chat.hear("a", "and?", author={"id": author, "name": f"Name {number}"})
+
+    return join
+
+
+@pytest.mark.parametrize(
+    ("authors", "says", "people"),
+    [
+        (["ann"], working(), []),
+        (["bo", "ann"], working("Let me look."), [(Person("chat", "bo"),)]),
+        (["bo"], reply(call("channel_publish", channelId="a", content="For Bo.")), []),
+    ],
+)
+async def test_someone_else_who_joined_and_has_no_answer_gets_a_turn(
+    rig, chat, authors, says, people
+):
+    seen = []
+    await rig.start(chat, plugins=[plugin(mcpl_route=lambda context: seen.append(context.turn))])
+    await stuck(rig, chat, after(joining(chat, *authors), working()), says)
+    rig.model.will("A new turn.")
     await rig.host.control.cancel()
     await rig.settle()
-    assert chat.posts == posts
+    assert [turn.people for turn in seen if turn.id == 2] == people
+
+
+async def test_a_wake_that_joined_gets_a_turn_with_the_people_who_asked_for_it(rig, chat):
+    seen = []
+    await rig.start(chat, plugins=[plugin(mcpl_route=lambda context: seen.append(context.turn))])
+    await rig.turn(chat, "b", "", author={"id": "bo", "name": "Bo"})
+    await stuck(
+        rig, chat, after(lambda: rig.host.control.wake(A, "ring", asked_in_turn=1), working())
+    )
+    rig.model.will("Your reminder.")
+    await rig.host.control.cancel()
+    await rig.settle()
+    assert [(t.people, t.is_woken_by_operator) for t in seen] == [((Person("chat", "bo"),), False)]
+
+
+async def test_a_cancel_just_before_a_turn_ends_is_still_reported_as_one(rig, chat):
+    async def cancel_after(seconds):
+        await anyio.sleep(seconds)
+        cancelled.extend(await rig.host.control.cancel())
+
+    async def answer():
+        tasks.start_soon(cancel_after, len(rig.model.requests) / 5000)
+        return ""
+
+    cancelled = []
+    await rig.start(chat)
+    for _ in range(20):
+        async with anyio.create_task_group() as tasks:
+            await rig.turn(chat, "a", answer)
+    await rig.settle()
+    assert cancelled == [each.turn_id for each in rig.events(TurnEnded) if each.is_cancelled]
+
+
+async def test_a_full_disk_does_not_let_a_cancelled_turn_go_on(rig, chat, monkeypatch):
+    await rig.start(chat)
+    gate = await stuck(rig, chat)
+    with monkeypatch.context() as full:
+        full.setattr(Store, "_commit", raising(sqlite3.OperationalError("the disk is full")))
+        with pytest.raises(HostError, match="Turn 1 has been stopped"):
+            await rig.host.control.cancel()
+    gate.opened.set()
+    await rig.until(lambda: rig.events(TurnEnded))
+    assert (rig.events(TurnEnded)[0].is_cancelled, chat.posts) == (True, [])

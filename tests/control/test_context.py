@@ -148,7 +148,7 @@ async def test_each_missing_request_has_its_reason(rig, chat, remote):
     assert "It is still waiting" in await problem("medlars")
     assert (
         await problem("quinces", round=2)
-        == "round 2 of turn 1 is not on record. Those on record are 1 to 1"
+        == "round 2 of turn 1 is not on record. The last on record is round 1"
     )
     await rig.stop()
     with pytest.raises(NotRunning):

@@ -9,14 +9,14 @@ CREATE TABLE messages (
         details TEXT,
         turn_id INTEGER
     , round INTEGER, call INTEGER);
-INSERT INTO messages VALUES(1,1,'heard','2026-12-29T21:35:57.064+00:00','chat','a',NULL,NULL,'ann','Ann','[{"text":"When is the launch?","type":"text"}]','{"label":"#hall","message_id":"m1","event_id":null,"feature_set":null,"timestamp":"2026-12-29T21:35:57.055531+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
-INSERT INTO messages VALUES(2,2,'notice','2026-12-29T21:35:57.072+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''a'' on server ''chat''.","type":"text"}]',NULL,NULL,NULL,NULL);
-INSERT INTO messages VALUES(3,3,'note','2026-12-29T21:35:57.084+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"The hall seats forty.","type":"text"}]','{"source":"hall"}',NULL,NULL,NULL);
-INSERT INTO messages VALUES(4,4,'said','2026-12-29T21:35:57.100+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Looking.","type":"text"},{"id":"call_03743f93accf","name":"chat--read","server_id":"chat","server_tool":"read","type":"tool_call"},{"id":"call_012347cc7434","name":"channel_publish","arguments":{"channelId":"b","content":"Bring a torch"},"type":"tool_call"}]','{"model":"scripted/scripted"}',1,1,NULL);
-INSERT INTO messages VALUES(5,5,'result','2026-12-29T21:35:57.117+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_03743f93accf","content":[{"text":"contents","type":"text"}],"name":"chat--read","type":"tool_result"}]',NULL,1,NULL,NULL);
-INSERT INTO messages VALUES(6,6,'result','2026-12-29T21:35:57.126+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_012347cc7434","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
-INSERT INTO messages VALUES(7,7,'said','2026-12-29T21:35:57.151+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]','{"model":"scripted/scripted"}',1,2,NULL);
-INSERT INTO messages VALUES(8,NULL,'heard','2026-12-29T21:35:57.178+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-29T21:35:57.176868+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(1,1,'heard','2026-12-29T21:57:22.498+00:00','chat','a',NULL,NULL,'ann','Ann','[{"text":"When is the launch?","type":"text"}]','{"label":"#hall","message_id":"m1","event_id":null,"feature_set":null,"timestamp":"2026-12-29T21:57:22.490629+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(2,2,'notice','2026-12-29T21:57:22.502+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''a'' on server ''chat''.","type":"text"}]',NULL,NULL,NULL,NULL);
+INSERT INTO messages VALUES(3,3,'note','2026-12-29T21:57:22.510+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"The hall seats forty.","type":"text"}]','{"source":"hall"}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(4,4,'said','2026-12-29T21:57:22.519+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Looking.","type":"text"},{"id":"call_63bcf32efc43","name":"chat--read","server_id":"chat","server_tool":"read","type":"tool_call"},{"id":"call_f851a824cd0e","name":"channel_publish","arguments":{"channelId":"b","content":"Bring a torch"},"type":"tool_call"}]','{"model":"scripted/scripted"}',1,1,NULL);
+INSERT INTO messages VALUES(5,5,'result','2026-12-29T21:57:22.530+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_63bcf32efc43","content":[{"text":"contents","type":"text"}],"name":"chat--read","type":"tool_result"}]',NULL,1,NULL,NULL);
+INSERT INTO messages VALUES(6,6,'result','2026-12-29T21:57:22.539+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_f851a824cd0e","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
+INSERT INTO messages VALUES(7,7,'said','2026-12-29T21:57:22.558+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]','{"model":"scripted/scripted"}',1,2,NULL);
+INSERT INTO messages VALUES(8,NULL,'heard','2026-12-29T21:57:22.578+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-29T21:57:22.577656+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
 CREATE TABLE receipts (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, id TEXT NOT NULL, variant TEXT NOT NULL, message_id INTEGER,
         PRIMARY KEY (server_id, channel_id, id, variant)
@@ -46,8 +46,8 @@ CREATE TABLE turns (
         answering INTEGER NOT NULL,
         resumptions INTEGER NOT NULL DEFAULT 0,
         started TEXT NOT NULL, ended TEXT, error TEXT
-    , briefing INTEGER, is_cancelled INTEGER NOT NULL DEFAULT 0, people TEXT NOT NULL DEFAULT '["unverified"]');
-INSERT INTO turns VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-29T21:35:57.072+00:00','2026-12-29T21:35:57.172+00:00',NULL,2,0,'[["chat","ann","Ann"]]');
+    , briefing INTEGER, is_cancelled INTEGER NOT NULL DEFAULT 0, people TEXT NOT NULL DEFAULT '["unverified"]', began_answering INTEGER);
+INSERT INTO turns VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-29T21:57:22.503+00:00','2026-12-29T21:57:22.574+00:00',NULL,2,0,'[["chat","ann","Ann"]]',1);
 CREATE TABLE rounds (
         turn_id INTEGER NOT NULL, number INTEGER NOT NULL,
         message_id INTEGER NOT NULL,
@@ -77,9 +77,9 @@ CREATE TABLE posts (
         reason TEXT NOT NULL,
         message_id TEXT
     , continues INTEGER, within INTEGER, queued_at REAL);
-INSERT INTO posts VALUES(1,'2026-12-29T21:35:57.111+00:00',1,1,1,2,'publish','Bring a torch','chat','["chat","b",null,null]','["chat","b"]','delivered',1,NULL,NULL,'kernel','','p2',NULL,NULL,NULL);
-INSERT INTO posts VALUES(2,'2026-12-29T21:35:57.131+00:00',1,1,1,0,'prose','Looking.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p3',NULL,NULL,NULL);
-INSERT INTO posts VALUES(3,'2026-12-29T21:35:57.157+00:00',1,1,2,0,'prose','Friday.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p4',NULL,NULL,NULL);
+INSERT INTO posts VALUES(1,'2026-12-29T21:57:22.523+00:00',1,1,1,2,'publish','Bring a torch','chat','["chat","b",null,null]','["chat","b"]','delivered',1,NULL,NULL,'kernel','','p2',NULL,NULL,NULL);
+INSERT INTO posts VALUES(2,'2026-12-29T21:57:22.543+00:00',1,1,1,0,'prose','Looking.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p3',NULL,NULL,NULL);
+INSERT INTO posts VALUES(3,'2026-12-29T21:57:22.562+00:00',1,1,2,0,'prose','Friday.','chat','["chat","a",null,null]','["chat","a"]','delivered',0,NULL,NULL,'routing','','p4',NULL,NULL,NULL);
 CREATE TABLE drafts (
         number INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -129,13 +129,13 @@ CREATE TABLE entries (
         size INTEGER NOT NULL,
         text TEXT NOT NULL
     );
-INSERT INTO entries VALUES(65536,'WwhenWisWtheWlaunchW?',1,1798580157064,'heard','chat','a',NULL,NULL,'ann','Ann','ann','ann',19,'When is the launch?');
-INSERT INTO entries VALUES(262144,'WlookingW. [Wtool_useW: WchatW--WreadW]',1,1798580157100,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',31,'Looking. [tool_use: chat--read]');
-INSERT INTO entries VALUES(262145,'[Wchannel_publishW] WbringWaWtorchW',1,1798580157100,'said','chat','b',NULL,NULL,'wren','wren','wren','wren',31,'[channel_publish] Bring a torch');
-INSERT INTO entries VALUES(327680,'[Wtool_resultW: WchatW--WreadW]',1,1798580157117,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--read]');
-INSERT INTO entries VALUES(393216,'[Wtool_resultW: Wchannel_publishW]',1,1798580157126,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]');
-INSERT INTO entries VALUES(458752,'WfridayW.',1,1798580157151,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.');
-INSERT INTO entries VALUES(524288,'WunreadWchatterW',1,1798580157178,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter');
+INSERT INTO entries VALUES(65536,'WwhenWisWtheWlaunchW?',1,1798581442498,'heard','chat','a',NULL,NULL,'ann','Ann','ann','ann',19,'When is the launch?');
+INSERT INTO entries VALUES(262144,'WlookingW. [Wtool_useW: WchatW--WreadW]',1,1798581442519,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',31,'Looking. [tool_use: chat--read]');
+INSERT INTO entries VALUES(262145,'[Wchannel_publishW] WbringWaWtorchW',1,1798581442519,'said','chat','b',NULL,NULL,'wren','wren','wren','wren',31,'[channel_publish] Bring a torch');
+INSERT INTO entries VALUES(327680,'[Wtool_resultW: WchatW--WreadW]',1,1798581442530,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--read]');
+INSERT INTO entries VALUES(393216,'[Wtool_resultW: Wchannel_publishW]',1,1798581442539,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]');
+INSERT INTO entries VALUES(458752,'WfridayW.',1,1798581442558,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.');
+INSERT INTO entries VALUES(524288,'WunreadWchatterW',1,1798581442578,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter');
 CREATE VIRTUAL TABLE trigrams USING fts5 (
         folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
     );
@@ -175,7 +175,7 @@ INSERT INTO channels VALUES('chat','b','{"server_id":"chat","id":"b","type":"cha
 CREATE TABLE connections (
         server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
     ) WITHOUT ROWID;
-INSERT INTO connections VALUES('chat','connected','2026-12-29T21:35:57.055+00:00','');
+INSERT INTO connections VALUES('chat','connected','2026-12-29T21:57:22.498+00:00','');
 CREATE TABLE trigram_reach (message_id INTEGER NOT NULL);
 INSERT INTO trigram_reach VALUES(0);
 CREATE TABLE pause (since TEXT NOT NULL);
@@ -194,8 +194,8 @@ CREATE TABLE requests (
         items TEXT NOT NULL,
         UNIQUE (turn_id, round)
     );
-INSERT INTO requests VALUES(1,1,1,1,'2026-12-29T21:35:57.099+00:00',1,NULL,'[[1,79209],[2,79246],[3,11658]]');
-INSERT INTO requests VALUES(2,1,2,1,'2026-12-29T21:35:57.151+00:00',1,1,'[[4,23317]]');
+INSERT INTO requests VALUES(1,1,1,1,'2026-12-29T21:57:22.518+00:00',1,NULL,'[[1,79209],[2,79246],[3,11658]]');
+INSERT INTO requests VALUES(2,1,2,1,'2026-12-29T21:57:22.558+00:00',1,1,'[[4,23317]]');
 CREATE INDEX waiting_by_place ON waiting (server_id, channel_id, thread_id, audience);
 CREATE INDEX unfinished_turns ON turns (id) WHERE ended IS NULL;
 CREATE INDEX posts_by_turn ON posts (turn_id);

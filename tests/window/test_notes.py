@@ -201,3 +201,34 @@ async def test_short_notes_stay_whole_in_a_small_context(rig, chat):
     )
     await rig.turn(chat, "a", "Yes.")
     assert shown(rig) == list(texts.items())
+
+
+async def test_many_notes_outlast_folds_in_a_small_context(rig, chat):
+    texts = {f"n{n}": "plain words " * 125 for n in range(5)}
+    await rig.start(
+        chat, plugins=[board(texts)], model={"context_tokens": 8192, "max_output_tokens": 1000}
+    )
+    for _ in range(12):
+        await rig.turn(chat, "a", "Yes.", text=PARAGRAPH)
+        assert dict(shown(rig)).keys() == texts.keys()
+    assert rig.model.summaries
+
+
+async def test_a_note_that_the_api_refuses_costs_one_turn(rig, chat):
+    async def line():
+        rig.model.will(line)
+        return ModelError("no", "refused") if "poison" in rig.model.seen() else "Fine."
+
+    await rig.start(chat, plugins=[board({"x": "poison"})])
+    await rig.turn(chat, "a", line)
+    await rig.turn(chat, "a")
+    assert chat.posts == [("a", "Fine.")]
+
+
+async def test_a_note_cannot_ask_for_the_context_that_it_is_in(rig, chat):
+    async def read(turn):
+        return str(await rig.host.control.context_now(turn.place))
+
+    await rig.start(chat, plugins=[plugin(mcpl_notes=lambda: [NoteSource("size", read)])])
+    await rig.turn(chat, "a", "Yes.")
+    assert ["cannot ask for a context" in each.error for each in rig.events(PluginFailed)] == [True]
