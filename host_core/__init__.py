@@ -74,7 +74,7 @@ if TYPE_CHECKING:
         ToolSpec,
         Usage,
     )
-    from host_core.values.places import Channel, Destination, Place
+    from host_core.values.places import Channel, Destination, Place, Privacy
     from host_core.values.reports import ContextView, Explanation, Status
     from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
     from host_core.values.speech import (
@@ -175,6 +175,7 @@ __all__ = [
     "PluginContext",
     "PluginFailed",
     "Posted",
+    "Privacy",
     "Private",
     "PublishWith",
     "Published",

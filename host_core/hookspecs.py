@@ -15,9 +15,9 @@ A hook that is called for a turn finds that turn's id, place and people in `cont
 Plugins describe and propose. Only the kernel sends.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pluggy
 from attrs import evolve, frozen
@@ -27,7 +27,7 @@ from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import HistoryTools, Purpose
 from host_core.values.inbound import Inbound, WakeAction
 from host_core.values.model import ModelProvider
-from host_core.values.places import Channel, Destination, Place
+from host_core.values.places import Channel, Destination, Place, Privacy
 from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
 from host_core.values.speech import (
     Carrier,
@@ -217,6 +217,34 @@ def mcpl_find_channel(
 
     The host registers this inferred channel, if the server's grant lets it register channels. The
     host posts to it and remembers it across restarts, but opens it only if it `opens_by_id`.
+    """
+
+
+# Who can hear what.
+
+
+@hookspec(Merge.FIRST, _NO_ANSWER)
+def mcpl_privacy(
+    server: ServerInfo, channel: Channel, message: Inbound | None, context: PluginContext
+) -> Privacy | None:
+    """Says whether a channel is private, and whether it is a thread of another.
+
+    The host asks when a channel is registered, and with each `message` in it. A channel that is not
+    registered has only its id. A channel stays private once a plugin has said so, or a message in
+    it has had the tag `chat:private` and no audience. Doubt does not undo what is known. If a
+    plugin raises, the channel is in doubt until the next answer.
+    """
+
+
+@hookspec(Merge.FIRST, Fallback(lambda error, asked: "all"))
+def mcpl_reads(
+    server: ServerInfo, call: ToolCall, context: PluginContext
+) -> Sequence[Place | Destination] | Literal["all"] | None:
+    """Returns the places whose messages, members or names a call of a server's tool would reveal.
+
+    The host refuses the call unless the turn may read them all. Return "all" if it could reveal any
+    place on the server, or names one that you cannot identify, and an empty list if it reveals
+    none. `mcpl-host check` asks with no arguments, to learn whether a tool is described.
     """
 
 

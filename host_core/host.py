@@ -16,9 +16,9 @@ from host_core.context.notes import Notes
 from host_core.context.summaries import Summariser
 from host_core.control import socket
 from host_core.control.client import client_for
-from host_core.control.context import Previewer
 from host_core.control.events import EventLog
 from host_core.control.live import LiveControl
+from host_core.control.preview import Previewer
 from host_core.control.reload import Reloader
 from host_core.health import Health
 from host_core.plugins.catalog import Catalog
@@ -26,9 +26,10 @@ from host_core.plugins.hooks import Hooks
 from host_core.search.entries import EntryRenderer
 from host_core.search.history import LiveHistory, Reader
 from host_core.search.indexer import Indexer
-from host_core.servers.channels import ChannelRegistry, OpenChannels
+from host_core.servers.channels import ChannelRegistry, OpenChannels, ReadableChannels
 from host_core.servers.inbound import ChannelIntake, MessageIntake, RequestRouter
 from host_core.servers.inference import ServerInference
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.supervisor import Supervisor, all_servers, restore_identities
 from host_core.speech.alerts import post_alerts
@@ -38,12 +39,13 @@ from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord, recover_posts
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.stream import Stream
-from host_core.store import posts, waiting
+from host_core.store import labels, posts, waiting
 from host_core.store import servers as stored
 from host_core.store.database import Store, StoreDamaged, explain_errors, open_database
 from host_core.store.integrity import StoreWatch
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, TaskPool, background, plugin_code
+from host_core.turns.beginning import TurnStarter
 from host_core.turns.buffer import WriteBuffer
 from host_core.turns.corrections import Corrections
 from host_core.turns.failover import Failover
@@ -243,11 +245,13 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
 
     # From a server to a stored message.
     registry = ServerRegistry(servers, store, await store.load(stored.last_channels) or [])
+    privacy = PrivacyRegistry(current, hooks, store, await store.load(labels.all_privacy) or {})
+    await privacy.start(servers)
     buffer = WriteBuffer(health)
     loops = LoopLimits(current, [name for name, (_, c) in catalog.channels.items() if c.is_bot])
-    inbox = Inbox(current, hooks, loops, buffer, store, events)
-    channel_intake = ChannelIntake(registry, hooks)
-    message_intake = MessageIntake(channel_intake, hooks, inbox)
+    inbox = Inbox(current, hooks, privacy, loops, buffer, store, events)
+    channel_intake = ChannelIntake(registry, hooks, privacy)
+    message_intake = MessageIntake(channel_intake, hooks, privacy, inbox)
     inference = ServerInference(models.current)
     requests = RequestRouter(channel_intake, message_intake, inference)
     choices = await store.load(stored.choices) or {}
@@ -267,7 +271,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     )
 
     # From the agent's words to a server.
-    record, drafts, pool = PostRecord(store, events), DraftStore(store), TaskPool()
+    record, pool = PostRecord(store, events), TaskPool()
     queued = await store.load(posts.queued) or []
     outbox = Outbox(queued, current, registry)
     places = PlaceResolver(registry, hooks)
@@ -292,13 +296,18 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     summariser = Summariser(store, models.current, current, catalog.history_tools)
     builder = ContextBuilder(store, current, catalog, registry.instructions, summariser)
     notes = Notes(catalog, store, pool)
-    await notes.load()
 
     # Turns, which join all of those.
+    starter, presence = TurnStarter(inbox, builder, places, privacy), Presence(registry, agent.name)
+
     async def run_turn(turn: Turn, start: Start, last_failure: str, waited: float | None) -> None:
         settings = current.config
         mode = catalog.modes[settings.speech.routing]
-        new_round = partial(CallRound, channels, drafts, mode, places, sender, store)
+        # The turn gets only the channels and drafts that it may read.
+        can_read, drafts = partial(privacy.can_read, turn.reads), DraftStore(store, turn)
+        own_channels = ReadableChannels(channels, can_read)
+        own_places = PlaceResolver(registry, hooks, can_read)
+        new_round = partial(CallRound, own_channels, drafts, mode, own_places, sender, store)
         await TurnRunner(
             turn=turn,
             last_failure=last_failure,
@@ -307,13 +316,14 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
             posts_narration=settings.speech.narration == "all",
             inbox=inbox,
             models=models,
-            context=builder,
+            context=builder.for_turn(turn),
+            privacy=privacy,
             notes=notes,
             dispatcher=Dispatcher(
-                catalog, hooks, registry, mode, sender, new_round, store, events, clock
+                catalog, hooks, registry, privacy, mode, sender, new_round, store, events, clock
             ),
-            presence=Presence(registry, agent.name),
-            router=ProseRouter(mode, places, sender, record, drafts, hooks, store, turn),
+            presence=presence,
+            router=ProseRouter(mode, own_places, sender, record, drafts, hooks, store, turn),
             reminders=Reminders(store),
             corrections=Corrections(store),
             new_stream=partial(Stream, channels, registry, hooks, events),
@@ -328,7 +338,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     scheduler = Scheduler(
         run_turn,
         inbox,
-        places,
+        starter,
         meter,
         models,
         outage_reply,
@@ -351,6 +361,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         models=models,
         meter=meter,
         registry=registry,
+        privacy=privacy,
         supervisor=supervisor,
         scheduler=scheduler,
         health=health,
@@ -370,11 +381,17 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         sender=sender,
         inbox=inbox,
         scheduler=scheduler,
-        previewer=Previewer(catalog, registry, places, inbox, notes, builder, models, store),
+        previewer=Previewer(catalog, registry, starter, notes, builder, models, store),
         reloader=reloader,
     )
 
-    history = LiveHistory(Reader(config.data_dir), registry.all, renderer)
+    history = LiveHistory(
+        Reader(config.data_dir),
+        registry.all,
+        renderer,
+        current_turn=catalog.current_turn,
+        can_read=privacy.can_read,
+    )
     stack.enter_context(catalog.serving_history(history))
     health.keep_only("service", [plugin for plugin, _ in catalog.services])
     for plugin, _ in catalog.services:

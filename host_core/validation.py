@@ -41,9 +41,17 @@ def validate(config: Config, catalog: Catalog) -> list[str]:
         if place and place.server not in servers:
             raise source.unknown(f"agent.{key}.server", place.server, "server", servers)
 
+    circles = {"shared", *(rule.name for rule in config.circles)}
+    for number, circle in enumerate(config.circles):
+        for name in (each for each in circle.reads if each != "*" and each not in circles):
+            raise source.unknown(f"circles[{number}].reads", name, "circle", circles)
+
     # A rule for an unknown server is only a warning, so that a server can be commented out alone.
     named = [
-        (f"wake[{n}]", each) for n, rule in enumerate(config.wake) for each in rule.server or ()
+        (f"{key}[{n}]", each)
+        for key in ("wake", "circles", "read_tools")
+        for n, rule in enumerate(getattr(config, key))
+        for each in rule.server or ()
     ]
     named += [(f"send_tools[{n}]", rule.server) for n, rule in enumerate(config.send_tools)]
     return [

@@ -112,7 +112,7 @@ async def _list(arguments: Mapping[str, Any], round: Round) -> str:
 
 async def _open(arguments: Mapping[str, Any], round: Round) -> str:
     call = _OpenArguments.parse(arguments, ignore_unknown=True)
-    destination = round.resolve(call.channelId, call.serverId).destination
+    destination = round.resolve(call.channelId, call.serverId, readable=True).destination
     if (backscroll := call.backscroll) is None:
         offers_history = any(
             c.longest_history for c in round.channels.all() if c.destination == destination
@@ -124,14 +124,14 @@ async def _open(arguments: Mapping[str, Any], round: Round) -> str:
 
 async def _close(arguments: Mapping[str, Any], round: Round) -> str:
     call = _ChannelArguments.parse(arguments, ignore_unknown=True)
-    destination = round.resolve(call.channelId, call.serverId).destination
+    destination = round.resolve(call.channelId, call.serverId, readable=True).destination
     await round.channels.close(destination)
     return f"Closed {destination}."
 
 
 async def _acknowledge(arguments: Mapping[str, Any], round: Round) -> str:
     call = _AcknowledgeArguments.parse(arguments)
-    if (place := _target(round, call.channelId, call.serverId)).audience:
+    if (place := _target(round, call.channelId, call.serverId, readable=True)).audience:
         raise ToolError("that would show a private exchange to the whole channel")
     await round.channels.acknowledge(place.destination, call.messageId, call.value)
     return "Acknowledged."
@@ -147,13 +147,15 @@ async def _publish(arguments: Mapping[str, Any], round: Round) -> str:
     return describe_delivery(await round.publish(place, call.content))
 
 
-def _target(round: Round, channel_id: str | None, server_id: str | None) -> Place:
+def _target(
+    round: Round, channel_id: str | None, server_id: str | None, *, readable: bool = False
+) -> Place:
     """Returns the channel that a call names, or else the turn's place.
 
     A call that names another server must name a channel too, or it would act on the wrong server.
     """
     if channel_id is not None:
-        return round.resolve(channel_id, server_id)
+        return round.resolve(channel_id, server_id, readable=readable)
     if (place := round.place) is None or server_id not in (None, place.server_id):
         raise ToolError("channelId is missing")
     return place

@@ -19,22 +19,25 @@ from host_core.cli.group import exit_status, plugins_for
 from host_core.cli.signals import run_until_signal
 from host_core.cli.warnings import (
     about_channels,
+    about_isolation,
+    about_read_tools,
     about_send_tool_rows,
     about_undeclared_send_tools,
     about_waking,
 )
-from host_core.config import Config
+from host_core.config import Config, CurrentConfig
 from host_core.config.secrets import all_secrets
 from host_core.context.prompts import probe as probe_request
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.servers.connection import Connection
 from host_core.servers.inbound import ChannelIntake
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.servers.supervisor import configured_server, connect_once
 from host_core.servers.tools import recognise
-from host_core.store import integrity, schema
+from host_core.store import integrity, labels, schema
 from host_core.store import servers as stored
 from host_core.store.database import Db, in_memory, is_in_use, peek
 from host_core.tasks import background
@@ -46,7 +49,7 @@ from host_core.values.content import body_of
 from host_core.values.errors import ConfigError, HostError, ModelError
 from host_core.values.model import ModelSettings
 from host_core.values.parsing import Invalid
-from host_core.values.places import Channel
+from host_core.values.places import Channel, Destination, Privacy, Room
 from host_core.values.text import describe_error, redacted
 from host_core.wire import shapes
 from host_core.wire.errors import UNAVAILABLE, ExpectedRefusal, unknown_method
@@ -79,6 +82,9 @@ class ServerReport:
     failure: str | None = None
     hazard: str | None = None
     send_tools: Mapping[str, Row] = field(factory=dict)
+    circles: Mapping[str, str] = field(factory=dict)
+    """The circle of each channel, by the channel's id."""
+
     warnings: list[str] = field(factory=list)
 
 
@@ -147,8 +153,11 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
     hazards = _known_hazards(config, catalog, servers, result)
     async with in_memory() as scratch_store, anyio.create_task_group() as tasks:
         registry = ServerRegistry(servers, scratch_store)
+        privacy = PrivacyRegistry(
+            CurrentConfig(config), hooks, scratch_store, _known_privacy(config)
+        )
         probes = {
-            name: ServerProbe(server, registry, catalog, hooks)
+            name: ServerProbe(server, registry, privacy, catalog, hooks)
             for name, server in servers.items()
             if force or not hazards.get(name)
         }
@@ -162,6 +171,7 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         for name, server in servers.items()
     ]
     result.warnings += about_channels(config, _known_channels(config, result.servers))
+    result.warnings += about_isolation(config)
     tools = OfferedTools(catalog, servers.values())
     try:
         require_context_fits(config, catalog, tools)
@@ -199,6 +209,12 @@ def _known_channels(config: Config, reports: Sequence[ServerReport]) -> dict[str
         for channel in peek(config.data_dir, _stored_channels) or ():
             channels.setdefault(channel.server_id, []).append(channel)
     return channels
+
+
+def _known_privacy(config: Config) -> dict[Destination, Privacy]:
+    with suppress(HostError):  # The check of the store reports why it cannot be read.
+        return peek(config.data_dir, labels.all_privacy) or {}
+    return {}
 
 
 def _stored_channels(db: Db) -> list[Channel]:
@@ -274,6 +290,7 @@ class ServerProbe:
 
     server: Server
     _registry: ServerRegistry
+    privacy: PrivacyRegistry
     _catalog: Catalog
     _hooks: Hooks
     failure: str | None = field(default=None, init=False)
@@ -303,7 +320,7 @@ class ServerProbe:
 
     def _handle(self, server: Server, call: Call) -> object:
         """Answers a request from the server: registers its channels, but refuses its messages."""
-        intake = ChannelIntake(self._registry, self._hooks)
+        intake = ChannelIntake(self._registry, self._hooks, self.privacy)
         match call.method:
             case "ping":
                 return {}
@@ -351,8 +368,12 @@ def _server_report(
     warnings += about_waking(server, config.wake, hooks)
     warnings += about_send_tool_rows(server, table, config.send_tools)
     warnings += about_undeclared_send_tools(server)
+    warnings += about_read_tools(server, probe.privacy)
+    circles = {
+        each: str(probe.privacy.circle_of(Room(server.id, each))) for each in server.channels
+    }
     rows = {tool.name: row for tool in server.tools if (row := table.find(tool.name, server.id))}
-    return ServerReport(server=server, send_tools=rows, warnings=warnings)
+    return ServerReport(server=server, send_tools=rows, circles=circles, warnings=warnings)
 
 
 def _refused_message_warnings(texts: Sequence[str]) -> Iterator[str]:
@@ -410,8 +431,8 @@ def _print_server_tables(report: ServerReport) -> None:
     if channels:
         shown = channels[:MAX_CHANNELS_SHOWN]
         more = f"; --json has the rest of {len(channels)}" if len(shown) < len(channels) else ""
-        rows = ((each.id, each.direction, each.label) for each in shown)
-        output.table(("Channel", "Direction", "Label"), rows, f"Channels{more}")
+        rows = ((each.id, each.direction, each.label, report.circles[each.id]) for each in shown)
+        output.table(("Channel", "Direction", "Label", "Circle"), rows, f"Channels{more}")
     else:
         output.line(f"{'Channels:':18}none")
     if report.send_tools:
@@ -466,7 +487,12 @@ def _server_as_json(report: ServerReport) -> object:
         "denied": policy["deniedCapabilities"],
         "feature_sets": dict(server.offer.enabled),
         "channels": [
-            {"id": each.id, "label": each.label, "direction": each.direction}
+            {
+                "id": each.id,
+                "label": each.label,
+                "direction": each.direction,
+                "circle": report.circles.get(each.id),
+            }
             for each in server.channels.values()
         ],
         "tools": [tool.name for tool in report.server.offered_tools],

@@ -69,6 +69,7 @@ def _print_tokens(view: ContextView) -> None:
             f"This is what {view.model} was shown at {to_the_second(view.time)}, in round "
             f"{view.round} of {view.rounds} of turn {view.turn_id}, for {where}."
         )
+    output.line(f"Its circle is {view.circle}.")
     if view.summaries:
         output.line(f"Its summaries are {', '.join(view.summaries)}.")
     sizes, total = asdict(view.tokens), view.tokens.total

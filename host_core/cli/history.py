@@ -18,8 +18,8 @@ from host_core.config.reading import Source
 from host_core.search import queries
 from host_core.search.history import Reader, StoredHistory, read_scope
 from host_core.store import schema
-from host_core.store.context import Summary
 from host_core.store.database import peek
+from host_core.store.summaries import Summary
 from host_core.values.content import body_of
 from host_core.values.errors import ArgumentError, ToolError
 from host_core.values.history import HistoryEntry, HistoryPage, HistoryQuery, HistoryScope

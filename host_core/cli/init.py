@@ -27,8 +27,18 @@ _AGENT = """\
 name = "agent"
 system_prompt = "You are a helpful member of these rooms."
 data_dir = "data"  # all that the agent hears and says is kept here
+max_concurrent_turns = 4  # how many rooms it answers at once
 # timezone = "Europe/Oslo"  # by default, the system's
 # alerts = { server = "NAME", channel = "ID" }  # where the host tells you that something is wrong
+"""
+_PRIVACY = """\
+[privacy]
+isolate_private_rooms = true  # what is said in a direct message stays there
+
+# [[circles]]  # Rooms that share a memory which no other room can read. See docs/circles.md.
+# name = "staff"
+# server = "NAME"
+# channel = ["ID"]
 """
 _NO_PROVIDER = """\
 [model]
@@ -120,6 +130,7 @@ def _starter_file(models: Sequence[str], servers: Sequence[str]) -> str:
         _HEADER,
         _AGENT,
         *_model_stanzas(models),
+        _PRIVACY,
         "# To add a server, take the # from before each of its lines.",
         *map(_comment_out, servers or [_ANY_SERVER]),
         "# Without rules like these, anyone who addresses the agent wakes it.",
@@ -133,8 +144,11 @@ def _converted_file(conversion: importer.Conversion, models: Sequence[str]) -> s
     lines = (printable(f"{setting}: {why}").replace("\n", " ") for setting, why in notes.items())
     return _join_sections(
         _HEADER,
-        _to_toml(agent=tables["agent"]) if "agent" in tables else _AGENT,
+        _to_toml(agent={"max_concurrent_turns": 4} | tables["agent"])
+        if "agent" in tables
+        else _AGENT,
         *([_to_toml(model=tables["model"])] if "model" in tables else _model_stanzas(models)),
+        _PRIVACY,
         _to_toml(**{key: tables[key] for key in ("speech", "servers") if key in tables}),
         # Rules are dumped one at a time. Together they would become one inline array, and TOML
         # would not let the operator add another [[wake]] to that.

@@ -10,7 +10,7 @@ from host_core.cli.drafts import print_drafts
 from host_core.cli.steering import with_control
 from host_core.clock import to_the_second
 from host_core.control.encoding import to_json
-from host_core.store.waiting import Conversation
+from host_core.values.places import Conversation
 from host_core.values.reports import ServerStatus, Status, TokenUse
 from host_core.values.text import shorten
 

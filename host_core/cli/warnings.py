@@ -6,8 +6,11 @@ from itertools import product
 from host_core.config import Config
 from host_core.config.sections import SendToolRule, WakeRule, any_glob
 from host_core.plugins.hooks import Hooks
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
 from host_core.servers.tools import (
+    room_argument,
+    seems_to_read_rooms,
     settings_of,
     takes_text,
     undeclared_problem,
@@ -16,7 +19,7 @@ from host_core.servers.tools import (
 from host_core.turns.waking import decide
 from host_core.values import targets
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
-from host_core.values.content import Text
+from host_core.values.content import Text, ToolCall
 from host_core.values.inbound import Author, Inbound
 from host_core.values.parsing import suggestion
 from host_core.values.places import Channel, Destination, Place
@@ -56,10 +59,11 @@ def about_channels(config: Config, channels: Mapping[str, Sequence[Channel]]) ->
 
 def _channel_patterns(config: Config) -> Iterator[tuple[str, str, list[str]]]:
     """Yields the key of each pattern for channels, the pattern, and the servers that it covers."""
-    for number, rule in enumerate(config.wake):
-        covered = [name for name in config.servers if any_glob(rule.server or ("*",), name)]
-        patterns = (each for each in rule.channel or () if each != "*")
-        yield from ((f"wake[{number}].channel", each, covered) for each in patterns)
+    for table in "wake", "circles":
+        for number, rule in enumerate(getattr(config, table)):
+            covered = [name for name in config.servers if any_glob(rule.server or ("*",), name)]
+            patterns = (each for each in rule.channel or () if each != "*")
+            yield from ((f"{table}[{number}].channel", each, covered) for each in patterns)
     for name, server in config.servers.items():
         for (number, narrowing), key in product(enumerate(server.narrow), _NARROWING_KEYS):
             patterns = (each for each in getattr(narrowing, key) if each != "*")
@@ -72,6 +76,39 @@ def _nearest(wrong: str, channels: Sequence[Channel]) -> str:
     if named := targets.matching(wrong, channels) or by_platform_id:
         return f"; did you mean {named[0].id!r}?"
     return suggestion(wrong, {each.id for each in channels}, list_all=False)
+
+
+def about_isolation(config: Config) -> Iterator[str]:
+    if config.servers and not config.privacy.isolate_private_rooms:
+        yield (
+            "private rooms are not isolated, so what the agent is told in a direct message is in "
+            "its context in every other room. To keep them apart, add:\n"
+            "[privacy]\nisolate_private_rooms = true"
+        )
+
+
+def about_read_tools(server: Server, privacy: PrivacyRegistry) -> Iterator[str]:
+    """Warns of tools that seem to read a server's rooms, and that nobody has described."""
+
+    def is_described(tool: str) -> bool:
+        call = ToolCall("", tool, {}, server_id=server.id, server_tool=tool)
+        return privacy.described_reads(server, call) is not None
+
+    guessed = (each for each in server.offered_tools if seems_to_read_rooms(each))
+    tools = [each for each in guessed if not is_described(each.name)]
+    if tools and (server.channels or REGISTER in server.offer):
+        rows = (
+            f"[[read_tools]]\nserver = {as_toml(server.id)}\nname = {as_toml(tool.name)}\n"
+            + (f"argument = {as_toml(key)}" if (key := room_argument(tool)) else 'reads = "all"')
+            for tool in tools
+        )
+        names = ", ".join(tool.name for tool in tools)
+        problem = (
+            f"{names} may read rooms, and no plugin or rule says which, so circles cannot limit "
+            "that. Install and enable this server's plugin, or describe each tool. One that reads "
+            'no room takes reads = "nothing":'
+        )
+        yield "\n".join((problem, *rows))
 
 
 def about_waking(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Iterator[str]:

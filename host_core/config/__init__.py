@@ -11,7 +11,10 @@ from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.reading import Source
 from host_core.config.sections import (
     AgentSettings,
+    CircleRule,
     PluginChoice,
+    PrivacySettings,
+    ReadToolRule,
     Sections,
     SendToolRule,
     ServerSettings,
@@ -38,6 +41,9 @@ class Config:
     servers: Mapping[str, ServerSettings]
     wake: tuple[WakeRule, ...]
     send_tools: tuple[SendToolRule, ...]
+    privacy: PrivacySettings = field(factory=PrivacySettings)
+    circles: tuple[CircleRule, ...] = ()
+    read_tools: tuple[ReadToolRule, ...] = ()
     clock: Clock = field(default=SYSTEM_CLOCK, repr=False)
     """Not a setting: the test kit replaces it to move one host's time."""
 
@@ -71,6 +77,9 @@ class Config:
             servers=sections.servers,
             wake=sections.wake,
             send_tools=sections.send_tools,
+            privacy=sections.privacy,
+            circles=sections.circles,
+            read_tools=sections.read_tools,
         )
 
     @property

@@ -56,6 +56,7 @@ class AgentSettings:
     home: PlaceSetting | None = None
     max_rounds: int = field(default=50, validator=_positive)
     max_turn_seconds: float = field(default=1800, validator=_positive)
+    max_concurrent_turns: int = field(default=1, validator=_positive)
     max_tokens_per_day: int | None = field(default=None, validator=validators.optional(_positive))
     max_bot_turns: int = field(default=6, validator=_not_negative)
     max_own_turns: int = field(default=6, validator=_not_negative)
@@ -237,6 +238,44 @@ class SendToolRule:
 
 
 @frozen(kw_only=True)
+class PrivacySettings:
+    """The `[privacy]` table."""
+
+    isolate_private_rooms: bool = False
+
+
+@frozen(kw_only=True)
+class CircleRule:
+    """A `[[circles]]` rule. `reads` has names of circles, or "*" for all."""
+
+    name: str
+    server: Globs | None = None
+    channel: Globs | None = None
+    reads: Globs = Globs(())
+
+    def __attrs_post_init__(self) -> None:
+        if self.name.strip() in ("", "*"):
+            raise ValueError(f"a circle cannot have the `name` {self.name!r}")
+
+
+@frozen(kw_only=True)
+class ReadToolRule:
+    """A `[[read_tools]]` rule, with which the operator says what a server's tools can reveal.
+
+    `argument` is the one that holds a channel's id. A tool with none `reads` all or nothing.
+    """
+
+    name: Globs
+    server: Globs = Globs(("*",))
+    argument: str | None = None
+    reads: Literal["all", "nothing"] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if (self.argument is None) == (self.reads is None):
+            raise ValueError("give either `argument` or `reads`")
+
+
+@frozen(kw_only=True)
 class Sections:
     """The whole file."""
 
@@ -247,3 +286,6 @@ class Sections:
     servers: Mapping[str, ServerSettings] = field(factory=dict)
     wake: tuple[WakeRule, ...] = ()
     send_tools: tuple[SendToolRule, ...] = ()
+    privacy: PrivacySettings = field(factory=PrivacySettings)
+    circles: tuple[CircleRule, ...] = ()
+    read_tools: tuple[ReadToolRule, ...] = ()

@@ -2,20 +2,26 @@
 
 While it can, a layout is the previous one plus what is new, so that the provider's cache hits.
 When that no longer fits, the oldest messages are cut, many at once so that it happens seldom.
+
+Summaries are shared between views. A view takes one up only when it needs the space itself, so a
+fold in one circle does not change the requests in another.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import islice
+from operator import attrgetter
 
-from attrs import evolve, frozen
+from attrs import define, evolve, field, frozen
 
 from host_core.context.budget import Shares
 from host_core.context.render import Item, ItemRenderer, fair_shares, size_of
-from host_core.store import context, messages, turns, waiting
-from host_core.store.context import Cut, Summary
+from host_core.store import context, labels, summaries, turns, waiting
+from host_core.store.context import PROVISIONAL, Fold, Joined, Placement, View
 from host_core.store.database import Db
-from host_core.store.messages import Exchange
+from host_core.store.summaries import Link
 from host_core.store.turns import Turn
 
 NEARLY_FULL = 0.8
@@ -27,121 +33,217 @@ KEPT_AFTER_A_CUT = 0.4
 FEW_WAKERS = 8
 """If more messages than this woke a turn, they may take only half of the budget."""
 
+MOST_LABELS_IN_A_FOLD = 4
+"""A view may read a thousand circles, and each one that is folded costs a request."""
+
 
 @frozen(kw_only=True)
 class Layout:
     """The items of one request.
 
-    Positions up to `cut` have left the context. `head` has the summaries, which cover positions up
-    to `summarised`, and a notice for any gap between the two. `body` has the messages.
+    `head` has the summaries, and a notice if anything is left out with no summary. `body` has the
+    messages. `covered` says how far the summaries go for each label, and `gaps` are the labels with
+    messages between that and the cut. `generation` is that of the labels.
     """
 
     shares: Shares
     head: tuple[Item, ...]
     body: tuple[Item, ...]
-    cut: int
-    summarised: int
+    fold: Fold
+    covered: Mapping[int, int]
+    gaps: frozenset[int]
+    generation: int
 
     @cached_property
     def size(self) -> int:
         return size_of(self.head) + size_of(self.body)
 
-    @property
+    @cached_property
     def fold_to(self) -> int:
-        """The position up to which a summary is wanted. It moves before the budget is full."""
+        """The position up to which summaries are wanted. It moves before the budget is full."""
         if self.size <= self.shares.total * NEARLY_FULL:
-            return self.cut
+            return self.fold.cut
         budget = int((self.shares.total - size_of(self.head)) * KEPT_AFTER_A_CUT)
         _, left_out = _take(reversed(self.body), budget)
-        return max(self.cut, left_out.last_position if left_out else 0)
+        return max(self.fold.cut, left_out.position if left_out else 0)
+
+    @cached_property
+    def labels_to_fold(self) -> list[int]:
+        """The labels that want a summary: those with gaps, and those that take most of the space.
+
+        A label with little to fold is left as it is, so a quiet conversation stays word for word.
+        """
+        sizes = Counter[int]()
+        for each in self.body if self.fold_to > self.fold.cut else ():
+            is_foldable = each.kind != "summary" and not self.leaves_out(each.label, each.position)
+            if is_foldable and each.position <= self.fold_to:
+                sizes[each.label] += each.size
+        largest = max(sizes.values(), default=0)
+        large = (label for label, size in sizes.most_common() if size * 4 >= largest)
+        return list(dict.fromkeys((*large, *sorted(self.gaps))))
+
+    def leaves_out(self, label: int, position: int) -> bool:
+        """Whether a message is cut or summarised, unless it is one of those that must be kept."""
+        return position <= max(self.fold.cut, self.covered.get(label, 0))
 
 
-def lay_out(db: Db, renderer: ItemRenderer, turn: Turn, budget: int, last: Layout | None) -> Layout:
-    """Returns the layout for a turn's next request, extending the `last` one if possible."""
-    planner = _Planner(db, renderer, turn, budget)
-    if extended := last and planner.extend(last):
-        return extended
-    layout = planner.start_afresh()
-    kept = frozenset(each.id for each in layout.body if each.position <= layout.cut)
-    context.save_cut(db, Cut(layout.cut, kept))
-    return layout
+@define
+class ItemCache:
+    """Recently rendered messages, which the views that read them can share.
+
+    It holds a few contexts' worth, and is used only in the store's thread.
+    """
+
+    _items: dict[Placement, Item] = field(factory=dict)
+    _size: int = 0
+
+    def render(self, db: Db, renderer: ItemRenderer, placement: Placement, limit: int) -> Item:
+        # The limit drifts as estimates are corrected, and an item stays good while it fits.
+        if (item := self._items.get(placement)) and item.size <= limit <= item.limit * 1.25:
+            return item
+        item = renderer.placed(db, placement, limit)
+        if placement.position < PROVISIONAL:
+            if self._size > 12 * limit:
+                self._items, self._size = {}, 0
+            self._items[placement] = item
+            self._size += item.size
+        return item
 
 
-def lay_out_a_trial(db: Db, renderer: ItemRenderer, turn: Turn, budget: int) -> Layout:
-    """Returns the layout that a budget would give, without storing its cut."""
-    return _Planner(db, renderer, turn, budget).start_afresh()
+class Planner:
+    """Works out one layout for a turn's next request, within one transaction."""
 
-
-class _Planner:
-    """Works out one layout, within one transaction."""
-
-    def __init__(self, db: Db, renderer: ItemRenderer, turn: Turn, budget: int) -> None:
+    def __init__(
+        self, db: Db, renderer: ItemRenderer, cache: ItemCache, turn: Turn, budget: int
+    ) -> None:
         self._db = db
         self._renderer = renderer
+        self._cache = cache
         self._turn = turn
+        self._view = context.view_of(db, turn)
+        self._generation = labels.generation(db)
         self._asked = self._render_asked(budget)
         self._shares = Shares(budget, size_of(self._asked.values()))
-        self._summarised = context.last_summarised(db)
+        self._limit = self._shares.message
 
-    def extend(self, last: Layout) -> Layout | None:
-        """Adds what is new to the end of a layout. Returns None if that will not do."""
-        if not last.body or self._summarised > last.cut:
-            return None
-        budget, seen = self._shares.total, max(last.cut, last.body[-1].last_position)
-        new, left_out = _take(self._newest_after(seen), budget - last.size)
-        if self._summarised > last.summarised:
-            new = self._with_late_summaries(new, last, seen)
-        body = (*last.body, *new)
-        grown = evolve(last, shares=self._shares, summarised=self._summarised, body=body)
-        question = self._turn.answering
-        has_question = question not in self._asked or any(e.id == question for e in reversed(body))
-        return grown if not left_out and grown.size <= budget and has_question else None
+    def lay_out(self, last: Layout | None) -> Layout:
+        """Returns the layout, extending the `last` one if possible, and stores how it is folded."""
+        layout = (last and self._extend(last)) or self.start_afresh()
+        context.save_fold(self._db, self._view, layout.fold)
+        return layout
 
     def start_afresh(self) -> Layout:
-        """Lays out the whole context again, cutting it if need be."""
-        written = [self._summary(each) for each in context.current_summaries(self._db)]
-        head, _ = _take(reversed(written), self._shares.summaries)
-        budget = self._shares.total - size_of(head)
-        needed = self._needed()
+        """Lays out the whole view again. If it is short of space, it takes up newer summaries."""
+        fold = self._view.fold
+        layout = self._with_fold(fold)
+        while links := self._newer_summaries(layout):
+            # What the last cut kept stays until the next cut.
+            is_next_cut = any(each.last_position > fold.cut for each in self._new_in(links, layout))
+            ids = frozenset(each.id for each in links)
+            fold = Fold(fold.cut, frozenset() if is_next_cut else fold.kept, ids)
+            layout = self._with_fold(fold)
+        return layout
 
-        last_cut = context.cut(self._db)
-        cut, kept = max(last_cut.position, self._summarised), dict(needed)
-        if cut == last_cut.position:  # What the last cut kept stays until the next cut.
-            kept |= {each.id: each for each in self._by_id(last_cut.kept)}
-        older = [each for each in kept.values() if each.position <= cut]
-        newest, left_out = _take(self._newest_after(cut), budget - size_of(older))
-        body = [*older, *newest]
+    def _extend(self, last: Layout) -> Layout | None:
+        """Adds what is new to the end of a layout. Returns None if that will not do."""
+        view = self._view
+        if not last.body or (last.fold, last.generation) != (view.fold, self._generation):
+            return None
+        if view.base < (seen := max(last.fold.cut, last.body[-1].position)) < PROVISIONAL:
+            return None  # It is from a turn that began after this one.
+        late = self._new_in(links := self._newer_summaries(last), last)
+        if any(each.last_position > last.fold.cut for each in late):
+            return None
+        found = context.after(self._db, view, seen)
+        unseen = (each for each in found if not last.leaves_out(each.label, each.position))
+        budget = self._shares.total
+        new, left_out = _take(map(self._item, unseen), budget - last.size)
+        if late:
+            new = self._with_late_summaries(new, late, seen)
+            fold = evolve(last.fold, summaries=frozenset(each.id for each in links))
+            last = with_fold(self._db, last, fold, last.gaps, view.base)
+        grown = evolve(last, shares=self._shares, body=(*last.body, *new))
+        question = self._turn.answering
+        has_question = question not in self._asked or any(
+            each.id == question for each in reversed(grown.body)
+        )
+        return grown if not left_out and grown.size <= budget and has_question else None
+
+    def _with_fold(self, fold: Fold) -> Layout:
+        """Lays out the view with these summaries, and cuts it further if need be."""
+        links = summaries.with_ids(self._db, fold.summaries)
+        head = self._head(links)
+        budget, needed = self._shares.total - size_of(head), self._needed()
+        cut, covered, all_labels = (
+            fold.cut,
+            _covered(links),
+            context.labels_in(self._db, self._view),
+        )
+        starts = {label: max(cut, covered.get(label, 0)) for label in all_labels}
+        kept = needed | {each.id: each for each in self._by_id(fold.kept)}
+        older = [each for each in kept.values() if each.position <= starts[each.label]]
+        found = context.after_each(self._db, self._view, starts)
+        newest, left_out = _take(map(self._item, found), budget - size_of(older))
+        newest = _without_posts_of(older, newest)
         if left_out or size_of(older) > budget:
             others = (each for each in reversed(newest) if each.id not in needed)
             free = budget - size_of(needed.values())
             newest, dropped = _take(others, int(free * KEPT_AFTER_A_CUT))
-            body = [*needed.values(), *newest]
-            cut = max([cut, *(each.last_position for each in (dropped, left_out) if each)])
+            older = list(needed.values())
+            cut = max([cut, *(each.position for each in (dropped, left_out) if each)])
 
-        if self._summarised < cut or len(head) < len(written):
+        gaps = _gaps(self._db, all_labels, covered, cut, self._view.base)
+        if gaps or len(head) < len(links):
             head.append(self._renderer.gap())
+        kept_ids = (e.id for e in older if e.position <= max(cut, starts[e.label]))
         return Layout(
             shares=self._shares,
             head=tuple(head),
-            body=tuple(sorted(body, key=lambda each: each.position)),
-            cut=cut,
-            summarised=self._summarised,
+            body=tuple(sorted((*older, *newest), key=attrgetter("position"))),
+            fold=Fold(cut, frozenset(kept_ids), fold.summaries),
+            covered=covered,
+            gaps=gaps,
+            generation=self._generation,
         )
 
-    def _with_late_summaries(self, new: list[Item], last: Layout, seen: int) -> list[Item]:
+    def _head(self, links: Sequence[Link]) -> list[Item]:
+        """Renders as many summaries as fit, oldest first. It prefers each label's newest."""
+        newer, ranks = Counter[int](), {}
+        for link in reversed(links):
+            ranks[link] = newer[link.label]
+            newer[link.label] += 1
+        preferred = sorted(ranks, key=ranks.__getitem__)
+        taken, _ = _take(map(self._summary, preferred), self._shares.summaries)
+        by_link = dict(zip(preferred, reversed(taken), strict=False))
+        return [by_link[each] for each in links if each in by_link]
+
+    def _newer_summaries(self, layout: Layout) -> list[Link]:
+        """Returns all the summaries that a layout should show, if it wants and lacks some."""
+        if not (wanted := set(layout.labels_to_fold)):
+            return []
+        links, reached = [], dict[int, int]()
+        for link in summaries.current(self._db, context.labels_in(self._db, self._view)):
+            so_far, covered = reached.get(link.label, 0), layout.covered.get(link.label, 0)
+            is_wanted = link.label in wanted and so_far < layout.fold_to
+            if is_wanted or so_far < covered or link.last_position <= layout.fold_to:
+                links.append(link)
+                reached[link.label] = link.last_position
+        return links if any(each.label in wanted for each in self._new_in(links, layout)) else []
+
+    @staticmethod
+    def _new_in(links: Iterable[Link], layout: Layout) -> list[Link]:
+        return [each for each in links if each.last_position > layout.covered.get(each.label, 0)]
+
+    def _with_late_summaries(self, new: list[Item], late: list[Link], seen: int) -> list[Item]:
         """Adds the summaries of messages that were cut before their summary was ready.
 
         They go at the end, after the model's last reply. At the start, they would cost the cache a
         second miss for the same fold.
         """
         reply = new[:1] if new and new[0].own else []
-        position = reply[0].last_position if reply else seen
-        late = (
-            evolve(self._summary(each), last_position=position)
-            for each in context.current_summaries(self._db)
-            if each.last_position > last.summarised and each.text
-        )
-        return [*reply, *late, *new[len(reply) :]]
+        position = reply[0].position if reply else seen
+        written = (each for each in map(self._summary, late) if each.id)
+        return [*reply, *(evolve(each, position=position) for each in written), *new[len(reply) :]]
 
     def _render_asked(self, budget: int) -> dict[int, Item]:
         """Renders what the turn is to answer, and the notes.
@@ -152,49 +254,93 @@ class _Planner:
         asked = self._render_notes(budget)
         essential = self._turn.briefing, self._turn.answering
         wakers = waiting.wakers(self._db, self._turn.id)
-        for each in dict.fromkeys((*essential, *wakers)):
-            if each and (message := messages.get(self._db, each)).position:
-                must_stay = each in essential
-                is_few = len(wakers) <= FEW_WAKERS
-                limit = Shares(budget).most_asked if must_stay or is_few else budget // 2
-                left = limit - size_of(asked.values())
-                item = self._renderer.exchange((message,), left if must_stay else budget)
-                if item.size > left and not must_stay:
-                    break
-                asked[each] = item
+        for placement in self._find(dict.fromkeys(filter(None, (*essential, *wakers)))):
+            must_stay, is_few = placement.message_id in essential, len(wakers) <= FEW_WAKERS
+            limit = Shares(budget).most_asked if must_stay or is_few else budget // 2
+            left = limit - size_of(asked.values())
+            item = self._renderer.placed(self._db, placement, left if must_stay else budget)
+            if item.size > left and not must_stay:
+                break
+            asked[item.id] = item
         return asked
 
     def _render_notes(self, budget: int) -> dict[int, Item]:
         """Renders the latest text of each note. If they are too large, they share their limit."""
-        notes = [(messages.get(self._db, each),) for each in context.notes(self._db).values()]
+        in_force = context.notes_in_force(self._db, self._view)
+        notes, render = list(self._find(in_force)), partial(self._renderer.placed, self._db)
         limit = Shares(budget).for_notes(len(notes))
-        items = [self._renderer.exchange(note, limit) for note in notes]
+        items = [render(note, limit) for note in notes]
         if size_of(items) > limit:
-            shares = fair_shares([each.size for each in items], limit)
-            items = list(map(self._renderer.exchange, notes, shares))
+            items = list(map(render, notes, fair_shares([each.size for each in items], limit)))
         return {each.id: each for each in _take(items, limit)[0]}
 
     def _needed(self) -> dict[int, Item]:
         """Returns what no cut may drop: the notes, what was asked, and the turn's latest rounds."""
-        replies = (reply_id for reply_id, _ in reversed(turns.replies(self._db, self._turn.id)))
-        rounds = self._by_id(replies)
+        rounds = self._by_id(reversed(turns.replies(self._db, self._turn.id)))
         latest = list(islice(rounds, 1))
-        earlier, _ = _take(rounds, self._shares.message - size_of(latest))
+        earlier, _ = _take(rounds, self._limit - size_of(latest))
         return self._asked | {each.id: each for each in (*latest, *earlier)}
 
-    def _newest_after(self, position: int) -> Iterator[Item]:
-        return map(self._item, messages.exchanges(self._db, position, newest_first=True))
+    def _find(self, ids: Iterable[int]) -> Iterator[Placement]:
+        return filter(None, (context.find(self._db, self._view, each) for each in ids))
 
     def _by_id(self, ids: Iterable[int]) -> Iterator[Item]:
-        found = (messages.get(self._db, each) for each in ids)
-        return (self._item(messages.with_results(self._db, message)) for message in found)
+        return map(self._item, self._find(ids))
 
-    def _item(self, exchange: Exchange) -> Item:
-        asked = self._asked.get(exchange[0].id)
-        return asked or self._renderer.exchange(exchange, self._shares.message)
+    def _item(self, placement: Placement) -> Item:
+        asked = self._asked.get(placement.message_id)
+        return asked or self._cache.render(self._db, self._renderer, placement, self._limit)
 
-    def _summary(self, summary: Summary) -> Item:
-        return self._renderer.summary(summary, self._shares.summary)
+    def _summary(self, link: Link) -> Item:
+        return self._renderer.summary(summaries.get(self._db, link.id), self._shares.summary)
+
+
+def after_joining(db: Db, layout: Layout, turn: Turn, joined: Joined) -> Layout:
+    """Returns an ended turn's last layout, with the positions and labels that its block now has."""
+    final = View(
+        own_label=-turn.id,
+        labels=labels.readable(db, turn.reads),
+        base=PROVISIONAL,
+        fold=joined.fold,
+    )
+    start = bisect_right(layout.body, PROVISIONAL, key=attrgetter("position"))
+    moved = (
+        evolve(item, position=item.position + joined.shift, label=found.label if found else 0)
+        for item in layout.body[start:]
+        for found in [context.find(db, final, item.id)]
+    )
+    shifted = evolve(layout, body=(*layout.body[:start], *moved))
+    if joined.fold == layout.fold and final.own_label not in layout.covered:
+        return shifted
+    return with_fold(db, shifted, joined.fold, context.labels_in(db, final), PROVISIONAL)
+
+
+def with_fold(
+    db: Db, layout: Layout, fold: Fold, may_have_gaps: Iterable[int], base: int
+) -> Layout:
+    covered = _covered(summaries.with_ids(db, fold.summaries))
+    gaps = _gaps(db, may_have_gaps, covered, fold.cut, base)
+    return evolve(layout, fold=fold, covered=covered, gaps=gaps)
+
+
+def _covered(oldest_first: Iterable[Link]) -> dict[int, int]:
+    return {each.label: each.last_position for each in oldest_first}
+
+
+def _gaps(
+    db: Db, among: Iterable[int], covered: Mapping[int, int], cut: int, base: int
+) -> frozenset[int]:
+    """Returns the labels that have messages which are cut and not covered by a summary."""
+    ends = ((label, cut if label < 0 else min(cut, base)) for label in (among if cut else ()))
+    return frozenset(
+        label for label, end in ends if any(context.of_label(db, label, covered.get(label, 0), end))
+    )
+
+
+def _without_posts_of(replies: Sequence[Item], items: list[Item]) -> list[Item]:
+    """Drops the copies of posted words whose whole reply is shown."""
+    ids = {each.id for each in replies if each.kind == "reply"}
+    return [each for each in items if each.id not in ids] if ids else items
 
 
 def _take(newest_first: Iterable[Item], budget: int) -> tuple[list[Item], Item | None]:

@@ -40,17 +40,10 @@ class Notes:
     _is_reading: ContextVar[bool] = field(
         factory=lambda: ContextVar("is_reading", default=False), init=False
     )
-    _orphans: set[str] = field(factory=set, init=False)
-    """The notes of earlier runs whose plugins are gone. The next turn withdraws them."""
-
-    async def load(self) -> None:
-        in_force = await self._store.load(context.notes) or {}
-        self._orphans = in_force.keys() - self._catalog.notes.keys()
 
     async def refresh(self, turn: TurnInfo) -> None:
         if texts := await self.read(turn):
-            await self._store.run(context.update_notes, texts)
-            self._orphans.clear()
+            await self._store.run(context.update_notes, turn.id, texts)
 
     async def read(self, turn: TurnInfo) -> dict[str, str]:
         """Returns each note's text, in the order of the plugins.
@@ -65,7 +58,7 @@ class Notes:
             name: self._pool.submit(partial(self._read, source, turn, deadline))
             for name, (_, source) in sources.items()
         }
-        texts = dict.fromkeys(self._orphans, "")
+        texts = {}
         for name, (plugin, _) in sources.items():
             try:
                 with anyio.CancelScope(deadline=deadline), suppress(Exception):

@@ -1,23 +1,27 @@
 """Renders stored messages as the model reads them, clipped to a number of tokens.
 
-A message from outside is wrapped in a tag that says who wrote it and where. Clipping affects only
-the context: the store keeps every message whole.
+A message from outside is wrapped in a tag that says who wrote it and where. Further messages from
+the same place get a shorter tag. Clipping affects only the context: the store keeps every message
+whole.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import cached_property, partial
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 from zoneinfo import ZoneInfo
 
 from attrs import evolve, field, frozen
 
 from host_core.clock import local_time
 from host_core.context.prompts import WITHDRAWN_NOTE, Omissions
-from host_core.store.context import Summary
-from host_core.store.messages import Exchange, StoredMessage
+from host_core.store import messages, posts
+from host_core.store.context import Placement
+from host_core.store.database import Db
+from host_core.store.messages import StoredMessage
+from host_core.store.summaries import Summary
 from host_core.values import tokens
 from host_core.values.content import (
     WRITTEN_AS_TEXT,
@@ -32,7 +36,9 @@ from host_core.values.content import (
 from host_core.values.history import HistoryTools
 from host_core.values.inbound import BACKSCROLL
 from host_core.values.model import Message
-from host_core.values.text import Tag, escape_tags, framed
+from host_core.values.places import place_of
+from host_core.values.posts import Post
+from host_core.values.text import LONGEST_ATTRIBUTE, Tag, escape_tags, framed
 
 RESULT_OVERHEAD = tokens.PER_CALL + tokens.PER_BLOCK
 """The tokens that a tool's result takes besides its text."""
@@ -40,7 +46,20 @@ RESULT_OVERHEAD = tokens.PER_CALL + tokens.PER_BLOCK
 HINT_TOKENS = 70
 """The tokens kept for the hint at the end of a clipped text."""
 
-ItemKind: TypeAlias = Literal["message", "summary", "note"]
+ItemKind: TypeAlias = Literal["message", "reply", "summary", "note"]
+
+_OF_THE_RUN = ("server", "channel", "label", "thread", "private_with")
+
+
+class _Heading(NamedTuple):
+    """What the tag around a chat message says. Messages with the same `run` can share one."""
+
+    run: tuple[object, ...]
+    name: str
+    identity: tuple[object, object]
+    tags: str
+    message_id: object
+    time: str
 
 
 @frozen(kw_only=True)
@@ -48,18 +67,22 @@ class Item:
     """One rendered exchange, summary, note or notice. The context has all of an item or none of it.
 
     `own` are the blocks that the model wrote, and `given` the ones that it is given after them.
-    `limit` is the number of tokens that it was rendered to fit in.
+    `limit` is the number of tokens that it was rendered to fit in. With `post_ids`, it is only the
+    words that a reply posted.
     """
 
     id: int = 0
     kind: ItemKind = "message"
     limit: int = 0
-    position: int = 0
-    last_position: int = 0
+    post_ids: tuple[int, ...] = ()
+    position: int = field(default=0, eq=False)
+    label: int = field(default=0, eq=False)
     time: str = ""
     own: tuple[Block, ...] = ()
     given: tuple[Block, ...] = ()
-    size: int = field(init=False)
+    heading: _Heading | None = None
+    size: int = field()
+    _short_forms: dict[tuple[bool, bool], "Item"] = field(factory=dict, eq=False)
 
     @size.default
     def _measure(self) -> int:
@@ -74,6 +97,20 @@ class Item:
     def has_images(self) -> bool:
         results = (block.content for block in self.given if isinstance(block, ToolResult))
         return any(isinstance(block, Image) for block in chain(self.given, *results))
+
+    def shortened(self, *, with_identity: bool, with_tags: bool) -> "Item":
+        """Returns a chat message in the short tag, which leaves out its place and its date."""
+        if (found := self._short_forms.get((with_identity, with_tags))) is None:
+            heading, (first, *images) = self.heading, self.given
+            assert heading and isinstance(first, Text)
+            author_id, handle = heading.identity if with_identity else (None, None)
+            about = {"by": heading.name, "author_id": author_id, "handle": handle}
+            about |= {"id": heading.message_id, "at": heading.time}
+            about["tags"] = (heading.tags or "none") if with_tags else None
+            body = first.text.partition("\n")[2].rpartition("\n")[0]
+            given = Text(framed("msg", body, about, on_one_line=True)), *images
+            found = self._short_forms[with_identity, with_tags] = Item(given=given)
+        return found
 
 
 @frozen
@@ -96,23 +133,39 @@ class ItemRenderer:
     def for_model(self, takes_reasoning: Callable[[str | None], bool]) -> "ItemRenderer":
         return evolve(self, takes_reasoning=takes_reasoning)
 
-    def exchange(self, exchange: Exchange, limit: int) -> Item:
+    def placed(self, db: Db, placement: Placement, limit: int) -> Item:
         """Renders a message in at most `limit` tokens, and its calls' results in as many again."""
-        first, *results = exchange
-        is_own = first.kind == "said"
-        item = Item(
+        first, *results = messages.with_results(db, messages.get(db, placement.message_id))
+        kind: ItemKind = "note" if first.kind == "note" else "message"
+        own: tuple[Block, ...] = ()
+        given: tuple[Block, ...]
+        heading = None
+        if placement.post_ids:
+            posted, results = [posts.get(db, each) for each in placement.post_ids], []
+            given = tuple(self._posted(each, first, limit // len(posted)) for each in posted)
+        elif first.kind == "said":
+            kind, own, given = (
+                "reply",
+                self._reply(first, limit),
+                tuple(self._results(results, limit)),
+            )
+        else:
+            given, heading = self._incoming(first, limit)
+        new_item = partial(
+            Item,
             id=first.id,
-            kind="note" if first.kind == "note" else "message",
+            kind=kind,
             limit=limit,
-            position=first.position or 0,
-            last_position=exchange[-1].position or 0,
+            post_ids=placement.post_ids,
+            position=placement.position,
+            label=placement.label,
             time=first.time,
-            own=self._reply(first, limit) if is_own else (),
-            given=tuple(self._results(results, limit)) if is_own else self._incoming(first, limit),
         )
-        if item.size <= limit * (2 if results else 1):
+        if (item := new_item(own=own, given=given, heading=heading)).size <= limit * (
+            2 if results else 1
+        ):
             return item
-        return evolve(item, own=(), given=host_notice(self._too_large(first, results)))
+        return new_item(given=host_notice(self._too_large(first, results)))
 
     def summary(self, summary: Summary, limit: int) -> Item:
         if not summary.text:
@@ -126,7 +179,23 @@ class ItemRenderer:
         """Returns the notice that stands for messages which are cut and have no summary."""
         return Item(given=host_notice(self.omissions.earlier_messages()))
 
-    def _incoming(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
+    def _posted(self, post: Post, reply: StoredMessage, limit: int) -> Text:
+        """Renders words that were posted by a turn which is otherwise hidden."""
+        assert post.where and post.room
+        about = {
+            "server": post.room.server_id,
+            "channel": post.room.channel_id,
+            "thread": place_of(post.where).thread_id,
+            "private_with": post.room.audience,
+            "time": local_time(reply.time, self._zone),
+        }
+        frame = tokens.in_block(Text(framed("own_reply", "", about))) + 2
+        text = self._clip(post.text, limit - frame, reply.id, is_whole_body=False)
+        return Text(framed("own_reply", text, about))
+
+    def _incoming(
+        self, message: StoredMessage, limit: int
+    ) -> tuple[tuple[Block, ...], _Heading | None]:
         tag: Tag
         about: dict[str, object]
         content = message.content
@@ -140,7 +209,8 @@ class ItemRenderer:
             about = _about(message, self._zone)
         frame = tokens.in_block(Text(framed(tag, "", about))) + 2
         text, images = self._fit(content, limit - frame, message.id)
-        return Text(framed(tag, text, about)), *images
+        heading = _heading(message, about) if tag == "chat_message" else None
+        return (Text(framed(tag, text, about)), *images), heading
 
     def _reply(self, message: StoredMessage, limit: int) -> tuple[Block, ...]:
         blocks = [b for b in message.content if not isinstance(b, Text) or b.text.strip()]
@@ -226,12 +296,33 @@ def host_notice(text: str) -> tuple[Text]:
     return (Text(framed("host_notice", text)),)
 
 
+def shortened(items: Iterable[Item]) -> list[Item]:
+    """Gives the short tag to each chat message that follows another from the same place and day.
+
+    That tag has its author's id only the first time, unless two authors have used the same name. It
+    has the message's tags unless they are those of the run's first message. No item depends on a
+    later one, so a request still starts with the whole of the request before it.
+    """
+    found, first = [], None
+    identities: dict[str, object] = {}
+    for item in items:
+        if (heading := item.heading) and first and heading.run == first.run:
+            name, identity = heading.name, heading.identity
+            if is_unclear := identities.get(name) != identity:
+                identities[name] = None if name in identities else identity
+            item = item.shortened(with_identity=is_unclear, with_tags=heading.tags != first.tags)
+        elif heading:
+            first, identities = heading, {heading.name: heading.identity}
+        found.append(item)
+    return found
+
+
 def as_messages(items: Iterable[Item]) -> tuple[Message, ...]:
     """Returns the messages of a request.
 
     Neighbours with one role are joined, so roles alternate.
     """
-    in_order = chain.from_iterable(each.messages for each in items)
+    in_order = chain.from_iterable(each.messages for each in shortened(items))
     return tuple(_joined(*run) for _, run in groupby(in_order, key=attrgetter("role")))
 
 
@@ -277,6 +368,25 @@ def _about(message: StoredMessage, zone: tzinfo | None) -> dict[str, object]:
         "time": message.timestamp if BACKSCROLL in message.tags else local_time(message.time, zone),
         "tags": " ".join(tag.removeprefix("chat:") for tag in message.tags),
     }
+
+
+def _heading(message: StoredMessage, about: Mapping[str, object]) -> _Heading:
+    # The time of backscroll is its server's own text, which has no fixed form.
+    time, day = str(about["time"]), ""
+    if BACKSCROLL not in message.tags:
+        day, _, time = time.rpartition("T")
+        day, time = day + time[len("00:00:00") :], time[: len("00:00")]
+    author = message.author
+    # A message with no author starts a run of its own, and so does the one after it.
+    run = (*(about[key] for key in _OF_THE_RUN), day) if author else (message.id,)
+    return _Heading(
+        run=run,
+        name=(author.name or author.id)[:LONGEST_ATTRIBUTE] if author else "",
+        identity=(about["author_id"], about["handle"]),
+        tags=str(about["tags"]),
+        message_id=about["id"],
+        time=time,
+    )
 
 
 def fair_shares(sizes: Sequence[int], total: int) -> list[int]:

@@ -11,9 +11,10 @@ import cattrs
 from attrs import evolve, frozen
 
 from host_core.context.budget import in_tools, wrote
-from host_core.context.render import Item, ItemKind, ItemRenderer, as_messages, size_of
-from host_core.store import context, messages, requests, turns
-from host_core.store.database import Db, Store
+from host_core.context.render import Item, ItemKind, ItemRenderer, as_messages, shortened, size_of
+from host_core.store import labels, messages, requests, summaries, turns
+from host_core.store.context import Placement
+from host_core.store.database import Db
 from host_core.store.requests import ItemReference, StoredRequest
 from host_core.store.turns import Turn
 from host_core.values import tokens
@@ -52,57 +53,50 @@ class Preamble:
 
 
 @frozen
-class _Recorded:
-    """A request that is on disk. `round` is its turn's id and its number in that turn."""
+class Recorded:
+    """A request that is on disk."""
 
     id: int
-    round: tuple[int, int]
     preamble: Preamble
     preamble_id: int
     items: tuple[Item, ...]
 
 
-class RequestLog:
-    """Records each request as what it adds to the request of the round before."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._latest: _Recorded | None = None
-        self._of_round_before: _Recorded | None = None
-
-    def record(self, turn: Turn, number: int, preamble: Preamble, items: tuple[Item, ...]) -> None:
-        """Queues the record, so that the request need not wait for the disk."""
-        # Another try at a round replaces that round's record, so it cannot extend it.
-        if self._latest and self._latest.round != (turn.id, number):
-            self._of_round_before = self._latest
-        saving = self._store.defer(_save, turn, number, preamble, items, self._of_round_before)
-        saving.then(self._remember)
-
-    def _remember(self, recorded: _Recorded) -> None:
-        self._latest = recorded
-
-
-def _save(
+def record(
     db: Db,
     turn: Turn,
     number: int,
     preamble: Preamble,
     items: tuple[Item, ...],
-    before: _Recorded | None,
-) -> _Recorded:
+    before: Recorded | None,
+) -> Recorded:
+    """Records a request as what it adds to one `before`, whose round must have had its reply.
+
+    Until a round has its reply, another try at it can replace its record.
+    """
     if before and before.preamble == preamble:
         preamble_id = before.preamble_id
     else:
         preamble_id = requests.add_preamble(db, cattrs.unstructure(preamble))
-    extends, new = None, items
-    if before and items[: len(before.items)] == before.items:
-        extends, new = before.id, items[len(before.items) :]
-    request_id = requests.add(db, turn, number, preamble_id, extends, map(_reference, new))
-    return _Recorded(request_id, (turn.id, number), preamble, preamble_id, items)
+    repeats = _common_start(before.items, items) if before else 0
+    if not before or repeats < len(before.items) // 2:
+        before, repeats = None, 0
+    new = map(_reference, items[repeats:])
+    request_id = requests.add(
+        db, turn, number, preamble_id, before.id if before else None, repeats, new
+    )
+    return Recorded(request_id, preamble, preamble_id, items)
+
+
+def _common_start(old: tuple[Item, ...], new: tuple[Item, ...]) -> int:
+    if new[: len(old)] == old:
+        return len(old)
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((at for at, (a, b) in pairs if a is not b and a != b), len(new))
 
 
 def _reference(item: Item) -> ItemReference:
-    return (item.id, item.limit) if item.id else text_of(item.given)
+    return (item.id, item.limit, *item.post_ids) if item.id else text_of(item.given)
 
 
 def view_of_stored(db: Db, request: StoredRequest) -> ContextView:
@@ -115,6 +109,7 @@ def view_of_stored(db: Db, request: StoredRequest) -> ContextView:
         preamble,
         list(map(render, references)),
         turn.place,
+        str(labels.circle_of(db, turn.room)),
         request.time,
         turn_id=turn.id,
         round=request.round,
@@ -126,16 +121,17 @@ def view_of_stored(db: Db, request: StoredRequest) -> ContextView:
 def _render(db: Db, renderer: ItemRenderer, reference: ItemReference) -> Item:
     if isinstance(reference, str):
         return Item(given=(Text(reference),))
-    message_id, limit = reference
-    if (message := messages.get(db, message_id)).kind == "summary":
-        return renderer.summary(context.get_summary(db, message_id), limit)
-    return renderer.exchange(messages.with_results(db, message), limit)
+    message_id, limit, *post_ids = reference
+    if messages.get(db, message_id).kind == "summary":
+        return renderer.summary(summaries.get(db, message_id), limit)
+    return renderer.placed(db, Placement(0, 0, message_id, tuple(post_ids)), limit)
 
 
 def view_of(
     preamble: Preamble,
     items: Sequence[Item],
     place: Place | None,
+    circle: str,
     time: str,
     *,
     turn_id: int | None = None,
@@ -148,6 +144,7 @@ def view_of(
     def tokens_in(kind: ItemKind) -> int:
         return size_of(each for each in items if each.kind == kind)
 
+    in_all = size_of(shortened(items))
     prompt, tools = tokens.in_text(preamble.system), in_tools(preamble.tools)
     return ContextView(
         turn_id=turn_id,
@@ -155,14 +152,15 @@ def view_of(
         rounds=rounds,
         time=time,
         place=place,
+        circle=circle,
         model=preamble.model,
         tokens=ContextTokens(
             prompt=prompt,
             tools=tools,
             summaries=tokens_in("summary"),
             notes=tokens_in("note"),
-            messages=tokens_in("message"),
-            total=prompt + tools + size_of(items),
+            messages=in_all - tokens_in("summary") - tokens_in("note"),
+            total=prompt + tools + in_all,
         ),
         counted_tokens=counted_tokens,
         summaries=tuple(message_name(each.id) for each in items if each.kind == "summary"),

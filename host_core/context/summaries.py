@@ -2,12 +2,13 @@
 
 Cutting the context does not wait for this. A request can always be made to fit at once, and the
 summary joins the context when it is ready. When the summaries themselves grow too large, the older
-ones are merged into one.
+ones are merged into one. Each summary covers one label, and is written from that label's messages
+alone, so whoever may read those may read it.
 """
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from attrs import evolve, frozen
@@ -15,10 +16,17 @@ from attrs import evolve, frozen
 from host_core.config import CurrentConfig
 from host_core.context.budget import ChosenModel, ContextTooSmall, Shares
 from host_core.context.prompts import SUMMARISE, summary_prompt
-from host_core.context.render import Item, ItemRenderer, as_transcript, host_notice, size_of
-from host_core.store import context, messages
-from host_core.store.context import Summary
+from host_core.context.render import (
+    Item,
+    ItemRenderer,
+    as_transcript,
+    host_notice,
+    shortened,
+    size_of,
+)
+from host_core.store import context, labels, messages, summaries, turns
 from host_core.store.database import Db, Store, StoreError
+from host_core.store.summaries import Summary
 from host_core.tasks import Signal
 from host_core.values import tokens
 from host_core.values.content import Text, text_of
@@ -51,14 +59,19 @@ class _Job:
 
     blank: Summary
     transcript: str
+    generation: int
     replaces: Sequence[Summary] = ()
     gap: Summary | None = None
     """A summary with no text, which stands for the messages that were skipped before this one."""
 
     def save(self, db: Db, summary: Summary, usage: Usage) -> None:
+        """Stores the summary, unless its messages have had their labels changed meanwhile."""
+        turn = turns.get(db, -summary.label) if summary.label < 0 else None
+        if self.generation != labels.generation(db) or (turn and turn.ended):
+            return
         if self.gap:
-            context.add_summary(db, self.gap, Usage())
-        context.add_summary(db, summary, usage, self.replaces)
+            summaries.add(db, self.gap, Usage())
+        summaries.add(db, summary, usage, self.replaces)
 
 
 class Summariser:
@@ -75,29 +88,38 @@ class Summariser:
         self._choose_model = choose_model
         self._current = current
         self._history_tools = history_tools
-        self._wanted: tuple[int, Shares, float] | None = None
-        self._working = False
+        self._wanted: dict[int, tuple[int, Shares, float]] = {}
+        self._working_on: int | None = None
         self._refusals = 0
         self._changed = Signal()
 
-    def request(self, position: int, shares: Shares, *, unless_past: float = math.inf) -> None:
-        """Asks for summaries up to a position, in place of any request that has not started.
+    def request(
+        self, label: int, position: int, shares: Shares, *, unless_past: float = math.inf
+    ) -> None:
+        """Asks for a label's summaries up to a position, in place of any request not yet started.
 
         It is ignored if the summaries already go past `unless_past`. The caller has then not yet
         seen the newest summary, which may be enough.
         """
-        self._wanted = position, Shares(shares.total), unless_past
+        self._wanted[label] = position, Shares(shares.total), unless_past
         self._changed.fire()
 
-    async def needs_several(self, position: int, shares: Shares) -> bool:
+    async def needs_several(self, label: int, position: int, shares: Shares) -> bool:
         """Whether it takes more than one summary to reach a position."""
-        plan = partial(self._plan_summary, position, newest_first=False)
-        job = await self._store.run(plan, self._transcript_budget(shares, self._choose_model()))
-        return job is not None and job.blank.last_position < position
+        budget = self._transcript_budget(shares, self._choose_model())
+
+        def has_a_rest(db: Db) -> bool:
+            job = self._plan_summary(label, position, db, budget, newest_first=False)
+            return bool(job and any(context.of_label(db, label, job.blank.last_position, position)))
+
+        return await self._store.run(has_a_rest)
 
     @property
     def is_idle(self) -> bool:
-        return not (self._wanted or self._working)
+        return not self._wanted and self._working_on is None
+
+    async def wait_for(self, of_labels: Collection[int]) -> None:
+        await self._changed.until(lambda: {*self._wanted, self._working_on}.isdisjoint(of_labels))
 
     async def wait_idle(self) -> None:
         await self._changed.until(lambda: self.is_idle)
@@ -108,7 +130,7 @@ class Summariser:
                 await self._changed.until(lambda: self._wanted)
                 await self._serve_request()
         finally:
-            self._wanted = None
+            self._wanted.clear()
             self._changed.fire()
 
     @property
@@ -120,27 +142,33 @@ class Summariser:
         return ItemRenderer.of(self._history_tools, self._current.config.agent.timezone)
 
     async def _serve_request(self) -> None:
-        assert self._wanted
-        wanted, self._wanted, self._working = self._wanted, None, True
+        label = self._working_on = next(iter(self._wanted))
         try:
-            await self._summarise(*wanted)
+            await self._summarise(label, *self._wanted.pop(label))
         except (ModelError, ContextTooSmall, StoreError) as error:
             log.warning("no summary was written (%s); trying again after the next turn", error)
         except Exception:
             log.exception("no summary was written")
         finally:
-            self._working = False
+            self._working_on = None
             self._changed.fire()
 
-    async def _summarise(self, position: int, shares: Shares, unless_past: float) -> None:
-        if await self._store.run(context.last_summarised) > unless_past:
+    async def _summarise(
+        self, label: int, position: int, shares: Shares, unless_past: float
+    ) -> None:
+        def has_more(db: Db) -> bool:
+            return any(context.of_label(db, label, summaries.last_summarised(db, label), position))
+
+        if await self._store.run(summaries.last_summarised, label) > unless_past:
             return
         for number in range(1, MOST_SUMMARIES + 1):
-            if await self._store.run(context.last_summarised) >= position:
+            if not await self._store.run(has_more):
                 return
-            is_last = number == MOST_SUMMARIES
-            await self._write(shares, partial(self._plan_merge, shares))
-            await self._write(shares, partial(self._plan_summary, position, newest_first=is_last))
+            plan = partial(
+                self._plan_summary, label, position, newest_first=number == MOST_SUMMARIES
+            )
+            await self._write(shares, partial(self._plan_merge, label, shares))
+            await self._write(shares, plan)
 
     async def _write(self, shares: Shares, plan: Callable[[Db, int], _Job | None]) -> None:
         """Writes the summary that `plan` picks.
@@ -197,41 +225,44 @@ class Summariser:
         return min(own - INSTRUCTION_TOKENS, shares.total)
 
     def _plan_summary(
-        self, position: int, db: Db, budget: int, *, newest_first: bool
+        self, label: int, position: int, db: Db, budget: int, *, newest_first: bool
     ) -> _Job | None:
-        """Picks as many as fit of the messages up to a position that have no summary yet."""
-        start, limit, render = context.last_summarised(db), Shares(budget).message, self._renderer
-        found = messages.exchanges(db, start, position, newest_first=newest_first)
-        if not (taken := _within((render.exchange(each, limit) for each in found), budget)):
+        """Picks as many as fit of a label's messages up to a position that have no summary yet."""
+        start, limit = summaries.last_summarised(db, label), Shares(budget).message
+        found = context.of_label(db, label, start, position, newest_first=newest_first)
+        render = self._renderer.placed
+        if not (taken := _within((render(db, each, limit) for each in found), budget)):
             return None
         taken.sort(key=lambda each: each.position)
-        times = [each.time for each in taken]
-        blank = Summary(
-            level=1, last_position=taken[-1].last_position, since=min(times), until=max(times)
-        )
+        times, end = [each.time for each in taken], taken[-1].position
+        blank = Summary(label=label, level=1, last_position=end, since=min(times), until=max(times))
         gap, gap_end = None, taken[0].position - 1
-        if skipped := next(messages.exchanges(db, start, gap_end), None):
-            gap = Summary(level=1, last_position=gap_end, since=skipped[0].time, until=blank.since)
-        return _Job(blank, _transcript(taken), gap=gap)
+        if skipped := next(context.of_label(db, label, start, gap_end), None):
+            since = messages.time_of(db, skipped.message_id)
+            gap = evolve(blank, last_position=gap_end, since=since, until=blank.since)
+        return _Job(blank, _transcript(taken), labels.generation(db), gap=gap)
 
-    def _plan_merge(self, shares: Shares, db: Db, budget: int) -> _Job | None:
-        """Picks older summaries to merge into one, if another might not fit beside them."""
-        written = context.current_summaries(db)
+    def _plan_merge(self, label: int, shares: Shares, db: Db, budget: int) -> _Job | None:
+        """Picks a label's older summaries to merge into one, if another might not fit with them."""
+        written = [summaries.get(db, each.id) for each in summaries.current(db, [label])]
         items = [self._renderer.summary(each, min(shares.summary, budget // 3)) for each in written]
-        largest = max([shares.summary, *(each.size for each in items)])
-        if len(written) < 2 or size_of(items) + largest <= shares.summaries:
+        space, expected = shares.summaries, shares.summary
+        if labels.rules(db).are_active:  # A view then has the summaries of other labels too.
+            space, expected = space // 2, min(expected, 2 * MOST_WORDS)
+        largest = max([expected, *(each.size for each in items)])
+        if len(written) < 2 or size_of(items) + largest <= space:
             return None
         count = max(2, len(written) // 2)
-        while count < len(written) and size_of(items[count:]) + 2 * largest > shares.summaries:
+        while count < len(written) and size_of(items[count:]) + 2 * largest > space:
             count += 1
         taken = _within(items[:count], budget)
         old = written[: len(taken)]
         blank = evolve(old[-1], level=max(each.level for each in old) + 1, since=old[0].since)
-        return _Job(blank, _transcript(taken), old)
+        return _Job(blank, _transcript(taken), labels.generation(db), old)
 
 
 def _transcript(items: Iterable[Item]) -> str:
-    return "\n".join(filter(None, map(as_transcript, items)))
+    return "\n".join(filter(None, map(as_transcript, shortened(items))))
 
 
 def _within(items: Iterable[Item], budget: int) -> list[Item]:

@@ -1,29 +1,14 @@
-"""Finds what the model was shown for a message, or works out what it would be shown now."""
+"""Finds what the model was shown for a message."""
 
-from functools import partial
 from pathlib import Path
 
-from attrs import evolve, frozen
-
-from host_core.context.builder import ContextBuilder
-from host_core.context.notes import Notes
 from host_core.context.requests import view_of_stored
 from host_core.control.lookup import by_host_id, find_messages, no_such_message, turns_for
-from host_core.plugins.catalog import Catalog
-from host_core.servers.registry import ServerRegistry
-from host_core.speech.places import PlaceResolver
-from host_core.store import context, requests, schema, turns, waiting
-from host_core.store.database import Db, Store, peek
+from host_core.store import requests, schema, turns, waiting
+from host_core.store.database import Db, peek
 from host_core.store.requests import StoredRequest
-from host_core.store.turns import Turn
-from host_core.store.waiting import Conversation
-from host_core.turns import interruptions
-from host_core.turns.failover import Failover
-from host_core.turns.inbox import Inbox
-from host_core.turns.tools import OfferedTools
 from host_core.values.errors import HostError
 from host_core.values.history import message_name
-from host_core.values.places import Place
 from host_core.values.reports import ContextView
 
 _NO_REQUEST = "no request to the model is on record yet"
@@ -76,39 +61,3 @@ def _first_request_for(db: Db, name: str) -> StoredRequest:
     else:
         cause = "It did not wake the agent"
     raise HostError(f"no request is on record for {shown}. {cause}. See `mcpl-host why {shown}`")
-
-
-@frozen
-class Previewer:
-    """Implements `Control.context_now`, by beginning a turn in a transaction that is undone."""
-
-    _catalog: Catalog
-    _registry: ServerRegistry
-    _places: PlaceResolver
-    _inbox: Inbox
-    _notes: Notes
-    _builder: ContextBuilder
-    _models: Failover
-    _store: Store
-
-    async def preview(self, place: Place) -> ContextView:
-        begin = partial(self._begin, place, self._places.caveat(place))
-        turn = await self._store.rehearse(begin)
-        notes = await self._notes.read(evolve(turn.info, is_preview=True))
-        model = self._models.current()
-        offered = OfferedTools(self._catalog, self._registry.servers.values())
-        tools = [each for each in offered.specs if each.name not in model.left_out]
-        build = self._builder.preview(tools, model)
-
-        def build_for_a_new_turn(db: Db) -> ContextView:
-            turn = begin(db)
-            self._builder.add_new_messages(db, turn)
-            context.update_notes(db, notes)
-            return build(db, turn)
-
-        return await self._store.rehearse(build_for_a_new_turn)
-
-    def _begin(self, place: Place, caveat: str, db: Db) -> Turn:
-        for turn in turns.unfinished(db):
-            interruptions.close_calls(db, turn, "the call has not returned yet")
-        return self._inbox.begin_turn(db, Conversation(place.server_id, place), place, caveat)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from attrs import frozen
 
-from host_core.control.context import Previewer
 from host_core.control.events import EventLog
+from host_core.control.preview import Previewer
 from host_core.control.reload import Reloader
 from host_core.control.stored import StoredControl, as_host_errors, checked_place, require_server
 from host_core.servers.registry import ServerRegistry

@@ -10,7 +10,7 @@ from host_core.store import messages, posts, turns, waiting
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.values.errors import HostError, ToolError
-from host_core.values.history import HistoryQuery, HistoryScope
+from host_core.values.history import HistoryQuery
 from host_core.values.inbound import AMENDMENTS, BACKSCROLL, ByKernel
 from host_core.values.text import repair_surrogates
 
@@ -84,6 +84,8 @@ def _incoming_message(db: Db, message: StoredMessage) -> StoredMessage | None:
 
 
 def _by_text(db: Db, words: str) -> Iterator[StoredMessage]:
-    page = queries.search(db, HistoryQuery(words), HistoryScope(), _MAX_SEARCH_HITS, None, "DESC")
+    page = queries.search(
+        db, queries.EVERYTHING, HistoryQuery(words), _MAX_SEARCH_HITS, None, "DESC"
+    )
     heard_first = sorted(page.entries, key=lambda entry: entry.kind != "heard")
     return (message_named(db, entry.id) for entry in heard_first)

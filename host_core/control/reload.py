@@ -7,7 +7,6 @@ change itself is then made between turns, all at once, so no turn sees a mixture
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
 
 import anyio
 from attrs import asdict, define, evolve, field
@@ -18,6 +17,7 @@ from host_core.config.sections import CommandRule
 from host_core.health import Health
 from host_core.plugins import discovery
 from host_core.plugins.catalog import Catalog
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.supervisor import Supervisor, reporting_server
 from host_core.servers.tools import recognise
@@ -49,6 +49,7 @@ class Reloader:
     _models: Failover
     _meter: TokenMeter
     _registry: ServerRegistry
+    _privacy: PrivacyRegistry
     _supervisor: Supervisor
     _scheduler: Scheduler
     _health: Health
@@ -152,6 +153,8 @@ class Reloader:
 
         # Nothing below waits, so no other task sees half of the change.
         self._current.config = config
+        if (config.circles, config.privacy) != (old.circles, old.privacy):
+            self._privacy.use_new_rules()
         if config.send_tools != old.send_tools:
             self._catalog.replace_overrides(config.send_tools)
             for server in self._registry.servers.values():
@@ -173,7 +176,7 @@ class Reloader:
 
 def _by_key(config: Config) -> dict[str, object]:
     """Returns the settings that a reload can change, under the keys by which it reports them."""
-    tables: dict[str, Any] = {"agent": config.agent, "model": config.model, "speech": config.speech}
+    tables = {name: getattr(config, name) for name in ("agent", "model", "speech", "privacy")}
     return {
         **{
             f"{name}.{key}": value
@@ -185,6 +188,8 @@ def _by_key(config: Config) -> dict[str, object]:
         **{f"servers.{name}": settings for name, settings in config.servers.items()},
         "wake": config.wake,
         "send_tools": config.send_tools,
+        "circles": config.circles,
+        "read_tools": config.read_tools,
     }
 
 

@@ -16,7 +16,7 @@ from host_core.control.why import explain
 from host_core.speech.record import dismiss_draft, recover_posts
 from host_core.store import messages, posts, servers, turns, waiting
 from host_core.store.database import Db, Store, open_database, peek
-from host_core.store.waiting import Conversation, Wake
+from host_core.store.waiting import Wake
 from host_core.tasks import background
 from host_core.turns import interruptions
 from host_core.values.content import Text
@@ -25,7 +25,7 @@ from host_core.values.errors import HostError, NotRunning, ToolError, UnknownTar
 from host_core.values.events import AgentPaused, AgentResumed, Event, MessageReceived
 from host_core.values.inbound import ByKernel, ByPlugin, Decider, Inbound
 from host_core.values.parsing import suggestion
-from host_core.values.places import Destination, Place, place_of
+from host_core.values.places import Conversation, Destination, Place, place_of
 from host_core.values.reports import ContextView, Explanation, Status
 from host_core.values.speech import Delivery, Draft
 from host_core.values.text import repair_surrogates
@@ -75,17 +75,18 @@ class StoredControl(Control):
         _check_wake(text, key, asked_in_turn)
         place, content = checked_place(place), (Text(text),)
         message = Inbound(server_id=place.server_id, place=place, content=content)
+        conversation = Conversation(place.server_id, place)
         decider: Decider = ByPlugin(self._plugin) if self._plugin else ByKernel.OPERATOR
 
         def add(db: Db) -> bool:
             require_server(place, self._servers_to_wake(db))
             if key and not messages.claim_wake_key(db, str(decider), repair_surrogates(key)):
                 return False
-            source = str(decider)
-            message_id = messages.add_heard(db, message, "", source=source, asked_in=asked_in_turn)
+            about = {"source": str(decider), "asked_in": asked_in_turn}
+            message_id = messages.add_heard(db, message, conversation, "", **about)
             waiting.save_decision(db, message_id, "now", decider)
             wake = Wake("message", message_id, asked_in=asked_in_turn)
-            waiting.add(db, Conversation(place.server_id, place), wake)
+            waiting.add(db, conversation, wake)
             return True
 
         return await self._change(add, MessageReceived(message, "now"))

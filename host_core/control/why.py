@@ -12,19 +12,19 @@ from pathlib import Path
 
 from attrs import frozen
 
+from host_core.circles import HOST
 from host_core.clock import Clock, to_the_second
 from host_core.control.lookup import expects_no_reply, find_messages, no_such_message, turns_for
 from host_core.health import read_record
 from host_core.speech import rules
-from host_core.store import messages, posts, schema, servers, turns, waiting
+from host_core.store import labels, messages, posts, schema, servers, turns, waiting
 from host_core.store.database import Db, is_in_use, peek
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import StoredRound, Turn
-from host_core.store.waiting import Conversation
 from host_core.values.content import ToolCall, ToolResult, body_of, calls_in
 from host_core.values.history import message_name
 from host_core.values.inbound import ByKernel, ByPlugin, ByRule, Decider
-from host_core.values.places import place_of
+from host_core.values.places import Conversation, place_of
 from host_core.values.posts import Post
 from host_core.values.reports import (
     CallReport,
@@ -108,6 +108,7 @@ class Trace:
     """
 
     message: StoredMessage
+    circle: str
     decision: waiting.StoredDecision
     due: float | None
     turns: list[TurnTrace]
@@ -216,6 +217,7 @@ def _read_trace(db: Db, message: StoredMessage) -> Trace:
     attempts = [attempt for turn in traced for each in turn.rounds for attempt in each.attempts]
     return Trace(
         message=message,
+        circle=str(labels.circle_of(db, message.room or HOST)),
         decision=decision,
         due=waiting.due(db, message.id),
         turns=traced,
@@ -331,6 +333,7 @@ def _steps(trace: Trace) -> Iterator[tuple[str, str]]:
         f"in {Conversation(message.server_id or '', message.place)}{label}"
     )
     yield "received", f"{received}\n{shorten(body_of(message.content), 500)!r}"
+    yield "circle", trace.circle
     woke = "did not wake" if action == "never" else "woke"
     tags = ", ".join(message.tags) or "none"
     yield woke, f"{action!r}, by {_describe_decider(trace)}\nIts tags: {tags}"
@@ -407,6 +410,7 @@ def _explanation(trace: Trace, verdict: str, hint: str) -> Explanation:
         received=message.time,
         server_id=message.server_id,
         place=message.place,
+        circle=trace.circle,
         author=message.author,
         tags=message.tags,
         text=body_of(message.content),

@@ -4,8 +4,8 @@ Each method says which answers are valid, and what the result is if no plugin an
 are merged, and what happens when a plugin fails, is declared in `hookspecs.py`.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, get_args
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar, get_args
 
 from attrs import evolve, frozen
 
@@ -15,7 +15,7 @@ from host_core.values.content import Block, Content, ToolCall, ToolResult
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import Purpose
 from host_core.values.inbound import Author, ByKernel, ByPlugin, Decider, Inbound, WakeAction
-from host_core.values.places import Channel, Destination, Place
+from host_core.values.places import Channel, Destination, Place, Privacy
 from host_core.values.servers import Manifest, ServerInfo
 from host_core.values.speech import (
     Carrier,
@@ -71,15 +71,19 @@ class Hooks:
         asked = {"server": server, "manifest": manifest}
         return self._value("mcpl_read_manifest", asked, _is(Manifest, "a Manifest"), manifest)
 
-    def read_channel(self, server: ServerInfo, channel: Channel) -> Channel:
+    def read_channel(self, server: ServerInfo, channel: Channel) -> tuple[Channel, bool]:
+        """Returns the channel as the plugins read it, and whether one of them failed."""
+
         def is_valid(read: object) -> bool:
             return isinstance(read, Channel) and read.destination == channel.destination
 
         asked = {"server": server, "channel": channel}
         expected = _Expected("a Channel with the same server_id and id", is_valid)
-        return self._value("mcpl_read_channel", asked, expected, channel)
+        return self._value_and_failure("mcpl_read_channel", asked, expected, channel)
 
-    def read_message(self, server: ServerInfo, message: Inbound) -> Inbound:
+    def read_message(self, server: ServerInfo, message: Inbound) -> tuple[Inbound, bool]:
+        """Returns the message as the plugins read it, and whether one of them failed."""
+
         def is_valid(read: object) -> bool:
             return (
                 isinstance(read, Inbound)
@@ -95,7 +99,8 @@ class Hooks:
             "an Inbound on the same server, whose place is a Place there, whose author is an "
             "Author, and whose content is Text, Image and Attachment blocks"
         )
-        return self._value("mcpl_read_message", asked, _Expected(description, is_valid), message)
+        expected = _Expected(description, is_valid)
+        return self._value_and_failure("mcpl_read_message", asked, expected, message)
 
     def find_channel(self, server: ServerInfo, message: Inbound) -> Channel | None:
         def is_valid(found: object) -> bool:
@@ -105,6 +110,24 @@ class Hooks:
         asked = {"server": server, "message": message}
         expected = _Expected("a Channel with the server and the id of message.place", is_valid)
         return self._value("mcpl_find_channel", asked, expected, None)
+
+    def privacy(
+        self, server: ServerInfo, channel: Channel, message: Inbound | None
+    ) -> tuple[Privacy | None, bool]:
+        """Returns what a plugin says about a channel, if any does, and whether one failed."""
+        asked = {"server": server, "channel": channel, "message": message}
+        return self._value_and_failure("mcpl_privacy", asked, _is(Privacy, "a Privacy"), None)
+
+    def reads(
+        self, server: ServerInfo, call: ToolCall
+    ) -> Sequence[Place | Destination] | Literal["all"] | None:
+        def is_valid(read: object) -> bool:
+            if isinstance(read, list | tuple):
+                return all(each and _is_on(server, each) for each in read)
+            return read == "all"
+
+        expected = _Expected('a list of Places or Destinations on this server, or "all"', is_valid)
+        return self._value("mcpl_reads", {"server": server, "call": call}, expected, None)
 
     def ignores(self, server: ServerInfo, message: Inbound) -> bool:
         asked, skip = {"server": server, "message": message}, self._not_asked_about(server)
@@ -242,6 +265,12 @@ class Hooks:
     def _value(self, hook: str, asked: Mapping[str, Any], expected: _Expected, default: T) -> T:
         answer = self._ask(hook, asked, expected)
         return answer.value if answer else default
+
+    def _value_and_failure(
+        self, hook: str, asked: Mapping[str, Any], expected: _Expected, default: T
+    ) -> tuple[T, bool]:
+        answer = self._ask(hook, asked, expected)
+        return (answer.value, answer.failed) if answer else (default, False)
 
     def _ask(
         self, hook: str, asked: Mapping[str, Any], expected: _Expected, *, everyone: bool = False

@@ -13,8 +13,10 @@ from typing import TypeAlias
 
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
-from host_core.store import context, messages, posts, turns
+from host_core.search.index import Labelled
+from host_core.store import messages, posts, summaries, turns
 from host_core.store.database import Db
+from host_core.store.labels import Viewer
 from host_core.store.messages import StoredMessage
 from host_core.values.content import Block, Text, Thinking, ToolCall, ToolResult, text_of
 from host_core.values.history import HistoryEntry, HistoryFeed, MessageKind, Purpose, message_name
@@ -52,10 +54,46 @@ class EntryRenderer:
         """Changes when the send-tool table does, which can change the entries of calls."""
         return self._catalog.send_tools.fingerprint
 
-    def entries(self, db: Db, message: StoredMessage, purpose: Purpose) -> list[HistoryEntry]:
-        """Returns one entry for each place in which a message has text."""
+    def labelled(self, db: Db, message: StoredMessage, purpose: Purpose) -> list[Labelled]:
+        """Returns a message's entries, and then those for the words that it posted elsewhere."""
         if message.kind == "notice" or message.kind == "note":
             return []
+        label, turn_id = messages.label_of(db, message), message.turn_id
+        found = [
+            Labelled(each, label, None, turn_id) for each in self._entries(db, message, purpose)
+        ]
+        for post, landed_in in crossings_of(db, message) if label else ():
+            if text := self._render([Text(post.text)], purpose):
+                server_id, place = _where(post)
+                entry = HistoryEntry(
+                    id=message_name(message.id),
+                    kind="said",
+                    time=datetime.fromisoformat(message.time),
+                    text=text,
+                    author=message.author or self._agent,
+                    server_id=server_id,
+                    place=place,
+                )
+                found.append(Labelled(entry, landed_in, label, turn_id))
+        return found
+
+    def visible(
+        self, db: Db, viewer: Viewer | None, found: Iterable[StoredMessage], purpose: Purpose
+    ) -> tuple[HistoryEntry, ...]:
+        labelled = (each for message in found for each in self.labelled(db, message, purpose))
+        return tuple(each.entry for each in labelled if each.is_for(viewer))
+
+    def feed(
+        self, db: Db, viewer: Viewer | None, after: int, limit: int, purpose: Purpose
+    ) -> HistoryFeed:
+        last = turns.last_settled_id(db)
+        read = list(islice(messages.by_arrival(db, after, last), limit))
+        cursor = read[-1].id if read else after
+        return HistoryFeed(self.visible(db, viewer, read, purpose), cursor, max(last - cursor, 0))
+
+    def _entries(self, db: Db, message: StoredMessage, purpose: Purpose) -> list[HistoryEntry]:
+        """Returns one entry for each place in which a message has text."""
+        assert message.kind != "note"
         kind = _kind_of_inner(message) if message.kind == "inner" else message.kind
         parts = {(message.server_id, message.place): list(message.content)}
         if message.round is not None:
@@ -64,7 +102,7 @@ class EntryRenderer:
             parts = _split_by_place(
                 message.content, posted, message.call or 1, self._catalog.send_tools
             )
-        summary = context.get_summary(db, message.id) if kind == "summary" else None
+        summary = summaries.get(db, message.id) if kind == "summary" else None
         return [
             HistoryEntry(
                 id=message_name(message.id),
@@ -80,13 +118,6 @@ class EntryRenderer:
             if (text := self._render(blocks, purpose))
         ]
 
-    def feed(self, db: Db, after: int, limit: int, purpose: Purpose) -> HistoryFeed:
-        last = turns.last_settled_id(db)
-        read = list(islice(messages.by_arrival(db, after, last), limit))
-        found = (entry for message in read for entry in self.entries(db, message, purpose))
-        cursor = read[-1].id if read else after
-        return HistoryFeed(tuple(found), cursor, max(last - cursor, 0))
-
     def _render(self, blocks: Iterable[Block], purpose: Purpose) -> str:
         forms = (self._hooks.render(block, purpose, self._report) for block in blocks)
         text = (" " if purpose == "search" else "\n").join(filter(None, forms))
@@ -98,6 +129,14 @@ class EntryRenderer:
             self._reported.add((plugin, type(error)))
             self._loop.call_soon_threadsafe(self._catalog.report, plugin, hook, error)
         return ""
+
+
+def crossings_of(db: Db, message: StoredMessage) -> list[tuple[Post, int]]:
+    """Returns the posts of a reply, or of a tool's call, that landed where it cannot be read."""
+    if message.turn_id is None or message.round is None:
+        return []
+    found = posts.crossings(db, message.turn_id, message.round)
+    return [each for each in found if message.call == (each[0].call if each[0].within else None)]
 
 
 def _kind_of_inner(message: StoredMessage) -> MessageKind:

@@ -1,6 +1,7 @@
 """Implements `History`, for plugins and for the `history` command.
 
-Queries run in threads, on read-only connections of their own, so that none holds up a turn.
+Queries run in threads, on read-only connections of their own, so that none holds up a turn. Each
+is limited to what the calling turn may read, if a turn is calling.
 """
 
 import json
@@ -12,32 +13,38 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
+from host_core.circles import Reads
 from host_core.search import queries
-from host_core.search.entries import EntryRenderer
-from host_core.store import context, database, messages
+from host_core.search.entries import EntryRenderer, crossings_of
+from host_core.search.queries import Filter
+from host_core.store import database, labels, messages, summaries
 from host_core.store import servers as stored
-from host_core.store.context import Summary
 from host_core.store.database import Db
+from host_core.store.labels import Viewer
 from host_core.store.messages import StoredMessage
+from host_core.store.summaries import Summary
 from host_core.values import targets
-from host_core.values.content import Block
+from host_core.values.content import Block, Text
 from host_core.values.errors import ArgumentError, HostError, ToolError, UnknownTarget
 from host_core.values.history import (
     HistoryCount,
+    HistoryEntry,
     HistoryFeed,
     HistoryPage,
     HistoryQuery,
     HistoryScope,
     Purpose,
 )
-from host_core.values.places import Channel
+from host_core.values.places import Channel, Destination, Place, Room
 from host_core.values.text import repair_surrogates
+from host_core.values.turns import CurrentTurn, circles_read_by, new_current_turn
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -86,10 +93,10 @@ class Reader:
             abandoned.set()
 
     async def search_by_regex(
-        self, query: HistoryQuery, scope: HistoryScope, limit: int, cursor: int | None, order: str
+        self, query: HistoryQuery, texts: queries.Sql, limit: int
     ) -> HistoryPage:
         """Runs a regex search in a process of its own, which is stopped if it takes too long."""
-        sql, parameters = await self.run(queries.for_regex, query.text, scope, cursor, order)
+        sql, parameters = texts
         job = {
             "store": database.how_to_read(self._folder),
             "sql": sql,
@@ -118,16 +125,29 @@ class StoredHistory:
     """The part of `History` that needs only the store, and so works without a running host.
 
     `registered` returns the channels that servers have now, for resolving a channel's name.
+    `can_read` says whether a reader of some circles may read a room.
     """
 
     _reader: Reader
     _registered: Callable[[], Sequence[Channel]]
+    _current_turn: CurrentTurn = field(factory=new_current_turn, kw_only=True)
+    _can_read: Callable[[Reads, Room], bool] = field(default=lambda reads, room: True, kw_only=True)
+
+    def may_read(self, where: Place | Destination | None = None) -> bool:
+        reads = circles_read_by(self._current_turn.get())
+        return reads is None or (where is not None and self._can_read(reads, Room.of(where)))
 
     async def scope(self, arguments: Mapping[str, Any]) -> HistoryScope:
         scope = read_scope(arguments)
         if scope.channel_id is None:
             return scope
-        return await self._reader.run(_with_channel_resolved, scope, self._registered())
+        reads = circles_read_by(self._current_turn.get())
+
+        def is_readable(channel: Channel) -> bool:
+            return self._can_read(reads, Room.of(channel.destination))
+
+        resolve = partial(_with_channel_resolved, scope, self._registered(), is_readable)
+        return await self._query(HistoryScope(), resolve)
 
     async def search(
         self,
@@ -148,8 +168,9 @@ class StoredHistory:
             "ASC" if oldest_first else "DESC",
         )
         if query.regex:
-            return await self._reader.search_by_regex(query, scope, limit, cursor, order)
-        return await self._reader.run(queries.search, query, scope, limit, cursor, order)
+            texts = await self._query(scope, queries.for_regex, query.text, cursor, order)
+            return await self._reader.search_by_regex(query, texts, limit)
+        return await self._query(scope, queries.search, query, limit, cursor, order)
 
     async def extract(
         self,
@@ -162,35 +183,58 @@ class StoredHistory:
     ) -> HistoryPage:
         _check_counts(limit=limit, offset=offset, cursor=cursor or 0)
         order = "DESC" if newest_first else "ASC"
-        return await self._reader.run(queries.extract, scope, limit, offset, cursor, order)
+        return await self._query(scope, queries.extract, limit, offset, cursor, order)
 
     async def around(
         self, message_id: str, scope: HistoryScope | None = None, *, before: int, after: int
     ) -> HistoryPage:
         _check_counts(before=before, after=after)
 
-        def read(db: Db) -> HistoryPage:
-            if (message := message_named(db, message_id)).kind == "summary":
+        def read(db: Db, viewer: Viewer | None) -> HistoryPage:
+            if (message := message_named(db, message_id, viewer)).kind == "summary":
                 raise ToolError("that is a summary. Read it whole, or extract from its timestamp")
-            within = scope or _its_channel(db, message.id)
-            return queries.around(db, message.id, within, before, after)
+            readable = queries.readable_by(db, viewer)
+            wanted = queries.within(scope or _its_channel(db, readable, message.id), readable)
+            return queries.around(db, wanted, message.id, before, after)
 
-        return await self._reader.run(read)
+        return await self._read(read)
 
     async def count(self, scope: HistoryScope) -> tuple[HistoryCount, ...]:
-        return await self._reader.run(queries.count, scope)
+        return await self._query(scope, queries.count)
 
     async def blocks(self, message_id: str) -> tuple[Block, ...]:
-        return (await self._reader.run(message_named, message_id)).content
+        return (await self._read(lambda db, viewer: message_named(db, message_id, viewer))).content
 
     async def summary(self, message_id: str) -> Summary | None:
         """Returns the summary with this id, or None if that message is of another kind."""
 
-        def read(db: Db) -> Summary | None:
-            message = message_named(db, message_id)
-            return context.get_summary(db, message.id) if message.kind == "summary" else None
+        def read(db: Db, viewer: Viewer | None) -> Summary | None:
+            message = message_named(db, message_id, viewer)
+            return summaries.get(db, message.id) if message.kind == "summary" else None
 
-        return await self._reader.run(read)
+        return await self._read(read)
+
+    async def _read(self, read: Callable[[Db, Viewer | None], T]) -> T:
+        """Runs `read` for the turn that is calling. Every query goes through this."""
+        if (turn := self._current_turn.get()) is None:
+            return await self._reader.run(read, None)
+        # The id of a preview is that of the next real turn, whose rounds it must not see.
+        turn_id, reads = 0 if turn.is_preview else turn.id, circles_read_by(turn)
+        return await self._reader.run(lambda db: read(db, labels.viewer(db, turn_id, reads)))
+
+    async def _query(
+        self,
+        scope: HistoryScope,
+        query: Callable[Concatenate[Db, Filter, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        def read(db: Db, viewer: Viewer | None) -> T:
+            return query(
+                db, queries.within(scope, queries.readable_by(db, viewer)), *args, **kwargs
+            )
+
+        return await self._read(read)
 
 
 @frozen
@@ -203,24 +247,48 @@ class LiveHistory(StoredHistory):
         self, after: int = 0, limit: int = 100, purpose: Purpose = "search"
     ) -> HistoryFeed:
         _check_counts(after=after, limit=limit)
-        return await self._reader.run(self._renderer.feed, after, limit, purpose)
+        return await self._read(
+            partial(self._renderer.feed, after=after, limit=limit, purpose=purpose)
+        )
+
+    async def entries(
+        self, message_ids: Sequence[str], purpose: Purpose = "search"
+    ) -> tuple[HistoryEntry, ...]:
+        def read(db: Db, viewer: Viewer | None) -> tuple[HistoryEntry, ...]:
+            found = filter(None, (_with_name(db, each) for each in dict.fromkeys(message_ids)))
+            return self._renderer.visible(db, viewer, found, purpose)
+
+        return await self._read(read)
 
     @property
     def rendering(self) -> str:
         return self._renderer.hooks_fingerprint + self._renderer.table_fingerprint
 
 
-def message_named(db: Db, name: str) -> StoredMessage:
-    """Returns the message with a public id such as `m12`, or raises `ToolError`."""
+def message_named(db: Db, name: str, viewer: Viewer | None = None) -> StoredMessage:
+    """Returns as much as the viewer may read of the message with a public id such as `m12`.
+
+    It raises the same `ToolError` for a message that is hidden as for one that does not exist.
+    """
+    if message := _with_name(db, name):
+        if viewer is None or viewer.can_read(messages.label_of(db, message), message.turn_id):
+            return message
+        crossings = crossings_of(db, message)
+        if words := [Text(p.text) for p, label in crossings if viewer.can_read(label, p.turn_id)]:
+            return evolve(message, content=tuple(words))
+    raise ToolError(f"there is no message {name!r:.80}. The history tools give ids like m12")
+
+
+def _with_name(db: Db, name: str) -> StoredMessage | None:
     found = re.fullmatch(r"(?:msg:|sum:)?m([1-9][0-9]{0,17})", name.strip())
-    if not found or int(found[1]) > messages.last_id(db):
-        raise ToolError(f"there is no message {name!r:.80}. The history tools give ids like m12")
-    return messages.get(db, int(found[1]))
+    return (
+        messages.get(db, int(found[1])) if found and int(found[1]) <= messages.last_id(db) else None
+    )
 
 
-def _its_channel(db: Db, message_id: int) -> HistoryScope:
+def _its_channel(db: Db, readable: Filter, message_id: int) -> HistoryScope:
     """Returns the scope of a message's channel, or of everything if it has none or several."""
-    places = [entry.place for entry in queries.of_message(db, message_id) if entry.place]
+    places = [entry.place for entry in queries.of_message(db, readable, message_id) if entry.place]
     if len({place.destination for place in places}) != 1:
         return HistoryScope()
     return HistoryScope(server_id=places[0].server_id, channel_id=places[0].channel_id)
@@ -253,18 +321,24 @@ def read_scope(arguments: Mapping[str, Any]) -> HistoryScope:
 
 
 def _with_channel_resolved(
-    db: Db, scope: HistoryScope, registered: Sequence[Channel]
+    scope: HistoryScope,
+    registered: Sequence[Channel],
+    is_readable: Callable[[Channel], bool],
+    db: Db,
+    readable: Filter,
 ) -> HistoryScope:
     """Resolves a scope's channel.
 
     It tries the ids in history, then the names that channels have now, then those that they had.
     """
     target = scope.channel_id or ""
-    if having := [s for s in queries.servers_with(db, target) if scope.server_id in (None, s)]:
+    servers = queries.servers_with(db, readable, target)
+    if having := [each for each in servers if scope.server_id in (None, each)]:
         return evolve(scope, server_id=having[0] if len(having) == 1 else None)
     known: list[Channel] = []
     for channels in registered, stored.named_channels(db):
-        known += (each for each in channels if scope.server_id in (None, each.server_id))
+        on_its_server = (each for each in channels if scope.server_id in (None, each.server_id))
+        known += filter(is_readable, on_its_server)
         if found := targets.matching(target, known):
             break
     if not found and not target.startswith(("#", "@", "<")):

@@ -8,19 +8,21 @@ for every search, so the delay never changes a result.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from host_core.search import matching
 from host_core.store import codec, messages
+from host_core.store.codec import PART_BITS, entry_ids
 from host_core.store.database import Db
+from host_core.store.labels import Viewer
 from host_core.values.history import HistoryEntry, message_name
 from host_core.values.inbound import Author
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
-PART_BITS = 16
-"""An entry's id is its message's id shifted left by this much, plus its number in that message."""
+CROSSING = 1 << PART_BITS - 1
+"""This bit is set in the id of an entry that only repeats posted words for another circle."""
 
 BATCH_MESSAGES = 400
 LARGE_ENTRY = 8000
@@ -32,25 +34,40 @@ _WITHOUT_TRIGRAMS = (
 _INSERT = "INSERT INTO trigrams (rowid, folded) VALUES (?, ?)"
 
 
-def ids_of(message_id: int) -> tuple[int, int]:
-    """Returns the lowest and the highest id that a message's entries can have."""
-    return message_id << PART_BITS, (message_id + 1 << PART_BITS) - 1
+class Labelled(NamedTuple):
+    """An entry, and who may read it.
+
+    An entry with an `origin` has only the words that a message with that label posted. It is for
+    those who can read where they landed and cannot read the message.
+    """
+
+    entry: HistoryEntry
+    label: int
+    origin: int | None
+    turn_id: int | None
+
+    def is_for(self, viewer: Viewer | None) -> bool:
+        if viewer is None:
+            return self.origin is None
+        has_the_whole = self.origin is not None and viewer.can_read(self.origin)
+        return viewer.can_read(self.label, self.turn_id) and not has_the_whole
 
 
 def milliseconds(time: datetime) -> int:
     return (time - _EPOCH) // _MILLISECOND
 
 
-def replace(db: Db, by_message: Mapping[int, Sequence[HistoryEntry]]) -> None:
+def replace(db: Db, by_message: Mapping[int, Sequence[Labelled]]) -> None:
     """Replaces the entries of each of these messages."""
     if not by_message:
         return
     highest = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()[0]
     last_covered, added = _last_in_trigrams(db), []
     for message_id, entries in sorted(by_message.items()):  # FTS5 flushes whenever an id falls.
-        ids = ids_of(message_id)
+        ids = entry_ids(message_id)
         old = _rows(db, ids) if ids[0] <= highest else []
-        new = [_row(*each) for each in zip(range(*ids), entries, strict=False)]
+        numbered = enumerate(entries[: CROSSING - 1], ids[0])
+        new = [_row(at + (each.origin is not None) * CROSSING, each) for at, each in numbered]
         if old == new:
             continue
         if old:
@@ -58,7 +75,7 @@ def replace(db: Db, by_message: Mapping[int, Sequence[HistoryEntry]]) -> None:
         added += new
         if message_id <= last_covered:
             _rewrite_trigrams(db, message_id, [row[1] for row in old], [row[1] for row in new])
-    db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 14})", added)
+    db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 17})", added)
     _extend_trigrams(db, max((len(row[1]) for row in added), default=0))
 
 
@@ -66,7 +83,8 @@ def _rows(db: Db, ids: tuple[int, int]) -> list[tuple[Any, ...]]:
     return [tuple(row) for row in db.execute("SELECT * FROM entries WHERE id BETWEEN ? AND ?", ids)]
 
 
-def _row(entry_id: int, entry: HistoryEntry) -> tuple[Any, ...]:
+def _row(entry_id: int, labelled: Labelled) -> tuple[Any, ...]:
+    entry = labelled.entry
     text, author = entry.text, entry.author
     return (
         entry_id,
@@ -78,6 +96,9 @@ def _row(entry_id: int, entry: HistoryEntry) -> tuple[Any, ...]:
         *(_names(author.id, author.name) if author else (None,) * 4),
         len(text),
         text,
+        labelled.label,
+        labelled.origin,
+        labelled.turn_id,
     )
 
 
@@ -149,7 +170,7 @@ def _rewrite_trigrams(db: Db, message_id: int, old: list[str], new: list[str]) -
         db.execute(_INSERT, (message_id, _padded(new)))
 
 
-def candidates(db: Db, expression: str, entry_ids: tuple[int, int], order: str) -> Iterator[int]:
+def candidates(db: Db, expression: str, ids: tuple[int, int], order: str) -> Iterator[int]:
     """Yields the ids of messages that may match an FTS5 expression.
 
     An empty expression yields only the messages that have no trigrams yet.
@@ -157,14 +178,14 @@ def candidates(db: Db, expression: str, entry_ids: tuple[int, int], order: str) 
     recent = db.execute(
         f"SELECT DISTINCT id >> {PART_BITS} {_WITHOUT_TRIGRAMS} AND +id BETWEEN ? AND ? "
         f"ORDER BY id {order}",
-        entry_ids,
+        ids,
     )
     matches: Iterable[tuple[int]] = ()
     if expression:
         matches = db.execute(
             "SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid BETWEEN ? AND ? "
             f"ORDER BY rowid {order}",
-            (expression, *(each >> PART_BITS for each in entry_ids)),
+            (expression, *(each >> PART_BITS for each in ids)),
         )
     rows = chain(recent, matches) if order == "DESC" else chain(matches, recent)
     return (row[0] for row in rows)

@@ -14,12 +14,13 @@ from attrs import evolve, frozen
 from host_core.clock import Clock
 from host_core.search import index, matching
 from host_core.search.entries import EntryRenderer
+from host_core.search.index import Labelled
 from host_core.search.matching import LONGEST_ENTRY
 from host_core.store import messages
 from host_core.store.database import Db, Store
 from host_core.store.messages import StoredMessage
 from host_core.tasks import Signal
-from host_core.values.history import HistoryEntry, message_name
+from host_core.values.history import message_name
 
 log = logging.getLogger("mcpl_host.history")
 
@@ -38,7 +39,7 @@ class Indexer:
 
     def index_changes(self, db: Db) -> None:
         """Indexes what this transaction has added or changed. It runs before each commit."""
-        rendered: dict[int, list[HistoryEntry]] = {}
+        rendered: dict[int, list[Labelled]] = {}
         for message_id in messages.take_unindexed(db):
             try:
                 rendered[message_id] = self._entries(db, messages.get(db, message_id))
@@ -47,6 +48,9 @@ class Indexer:
                 log.error(
                     "%s is stored, but cannot be indexed: %r", message_name(message_id), error
                 )
+            if len(rendered) >= STEP_IDS:  # New rules for circles can change many at once.
+                index.replace(db, rendered)
+                rendered = {}
         index.replace(db, rendered)
 
     async def run(self, store: Store) -> None:
@@ -87,7 +91,7 @@ class Indexer:
     def _index_for_a_step(self, db: Db, found: Iterable[StoredMessage]) -> int | None:
         """Indexes messages until the step's time is up. Returns the id of the first one left."""
         deadline, left = self._clock.monotonic() + STEP_SECONDS, None
-        done: dict[int, list[HistoryEntry]] = {}
+        done: dict[int, list[Labelled]] = {}
         for message in found:
             if done and self._clock.monotonic() > deadline:
                 left = message.id
@@ -96,12 +100,12 @@ class Indexer:
         index.replace(db, done)
         return left
 
-    def _entries(self, db: Db, message: StoredMessage) -> list[HistoryEntry]:
+    def _entries(self, db: Db, message: StoredMessage) -> list[Labelled]:
         """Renders a message. Summaries are not indexed, because they only repeat other messages."""
-        entries = [] if message.kind == "summary" else self._renderer.entries(db, message, "search")
+        found = [] if message.kind == "summary" else self._renderer.labelled(db, message, "search")
         return [
             each
-            if len(each.text) <= LONGEST_ENTRY
-            else evolve(each, text=each.text[:LONGEST_ENTRY])
-            for each in entries
+            if len(text := each.entry.text) <= LONGEST_ENTRY
+            else each._replace(entry=evolve(each.entry, text=text[:LONGEST_ENTRY]))
+            for each in found
         ]

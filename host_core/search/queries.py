@@ -13,11 +13,13 @@ from typing import Any, Self, TypeAlias
 from attrs import evolve, frozen
 
 from host_core.search import index, matching
-from host_core.search.index import PART_BITS
+from host_core.search.index import CROSSING
 from host_core.search.matching import Span
 from host_core.search.regex_trigrams import required_trigrams
 from host_core.store import messages
+from host_core.store.codec import PART_BITS, entry_ids
 from host_core.store.database import Db
+from host_core.store.labels import Viewer, is_among
 from host_core.values.history import (
     HistoryCount,
     HistoryEntry,
@@ -29,6 +31,8 @@ from host_core.values.history import (
 
 BATCHES = (32, 128, 512, 2048, 4096, 8192, 8192)
 """The sizes of successive batches of candidates. Beyond them all, a scan is just as fast."""
+FEW_ENTRIES = 20_000
+"""A turn that may read no more entries than this scans those, and not everyone's."""
 NEWEST_FEW = 128
 MOST_TRIGRAMS = 24
 MOST_ALTERNATIVES = 100
@@ -43,18 +47,49 @@ Hit: TypeAlias = tuple[int, Span]
 
 @frozen
 class Filter:
-    """A SQL condition on the `entries` table, with its parameters."""
+    """A SQL condition on the `entries` table, with its parameters.
 
-    sql: str = "1"
+    `among_few` is a further condition that changes no result, and makes a scan short.
+    """
+
+    sql: str
     parameters: tuple[object, ...] = ()
+    among_few: str = ""
 
     def where(self, condition: str, *parameters: object) -> Self:
-        return type(self)(f"{self.sql} AND ({condition})", self.parameters + parameters)
+        sql = f"{self.sql} AND ({condition})"
+        return evolve(self, sql=sql, parameters=self.parameters + parameters)
+
+    @property
+    def for_a_scan(self) -> str:
+        return f"{self.sql} AND {self.among_few}" if self.among_few else self.sql
 
 
-def within(scope: HistoryScope) -> Filter:
+EVERYTHING = Filter(f"NOT id & {CROSSING}")
+"""The entries that the operator reads."""
+
+
+def readable_by(db: Db, viewer: Viewer | None) -> Filter:
+    """Returns the condition that selects what a turn may read. `Labelled.is_for` is its twin."""
+    if viewer is None:
+        return EVERYTHING
+    found = EVERYTHING
+    if (labels := viewer.labels) is not None:
+        own = (
+            f"SELECT id FROM entries INDEXED BY entries_by_label WHERE {is_among('label', labels)}"
+        )
+        is_few = not db.execute(f"{own} LIMIT 1 OFFSET {FEW_ENTRIES}").fetchone()
+        is_not_a_copy = f"(origin IS NULL OR NOT {is_among('origin', labels)})"
+        sql = f"{is_among('+label', labels)} AND {is_not_a_copy}"
+        found = Filter(sql, among_few=f"id IN ({own})" if is_few else "")
+    if hidden := viewer.hidden_turns:
+        return found.where(f"turn_id IS NULL OR NOT {is_among('turn_id', hidden)}")
+    return found
+
+
+def within(scope: HistoryScope, readable: Filter = EVERYTHING) -> Filter:
     """Returns the condition that selects a scope."""
-    found = Filter()
+    found = readable
     for condition, value in (
         ("server_id = ?", scope.server_id),
         ("channel_id = ?", scope.channel_id),
@@ -73,11 +108,10 @@ def within(scope: HistoryScope) -> Filter:
 
 
 def search(
-    db: Db, query: HistoryQuery, scope: HistoryScope, limit: int, cursor: int | None, order: str
+    db: Db, wanted: Filter, query: HistoryQuery, limit: int, cursor: int | None, order: str
 ) -> HistoryPage:
     """Returns a page of the entries that contain a substring. `order` is ASC or DESC."""
     needle = matching.needle(query)[:LONGEST_NEEDLE]
-    wanted = within(scope)
     if query.case_sensitive:
         exact = matching.normal(query.text)[:LONGEST_NEEDLE]
         # A capital is rarer than most letters, so it rules a text out sooner.
@@ -109,9 +143,9 @@ def _ids_after(cursor: int | None, order: str) -> Ids:
     return (0, cursor - 1) if order == "DESC" else (cursor + 1, LAST_ID)
 
 
-def for_regex(db: Db, pattern: str, scope: HistoryScope, cursor: int | None, order: str) -> Sql:
+def for_regex(db: Db, wanted: Filter, pattern: str, cursor: int | None, order: str) -> Sql:
     """Returns a query for the texts on which a regular expression is worth trying."""
-    wanted, ids = within(scope), _ids_after(cursor, order)
+    ids = _ids_after(cursor, order)
     if expression := required_trigrams(pattern):
         found = list(islice(index.candidates(db, expression, ids, order), sum(BATCHES)))
         if len(found) < sum(BATCHES):
@@ -123,24 +157,25 @@ def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: str) -> It
     """Yields, in order, the rows that may contain the needle."""
     if len(needle) < 3 and order == "DESC":
         # A short needle is costly to look up. If it is common, the newest entries fill the page.
-        older = index.ids_of(messages.last_id(db) - NEWEST_FEW)[1]
+        older = entry_ids(messages.last_id(db) - NEWEST_FEW)[1]
         yield from db.execute(*_scan(wanted, (older + 1, ids[1]), order))
         ids = ids[0], min(ids[1], older)
     if (expression := _expression(db, needle)) is not None:
         message_ids = index.candidates(db, expression, ids, order)
-        for size in BATCHES:
+        for size in BATCHES[:2] if wanted.among_few else BATCHES:
             batch = list(islice(message_ids, size))
             yield from db.execute(*_among(batch, wanted, ids, order))
             if len(batch) < size:
                 return
-        first, last = index.ids_of(batch[-1])
+        first, last = entry_ids(batch[-1])
         ids = (0, first - 1) if order == "DESC" else (last + 1, LAST_ID)
     yield from db.execute(*_scan(wanted, ids, order))
 
 
 def _scan(wanted: Filter, ids: Ids, order: str) -> Sql:
     wanted = wanted.where("id BETWEEN ? AND ?", *ids)
-    return f"SELECT id, text FROM entries WHERE {wanted.sql} ORDER BY id {order}", wanted.parameters
+    query = f"SELECT id, text FROM entries WHERE {wanted.for_a_scan} ORDER BY id {order}"
+    return query, wanted.parameters
 
 
 def _among(message_ids: list[int], wanted: Filter, ids: Ids, order: str) -> Sql:
@@ -172,12 +207,12 @@ def _quoted(trigram: str) -> str:
 
 
 def extract(
-    db: Db, scope: HistoryScope, limit: int, offset: int, cursor: int | None, order: str
+    db: Db, wanted: Filter, limit: int, offset: int, cursor: int | None, order: str
 ) -> HistoryPage:
     """Returns a page of the entries in a scope."""
     rows = _rows(
         db,
-        within(scope).where("id BETWEEN ? AND ?", *_ids_after(cursor, order)),
+        wanted.where("id BETWEEN ? AND ?", *_ids_after(cursor, order)),
         order,
         limit + 1,
         offset,
@@ -185,9 +220,9 @@ def extract(
     return _page(db, rows[:limit], has_more=len(rows) > limit)
 
 
-def around(db: Db, message_id: int, scope: HistoryScope, before: int, after: int) -> HistoryPage:
+def around(db: Db, wanted: Filter, message_id: int, before: int, after: int) -> HistoryPage:
     """Returns a message's entries, with its neighbours in the scope."""
-    wanted, (first, last) = within(scope), index.ids_of(message_id)
+    first, last = entry_ids(message_id)
     return _page(
         db,
         [
@@ -198,15 +233,14 @@ def around(db: Db, message_id: int, scope: HistoryScope, before: int, after: int
     )
 
 
-def of_message(db: Db, message_id: int) -> list[HistoryEntry]:
-    wanted = Filter().where("id BETWEEN ? AND ?", *index.ids_of(message_id))
+def of_message(db: Db, readable: Filter, message_id: int) -> list[HistoryEntry]:
+    wanted = evolve(readable, among_few="").where("id BETWEEN ? AND ?", *entry_ids(message_id))
     return [index.entry_in(row) for row in _rows(db, wanted)]
 
 
-def count(db: Db, scope: HistoryScope) -> tuple[HistoryCount, ...]:
-    wanted = within(scope)
+def count(db: Db, wanted: Filter) -> tuple[HistoryCount, ...]:
     rows = db.execute(
-        f"SELECT server_id, channel_id, count(*), sum(size) FROM entries WHERE {wanted.sql} "
+        f"SELECT server_id, channel_id, count(*), sum(size) FROM entries WHERE {wanted.for_a_scan} "
         "GROUP BY channel_id, server_id ORDER BY 3 DESC, 1, 2",
         wanted.parameters,
     )
@@ -216,19 +250,20 @@ def count(db: Db, scope: HistoryScope) -> tuple[HistoryCount, ...]:
     )
 
 
-def servers_with(db: Db, channel_id: str) -> list[str]:
+def servers_with(db: Db, readable: Filter, channel_id: str) -> list[str]:
     """Returns the servers that have an entry in a channel with this id."""
     query = "SELECT min(server_id) FROM entries WHERE channel_id = ? AND server_id > ?"
     found = [""]
     while (server_id := db.execute(query, (channel_id, found[-1])).fetchone()[0]) is not None:
         found.append(server_id)
-    return found[1:]
+    in_it = (readable.where("channel_id = ? AND server_id = ?", channel_id, s) for s in found[1:])
+    return [row["server_id"] for wanted in in_it for row in _rows(db, wanted, limit=1)]
 
 
 def _rows(
     db: Db, wanted: Filter, order: str = "ASC", limit: int = -1, offset: int = 0
 ) -> list[Any]:
-    query = f"SELECT * FROM entries WHERE {wanted.sql} ORDER BY id {order} LIMIT ? OFFSET ?"
+    query = f"SELECT * FROM entries WHERE {wanted.for_a_scan} ORDER BY id {order} LIMIT ? OFFSET ?"
     return db.execute(query, (*wanted.parameters, limit, offset)).fetchall()
 
 
@@ -251,7 +286,7 @@ def export(
     for row in db.execute(f"{query} ORDER BY id", wanted.parameters):
         if progress:
             progress(row["id"], last_id)
-        entries = of_message(db, row["id"])
+        entries = of_message(db, EVERYTHING, row["id"])
         yield {
             "id": message_name(row["id"]),
             "kind": row["kind"],
@@ -259,13 +294,22 @@ def export(
             **{
                 name: row[column]
                 for name, column in _EXPORTED_COLUMNS.items()
-                # A reply is stored under its turn's place. Its entries say where it went.
-                if row[column] is not None and (row["kind"] != "said" or "author" in name)
+                if row[column] is not None and ("author" in name or _is_its_own(row, column))
             },
             "entries": [entry.heading() | {"text": entry.text} for entry in entries],
             "blocks": json.loads(row["content"]),
             "details": json.loads(row["details"] or "{}", parse_constant=str),
         }
+
+
+def _is_its_own(row: Any, column: str) -> bool:
+    """Whether a column says where a message was, as opposed to what it is filed under.
+
+    A reply is filed under its turn's place, and its entries say where it went.
+    """
+    if row["kind"] in ("said", "notice"):
+        return False
+    return row["channel_id"] is not None or column == "server_id"
 
 
 _EXPORTED_COLUMNS = {

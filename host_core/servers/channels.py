@@ -4,13 +4,13 @@ A server delivers the ordinary talk of a channel only while that channel is open
 is the public interface, for embedders and for tools.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 import anyio
-from attrs import evolve
+from attrs import evolve, frozen
 
 from host_core.servers.inbound import MessageIntake
 from host_core.servers.registry import ServerRegistry
@@ -20,7 +20,7 @@ from host_core.store.database import Store
 from host_core.tasks import backoff
 from host_core.values import targets
 from host_core.values.errors import ToolError
-from host_core.values.places import Channel, Destination, Place, destination_of
+from host_core.values.places import Channel, Destination, Place, Room, destination_of
 from host_core.wire import shapes
 from host_core.wire.errors import INVALID_PARAMS, NoAnswer, NotSent, RpcError, is_retryable
 from host_core.wire.shapes import text_blocks
@@ -69,7 +69,7 @@ class ChannelRegistry:
     ) -> None:
         """Marks a message as seen, perhaps with an emoji. Raises `ToolError` if that fails."""
         if not self._registry.granted(destination, ACKNOWLEDGE):
-            raise ToolError(f"{destination} takes no acknowledgements")
+            raise _takes_no_acknowledgements(destination)
         intent = "seen" if self.is_open(destination) else "seen-not-opening"
         params = {"channelId": destination.channel_id, "messageId": message_id, "intent": intent}
         server = self._registry.servers[destination.server_id]
@@ -150,6 +150,48 @@ class ChannelRegistry:
         return True
 
 
+@frozen
+class ReadableChannels:
+    """Implements `Channels` for a turn. A channel that it may not read seems not to exist."""
+
+    _channels: ChannelRegistry
+    _can_read: Callable[[Room], bool]
+
+    def all(self) -> list[Channel]:
+        return [each for each in self._channels.all() if self._has(each.destination)]
+
+    def is_open(self, destination: Destination) -> bool:
+        return self._has(destination) and self._channels.is_open(destination)
+
+    async def open(self, destination: Destination, *, history: int = 0) -> None:
+        if not self._has(destination):
+            raise _not_registered(destination)
+        await self._channels.open(destination, history=history)
+
+    async def close(self, destination: Destination) -> None:
+        if not self._has(destination):
+            raise _not_registered(destination)
+        await self._channels.close(destination)
+
+    async def acknowledge(
+        self, destination: Destination, message_id: str, value: str | None = None
+    ) -> None:
+        if not self._has(destination):
+            raise _takes_no_acknowledgements(destination)
+        await self._channels.acknowledge(destination, message_id, value)
+
+    def _has(self, destination: Destination) -> bool:
+        return self._can_read(Room.of(destination))
+
+
+def _not_registered(destination: Destination) -> ToolError:
+    return ToolError(f"{destination} is not registered")
+
+
+def _takes_no_acknowledgements(destination: Destination) -> ToolError:
+    return ToolError(f"{destination} takes no acknowledgements")
+
+
 class OpenChannels:
     """Keeps track of which channels should be open, and tells their servers.
 
@@ -178,7 +220,7 @@ class OpenChannels:
         """Asks the server to open or close a channel, and stores the choice if it agrees."""
         channel = self._registry.get(destination)
         if channel is None or not self._can_open(destination):
-            raise ToolError(f"{destination} is not registered")
+            raise _not_registered(destination)
         server = self._registry.servers[channel.server_id]
         if server.permissions.narrows(LIFECYCLE, channel.id):
             raise ToolError(f"the operator has denied {LIFECYCLE} in {destination}")

@@ -7,13 +7,14 @@ on its own, and a message is acknowledged only once it is on disk.
 import json
 from collections.abc import Awaitable, Callable, Generator, Sequence, Sized
 from contextlib import suppress
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from attrs import evolve, frozen
 
 from host_core.plugins.hooks import Hooks
 from host_core.servers.grant import CHANNEL_NOT_PERMITTED
 from host_core.servers.inference import ServerInference
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.servers.sizes import SMALL_FRAME_BYTES, enforce_limits
@@ -22,6 +23,7 @@ from host_core.tasks import Promise
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.inbound import BACKSCROLL, Inbound, WakeAction
 from host_core.values.parsing import Invalid
+from host_core.values.places import Channel, Conversation
 from host_core.wire import shapes
 from host_core.wire.errors import TOO_LARGE, UNAVAILABLE, RpcError, unknown_method
 from host_core.wire.peer import Call
@@ -84,6 +86,7 @@ class ChannelIntake:
 
     _registry: ServerRegistry
     _hooks: Hooks
+    _privacy: PrivacyRegistry
 
     def register(self, server: Server, call: Call) -> JsonObject:
         return self._add_all(server, shapes.read(shapes.ChannelList, call.params).channels)
@@ -116,6 +119,7 @@ class ChannelIntake:
             except _Refused as refusal:
                 result |= refusal.result(server, f"channel {result['id']}")
             results.append(result)
+        self._privacy.save()
         return {"results": results}
 
     def _add(self, server: Server, raw: object) -> None:
@@ -130,7 +134,9 @@ class ChannelIntake:
         if not self._has_space_for(server, channel.id):
             most = server.settings.max_channels
             raise _Refused("too_large", f"the host's max_channels for this server is {most}")
-        self._registry.add(server, self._hooks.read_channel(server.info, channel))
+        channel, has_failed = self._hooks.read_channel(server.info, channel)
+        self._privacy.note_registered(server, channel, is_misread=has_failed)
+        self._registry.add(server, channel)
 
     def _has_space_for(self, server: Server, channel_id: str) -> bool:
         """Whether a channel fits within `max_channels`, after evicting inferred channels if needed.
@@ -148,9 +154,22 @@ class MessageSink(Protocol):
     """Where accepted messages go. `Inbox` in `turns/inbox.py` implements it."""
 
     def accept(
-        self, server: Server, message: Inbound, channel_id: str | None, arrival: Arrival
+        self,
+        server: Server,
+        message: Inbound,
+        channel_id: str | None,
+        conversation: Conversation,
+        arrival: Arrival,
     ) -> Promise[IntakeResult]:
         """Stores a message. `channel_id` is the channel that it names, even if unregistered."""
+
+
+class _Read(NamedTuple):
+    """A message as its server's plugin reads it, and the id of the channel that it names."""
+
+    message: Inbound
+    channel_id: str | None
+    has_failed: bool = False
 
 
 @frozen
@@ -161,6 +180,7 @@ class MessageIntake:
 
     _channel_intake: ChannelIntake
     _hooks: Hooks
+    _privacy: PrivacyRegistry
     _inbox: MessageSink
 
     def incoming(self, server: Server, call: Call) -> Awaitable[JsonObject]:
@@ -191,10 +211,10 @@ class MessageIntake:
             raise RpcError(TOO_LARGE, f"The event is refused: {problem}", {"refusal": "too_large"})
         push = shapes.read(shapes.Push, call.params)
         server.grant.require_use(push.featureSet, PUSH)
-        message, channel_id = self._read(server, push.inbound(server.id))
-        if channel_id and server.permissions.narrows(INCOMING, channel_id):
+        read = self._read(server, push.inbound(server.id))
+        if (channel_id := read.channel_id) and server.permissions.narrows(INCOMING, channel_id):
             raise RpcError(CHANNEL_NOT_PERMITTED, f"Channel not permitted: {channel_id}")
-        pending = self._inbox.accept(server, message, channel_id, _arrival_of(call))
+        pending = self._pass_on(server, read, _arrival_of(call))
 
         async def answer() -> JsonObject:
             result = await _result(server, f"event {push.eventId}", pending)
@@ -215,30 +235,45 @@ class MessageIntake:
             incoming = shapes.read(shapes.Incoming, raw)
             if arrival == "backscroll":
                 incoming = evolve(incoming, tags=(*incoming.tags, BACKSCROLL))
-            message, channel_id = self._read(server, incoming.inbound(server.id))
+            read = self._read(server, incoming.inbound(server.id))
         except Invalid as error:
             raise _Refused("invalid", str(error)) from None
-        if not server.may(INCOMING, channel_id or incoming.channelId):
+        if not server.may(INCOMING, read.channel_id or incoming.channelId):
             raise _Refused("not_permitted", "capability_denied")
-        if channel_id not in server.channels:
+        if read.channel_id not in server.channels:
             raise _Refused("unknown_channel", f"{incoming.channelId} is not a registered channel")
-        return self._inbox.accept(server, message, channel_id, arrival)
+        return self._pass_on(server, read, arrival)
 
-    def _read(self, server: Server, message: Inbound) -> tuple[Inbound, str | None]:
-        """Returns a message as its server's plugin reads it, and the id of the channel that it
-        names.
-
-        The message keeps its place only if that channel is registered.
-        """
+    def _read(self, server: Server, message: Inbound) -> _Read:
+        """Has plugins read a message. It keeps its place only if that channel is registered."""
         if not server.ready:  # Some servers send missed messages before the handshake is over.
             self._channel_intake.restore_inferred(server)
-        read = self._hooks.read_message(server.info, message)
+        read, has_failed = self._hooks.read_message(server.info, message)
         if read.place is None:
-            claimed = message.place.channel_id if message.place else None
-            return read, claimed
+            return _Read(read, message.place.channel_id if message.place else None, has_failed)
         if (channel_id := read.place.channel_id) not in server.channels:
             self._channel_intake.infer(server, read, channel_id)
-        return read if channel_id in server.channels else evolve(read, place=None), channel_id
+        return _Read(
+            read if channel_id in server.channels else evolve(read, place=None), channel_id
+        )
+
+    def _pass_on(self, server: Server, read: _Read, arrival: Arrival) -> Promise[IntakeResult]:
+        """Works out a message's conversation and who can hear it, and gives it to the inbox."""
+        message, channel_id, has_failed = read
+        named = channel_id or shapes.optional_id(message.metadata.get("channelId"))
+        channel = None
+        if named:
+            channel = server.channels.get(named) or server.info.find(named)
+            channel = channel or Channel(server_id=server.id, id=named)
+            self._privacy.learn(server, channel, None if has_failed else message)
+        conversation = Conversation(server.id, message.place)
+        if message.place is None:
+            # A message that its plugin could not read may have been a whisper.
+            is_doubtful = has_failed and (named or self._privacy.rules.are_active)
+            is_private = is_doubtful or "chat:private" in message.tags
+            person = (message.author.id if message.author else "") if is_private else None
+            conversation = Conversation(server.id, None, channel.id if channel else None, person)
+        return self._inbox.accept(server, message, channel_id, conversation, arrival)
 
 
 def _arrival_of(call: Call) -> Arrival:

@@ -28,6 +28,7 @@ from host_core.store.servers import KnownServer
 from host_core.tasks import EventBus, Shutdown, Signal, background, backoff
 from host_core.values.addresses import mcpl_address
 from host_core.values.events import ManifestChanged, ServerConnected, ServerLost
+from host_core.values.places import Room
 from host_core.values.text import describe_error
 from host_core.wire.child import CannotStart, spawn
 from host_core.wire.errors import NoAnswer, NotSent, RpcError
@@ -227,7 +228,7 @@ class Supervisor:
         server.log.info("its manifest has changed: %s", "; ".join(changes) or "the grant has not")
         if lost := [name for kind, name, _ in change.impacts if kind == "capability-revoked"]:
             notice = f"Server {server.id!r} no longer offers {', '.join(lost)}."
-            self._store.submit(messages.add_notice, notice)
+            self._store.submit(messages.add_notice, notice, Room(server.id))
         self._events.emit(change)
 
     def _on_lost(self, server: Server, state: stored.ConnectionState, reason: str) -> None:

@@ -1,7 +1,8 @@
 """Learns a server's tools, and works out which of them are send tools.
 
 That depends on the server's family, so the family is recognised here too. A send tool that nobody
-has declared makes the agent post twice, so this module also spots tools that look like one.
+has declared makes the agent post twice, so this module also spots tools that look like one, and
+tools that look as if they read rooms.
 """
 
 import re
@@ -30,6 +31,12 @@ MAX_TOOLS = 10_000
 _VERBS = {"send", "post", "reply", "say", "whisper", "publish", "announce", "broadcast", "tweet"}
 _READS = {"get", "list", "read", "search", "fetch", "delete", "remove", "pin", "unpin"}
 _WORDLESS = {"reaction", "typing", "sticker", "gif", "voice", "contact", "location", "request"}
+_LOOKS = {"get", "list", "read", "search", "fetch", "find", "export", "query", "lookup"}
+_OF_ROOMS = re.compile(
+    r"(message|channel|room|chat|conversation|thread|dialog|member|dm)s?|replies"
+)
+_ALWAYS_READS = {"history", "backlog", "backscroll", "scrollback", "transcript", "missed"}
+_ROOM_ARGUMENT = re.compile(r"(channel|room|chat|conversation)(_?id)?", re.IGNORECASE)
 _ARGUMENTS = ("content", "text", "message", "body", "caption", "comment", "msg", "status")
 
 
@@ -143,13 +150,30 @@ def guess_send_tool(tool: ToolDefinition) -> SendTool | None:
 
     A tool that declares no arguments is judged by its name alone.
     """
-    name = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool.name)}
+    name = _words_in(tool.name)
     if not name & _VERBS or name & _READS:
         return None
     if not (properties := member(tool.inputSchema, "properties")):
         return None if name & _WORDLESS else SendTool(tool.name, ("text",), silences=True)
     words = [key for key in _ARGUMENTS if takes_text(member(properties, key))]
     return SendTool(tool.name, words[:1], silences=words[0] != "caption") if words else None
+
+
+def seems_to_read_rooms(tool: ToolDefinition) -> bool:
+    name = _words_in(tool.name)
+    is_of_rooms = name <= _LOOKS or room_argument(tool) or any(map(_OF_ROOMS.fullmatch, name))
+    return bool(name & _ALWAYS_READS or (name & _LOOKS and is_of_rooms))
+
+
+def room_argument(tool: ToolDefinition) -> str | None:
+    """Returns the argument of a tool that seems to name a room, if it has one."""
+    properties = member(tool.inputSchema, "properties")
+    names = properties if isinstance(properties, dict) else ()
+    return next(filter(_ROOM_ARGUMENT.fullmatch, names), None)
+
+
+def _words_in(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
 def takes_text(schema: object) -> bool:

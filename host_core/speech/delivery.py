@@ -17,7 +17,7 @@ import json
 import logging
 import math
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -130,15 +130,16 @@ class Sender:
         post = evolve(
             post, server_id=place.server_id, aim=place, landed=self._places.landing(place)
         )
-        reason = self._outbox.reason_to_wait(place)
-        change = Change(PostEvent.QUEUE, reason) if reason else rules.SEND
-        post = await self._record.add(post, change, screen)
-        if post.state == "sending":
-            strategy = self._new_publish(place, reply_to, on_failure, on_published)
-            return await self._send_in_a_task(post, strategy)
-        if post.state == "queued":
-            self._events.emit(Posted(post.text, delivery := await self._enqueue(post)))
-            return delivery
+        async with self._outbox.in_order(place.destination):
+            reason = self._outbox.reason_to_wait(place)
+            change = Change(PostEvent.QUEUE, reason) if reason else rules.SEND
+            post = await self._record.add(post, change, screen)
+            if post.state == "sending":
+                strategy = self._new_publish(place, reply_to, on_failure, on_published)
+                return await self._send_in_a_task(post, strategy)
+            if post.state == "queued":
+                self._events.emit(Posted(post.text, delivery := await self._enqueue(post)))
+                return delivery
         if post.reason is Reason.CANCELLED:
             return Delivery("failed", place, post.reason, draft_id=post.draft_id)
         return Delivery("repeated", place, post.reason, draft_id=post.draft_id)
@@ -155,7 +156,7 @@ class Sender:
         post = Post(kind="publish", text=text, answering=answering, draft_id=draft_id)
         delivery = await self.publish(post, place)
         if verb := {"delivered": "was", "queued": "will be"}.get(delivery.outcome):
-            self._record.tell_model(f"This {verb} posted in your name to {place}: {text!r}")
+            self._record.tell_model(f"This {verb} posted in your name to {place}: {text!r}", place)
         return delivery
 
     async def announce(self, text: str, place: Place) -> Delivery:
@@ -191,12 +192,12 @@ class Sender:
         if aim and audience_of(aim) and post.text and not self._registry.get(destination_of(aim)):
             # Some servers report a private message as sent even if its recipient has left.
             change = Change(PostEvent.HOLD, f"{aim} is out of reach")
-        post = await self._record.add(post, change, rules.screen)
-        if post.state != "sending":
-            kept = f"they are kept as draft {post.draft_id}" if post.draft_id else None
-            return not_sent(call, f"{post.reason}, so {kept or 'they were not sent again'}")
-        result, _ = await self._send_parts(post, self._new_call(server, call, tool, limits))
-        return result
+        async with self._outbox.in_order(destination_of(aim)) if aim else nullcontext():
+            post = await self._record.add(post, change, rules.screen)
+            if post.state == "sending":
+                return (await self._send_parts(post, self._new_call(server, call, tool, limits)))[0]
+        kept = f"they are kept as draft {post.draft_id}" if post.draft_id else None
+        return not_sent(call, f"{post.reason}, so {kept or 'they were not sent again'}")
 
     async def run_outbox(self) -> None:
         """Sends queued posts as their servers come back."""
@@ -278,8 +279,8 @@ class Sender:
     async def _send_in_a_task(self, post: Post, strategy: PublishStrategy) -> Delivery:
         """Sends a post in a task of its own, and normally waits for its outcome.
 
-        Turns run one at a time, so a turn that waited for a hung server would hold up every other
-        conversation. The strategy therefore cancels its `patience` scope if the server takes
+        Only so many turns run at once, so turns that waited for a hung server would hold up every
+        other conversation. The strategy therefore cancels its `patience` scope if the server takes
         longer than `PATIENCE_SECONDS`. The caller is then told "queued", the task carries on, and
         later words for that server wait in the outbox until it has finished.
         """

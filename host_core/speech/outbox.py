@@ -6,8 +6,8 @@ the same posts, in the state `queued`, so they survive a restart. `delivery.py` 
 
 import logging
 from bisect import insort
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import anyio
 
@@ -45,10 +45,29 @@ class Outbox:
         self._stalled: list[Destination] = []
         self._paused_until: dict[Destination, float] = {}
         self._pauses: dict[Destination, Iterator[float]] = {}
+        self._senders: dict[Destination, anyio.Lock] = {}
         self._has_stopped = False
         self._changed = Signal(registry.changed)
         for post in queued:
             self.add(post)
+
+    @asynccontextmanager
+    async def in_order(self, destination: Destination) -> AsyncIterator[None]:
+        """Lets one caller at a time send or queue words for a channel, in the order that they ask.
+
+        Otherwise a post from one turn could overtake another's, or land between its parts.
+        """
+        lock = self._senders.setdefault(destination, anyio.Lock())
+        try:
+            lock.acquire_nowait()  # A caller that is being cancelled must still record its words.
+        except anyio.WouldBlock:
+            await lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+            if not lock.locked():
+                self._senders.pop(destination, None)
 
     def reason_to_wait(self, place: Place) -> Reason | str | None:
         """Returns why new words for a place must be queued, or None if they can be sent now."""

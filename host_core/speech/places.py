@@ -1,6 +1,6 @@
 """Works out which place the agent means, and where words for that place will really land."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from attrs import frozen
 
@@ -8,20 +8,33 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers.registry import ServerRegistry
 from host_core.values import targets
 from host_core.values.errors import UnknownTarget
-from host_core.values.places import Channel, Destination, Place
+from host_core.values.places import Channel, Destination, Place, Room
 
 
 @frozen
 class PlaceResolver:
-    """Looks places up in the registry, with the help of each server's plugin."""
+    """Looks places up in the registry, with the help of each server's plugin.
+
+    A turn has a resolver of its own, which knows the rooms that it `can_read`.
+    """
 
     _registry: ServerRegistry
     _hooks: Hooks
+    _can_read: Callable[[Room], bool] = lambda room: True
 
-    def resolve(self, target: str, turn_place: Place | None, server_id: str | None = None) -> Place:
+    def resolve(
+        self,
+        target: str,
+        turn_place: Place | None,
+        server_id: str | None = None,
+        *,
+        readable: bool = False,
+    ) -> Place:
         """Returns the place that a target means, or raises `UnknownTarget`.
 
         A name for the turn's own channel means the turn's place, so a reply stays in its thread.
+        A channel that cannot be read is found only if the target names it alone and it need not be
+        `readable`. No error mentions one.
         """
         own_channel = None
         if turn_place and server_id in (None, turn_place.server_id):
@@ -32,9 +45,11 @@ class PlaceResolver:
                 return turn_place
             own_channel = turn_place.destination
         channels = _on_server(server_id, self._registry.candidates_for(target))
+        if readable or len(targets.matching(target, channels, own_channel)) != 1:
+            channels = self._readable(channels)
         if not targets.matching(target, channels, own_channel):
             # This will fail, and the error should suggest names from among all the channels.
-            channels = _on_server(server_id, self._registry.addressable())
+            channels = self._readable(_on_server(server_id, self._registry.addressable()))
         found = targets.resolve(target, channels, own_channel).destination
         return turn_place if turn_place and found == own_channel else Place(found)
 
@@ -73,6 +88,9 @@ class PlaceResolver:
         if place.thread_id and self.landing(place) != place:
             return "Its server may choose the thread in which a reply lands."
         return ""
+
+    def _readable(self, channels: Iterable[Channel]) -> list[Channel]:
+        return [each for each in channels if self._can_read(Room.of(each.destination))]
 
 
 def _on_server(server_id: str | None, channels: Iterable[Channel]) -> list[Channel]:

@@ -13,13 +13,15 @@ from attrs import evolve, frozen
 
 from host_core.speech import rules
 from host_core.speech.rules import Change, PostEvent
-from host_core.store import messages, posts, turns
+from host_core.store import labels, messages, posts, turns
 from host_core.store.database import Db, Store
+from host_core.store.labels import Viewer
+from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Promise
 from host_core.values.content import Text
 from host_core.values.errors import ToolError
 from host_core.values.events import Drafted
-from host_core.values.places import Place, destination_of, place_of
+from host_core.values.places import Place, Room, destination_of, place_of
 from host_core.values.posts import Post, PostState
 from host_core.values.speech import Draft, Reason
 from host_core.values.text import repair_surrogates
@@ -83,7 +85,7 @@ class PostRecord:
                 evolve(post, state=stored.state, draft_id=stored.draft_id), change
             )
             if notice:
-                messages.add_notice(db, notice)
+                messages.add_notice(db, notice, _notice_about(post))
             first = save_post(db, changed, was=stored.state, draft_text=draft_text)
             if rest is None:
                 return first
@@ -131,8 +133,8 @@ class PostRecord:
             return False
         return destination_of(first.aim) == destination_of(post.aim)
 
-    def tell_model(self, notice: str) -> None:
-        self._store.submit(messages.add_notice, notice)
+    def tell_model(self, notice: str, about: Place) -> None:
+        self._store.submit(messages.add_notice, notice, Room.of(about))
 
     def _announce(self, recorded: Recorded) -> None:
         for draft in recorded.new_drafts:
@@ -142,18 +144,21 @@ class PostRecord:
 
 @frozen
 class DraftStore:
-    """Implements `Drafts`, the agent's view of its drafts."""
+    """Implements `Drafts` for a turn. With no turn it has every draft, as the operator does."""
 
     _store: Store
+    _turn: Turn | None = None
 
     async def unsettled(self, limit: int, offset: int = 0) -> list[Draft]:
-        return await self._store.run(posts.unsettled_drafts, limit, offset)
+        return await self._store.run(
+            lambda db: posts.unsettled_drafts(db, limit, offset, self._viewer(db))
+        )
 
     async def get(self, draft_id: str) -> Draft:
-        return await self._store.run(_get_draft, draft_id)
+        return await self._store.run(lambda db: _get_draft(db, draft_id, self._viewer(db)))
 
     async def dismiss(self, draft_id: str) -> None:
-        await self._store.run(dismiss_draft, draft_id)
+        await self._store.run(lambda db: dismiss_draft(db, draft_id, self._viewer(db)))
 
     async def get_to_resend(self, draft_id: str, *, risk_repeat: bool) -> Draft:
         """Returns a draft, or raises `ToolError` if it may not be sent again."""
@@ -164,16 +169,19 @@ class DraftStore:
             raise ToolError(f"draft {draft_id} may already have been posted")
         return draft
 
+    def _viewer(self, db: Db) -> Viewer | None:
+        return labels.viewer(db, self._turn.id, self._turn.reads) if self._turn else None
 
-def _get_draft(db: Db, draft_id: str) -> Draft:
-    if (draft := posts.get_draft(db, repair_surrogates(draft_id))) is None:
+
+def _get_draft(db: Db, draft_id: str, viewer: Viewer | None = None) -> Draft:
+    if (draft := posts.get_draft(db, repair_surrogates(draft_id), viewer)) is None:
         raise ToolError(f"there is no draft {draft_id!r}")
     return draft
 
 
-def dismiss_draft(db: Db, draft_id: str) -> Draft:
+def dismiss_draft(db: Db, draft_id: str, viewer: Viewer | None = None) -> Draft:
     """Dismisses a draft unless it was delivered, and returns it. Raises `ToolError`."""
-    if (state := _get_draft(db, draft_id).state) == "queued":
+    if (state := _get_draft(db, draft_id, viewer).state) == "queued":
         raise ToolError(f"draft {draft_id} is in the outbox, and can no longer be dismissed")
     if state != "delivered":
         posts.update_draft(db, draft_id, "dismissed")
@@ -206,22 +214,19 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
     if post.state == "queued" and not post.queued_at:
         post = evolve(post, queued_at=db.now())
         if post.kind == "prose":
-            messages.add_notice(db, _queued_notice(post))
+            messages.add_notice(db, _queued_notice(post), _notice_about(post))
 
     is_new_draft = post.draft_id is None and rules.needs_draft(post)
     if is_new_draft:
-        place, bounced = post.aim if isinstance(post.aim, Place) else None, post.state == "bounced"
-        draft_id = posts.add_draft(
-            db, draft_text or post.text, str(post.reason), place, bounced=bounced
-        )
-        post = evolve(post, draft_id=draft_id)
+        post = evolve(post, draft_id=posts.add_draft(db, draft_text or post.text, post))
     post = posts.save(db, post)
 
     has_just_left = was == "sending" and post.state in ("delivered", "unconfirmed")
     if has_just_left and not (post.turn_id or post.continues):
         # These words are from `Host.speak`. No reply of the model holds them, so log them here.
         place = place_of(post.landed) if post.landed else None
-        messages.append(db, "inner", [Text(post.text)], place=place)
+        labels.note_rooms_read(db, [Room.of(place)] if place else [])
+        messages.append(db, "inner", [Text(post.text)], where=place)
     if post.state == "delivered":
         _close_rewritten_drafts(db, post)
 
@@ -230,7 +235,7 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
     has_no_result = post.kind == "prose" or post.queued_at
     is_news = is_new_draft or was == "unconfirmed" or (has_no_result and rules.is_undelivered(post))
     if draft and is_news:
-        messages.add_notice(db, _draft_notice(draft, post))
+        messages.add_notice(db, _draft_notice(draft, post), _notice_about(post))
     return Recorded(post, (draft,) if draft and is_new_draft else ())
 
 
@@ -259,6 +264,10 @@ def _close_rewritten_drafts(db: Db, post: Post) -> None:
         is_rewritten = post.draft_id is None and post.round > each.round
         if (where and rules.overlap(draft.place, where)) if draft.place else is_rewritten:
             posts.update_draft(db, draft.id, "delivered")
+
+
+def _notice_about(post: Post) -> int | Room | None:
+    return post.turn_id or post.room
 
 
 def _subject(post: Post, text: str) -> str:

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from attrs import evolve
 
+from host_core.circles import Reads
 from host_core.plugins.hooks import Hooks
 from host_core.speech import rules
 from host_core.speech.delivery import Sender
@@ -17,7 +18,7 @@ from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord
 from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
-from host_core.store import posts, turns
+from host_core.store import labels, posts, turns
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.values.content import Block, Text, ToolCall, text_of
@@ -63,6 +64,7 @@ class ProseRouter:
         self._hooks = hooks
         self._store = store
         self._turn_id = turn.id
+        self._reads = turn.reads
         self._place = turn.place
         self._steps_to_skip = 0
 
@@ -101,7 +103,9 @@ class ProseRouter:
     async def _route_segment(
         self, text: str, blank: Post, stream: Stream, suppress: Change | None
     ) -> None:
-        bounced, pin_failed = await self._store.run(_routing_facts, self._turn_id, self.pin)
+        bounced, pin_failed = await self._store.run(
+            _routing_facts, self._turn_id, self._reads, self.pin
+        )
         segment = Segment(
             text=text,
             mode=self._mode.name,
@@ -184,11 +188,11 @@ def _if_has_audience(place: Place | None) -> Place | None:
     return place if place and place.audience else None
 
 
-def _routing_facts(db: Db, turn_id: int, pin: Pin) -> tuple[Draft | None, bool]:
+def _routing_facts(db: Db, turn_id: int, reads: Reads, pin: Pin) -> tuple[Draft | None, bool]:
     """Returns the latest bounced draft, and whether the last words sent to the pin failed."""
     at_pin = [p for p in posts.of_turn(db, turn_id) if p.kind == "prose" and p.aim == pin]
     failed = bool(pin and at_pin) and at_pin[-1].state in ("bounced", "failed", "unconfirmed")
-    return posts.latest_bounced_draft(db), failed
+    return posts.latest_bounced_draft(db, labels.viewer(db, turn_id, reads)), failed
 
 
 class Reminders:

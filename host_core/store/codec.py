@@ -20,7 +20,7 @@ from host_core.values.content import (
     ToolResult,
 )
 from host_core.values.inbound import ByCommand, ByKernel, ByPlugin, ByRule, Decider
-from host_core.values.places import Destination, Place
+from host_core.values.places import Conversation, Destination, Place, Room
 from host_core.values.speech import Reason
 from host_core.values.text import repair_surrogates
 from host_core.values.turns import Person, Waker
@@ -102,6 +102,48 @@ def place_in(row: sqlite3.Row) -> Place | None:
         return None
     destination = Destination(row["server_id"], row["channel_id"])
     return Place(destination, row["thread_id"], row["audience"])
+
+
+HERE = "server_id = ? AND channel_id IS ? AND thread_id IS ? AND audience IS ?"
+"""The condition that selects a conversation, given its `conversation_columns`."""
+
+
+def conversation_columns(conversation: Conversation) -> tuple[str | None, ...]:
+    """Returns the same four columns. With no place, `thread_id` has the unknown room."""
+    if conversation.place is None:
+        return conversation.server_id, None, conversation.unknown_room, conversation.private_with
+    return place_columns(conversation.server_id, conversation.place)
+
+
+def conversation_in(row: sqlite3.Row) -> Conversation:
+    if place := place_in(row):
+        return Conversation(place.server_id, place)
+    return Conversation(row["server_id"], None, row["thread_id"], row["audience"])
+
+
+def room_in(row: sqlite3.Row) -> Room | None:
+    """Returns the room of the conversation in those columns, if they have one."""
+    if row["server_id"] is None:
+        return None
+    channel_id = row["thread_id"] if row["channel_id"] is None else row["channel_id"]
+    return Room(row["server_id"], channel_id, row["audience"])
+
+
+PART_BITS = 16
+"""A search entry's id is its message's id shifted left by this much, plus its number there."""
+
+
+def entry_ids(message_id: int) -> tuple[int, int]:
+    """Returns the lowest and the highest id that a message's search entries can have."""
+    return message_id << PART_BITS, (message_id + 1 << PART_BITS) - 1
+
+
+def dump_reads(reads: Iterable[int] | None) -> str | None:
+    return None if reads is None else str(sorted(reads))
+
+
+def load_reads(text: str | None) -> frozenset[int] | None:
+    return None if text is None else frozenset(json.loads(text))
 
 
 def dump_people(people: Iterable[Waker]) -> str:

@@ -17,6 +17,7 @@ from typing import IO, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import anyio
 
+from host_core.circles import CircleRules
 from host_core.clock import SYSTEM_CLOCK, Clock, SetBackDetector, iso_time
 from host_core.health import FILE_NAME as HEALTH_FILE
 from host_core.store import permissions, schema
@@ -84,6 +85,8 @@ class Db(sqlite3.Connection):
         self.row_factory = sqlite3.Row
         self._clock = clock
         self.set_backs = SetBackDetector(clock)
+        self.circle_rules = CircleRules()
+        """The rules that were last read from the store. `labels.rules` keeps them up to date."""
 
     def now(self) -> float:
         return self._clock.now()

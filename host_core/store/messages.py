@@ -1,8 +1,8 @@
 """The message log: everything that the agent heard, said and did.
 
-A message's `id` is its order of arrival. Its `position` is its order in the model's context, and is
-None until the model may see it. The table `receipts` has the ids under which servers delivered
-messages, so that a second delivery is recognised.
+A message's `id` is its order of arrival. A reply has a `slot`, which is the column `position`, and
+the results of its calls have the slots after it. The table `receipts` has the ids under which
+servers delivered messages, so that a second delivery is recognised.
 """
 
 import hashlib
@@ -13,12 +13,12 @@ from typing import Literal, TypeAlias
 
 from attrs import evolve, frozen
 
-from host_core.store import codec
+from host_core.store import codec, labels, unread
 from host_core.store.database import Db
 from host_core.values.content import Block, Text, calls_in
 from host_core.values.history import MessageKind
 from host_core.values.inbound import BUNDLED, Author, ByKernel, Inbound
-from host_core.values.places import Place
+from host_core.values.places import Conversation, Place, Room
 from host_core.values.turns import Person, Waker
 
 Kind: TypeAlias = MessageKind | Literal["inner", "note"]
@@ -36,14 +36,16 @@ class StoredMessage:
     `model` is the label of the model that wrote a reply. An old reply may have none.
     `is_cut_off` says that a reply reached the limit on output tokens. `source` is the name of a
     note, or says who called `Control.wake`. `asked_in` is the turn that asked for such a wake.
+    `room` is where it was heard, or what it is about.
     """
 
     id: int
-    position: int | None
+    slot: int | None
     kind: Kind
     time: str
     server_id: str | None
     place: Place | None
+    room: Room | None
     author: Author | None
     content: tuple[Block, ...]
     label: str = ""
@@ -68,9 +70,8 @@ def append(
     kind: Kind,
     content: Iterable[Block],
     *,
-    position: int | None = None,
-    server_id: str | None = None,
-    place: Place | None = None,
+    slot: int | None = None,
+    where: Conversation | Place | None = None,
     author: Author | None = None,
     details: object = None,
     turn_id: int | None = None,
@@ -78,13 +79,14 @@ def append(
     call: int | None = None,
 ) -> int:
     """Adds a message to the log, and returns its id."""
+    where = Conversation(where.server_id, where) if isinstance(where, Place) else where
     cursor = db.execute(
         "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
-            position,
+            slot,
             kind,
             db.timestamp(),
-            *codec.place_columns(server_id, place),
+            *(codec.conversation_columns(where) if where else (None,) * 4),
             *((author.id, author.name) if author else (None, None)),
             codec.dump_blocks(content),
             details and codec.dump(details),
@@ -97,12 +99,27 @@ def append(
     return cursor.lastrowid
 
 
-def add_notice(db: Db, text: str) -> int:
-    """Adds a notice from the host, which the model reads at the start of its next round."""
-    return append(db, "notice", [Text(text)])
+def add_notice(db: Db, text: str, about: int | Room | None, details: object = None) -> int:
+    """Adds a notice from the host, which the model reads at the start of a round.
+
+    It is `about` a turn, given by its id, or a room. That decides which turns are shown it. If that
+    is unknown, only a turn that reads every circle is.
+    """
+    turn_id, where, label = None, None, labels.of_unknown_origin(db)
+    if isinstance(about, Room):
+        where = Conversation(about.server_id, None, about.channel_id, about.audience)
+        label = labels.of_room(db, about)
+    elif turn_id := about:
+        query = "SELECT iif(ended IS NULL, -id, label) FROM turns WHERE id = ?"
+        label = db.execute(query, (turn_id,)).fetchone()[0]
+    message_id = append(db, "notice", [Text(text)], where=where, details=details, turn_id=turn_id)
+    unread.add_notice(db, message_id, label)
+    return message_id
 
 
-def add_heard(db: Db, message: Inbound, label: str, **about_a_wake: object) -> int:
+def add_heard(
+    db: Db, message: Inbound, conversation: Conversation, label: str, **about_a_wake: object
+) -> int:
     """Adds a message from a server, or a wake. `label` is the name that its channel has now."""
     details = {
         "label": label,
@@ -115,18 +132,16 @@ def add_heard(db: Db, message: Inbound, label: str, **about_a_wake: object) -> i
         "tags": sorted(message.tags),
         "metadata": dict(message.metadata),
     }
-    return append(
-        db,
-        "heard",
-        message.content,
-        server_id=message.server_id,
-        place=message.place,
-        author=message.author,
-        details=details,
+    message_id = append(
+        db, "heard", message.content, where=conversation, author=message.author, details=details
     )
+    unread.add_heard(db, message_id, conversation)
+    return message_id
 
 
-def add_quoted(db: Db, message: Inbound, channel_id: str | None, label: str) -> int | None:
+def add_quoted(
+    db: Db, message: Inbound, conversation: Conversation, channel_id: str | None, label: str
+) -> int | None:
     """Adds a message that a server quoted inside another. It returns None if it is not new.
 
     Its id is only text that anyone could have typed. So it gets no receipt under that id, which
@@ -136,7 +151,7 @@ def add_quoted(db: Db, message: Inbound, channel_id: str | None, label: str) -> 
     by_text = message.server_id, channel_id or "", digest, "quoted"
     if _look_up(db, by_text) is not None or find_duplicate(db, message, channel_id) is not None:
         return None
-    message_id = add_heard(db, evolve(message, message_id=None), label)
+    message_id = add_heard(db, evolve(message, message_id=None), conversation, label)
     db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", (*by_text, message_id))
     return message_id
 
@@ -164,30 +179,22 @@ def authors(db: Db, ids: Iterable[int]) -> Iterator[Waker]:
             yield "unverified"
 
 
-def next_position(db: Db) -> int:
-    last: int | None = db.execute("SELECT max(position) FROM messages").fetchone()[0]
-    return (last or 0) + 1
-
-
-def exchanges(
-    db: Db, after: int, up_to: int | None = None, *, newest_first: bool = False
-) -> Iterator[Exchange]:
-    """Yields the exchanges between two positions. Rows are read only as they are consumed."""
-    rows = db.execute(
-        "SELECT * FROM messages WHERE position > ? AND position <= ? AND kind != 'result' "
-        f"ORDER BY position {'DESC' if newest_first else 'ASC'}",
-        (after, next_position(db) if up_to is None else up_to),
-    )
-    return (with_results(db, _message(row)) for row in rows)
+def next_slot(db: Db) -> int:
+    """Returns a slot for the next message, with enough free slots after it for any results."""
+    return last_id(db) + 1 << 24
 
 
 def with_results(db: Db, message: StoredMessage) -> Exchange:
-    """Returns a message with the results of its calls, which have the positions after it."""
-    if not (calls := len(calls_in(message.content))) or message.position is None:
+    """Returns a message with the results of its calls."""
+    if not (calls := len(calls_in(message.content))) or message.slot is None:
         return (message,)
     query = "SELECT * FROM messages WHERE position BETWEEN ? AND ? ORDER BY position"
-    rows = db.execute(query, (message.position + 1, message.position + calls))
+    rows = db.execute(query, (message.slot + 1, message.slot + calls))
     return (message, *map(_message, rows))
+
+
+def label_of(db: Db, message: StoredMessage) -> int:
+    return labels.of_message(db, message.id, message.turn_id, message.room)
 
 
 def last_id(db: Db) -> int:
@@ -221,7 +228,7 @@ def heard(db: Db, platform_id: str | None = None) -> Iterator[StoredMessage]:
 
 def take_unindexed(db: Db) -> list[int]:
     """Returns the ids of messages that were added, or whose posts changed, since the last call."""
-    if found := [row[0] for row in db.execute("SELECT message_id FROM unindexed")]:
+    if found := [row[0] for row in db.execute("SELECT message_id FROM unindexed ORDER BY 1")]:
         db.execute("DELETE FROM unindexed")
     return found
 
@@ -238,11 +245,12 @@ def _message(row: sqlite3.Row) -> StoredMessage:
     details = json.loads(row["details"] or "{}")
     return StoredMessage(
         id=row["id"],
-        position=row["position"],
+        slot=row["position"],
         kind=row["kind"],
         time=row["time"],
         server_id=row["server_id"],
         place=codec.place_in(row),
+        room=codec.room_in(row),
         author=None
         if row["author_id"] is None
         else Author(row["author_id"], row["author_name"], handle=details.get("handle", "")),

@@ -5,12 +5,15 @@ been, and is never deleted. `speech/record.py` decides what to write in both.
 """
 
 import sqlite3
+from collections.abc import Iterator
+from itertools import islice
 
 from attrs import asdict, evolve, fields_dict
 
-from host_core.store import codec
+from host_core.store import codec, labels
 from host_core.store.database import Db
-from host_core.values.places import Place
+from host_core.store.labels import Viewer
+from host_core.values.places import Place, Room
 from host_core.values.posts import Post
 from host_core.values.speech import Draft
 
@@ -64,6 +67,21 @@ def of_round(db: Db, turn_id: int | None, number: int) -> list[Post]:
     return [_post(row) for row in db.execute(query, (turn_id, number))]
 
 
+def crossings(db: Db, turn_id: int, number: int) -> list[tuple[Post, int]]:
+    """Returns a round's words that were posted where the rest of their turn cannot be read.
+
+    Each comes with the label of the room in which it landed.
+    """
+    if not (turn_label := labels.of_turn(db, turn_id)):
+        return []
+    return [
+        (post, label)
+        for post in of_round(db, turn_id, number)
+        if post.may_have_posted and post.text and post.room
+        if (label := labels.of_crossing(db, turn_label, post.room)) is not None
+    ]
+
+
 def of_draft(db: Db, draft_id: str) -> list[Post]:
     query = "SELECT * FROM posts WHERE draft_id = ? ORDER BY id"
     return [_post(row) for row in db.execute(query, (draft_id,))]
@@ -90,20 +108,21 @@ def _post(row: sqlite3.Row) -> Post:
     return Post(**values)
 
 
-def add_draft(db: Db, text: str, reason: str, place: Place | None, *, bounced: bool) -> str:
-    """Adds a held draft, and returns its id."""
+def add_draft(db: Db, text: str, post: Post) -> str:
+    """Adds a held draft with some or all of a post's text, and returns its id."""
+    place = codec.dump_where(post.aim if isinstance(post.aim, Place) else None)
+    is_bounced = post.state == "bounced"
     number = db.execute("SELECT coalesce(max(number), 0) + 1 FROM drafts").fetchone()[0]
     draft_id = f"d-{number:07}"
     db.execute(
-        "INSERT INTO drafts VALUES (?, ?, ?, 'held', ?, ?, ?, ?)",
-        (number, draft_id, text, reason, codec.dump_where(place), db.timestamp(), bounced),
+        "INSERT INTO drafts VALUES (?, ?, ?, 'held', ?, ?, ?, ?, ?)",
+        (number, draft_id, text, str(post.reason), place, db.timestamp(), is_bounced, post.turn_id),
     )
     return draft_id
 
 
-def get_draft(db: Db, draft_id: str) -> Draft | None:
-    row = db.execute("SELECT * FROM drafts WHERE id = ?", (draft_id,)).fetchone()
-    return _draft(row) if row else None
+def get_draft(db: Db, draft_id: str, viewer: Viewer | None = None) -> Draft | None:
+    return next(_drafts(db, viewer, "drafts.id = ?", draft_id), None)
 
 
 def update_draft(db: Db, draft_id: str, state: str, reason: str = "") -> None:
@@ -114,20 +133,43 @@ def update_draft(db: Db, draft_id: str, state: str, reason: str = "") -> None:
     )
 
 
-def unsettled_drafts(db: Db, limit: int = -1, offset: int = 0) -> list[Draft]:
+def unsettled_drafts(
+    db: Db, limit: int | None = None, offset: int = 0, viewer: Viewer | None = None
+) -> list[Draft]:
     """Returns the held and unconfirmed drafts, newest first."""
-    rows = db.execute(
-        "SELECT * FROM drafts WHERE state IN ('held', 'unconfirmed') "
-        "ORDER BY number DESC LIMIT ? OFFSET ?",
-        (limit, offset),
+    found = islice(_drafts(db, viewer, "state IN ('held', 'unconfirmed')"), max(offset, 0), None)
+    return list(found if limit is None or limit < 0 else islice(found, limit))
+
+
+def latest_bounced_draft(db: Db, viewer: Viewer) -> Draft | None:
+    """Returns the latest bounced draft if it is still held. It never falls back to an older one.
+
+    A turn's own comes before one from a turn that ran beside it.
+    """
+    of_its_posts = "drafts.id IN (SELECT draft_id FROM posts WHERE turn_id = ?1)"
+    own = _drafts(db, viewer, f"{of_its_posts} AND +bounced AND turn_id = ?1", viewer.turn_id)
+    draft = next(own, None) or next(_drafts(db, viewer, "bounced"), None)
+    return draft if draft and draft.state == "held" else None
+
+
+def _drafts(db: Db, viewer: Viewer | None, condition: str, *values: object) -> Iterator[Draft]:
+    """Yields the drafts that meet a condition and that the viewer may read, newest first."""
+    if viewer is None:
+        query = f"SELECT * FROM drafts WHERE {condition} ORDER BY number DESC"
+        yield from map(_draft, db.execute(query, values))
+        return
+    query = (
+        "SELECT drafts.*, label FROM drafts LEFT JOIN turns ON turns.id = turn_id "
+        f"WHERE {condition} AND (label IS NULL OR {labels.is_among('label', viewer.labels)}) "
+        "ORDER BY number DESC"
     )
-    return [_draft(row) for row in rows]
-
-
-def latest_bounced_draft(db: Db) -> Draft | None:
-    """Returns the latest bounced draft if it is still held. It never falls back to an older one."""
-    row = db.execute("SELECT * FROM drafts WHERE bounced ORDER BY number DESC LIMIT 1").fetchone()
-    return _draft(row) if row and row["state"] == "held" else None
+    for row in db.execute(query, values):
+        draft, label = _draft(row), row["label"]
+        if label is None:  # No turn wrote it, so it belongs to the place that it was for.
+            circle = draft.place and labels.circle_of(db, Room.of(draft.place))
+            label = circle.id if circle else labels.of_unknown_origin(db)
+        if viewer.can_read(label, row["turn_id"]):
+            yield draft
 
 
 def _draft(row: sqlite3.Row) -> Draft:

@@ -17,8 +17,11 @@ from host_core.store import codec, schema
 from host_core.store.database import Db
 from host_core.store.turns import Turn
 
-ItemReference: TypeAlias = tuple[int, int] | str
-"""A message's id and the tokens that it was allowed, or the text of a notice that is not stored."""
+ItemReference: TypeAlias = tuple[int, ...] | str
+"""A message's id and the tokens that it was allowed, or the text of a notice that is not stored.
+
+If only words that a reply posted were shown, the ids of those posts follow.
+"""
 
 
 @frozen(kw_only=True)
@@ -46,13 +49,17 @@ def add(
     number: int,
     preamble_id: int,
     extends: int | None,
+    repeats: int,
     items: Iterable[ItemReference],
 ) -> int:
-    """Records a round's request in place of any earlier try at that round, and returns its id."""
+    """Records a round's request in place of any earlier try at that round, and returns its id.
+
+    It `repeats` that many items of the request that it `extends`, and then has its own `items`.
+    """
     about = turn.id, number, turn.answering, db.timestamp()
     cursor = db.execute(
-        "INSERT OR REPLACE INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-        (*about, preamble_id, extends, codec.dump(list(items))),
+        "INSERT OR REPLACE INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*about, preamble_id, extends, codec.dump(list(items)), repeats),
     )
     assert cursor.lastrowid
     return cursor.lastrowid
@@ -73,10 +80,13 @@ def contents(db: Db, request_id: int) -> tuple[Any, list[ItemReference]]:
     preamble = json.loads(db.execute(query, (request_id,)).fetchone()[0])
     newest_first, extends = [], request_id
     while extends:
-        query = "SELECT items, extends FROM requests WHERE id = ?"
-        items, extends = db.execute(query, (extends,)).fetchone()
-        newest_first.append(json.loads(items))
-    return preamble, [each for items in reversed(newest_first) for each in items]
+        row = dict(db.execute("SELECT * FROM requests WHERE id = ?", (extends,)).fetchone())
+        newest_first.append((row.get("repeats"), json.loads(row["items"])))
+        extends = row["extends"]
+    items: list[ItemReference] = []
+    for repeats, own in reversed(newest_first):
+        items[len(items) if repeats is None else repeats :] = own
+    return preamble, items
 
 
 def _select(db: Db, clauses: str, *parameters: object) -> list[StoredRequest]:

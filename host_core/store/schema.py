@@ -239,6 +239,163 @@ MIGRATIONS = (
         UNIQUE (turn_id, round)
     );
     """,
+    """
+    -- Circles. `store/labels.py` explains labels, and `circles.py` how their numbers are made.
+    -- `generation` counts the times that labels have changed.
+    CREATE TABLE circle_rules (
+        digest INTEGER NOT NULL, generation INTEGER NOT NULL, json TEXT NOT NULL
+    );
+    INSERT INTO circle_rules VALUES (0, 0, '');
+    CREATE TABLE channel_privacy (
+        server_id TEXT NOT NULL, channel_id TEXT NOT NULL,
+        is_private INTEGER, parent_id TEXT, parent_prefix TEXT,
+        PRIMARY KEY (server_id, channel_id)
+    ) WITHOUT ROWID;
+    CREATE INDEX threads_by_parent ON channel_privacy (server_id, parent_id)
+        WHERE parent_id IS NOT NULL;
+    -- The circle that a room was in during a span of turns. `last_turn` is null if it still is.
+    CREATE TABLE memberships (
+        server_id TEXT NOT NULL, channel_id TEXT, audience TEXT,
+        circle INTEGER NOT NULL, first_turn INTEGER NOT NULL, last_turn INTEGER
+    );
+    CREATE INDEX rooms ON memberships (server_id, channel_id, audience) WHERE last_turn IS NULL;
+    CREATE INDEX rooms_by_circle ON memberships (circle) WHERE last_turn IS NULL;
+    CREATE TABLE mixed_labels (
+        label INTEGER NOT NULL, circle INTEGER NOT NULL, PRIMARY KEY (label, circle)
+    ) WITHOUT ROWID;
+    CREATE INDEX mixed_labels_by_circle ON mixed_labels (circle);
+    -- `reads` is a JSON array of the circles that could be read, or null for all.
+    ALTER TABLE turns ADD label INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE turns ADD reads TEXT;
+    ALTER TABLE summaries ADD label INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE summaries ADD reads TEXT;
+    ALTER TABLE summaries ADD after_turn INTEGER NOT NULL DEFAULT 0;
+    DROP INDEX current_summaries;
+    CREATE INDEX current_summaries ON summaries (label, last_position) WHERE merged_into IS NULL;
+    ALTER TABLE drafts ADD turn_id INTEGER;
+    UPDATE drafts SET turn_id =
+        (SELECT turn_id FROM posts WHERE draft_id = drafts.id ORDER BY id LIMIT 1);
+    -- An entry with an `origin` repeats only the posted words of a message with that label.
+    ALTER TABLE entries ADD label INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE entries ADD origin INTEGER;
+    ALTER TABLE entries ADD turn_id INTEGER;
+    CREATE INDEX entries_by_label ON entries (label);
+
+    -- A message with no place now keeps its conversation, in the columns that `waiting` uses.
+    UPDATE messages SET
+        thread_id = json_extract(details, '$.metadata.channelId'),
+        audience = iif('chat:private' IN (SELECT value FROM json_each(details, '$.tags')), '', NULL)
+        WHERE kind = 'heard' AND channel_id IS NULL AND json_valid(details);
+    UPDATE waiting SET thread_id = NULL, audience = ''
+        WHERE channel_id IS NULL AND thread_id = 'private';
+    UPDATE turns SET thread_id = NULL, audience = ''
+        WHERE channel_id IS NULL AND thread_id = 'private';
+    UPDATE messages SET thread_id = waiting.thread_id, audience = waiting.audience FROM waiting
+        WHERE waiting.kind = 'message' AND messages.id = message_id AND waiting.channel_id IS NULL;
+    INSERT INTO channel_privacy SELECT DISTINCT server_id, channel_id, 1, NULL, NULL FROM messages
+        WHERE kind = 'heard' AND channel_id IS NOT NULL AND audience IS NULL
+            AND instr(details, '"chat:private"') AND json_valid(details)
+            AND 'chat:private' IN (SELECT value FROM json_each(details, '$.tags'));
+    INSERT INTO memberships
+        SELECT DISTINCT server_id, coalesce(channel_id, thread_id), audience, 0, 0, NULL
+        FROM messages WHERE server_id IS NOT NULL;
+    -- A server's tool may have shown any known channel to the turns so far.
+    INSERT INTO memberships
+        SELECT DISTINCT server_id, channel_id, NULL, 0, 0, (SELECT max(id) FROM turns)
+        FROM channel_names WHERE EXISTS (SELECT 1 FROM turns);
+
+    -- The order of the model's context, which `store/context.py` explains. `messages.position`
+    -- now only ties a reply to its results.
+    CREATE TABLE placements (
+        position INTEGER NOT NULL, post_id INTEGER NOT NULL,
+        label INTEGER NOT NULL, message_id INTEGER NOT NULL,
+        PRIMARY KEY (position, post_id)
+    ) WITHOUT ROWID;
+    INSERT INTO placements
+        SELECT position, 0, 0, id FROM messages WHERE position IS NOT NULL AND kind != 'result';
+    CREATE INDEX placements_by_label ON placements (label, position, message_id);
+    CREATE INDEX placements_by_message ON placements (message_id);
+    CREATE TABLE unread (
+        message_id INTEGER PRIMARY KEY,
+        label INTEGER NOT NULL, is_notice INTEGER NOT NULL, is_held INTEGER NOT NULL,
+        server_id TEXT, channel_id TEXT, thread_id TEXT, audience TEXT
+    );
+    INSERT INTO unread
+        SELECT id, 0, kind = 'notice', EXISTS (
+            SELECT 1 FROM waiting AS w WHERE w.kind = 'message' AND w.message_id <= m.id
+                AND w.server_id = m.server_id AND w.channel_id IS m.channel_id
+                AND w.thread_id IS m.thread_id AND w.audience IS m.audience
+        ), server_id, channel_id, thread_id, audience
+        FROM messages AS m WHERE position IS NULL
+            AND (kind = 'notice' OR kind = 'heard' AND id > (SELECT passed FROM context));
+    CREATE INDEX unread_by_label ON unread (label, is_notice) WHERE NOT is_held;
+    CREATE INDEX held ON unread (server_id, channel_id, thread_id, audience) WHERE is_held;
+    DROP INDEX unseen_messages;
+    CREATE TABLE views (
+        label INTEGER PRIMARY KEY,
+        cut INTEGER NOT NULL, kept TEXT NOT NULL, summaries TEXT NOT NULL,
+        base INTEGER NOT NULL DEFAULT 0, notes TEXT NOT NULL DEFAULT '{}'
+    );
+    INSERT INTO views (label, cut, kept, summaries) SELECT 0, cut, kept, (
+        SELECT json_group_array(message_id) FROM summaries WHERE merged_into IS NULL
+    ) FROM context;
+    INSERT INTO views SELECT -turns.id, cut, kept, summaries,
+        (SELECT coalesce(max(position), 0) FROM messages),
+        (SELECT json_group_object(name, message_id) FROM notes)
+        FROM turns, views WHERE ended IS NULL AND views.label = 0;
+    ALTER TABLE notes RENAME TO old_notes;
+    CREATE TABLE notes (
+        label INTEGER NOT NULL, name TEXT NOT NULL,
+        message_id INTEGER NOT NULL, position INTEGER NOT NULL,
+        PRIMARY KEY (label, name)
+    ) WITHOUT ROWID;
+    INSERT INTO notes
+        SELECT 0, name, id, position FROM old_notes JOIN messages ON id = message_id;
+    DROP TABLE old_notes;
+    -- `refusals` is a JSON object with a count for each view.
+    ALTER TABLE context RENAME TO old_context;
+    CREATE TABLE context (
+        last_position INTEGER NOT NULL, refusals TEXT NOT NULL, withheld TEXT NOT NULL
+    );
+    INSERT INTO context SELECT (SELECT coalesce(max(position), 0) FROM messages),
+        json_object('0', refusals), withheld FROM old_context;
+    DROP TABLE old_context;
+    -- How many items of the request that it extends a request repeats, if not all.
+    ALTER TABLE requests ADD repeats INTEGER;
+
+    -- The fair queue: the servers that have wakes waiting, and the people on each, in the order of
+    -- their `rank`. Wakes with no author wait under the person ''.
+    ALTER TABLE waiting ADD person TEXT NOT NULL DEFAULT '';
+    UPDATE waiting SET person = author_id FROM messages
+        WHERE waiting.kind = 'message' AND messages.id = message_id AND author_id IS NOT NULL;
+    CREATE INDEX waiting_by_person ON waiting (server_id, person);
+    CREATE INDEX waiting_by_time ON waiting (due) WHERE due > 0;
+    CREATE TABLE waiting_servers (
+        rank INTEGER PRIMARY KEY, server_id TEXT NOT NULL UNIQUE, wakes INTEGER NOT NULL
+    );
+    CREATE TABLE waiting_people (
+        rank INTEGER PRIMARY KEY, server_id TEXT NOT NULL, person TEXT NOT NULL,
+        wakes INTEGER NOT NULL, UNIQUE (server_id, person)
+    );
+    CREATE INDEX waiting_people_in_order ON waiting_people (server_id);
+    INSERT INTO waiting_servers SELECT min(id), server_id, count(*) FROM waiting GROUP BY 2;
+    INSERT INTO waiting_people
+        SELECT min(id), server_id, person, count(*) FROM waiting GROUP BY 2, 3;
+    CREATE TRIGGER wake_added AFTER INSERT ON waiting BEGIN
+        INSERT INTO waiting_servers VALUES (NULL, new.server_id, 1)
+            ON CONFLICT (server_id) DO UPDATE SET wakes = wakes + 1;
+        INSERT INTO waiting_people VALUES (NULL, new.server_id, new.person, 1)
+            ON CONFLICT (server_id, person) DO UPDATE SET wakes = wakes + 1;
+    END;
+    CREATE TRIGGER wake_removed AFTER DELETE ON waiting BEGIN
+        UPDATE waiting_servers SET wakes = wakes - 1 WHERE server_id = old.server_id;
+        DELETE FROM waiting_servers WHERE server_id = old.server_id AND wakes = 0;
+        UPDATE waiting_people SET wakes = wakes - 1
+            WHERE server_id = old.server_id AND person = old.person;
+        DELETE FROM waiting_people
+            WHERE server_id = old.server_id AND person = old.person AND wakes = 0;
+    END;
+    """,
 )
 
 OLDEST_READABLE = 4

@@ -9,15 +9,15 @@ from datetime import datetime
 
 from attrs import astuple, fields_dict, frozen
 
-from host_core.store import codec, messages
+from host_core.circles import Reads
+from host_core.store import codec, labels, messages
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
-from host_core.store.waiting import Conversation
 from host_core.values.content import ReplyBlock, Text, calls_in
 from host_core.values.events import TurnEnded
 from host_core.values.inbound import Author
 from host_core.values.model import ModelReply, Usage
-from host_core.values.places import Place
+from host_core.values.places import Conversation, Place, Room
 from host_core.values.posts import CallOrder
 from host_core.values.speech import Pin
 from host_core.values.turns import Person, TurnInfo, Waker
@@ -33,7 +33,8 @@ class Turn:
     applies. `answering` is the id of the latest message that woke it. `briefing` is the id of the
     notice that told the model its place. `again` means that the agent asked for another turn.
     `error` says why it ended early or, if it has not ended, why it is paused. `people` are all
-    who woke or joined it. If it `is_cancelled`, it is ended and never resumed.
+    who woke or joined it. If it `is_cancelled`, it is ended and never resumed. It `reads` some
+    circles, and what it makes has its `label`.
     """
 
     id: int
@@ -49,6 +50,8 @@ class Turn:
     error: str | None
     people: tuple[Waker, ...]
     is_cancelled: bool
+    label: int
+    reads: Reads
 
     @property
     def info(self) -> TurnInfo:
@@ -59,7 +62,12 @@ class Turn:
             people=tuple(each for each in self.people if isinstance(each, Person)),
             has_unverified_author="unverified" in self.people,
             is_woken_by_operator="operator" in self.people,
+            circles=self.reads,
         )
+
+    @property
+    def room(self) -> Room:
+        return rooms_of(self.conversation, self.place)[0]
 
     @property
     def is_paused(self) -> bool:
@@ -93,14 +101,34 @@ class StoredRound:
         return ModelReply(tuple(blocks), truncated=self.reply.is_cut_off)
 
 
-def begin(db: Db, conversation: Conversation, place: Place | None, briefing: int) -> int:
+def rooms_of(conversation: Conversation, place: Place | None) -> list[Room]:
+    """Returns the room in which a turn speaks, and the one that woke it if that is another."""
+    return list(dict.fromkeys([Room.of(place) if place else conversation.room, conversation.room]))
+
+
+def begin(db: Db, conversation: Conversation, place: Place | None) -> Turn:
+    label, reads = labels.for_a_turn(db, rooms_of(conversation, place))
+    where = *codec.conversation_columns(conversation), codec.dump_where(place)
     cursor = db.execute(
-        "INSERT INTO turns (server_id, channel_id, thread_id, audience, place, briefing, started, "
-        "answering, people) VALUES (?, ?, ?, ?, ?, ?, ?, 0, '[]')",
-        (*conversation.columns, codec.dump_where(place), briefing, db.timestamp()),
+        "INSERT INTO turns (server_id, channel_id, thread_id, audience, place, started, label, "
+        "reads, answering, people) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, '[]')",
+        (*where, db.timestamp(), label, codec.dump_reads(reads)),
     )
-    assert cursor.lastrowid
-    return cursor.lastrowid
+    turn = get(db, cursor.lastrowid or 0)
+    assert turn
+    return turn
+
+
+def set_briefing(db: Db, turn_id: int, message_id: int) -> None:
+    db.execute("UPDATE turns SET briefing = ? WHERE id = ?", (message_id, turn_id))
+
+
+def has_outdated_circles(db: Db, turn: Turn) -> bool:
+    """Whether a turn that began now, in the same place, would read something else."""
+    if turn.reads is None and not labels.rules(db).are_active:
+        return False
+    now = labels.for_a_turn(db, rooms_of(turn.conversation, turn.place))
+    return now != (turn.label, turn.reads) or turn.label != labels.of_turn(db, turn.id)
 
 
 def get(db: Db, turn_id: int) -> Turn | None:
@@ -108,13 +136,19 @@ def get(db: Db, turn_id: int) -> Turn | None:
     return _turn(row) if row else None
 
 
-def latest(db: Db) -> Turn | None:
-    row = db.execute("SELECT * FROM turns ORDER BY id DESC LIMIT 1").fetchone()
-    return _turn(row) if row else None
+def last_id(db: Db) -> int:
+    return db.execute("SELECT max(id) FROM turns").fetchone()[0] or 0
 
 
 def unfinished(db: Db) -> list[Turn]:
     return [_turn(row) for row in db.execute("SELECT * FROM turns WHERE ended IS NULL")]
+
+
+def busy_conversations(db: Db) -> set[Conversation]:
+    """Returns the conversations that have an unfinished turn, or are the place of one."""
+    under_way = unfinished(db)
+    places = (Conversation(turn.place.server_id, turn.place) for turn in under_way if turn.place)
+    return {*places, *(turn.conversation for turn in under_way)}
 
 
 def that_answered(db: Db, message_id: int) -> list[int]:
@@ -176,18 +210,15 @@ def add_round(
     reply: ModelReply,
     author: Author,
     model: str,
+    slot: int,
 ) -> int:
-    """Stores a reply, with the label of the `model` that wrote it, and returns its position.
-
-    The positions directly after it are reserved for the results of its calls.
-    """
-    position = messages.next_position(db)
+    """Stores a reply, with the label of the `model` that wrote it, and returns its id."""
     message_id = messages.append(
         db,
         "said",
         reply.content,
-        position=position,
-        place=turn.place,
+        slot=slot,
+        where=turn.place,
         author=author,
         details={"model": model, **({"is_cut_off": True} if reply.truncated else {})},
         turn_id=turn.id,
@@ -198,7 +229,7 @@ def add_round(
         "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, NULL)",
         (turn.id, number, message_id, turn.answering, calls, *astuple(reply.usage)),
     )
-    return position
+    return message_id
 
 
 def set_flags(db: Db, turn_id: int, number: int, flags: RoundFlags) -> None:
@@ -253,18 +284,10 @@ def last_round(db: Db, turn_id: int) -> StoredRound | None:
     return next(rounds(db, turn_id), None)
 
 
-def replies(db: Db, turn_id: int) -> list[tuple[int, int]]:
-    """Returns the id and the position of each round's reply, in order."""
-    query = "SELECT id, position FROM messages WHERE turn_id = ? AND round > 0 AND call IS NULL"
-    return sorted((row[0], row[1]) for row in db.execute(query, (turn_id,)))
-
-
-def last_reply_position(db: Db) -> int:
-    """Returns the position of the model's latest reply in any turn.
-
-    Everything before it was part of a request that the API accepted.
-    """
-    return next((each.position or 0 for each in latest_replies(db, 1)), 0)
+def replies(db: Db, turn_id: int) -> list[int]:
+    """Returns the id of each round's reply, in order."""
+    query = "SELECT message_id FROM rounds WHERE turn_id = ? ORDER BY number"
+    return [row[0] for row in db.execute(query, (turn_id,))]
 
 
 def latest_replies(db: Db, most: int) -> list[StoredMessage]:
@@ -279,32 +302,32 @@ def put_notice(db: Db, turn_id: int, topic: str, text: str) -> bool:
     A paused turn is tried many times, and must not leave a notice each time. It returns whether it
     rewrote one.
     """
-    details = codec.dump({"topic": topic})
+    details, replied = codec.dump({"topic": topic}), max(replies(db, turn_id), default=0)
     unanswered = db.execute(
-        "SELECT id FROM messages WHERE kind = 'notice' AND turn_id = :turn AND details = :details "
-        "AND id IN (SELECT id FROM messages WHERE position > :replied UNION SELECT id "
-        "FROM messages INDEXED BY unseen_messages WHERE position IS NULL AND kind = 'notice')",
-        {"turn": turn_id, "details": details, "replied": last_reply_position(db)},
+        "SELECT id FROM messages WHERE details = :details AND id > :replied AND id IN ("
+        "SELECT message_id FROM placements WHERE label = -:turn "
+        "UNION SELECT message_id FROM unread WHERE label = -:turn AND NOT is_held)",
+        {"turn": turn_id, "details": details, "replied": replied},
     ).fetchone()
     if unanswered:
         query = "UPDATE messages SET content = ? WHERE id = ?"
         db.execute(query, (codec.dump_blocks([Text(text)]), unanswered[0]))
     else:
-        messages.append(db, "notice", [Text(text)], details={"topic": topic}, turn_id=turn_id)
+        messages.add_notice(db, text, turn_id, {"topic": topic})
     return unanswered is not None
 
 
 def last_settled_id(db: Db) -> int:
     """Returns the id of the last message, not counting a round that is in progress."""
     in_progress = (replies(db, turn.id) for turn in unfinished(db))
-    return min((each[-1][0] - 1 for each in in_progress if each), default=messages.last_id(db))
+    return min((each[-1] - 1 for each in in_progress if each), default=messages.last_id(db))
 
 
 def _turn(row: sqlite3.Row) -> Turn:
-    optional = dict(row)  # Format 4 has no columns for the last two fields.
+    optional = dict(row)  # Format 4 has no columns for the last four fields.
     return Turn(
         id=row["id"],
-        conversation=Conversation.in_row(row),
+        conversation=codec.conversation_in(row),
         place=codec.load_where(row["place"]),
         pin=codec.load_where(row["pin"]),
         again=bool(row["again"]),
@@ -316,6 +339,8 @@ def _turn(row: sqlite3.Row) -> Turn:
         error=row["error"],
         people=codec.load_people(optional.get("people", '["unverified"]')),
         is_cancelled=bool(optional.get("is_cancelled")),
+        label=optional.get("label", 0),
+        reads=codec.load_reads(optional.get("reads")),
     )
 
 

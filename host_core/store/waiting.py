@@ -1,29 +1,29 @@
 """The queue of conversations that wait for a turn, and why each message woke the agent or not.
 
-The operator can pause the whole queue.
+The queue is fair. Servers take turns, the people on each server take turns, and each person's wakes
+go by age. A server or a person goes to the back when a turn for them begins, and when it ends. The
+operator can pause the whole queue.
 
 It also counts streaks. A streak is a run of turns in one channel that no person asked for: turns
 woken by bots (`bot`), or by the agent's own timers and requests (`own`).
 """
 
-import sqlite3
-from collections.abc import Sequence
-from typing import Literal, Self, TypeAlias
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from host_core.store import codec, schema
+from host_core.store import codec, schema, unread
+from host_core.store.codec import HERE, conversation_columns
 from host_core.store.database import Db
 from host_core.values.inbound import AuthorKind, ByKernel, Decider, WakeAction
-from host_core.values.places import Place
+from host_core.values.places import Conversation
 
 WakeKind: TypeAlias = Literal["message", "timer", "again"]
 
 LONGEST_DEBOUNCE = 6
 """A message waits at most this many debounce periods, so a channel that never pauses is answered.
 """
-
-_HERE = "server_id = ? AND channel_id IS ? AND thread_id IS ? AND audience IS ?"
 
 StreakKind: TypeAlias = Literal["bot", "own"]
 
@@ -32,45 +32,18 @@ _ONE_STREAK = "(channel_id, server_id, kind) = (?, ?, ?)"
 
 
 @frozen
-class Conversation:
-    """What one turn answers: a place, or a server's wakes that have no place.
-
-    An event can name a room that is not a registered channel, or be private and name no room.
-    Such events have no place. They form a conversation of their own under `unknown_room`, which is
-    never answered at `agent.home`. The store keeps that name in the column `thread_id`, with no
-    `channel_id`.
-    """
-
-    server_id: str
-    place: Place | None
-    unknown_room: str | None = None
-
-    @classmethod
-    def in_row(cls, row: sqlite3.Row) -> Self:
-        place = codec.place_in(row)
-        return cls(row["server_id"], place, None if place else row["thread_id"])
-
-    @property
-    def columns(self) -> tuple[str | None, ...]:
-        if self.place is None:
-            return self.server_id, None, self.unknown_room, None
-        return codec.place_columns(self.server_id, self.place)
-
-    def __str__(self) -> str:
-        return str(self.place or f"no channel, on server {self.server_id!r}")
-
-
-@frozen
 class Wake:
     """One reason for a turn: a message, a timer, or the agent's request to go `again`.
 
-    `asked_in` is the id of the turn that asked for this wake, if one did.
+    `asked_in` is the id of the turn that asked for this wake, if one did. `person` is the id of the
+    author in whose share of the queue it waits, if it has one.
     """
 
     kind: WakeKind
     message_id: int | None
     author_kind: AuthorKind | None = None
     asked_in: int | None = None
+    person: str = ""
 
 
 @frozen
@@ -102,23 +75,39 @@ def decision(db: Db, message_id: int) -> StoredDecision | None:
     return StoredDecision(row[0], codec.load_decider(row[1]), row[2]) if row else None
 
 
-def count(db: Db, server_id: str) -> int:
-    query = "SELECT count(*) FROM waiting WHERE server_id = ?"
-    return int(db.execute(query, (server_id,)).fetchone()[0])
+def has_space_for(db: Db, server_id: str, person: str, most: int) -> bool:
+    """Whether a person's message may join its server's queue, which is full at `most` wakes.
+
+    The wakes of the person who has the most do not count against someone who has fewer. So one
+    person cannot shut the others out, and the queue still stays under twice that size. A wake with
+    no author gets no such allowance.
+    """
+    query = "SELECT total(wakes) FROM waiting_servers WHERE server_id = ?"
+    if (total := db.execute(query, (server_id,)).fetchone()[0]) < most:
+        return True
+    largest, own = db.execute(
+        "SELECT max(wakes), total(wakes * (person = ?)) FROM waiting_people WHERE server_id = ?",
+        (person, server_id),
+    ).fetchone()
+    return bool(person and own + 1 < largest and total - largest < most)
 
 
 def channels_with_bots(db: Db, server_id: str) -> list[Conversation]:
     """Returns one conversation from each channel in which a bot's message is waiting."""
     query = "SELECT * FROM waiting WHERE server_id = ? AND sender = 'bot' GROUP BY channel_id"
-    return [Conversation.in_row(row) for row in db.execute(query, (server_id,))]
+    return [codec.conversation_in(row) for row in db.execute(query, (server_id,))]
 
 
 def dismiss_bots(db: Db, where: Conversation, decided_by: Decider) -> None:
     """Withdraws the wakes of bots' messages in every thread of a channel."""
     bots = "FROM waiting WHERE server_id = ? AND channel_id IS ? AND sender = 'bot'"
-    for row in db.execute(f"SELECT message_id {bots}", where.columns[:2]).fetchall():
-        save_decision(db, row[0], "never", decided_by)
-    db.execute(f"DELETE {bots}", where.columns[:2])
+    channel = conversation_columns(where)[:2]
+    dismissed = db.execute(f"SELECT * {bots}", channel).fetchall()
+    db.execute(f"DELETE {bots}", channel)
+    for row in dismissed:
+        save_decision(db, row["message_id"], "never", decided_by)
+    for conversation in set(map(codec.conversation_in, dismissed)):
+        unread.release(db, conversation)
 
 
 def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> None:
@@ -130,32 +119,82 @@ def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> Non
     if wake.kind == "message" and delay:
         db.execute(
             f"UPDATE waiting SET due = min(?, since + ?) "
-            f"WHERE kind = 'message' AND due > ? AND {_HERE}",
-            (now + delay, delay * LONGEST_DEBOUNCE, now, *conversation.columns),
+            f"WHERE kind = 'message' AND due > ? AND {HERE}",
+            (now + delay, delay * LONGEST_DEBOUNCE, now, *conversation_columns(conversation)),
         )
-    due, where = now + delay if delay else 0, conversation.columns
+    due, where = now + delay if delay else 0, conversation_columns(conversation)
+    about = wake.author_kind, wake.asked_in, wake.person
     db.execute(
-        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (wake.kind, wake.message_id, *where, now, due, wake.author_kind, wake.asked_in),
+        "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (wake.kind, wake.message_id, *where, now, due, *about),
     )
+    if wake.kind == "message" and wake.message_id:
+        unread.hold(db, wake.message_id)
 
 
-def conversations(db: Db) -> list[tuple[Conversation, float]]:
-    """Returns each waiting conversation, the longest waiting first.
+def servers(db: Db) -> list[str]:
+    """Returns the servers that have wakes waiting, in the order in which they are to be served."""
+    return [row[0] for row in db.execute("SELECT server_id FROM waiting_servers ORDER BY rank")]
 
-    With each comes the number of seconds until it is due, which is 0 or less if it is due now.
-    """
+
+def next_on_each_server(db: Db, busy: Collection[Conversation]) -> list[Conversation]:
+    """Returns each server's next conversation that is due and not `busy`, in the servers' order."""
     now = _now(db)
     # A wake is still in the future if the clock was set back while the host was stopped, or if the
     # commit that moved the wakes failed. Its wait then starts again.
-    query = "UPDATE waiting SET due = max(due - since + :now, 0), since = :now WHERE since > :now"
-    db.execute(query, {"now": now})
-    rows = db.execute(
-        "SELECT *, min(due) AS first_due FROM waiting "
-        "GROUP BY server_id, channel_id, thread_id, audience "
-        "ORDER BY min(CASE kind WHEN 'timer' THEN due ELSE since END), min(id)"
+    if db.execute(
+        "SELECT 1 FROM waiting WHERE id = (SELECT max(id) FROM waiting) AND since > ?", (now,)
+    ).fetchone():
+        query = (
+            "UPDATE waiting SET due = max(due - since + :now, 0), since = :now WHERE since > :now"
+        )
+        db.execute(query, {"now": now})
+    query = (
+        "SELECT waiting.* FROM waiting_people AS people INDEXED BY waiting_people_in_order "
+        "CROSS JOIN waiting INDEXED BY waiting_by_person USING (server_id, person) "
+        "WHERE people.server_id = ? AND due <= ? AND {} ORDER BY rank, id LIMIT 1"
     )
-    return [(Conversation.in_row(row), row["first_due"] - now) for row in rows]
+    is_free, parameters = _none_of(busy)
+    return [
+        codec.conversation_in(row)
+        for server_id in servers(db)
+        for row in db.execute(query.format(is_free), (server_id, now, *parameters))
+    ]
+
+
+def seconds_until_next_due(db: Db) -> float | None:
+    """Returns when the next delayed wake will be due, or None if all are due already."""
+    query = "SELECT min(due) - :now FROM waiting WHERE due > 0 AND due > :now"
+    seconds: float | None = db.execute(query, {"now": db.now()}).fetchone()[0]
+    return seconds
+
+
+def has_waited_longest(db: Db, conversation: Conversation, busy: Collection[Conversation]) -> bool:
+    """Whether a conversation is due, and has waited longer than any other that is not `busy`."""
+    now, here = _now(db), conversation_columns(conversation)
+    since = "iif(kind = 'timer', due, since)"
+    query = f"SELECT min(due), min({since}), min(id) FROM waiting WHERE {HERE}"
+    first_due, *age = db.execute(query, here).fetchone()
+    if first_due is None or first_due > now:
+        return False
+    is_free, parameters = _none_of({*busy, conversation})
+    query = f"SELECT 1 FROM waiting WHERE due <= ? AND ({since}, id) < (?, ?) AND {is_free} LIMIT 1"
+    return not db.execute(query, (now, *age, *parameters)).fetchone()
+
+
+def send_to_the_back(db: Db, server_id: str, people: Iterable[str]) -> None:
+    """Puts a server behind the other servers, and these people behind the others on it."""
+    move = "UPDATE {0} SET rank = (SELECT max(rank) + 1 FROM {0}) WHERE server_id = ?"
+    db.execute(move.format("waiting_servers"), (server_id,))
+    of_people = f"{move.format('waiting_people')} AND person = ?"
+    db.executemany(of_people, [(server_id, each) for each in dict.fromkeys(people)])
+
+
+def _none_of(conversations: Collection[Conversation]) -> tuple[str, list[str | None]]:
+    """Returns the condition that a wake is in none of these conversations, and its parameters."""
+    is_in_one = "(waiting.server_id, channel_id, thread_id, audience) IS (?, ?, ?, ?)"
+    parameters = [value for each in conversations for value in conversation_columns(each)]
+    return f"NOT ({' OR '.join([is_in_one] * len(conversations)) or 0})", parameters
 
 
 def _now(db: Db) -> float:
@@ -173,7 +212,7 @@ def withdraw(db: Db, server_id: str, channel_id: str | None, platform_id: str) -
     """
     rows = db.execute(
         """
-        SELECT id FROM messages WHERE id IN (
+        SELECT * FROM messages WHERE id IN (
             SELECT message_id FROM waiting WHERE kind = 'message' AND server_id = :server
             UNION SELECT message_id FROM decisions WHERE turn_id IN (
                 SELECT id FROM turns WHERE ended IS NULL
@@ -185,9 +224,10 @@ def withdraw(db: Db, server_id: str, channel_id: str | None, platform_id: str) -
         """,
         {"server": server_id, "channel": channel_id, "id": platform_id},
     )
-    for (message_id,) in rows.fetchall():
-        db.execute("DELETE FROM waiting WHERE kind = 'message' AND message_id = ?", (message_id,))
-        save_decision(db, message_id, "never", ByKernel.DELETED)
+    for row in rows.fetchall():
+        db.execute("DELETE FROM waiting WHERE kind = 'message' AND message_id = ?", (row["id"],))
+        save_decision(db, row["id"], "never", ByKernel.DELETED)
+        unread.release(db, codec.conversation_in(row))
 
 
 def first_from_people(db: Db) -> dict[Conversation, int]:
@@ -197,25 +237,31 @@ def first_from_people(db: Db) -> dict[Conversation, int]:
         "GROUP BY server_id, channel_id, thread_id, audience ORDER BY first",
         (db.now(),),
     )
-    return {Conversation.in_row(row): row["first"] for row in rows}
+    return {codec.conversation_in(row): row["first"] for row in rows}
 
 
 def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
     """Gives a conversation's wakes to a turn, oldest first. That ends its timer, if it has one."""
-    rows = db.execute(f"SELECT * FROM waiting WHERE {_HERE} ORDER BY id", conversation.columns)
-    wakes = [Wake(row["kind"], row["message_id"], row["sender"], row["asked_in"]) for row in rows]
-    db.execute(f"DELETE FROM waiting WHERE {_HERE}", conversation.columns)
+    rows = db.execute(
+        f"SELECT * FROM waiting WHERE {HERE} ORDER BY id", conversation_columns(conversation)
+    )
+    wakes = [
+        Wake(row["kind"], row["message_id"], row["sender"], row["asked_in"], row["person"])
+        for row in rows
+    ]
+    db.execute(f"DELETE FROM waiting WHERE {HERE}", conversation_columns(conversation))
     db.executemany(
         "UPDATE decisions SET turn_id = ? WHERE message_id = ?",
         [(turn_id, wake.message_id) for wake in wakes if wake.kind == "message"],
     )
+    send_to_the_back(db, conversation.server_id, (wake.person for wake in wakes))
     return wakes
 
 
 def seconds_due(db: Db, conversation: Conversation) -> float:
     """Returns for how long a conversation has been due for a turn."""
-    query = f"SELECT min(max(since, due)) FROM waiting WHERE {_HERE}"
-    first: float | None = db.execute(query, conversation.columns).fetchone()[0]
+    query = f"SELECT min(max(since, due)) FROM waiting WHERE {HERE}"
+    first: float | None = db.execute(query, conversation_columns(conversation)).fetchone()[0]
     return 0 if first is None else max(db.now() - first, 0)
 
 
@@ -231,7 +277,7 @@ def queues(db: Db) -> list[Queue]:
         "SELECT *, count(*) AS messages, min(since) AS oldest FROM waiting WHERE kind = 'message' "
         "GROUP BY server_id, channel_id, thread_id, audience ORDER BY oldest"
     )
-    return [Queue(Conversation.in_row(row), row["messages"], row["oldest"]) for row in rows]
+    return [Queue(codec.conversation_in(row), row["messages"], row["oldest"]) for row in rows]
 
 
 def due(db: Db, message_id: int) -> float | None:

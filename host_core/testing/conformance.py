@@ -144,6 +144,8 @@ def _call_hooks_with_minimal_input(
     places = Place(channel.destination), Place(channel.destination, "thread")
     hooks.read_manifest(server, Manifest())
     hooks.read_channel(server, channel)
+    hooks.privacy(server, channel, None)
+    hooks.privacy(server, Channel(server_id=server.id, id="unregistered"), None)
     hooks.limits(server, None)
     hooks.give_up(server, 0, "")
     hooks.retry_after(server, "error")
@@ -158,7 +160,8 @@ def _call_hooks_with_minimal_input(
         for content in (), (Text(""),), (Image("image/png", ""),):
             message = Inbound(server_id=server.id, place=where, content=content)
             hooks.ignores(server, message)
-            hooks.wake(server, hooks.read_message(server, message))
+            hooks.privacy(server, channel, message)
+            hooks.wake(server, hooks.read_message(server, message)[0])
     answers = (ToolResult("", (Text(text),)) for text in ("", "null", "[]", "{}", "not JSON"))
     results = None, ToolResult("", ()), ToolResult("", (), is_error=True), *answers
     for row in rows:
@@ -167,6 +170,7 @@ def _call_hooks_with_minimal_input(
             hooks.rewrite_call(server, call)
             hooks.rewrite("words", server, None, call)
             hooks.guard(server, call)
+            hooks.reads(server, call)
             hooks.limits(server, call)
             hooks.aim(server, call)
             for result in results:

@@ -90,6 +90,7 @@ class _ModelState:
 
     first_asked_at: float = 0
     first_failed_at: float = 0
+    last_failed_at: float = -math.inf
     retry_at: float = 0
     probe_at: float = math.inf
 
@@ -217,7 +218,7 @@ class Failover:
             if state.error:
                 await anyio.sleep(max(state.retry_at - self._clock.monotonic(), 0))
             tried.append(state)
-            if reply := await self._try(state, ask_for_round, tools):
+            if reply := await self._try(state, ask_for_round, tools, tried.count(state)):
                 return reply, state.client.label
         if len(self._states) == 1:
             raise TurnPaused(self._states[0].reason)
@@ -229,11 +230,13 @@ class Failover:
         return self._current.config.cooldown_seconds
 
     async def _try(
-        self, state: _ModelState, ask_for_round: AskForRound, tools: OfferedTools
+        self, state: _ModelState, ask_for_round: AskForRound, tools: OfferedTools, attempt: int
     ) -> ModelReply | None:
         """Asks one model for a round. It returns None after an outage."""
         model = self._chosen(state, partial(self._send, state))
-        ask, asked_at = partial(self._send_round, state), self._clock.monotonic()
+        # Other turns' answers keep ending the model's run of failures, so this round's count too.
+        has_kept_failing = attempt > ANY_FAILURES_BEFORE_DOUBT
+        ask, asked_at = partial(self._send_round, state, has_kept_failing), self._clock.monotonic()
         try:
             reply = await state.client.with_accepted_tools(
                 tools, lambda accepted: ask_for_round(accepted, model, ask)
@@ -266,13 +269,15 @@ class Failover:
         )
         return min(worth_trying, key=lambda each: each.retry_at, default=None)
 
-    async def _send_round(self, state: _ModelState, request: ModelRequest) -> ModelReply:
+    async def _send_round(
+        self, state: _ModelState, has_kept_failing: bool, request: ModelRequest
+    ) -> ModelReply:
         """Sends a round's request, and lets a refusal through only if the model answers a probe.
 
         APIs report a bad key or a spending limit with the same statuses as unacceptable content,
         and each in its own words. Only another request can tell them apart.
         """
-        if was_probed := state.is_in_doubt:
+        if was_probed := state.is_in_doubt or has_kept_failing:
             await self._require_an_answer(state)
         try:
             return await self._send(state, request)
@@ -361,7 +366,9 @@ class Failover:
     def _note_failure(
         self, state: _ModelState, error: ModelError | ContextTooSmall, asked_at: float
     ) -> None:
-        now = self._clock.monotonic()
+        if state.error and asked_at < state.last_failed_at:
+            return  # Requests that were in flight together count as one failure.
+        now = state.last_failed_at = self._clock.monotonic()
         if not state.failures:
             state.first_asked_at, state.first_failed_at = asked_at, now
         state.error = error

@@ -15,21 +15,23 @@ from host_core.clock import local_time
 from host_core.config import CurrentConfig
 from host_core.plugins.hooks import Hooks
 from host_core.servers.inbound import Arrival, IntakeResult
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
-from host_core.store import messages, turns, waiting
+from host_core.store import context, messages, turns, waiting
+from host_core.store.context import Joined
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
-from host_core.store.waiting import Conversation, Wake
+from host_core.store.waiting import Wake
 from host_core.tasks import EventBus, Promise, Signal
+from host_core.turns import interruptions
 from host_core.turns.buffer import WriteBuffer
 from host_core.turns.limits import LoopLimits
 from host_core.turns.waking import Decision, decide, earlier_to_keep
 from host_core.values.events import MessageReceived, TurnEnded
 from host_core.values.inbound import BUNDLED, ByKernel, Inbound, author_kind
-from host_core.values.places import Place
+from host_core.values.places import Conversation, Place
 from host_core.values.speech import Pin
 from host_core.values.turns import Waker
-from host_core.wire.shapes import optional_id
 
 LATE_SECONDS = 60
 """The model is told how long a message has waited, if that is at least this long."""
@@ -44,6 +46,7 @@ class _Received(NamedTuple):
     server: Server
     message: Inbound
     channel_id: str | None
+    conversation: Conversation
     label: str
     arrival: Arrival
 
@@ -55,6 +58,7 @@ class Inbox:
         self,
         current: CurrentConfig,
         hooks: Hooks,
+        privacy: PrivacyRegistry,
         loops: LoopLimits,
         buffer: WriteBuffer,
         store: Store,
@@ -62,6 +66,7 @@ class Inbox:
     ) -> None:
         self._current = current
         self._hooks = hooks
+        self._privacy = privacy
         self._loops = loops
         self._buffer = buffer
         self._store = store
@@ -77,7 +82,12 @@ class Inbox:
         self.woken.fire()
 
     def accept(
-        self, server: Server, message: Inbound, channel_id: str | None, arrival: Arrival
+        self,
+        server: Server,
+        message: Inbound,
+        channel_id: str | None,
+        conversation: Conversation,
+        arrival: Arrival,
     ) -> Promise[IntakeResult]:
         """Decides on a message and stores it. The promise is resolved once it is on disk."""
         rules = self._current.config.wake
@@ -99,7 +109,8 @@ class Inbox:
             kept = earlier_to_keep(rules, self._hooks, server, message, channel_id)
             message = evolve(message, earlier=tuple(kept))
         channel = server.channels.get(message.place.channel_id) if message.place else None
-        received = _Received(server, message, channel_id, channel.label if channel else "", arrival)
+        label = channel.label if channel else ""
+        received = _Received(server, message, channel_id, conversation, label, arrival)
         submit = partial(self._submit, received, decision)
         return self._buffer.submit(message, submit) if arrival == "notification" else submit()
 
@@ -122,22 +133,20 @@ class Inbox:
         return self._store.submit(self._store_message, received, decision).then(announce)
 
     def _store_message(self, db: Db, received: _Received, decision: Decision) -> IntakeResult:
-        server, message, channel_id, label, arrival = received
+        server, message, channel_id, conversation, label, arrival = received
+        self._privacy.bring_up_to_date(db, conversation.room)
         # A message that was stored only as backscroll can still arrive live, and wake the agent.
         known = messages.find_duplicate(db, message, channel_id)
         earlier = waiting.decision(db, known) if known and arrival != "backscroll" else None
         if known is not None and not (earlier and earlier.decided_by is ByKernel.BACKSCROLL):
             return "repeat"
 
-        room = channel_id or optional_id(message.metadata.get("channelId"))
-        room = room or ("private" if "chat:private" in message.tags else None)
-        unknown_room = None if message.place else room
-        conversation = Conversation(message.server_id, message.place, unknown_room)
+        person, most = message.author.id if message.author else "", server.settings.max_waiting
         kind_of_author = author_kind(message.author, message.tags)
         wakes = decision.action != "never"
         if wakes and kind_of_author == "bot" and not self._loops.admits_bot(db, conversation):
             decision = Decision("never", ByKernel.MAX_BOT_TURNS)
-        elif wakes and waiting.count(db, server.id) >= server.settings.max_waiting:
+        elif wakes and not waiting.has_space_for(db, server.id, person, most):
             if arrival == "request":
                 return "overloaded"
             # A notification cannot be refused, so it is stored without a wake rather than lost.
@@ -145,46 +154,31 @@ class Inbox:
             decision = Decision("never", ByKernel.MAX_WAITING)
 
         for each in message.earlier:
-            if stored_id := messages.add_quoted(db, each, channel_id, label):
+            if stored_id := messages.add_quoted(db, each, conversation, channel_id, label):
                 waiting.save_decision(db, stored_id, "never", ByKernel.BACKSCROLL)
-        message_id = known or messages.add_heard(db, message, label)
+        message_id = known or messages.add_heard(db, message, conversation, label)
         messages.add_receipts(db, message, channel_id, message_id)
         waiting.save_decision(db, message_id, decision.action, decision.decided_by)
         if kind_of_author == "person" and arrival != "backscroll":
             self._loops.reset(db, conversation)
         if decision.action != "never":
             delay = decision.debounce_seconds if decision.action == "debounce" else 0
-            waiting.add(db, conversation, Wake("message", message_id, kind_of_author), delay)
+            wake = Wake("message", message_id, kind_of_author, person=person)
+            waiting.add(db, conversation, wake, delay)
         return decision.action
-
-    def begin_turn(
-        self, db: Db, conversation: Conversation, place: Place | None, caveat: str
-    ) -> Turn:
-        """Starts a turn with a conversation's wakes.
-
-        It tells the model its place, if that is new.
-        """
-        previous = turns.latest(db)
-        briefing = previous.briefing if previous and previous.place == place else None
-        if briefing is None:
-            where = f"This turn answers {place}." if place else "This turn has no channel."
-            briefing = messages.add_notice(db, f"{where} {caveat}".strip())
-        turn = turns.get(db, turns.begin(db, conversation, place, briefing))
-        assert turn
-        return self._take_wakes(db, turn)
 
     def admit_follow_up(self, db: Db, turn: Turn, pin: Pin) -> Turn:
         """Lets new messages in a turn's conversation join the turn.
 
-        They do not join it if another conversation has waited longer.
+        They do not join it if another conversation has waited longer for a turn of its own.
         """
-        first = next((each for each, delay in waiting.conversations(db) if delay <= 0), None)
-        if first != turn.conversation:
+        if not waiting.has_waited_longest(db, turn.conversation, turns.busy_conversations(db)):
             return turn
-        turn = self._take_wakes(db, turn)
+        turn = self.take_wakes(db, turn)
         if pin not in (None, turn.place):
             where = f"to {pin}" if isinstance(pin, Place) else "nowhere"
-            messages.add_notice(db, f"Until you name another target, your text still goes {where}.")
+            notice = f"Until you name another target, your text still goes {where}."
+            messages.add_notice(db, notice, turn.id)
         return turn
 
     def without_deleted(self, db: Db, turn: Turn) -> Turn | None:
@@ -215,22 +209,19 @@ class Inbox:
 
     def end_turn(
         self, db: Db, turn: Turn, error: str | None, again: bool, wake_in_seconds: float | None
-    ) -> TurnEnded | None:
-        """Ends a turn, and queues the wakes that the agent asked for.
-
-        A turn that has just been cancelled is left for the scheduler to end.
-        """
-        if turns.is_cancelled(db, turn.id):
-            return None
+    ) -> tuple[TurnEnded, Joined]:
+        """Ends a turn, and queues the wakes that the agent asked for."""
         asks_for_a_wake, where = again or wake_in_seconds is not None, turn.conversation
         if asks_for_a_wake and self._loops.admits_own(db, where):
+            person = next((each.id for each in turn.info.people), "")
+            wake = partial(Wake, asked_in=turn.id, person=person)
             if again:
-                waiting.add(db, where, Wake("again", turn.answering, asked_in=turn.id))
+                waiting.add(db, where, wake("again", turn.answering))
             if wake_in_seconds is not None:
-                waiting.add(db, where, Wake("timer", None, asked_in=turn.id), wake_in_seconds)
-        return turns.end(db, turn, error)
+                waiting.add(db, where, wake("timer", None), wake_in_seconds)
+        return interruptions.end(db, turn, error)
 
-    def _take_wakes(self, db: Db, turn: Turn) -> Turn:
+    def take_wakes(self, db: Db, turn: Turn) -> Turn:
         """Gives a turn the wakes of its conversation, and returns the turn as it then is."""
         if not (wakes := waiting.take(db, turn.conversation, turn.id)):
             return turn
@@ -238,16 +229,17 @@ class Inbox:
         answering = max(wake.message_id or 0 for wake in wakes)
         kinds = {wake.kind for wake in wakes}
         if "again" in kinds:
-            messages.add_notice(db, "You asked for another turn. Here it is.")
+            messages.add_notice(db, "You asked for another turn. Here it is.", turn.id)
         elif kinds == {"timer"}:
             now = self._local(db.timestamp())
-            answering = messages.add_notice(db, f"The timer that you set has run out. It is {now}.")
-        elif (asked := messages.get(db, answering)).position:
-            # A message that has a position is already in the context, so point back to it.
+            notice = f"The timer that you set has run out. It is {now}."
+            answering = messages.add_notice(db, notice, turn.id)
+        elif context.is_placed(db, answering):
+            asked = messages.get(db, answering)
             sent = self._local(asked.time)
             name = repr(asked.message_id) if asked.message_id else f"from {sent}"
             notice = f"Message {name}, seen before, is the one to answer."
-            messages.add_notice(db, notice)
+            messages.add_notice(db, notice, turn.id)
         people = tuple(dict.fromkeys((*turn.people, *_people_behind(db, wakes))))
         turns.answer(db, turn.id, answering)
         turns.set_people(db, turn.id, people)

@@ -9,24 +9,30 @@ from host_core.search.entries import start_of
 from host_core.speech import rules
 from host_core.speech.record import save_post
 from host_core.speech.rules import Change, PostEvent
-from host_core.store import messages, posts, turns, waiting
+from host_core.store import context, messages, posts, turns, waiting
+from host_core.store.context import Joined
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import Turn
 from host_core.store.waiting import Wake
 from host_core.values.content import Text, ToolResult, body_of, calls_in, text_of, unanswered
 from host_core.values.errors import HostError
-from host_core.values.events import Drafted, Event
+from host_core.values.events import Drafted, Event, TurnEnded
 from host_core.values.inbound import author_kind
 from host_core.values.places import audience_of
 from host_core.values.posts import Post
 from host_core.values.speech import Draft, Reason
+from host_core.values.turns import Person
 
 LISTED_CALLS = 30
 
 _CANCELLED_NOTICE = (
     "Your last turn was cancelled on purpose. Do not go on with it, and do not resend its words, "
     "unless you are asked again."
+)
+_NEW_CIRCLES_NOTICE = (
+    "You had begun to answer here when the rules for privacy changed, so that turn was stopped. "
+    "Any calls that it made have had their effect, even if you can no longer see them."
 )
 
 
@@ -56,10 +62,28 @@ def end_cancelled(db: Db, turn: Turn) -> list[Event]:
     held = mark_cancelled(db, turn.id)[turn.id]  # A full disk may have refused this at first.
     close_calls(db, turn, "the turn was cancelled before the call returned")
     drafts = *held, *abandon_round(db, turn, Reason.CANCELLED)
-    messages.add_notice(db, _CANCELLED_NOTICE)
+    messages.add_notice(db, _CANCELLED_NOTICE, turn.id)
     _requeue_those_who_joined(db, turn)
-    ended = evolve(turns.end(db, turn, "it was cancelled"), is_cancelled=True)
-    return [*map(Drafted, drafts), ended]
+    ended, _ = end(db, turn, "it was cancelled")
+    return [*map(Drafted, drafts), evolve(ended, is_cancelled=True)]
+
+
+def end(db: Db, turn: Turn, error: str | None) -> tuple[TurnEnded, Joined]:
+    """Ends any turn. Its rounds join the context, and its people go to the back of the queue."""
+    people = (each.id if isinstance(each, Person) else "" for each in turn.people)
+    waiting.send_to_the_back(db, turn.conversation.server_id, people)
+    return turns.end(db, turn, error), context.join(db, turn)
+
+
+def requeue_for_new_circles(db: Db, turn: Turn) -> None:
+    """Gives a new turn to all that woke this one, whose room now reads other circles."""
+    wakers = waiting.wakers(db, turn.id)
+    for message_id in reversed(wakers):
+        _requeue(db, turn, messages.get(db, message_id))
+    if not wakers:
+        waiting.add(db, turn.conversation, Wake("again", turn.answering, asked_in=turn.id))
+    if turns.replies(db, turn.id):
+        messages.add_notice(db, _NEW_CIRCLES_NOTICE, turn.room)
 
 
 def _requeue_those_who_joined(db: Db, turn: Turn) -> None:
@@ -92,19 +116,20 @@ def requeue_follow_up(db: Db, turn: Turn) -> None:
 
 def _requeue(db: Db, turn: Turn, message: StoredMessage) -> None:
     kind = author_kind(message.author, message.tags)
-    waiting.add(db, turn.conversation, Wake("message", message.id, kind, message.asked_in))
+    person = message.author.id if message.author else ""
+    waiting.add(db, turn.conversation, Wake("message", message.id, kind, message.asked_in, person))
 
 
 def close_calls(db: Db, turn: Turn, reason: str) -> None:
     """Gives an "outcome unknown" result to each call of the last round that has none."""
-    if (last := turns.last_round(db, turn.id)) and (position := last.reply.position):
-        answered = {message.position for message in messages.with_results(db, last.reply)}
-        calls = enumerate(calls_in(last.reply.content), position + 1)
+    if (last := turns.last_round(db, turn.id)) and (first := last.reply.slot):
+        answered = {message.slot for message in messages.with_results(db, last.reply)}
+        calls = enumerate(calls_in(last.reply.content), first + 1)
         for slot, call in (each for each in calls if each[0] not in answered):
             result = unanswered(call, reason)
             if call.server_id is None and (made := _describe_inner_calls(db, last.reply)):
                 result = evolve(result, content=(*result.content, Text(made)))
-            messages.append(db, "result", [result], position=slot, turn_id=turn.id)
+            messages.append(db, "result", [result], slot=slot, turn_id=turn.id)
 
 
 def _describe_inner_calls(db: Db, reply: StoredMessage) -> str:

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from host_core.circles import HOST
 from host_core.config import CurrentConfig
 from host_core.health import Health
 from host_core.store import messages, turns, waiting
 from host_core.store.database import Db, Store
-from host_core.store.waiting import Conversation, Wake
+from host_core.store.waiting import Wake
 from host_core.values import tokens
 from host_core.values.inbound import ByKernel
 from host_core.values.model import ModelReply, ModelRequest, Usage
+from host_core.values.places import Conversation
 
 log = logging.getLogger("mcpl_host.turns")
 
@@ -69,7 +71,8 @@ class LoopLimits:
         if is_spent := waiting.streak_length(db, where, "own") >= most:
             problem = f"reached agent.max_own_turns ({most}) {_in(where)}"
             log.warning("the agent has %s, and is not woken again", problem)
-            messages.add_notice(db, f"You were not woken as you asked: your own wakes {problem}.")
+            notice = f"You were not woken as you asked: your own wakes {problem}."
+            messages.add_notice(db, notice, where.room)
         return not is_spent
 
     @property
@@ -87,7 +90,7 @@ class LoopLimits:
                 "and wake nobody there until a person speaks"
             )
             log.warning("bots %s", problem)
-            messages.add_notice(db, f"Bots {problem}.")
+            messages.add_notice(db, f"Bots {problem}.", where.room)
 
 
 def _in(where: Conversation) -> str:
@@ -140,7 +143,7 @@ class TokenMeter:
         if self.is_spent and not was_spent:
             self._warn()
             notice = f"On {day}, {self.problem}. You were not woken for the rest of that day."
-            self._store.submit(messages.add_notice, notice)
+            self._store.submit(messages.add_notice, notice, HOST)
 
     @property
     def _limit(self) -> int | None:

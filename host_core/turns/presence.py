@@ -1,16 +1,17 @@
 """Tells servers that the agent is working: the typing indicator, and `inference/lifecycle`."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 import anyio
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.tasks import background
 from host_core.values.model import Usage
-from host_core.values.places import Place
+from host_core.values.places import Destination, Place
 from host_core.wire.errors import NotSent
 
 TYPING_REFRESH_SECONDS = 7
@@ -34,6 +35,8 @@ class Presence:
 
     _registry: ServerRegistry
     _agent_name: str
+    _typing_in: Counter[Destination] = field(factory=Counter, init=False)
+    """How many turns are under way in each channel, since its threads share one indicator."""
 
     @asynccontextmanager
     async def typing(self, place: Place | None) -> AsyncIterator[None]:
@@ -56,12 +59,16 @@ class Presence:
                 start()
 
         start()
+        self._typing_in[place.destination] += 1
         try:
             async with background(refresh):
                 yield
         finally:
-            if shown:
-                self._type(place, "stop")
+            self._typing_in[place.destination] -= 1
+            if not self._typing_in[place.destination]:
+                del self._typing_in[place.destination]
+                if shown:
+                    self._type(place, "stop")
 
     @contextmanager
     def lifecycle(self, inference_id: str, turn_index: int) -> Iterator[UsageTotal]:

@@ -1,28 +1,28 @@
-"""Gives each waiting conversation a turn: one turn at a time, the longest waiting first.
+"""Gives each waiting conversation a turn, in the fair order that `store/waiting.py` keeps.
 
+Up to `agent.max_concurrent_turns` run at once, each in a task of its own. No place has two.
 Work that must not overlap a turn, such as applying a reload, also runs here, between turns.
 """
 
 import logging
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import anyio
+from attrs import frozen
 
 from host_core.config import CurrentConfig
 from host_core.health import Health
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
-from host_core.speech.places import PlaceResolver
 from host_core.store import turns, waiting
 from host_core.store.database import Db, Store, StoreDamaged, StoreError
 from host_core.store.turns import Turn
-from host_core.store.waiting import Conversation
-from host_core.tasks import EventBus, Promise, Shutdown, Signal, backoff
+from host_core.tasks import EventBus, Promise, Shutdown, Signal, backoff, ungrouped
 from host_core.turns import interruptions
+from host_core.turns.beginning import TurnStarter
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
 from host_core.turns.limits import TokenMeter
@@ -30,7 +30,7 @@ from host_core.turns.outage_reply import OutageReply
 from host_core.turns.turn import Start
 from host_core.values.errors import HostError, NotRunning
 from host_core.values.events import Drafted, TurnEnded
-from host_core.values.places import Place
+from host_core.values.places import Conversation, Place
 from host_core.values.speech import Draft
 from host_core.values.text import describe_error
 
@@ -55,8 +55,18 @@ RunTurn: TypeAlias = Callable[[Turn, Start, str, float | None], Awaitable[None]]
 """Runs a turn, given how it starts, what interrupted it, and the seconds that a new one waited."""
 
 
+@frozen
+class _Work:
+    """What there is to do. `due` has each server's next conversation, in the servers' order."""
+
+    is_paused: bool
+    unfinished: list[Turn]
+    due: list[Conversation]
+    seconds_until_more: float
+
+
 class Scheduler:
-    """Reads the queue of wakes from the store, and calls `run_turn` for one turn after another.
+    """Reads the queue of wakes from the store, and calls `run_turn` for each turn.
 
     A turn that is unfinished in the store comes first. That is how a turn resumes after a crash
     or a pause, and why no other turn begins while one is paused. The scheduler adds to
@@ -67,7 +77,7 @@ class Scheduler:
         self,
         run_turn: RunTurn,
         inbox: Inbox,
-        places: PlaceResolver,
+        starter: TurnStarter,
         meter: TokenMeter,
         models: Failover,
         outage_reply: OutageReply,
@@ -81,7 +91,7 @@ class Scheduler:
     ) -> None:
         self._run_turn = run_turn
         self._inbox = inbox
-        self._places = places
+        self._starter = starter
         self._meter = meter
         self._models = models
         self._outage_reply = outage_reply
@@ -101,15 +111,18 @@ class Scheduler:
         """The cancelled turns that are not known to have ended yet."""
 
         self._ended_cancelled = Signal()
-        self._turn_scope: anyio.CancelScope | None = None
-        self._running_id: int | None = None
-        """The id of the turn that is running. It is None until a new turn has been stored."""
+        self._running: dict[int, anyio.CancelScope] = {}
+        self._running_alone: int | None = None
+        self._is_beginning = False
+        self._stopped_running = Signal()
+        self._failures: dict[int, Exception] = {}
+        """What interrupted each unfinished turn, if an exception did."""
 
-        self._failure: Exception | None = None
-        """What made the latest step fail, if it did."""
-
-        self._may_have_work = Signal(inbox.woken, registry.changed, models.changed, self._job_added)
-        self._store_may_work = Signal(health.changed, self._job_added)
+        self._new_failure: Exception | None = None
+        self._may_have_work = Signal(
+            inbox.woken, registry.changed, models.changed, self._job_added, self._stopped_running
+        )
+        self._store_may_work = Signal(health.changed, self._job_added, self._stopped_running)
         self._wakes_at_last_try = 0
         self._idle_as_of: float = -1
         """The value of `Inbox.wakes` when the scheduler last found nothing to do.
@@ -127,7 +140,7 @@ class Scheduler:
 
     @property
     def is_in_a_turn(self) -> bool:
-        return self._turn_scope is not None
+        return self._is_beginning or bool(self._running)
 
     def between_turns(self, job: Callable[[], Awaitable[T]]) -> Promise[T]:
         """Runs a job as soon as no turn is running, and before another starts."""
@@ -148,13 +161,15 @@ class Scheduler:
         try:
             cancelled = list(await marking.wait())
         except StoreError as error:
-            if (running := self._running_id) is None or turn_id not in (None, running):
+            if not (running := [each for each in self._running if turn_id in (None, each)]):
                 raise HostError(f"{error}. No turn was cancelled") from None
-            self._interrupt({running: []})
-            raise HostError(
-                f"{error}. Turn {running} has been stopped, but it would be resumed if the host "
-                "were restarted before the store can be written"
-            ) from None
+            self._interrupt({each: [] for each in running})
+            stopped = (
+                f"Turn {each} has been stopped, but it would be resumed if the host were restarted "
+                "before the store can be written"
+                for each in running
+            )
+            raise HostError(". ".join((str(error), *stopped))) from None
         with anyio.move_on_after(ENDING_SECONDS):
             await self._ended_cancelled.until(lambda: self._ending.isdisjoint(cancelled))
         return cancelled
@@ -166,35 +181,46 @@ class Scheduler:
             self._ending.add(turn_id)
             for draft in drafts:
                 self._events.emit(Drafted(draft), turn_id)
-            if self._turn_scope and turn_id == self._running_id:
-                self._turn_scope.cancel()
+            if scope := self._running.get(turn_id):
+                scope.cancel()
         self._inbox.announce_work()
 
     async def _end_cancelled(self, turn: Turn) -> None:
         for event in await self._store.run(interruptions.end_cancelled, turn):
             self._events.emit(event, turn.id)
+        self._failures.pop(turn.id, None)
 
     async def run(self) -> None:
-        pauses = backoff(1)
         try:
-            while not self._shutdown.has_begun:
-                try:
-                    await self._run_jobs()
-                    await self._step()
-                    self._failure, pauses = None, backoff(1)
-                except StoreError as error:  # The store has reported it.
-                    self._failure = error
-                    await self._wait_for_the_store(error, next(pauses))
-                except Exception as error:
-                    # The turn is still unfinished in the store, so the next step resumes it.
-                    self._failure = error
-                    log.exception("a turn failed")
-                    with anyio.move_on_after(next(pauses)):
-                        await self._job_added.until(lambda: self._jobs)
+            with ungrouped():
+                async with anyio.create_task_group() as self._tasks:
+                    await self._take_steps()
         finally:
             self._has_stopped = True
             self._drop_jobs()
             self._mark_idle(math.inf)
+
+    async def _take_steps(self) -> None:
+        pauses = backoff(1)
+        while not self._shutdown.has_begun:
+            try:
+                if failure := self._new_failure:
+                    self._new_failure = None
+                    raise failure
+                if not self._running:
+                    await self._run_jobs()
+                await self._step()
+                pauses = pauses if self._failures else backoff(1)
+            except StoreError as error:  # The store has reported it.
+                await self._wait_for_the_store(error, next(pauses))
+            except Exception:
+                # The turn is still unfinished in the store, so a later step resumes it.
+                log.exception("a turn failed")
+                with anyio.move_on_after(next(pauses)):
+                    await self._may_have_work.until(self._can_run_jobs)
+
+    def _can_run_jobs(self) -> bool:
+        return bool(self._jobs) and not self._running
 
     async def _run_jobs(self) -> None:
         while self._jobs:
@@ -217,83 +243,129 @@ class Scheduler:
             self._mark_idle(math.inf)  # Waiting for this host to finish its work would never end.
         with anyio.move_on_after(seconds):
             await self._store_may_work.until(
-                lambda: self._jobs or not (is_damaged or self._health.get("store"))
+                lambda: self._can_run_jobs() or not (is_damaged or self._health.get("store"))
             )
 
     async def _step(self) -> None:
-        """Runs one turn if one is due. Otherwise it waits until one may be."""
+        """Starts one turn if one is due and there is room. Otherwise it waits until one may be."""
         changed, wakes = self._may_have_work.next(), self._inbox.wakes
-        is_paused, unfinished, conversations = await self._store.run(_read_work)
-        for turn in unfinished:
-            if turn.is_cancelled or turn.id in self._cancelled:
-                return await self._end_cancelled(turn)
-        self._ending &= {turn.id for turn in unfinished}
-        self._ended_cancelled.fire()
-        if self._jobs:
-            return None
-        if is_paused:
-            delay = math.inf
-            self._mark_idle(wakes)
-        elif self._meter.is_spent or self._models.seconds_to_wait:
-            await self._outage_reply.post()
-            # Look again within a minute, in case the clock is corrected.
-            delay = min(self._meter.seconds_to_wait or self._models.seconds_to_wait, 60)
-            if delay > AWAITED_RETRY_SECONDS or not (unfinished or conversations):
-                self._repeat_pause(unfinished, wakes)
-            self._mark_idle(self._wakes_at_last_try)
-        elif unfinished:
-            delay = self._delay_for_servers(unfinished[0].conversation, SETTLING_SECONDS)
-            if delay <= 0:
-                return await self._resume(unfinished[0])
-        else:
-            delay = math.inf
-            for conversation, until_due in conversations:
-                for_servers = self._delay_for_servers(conversation, STARTING_SECONDS)
-                if (delay := min(delay, max(until_due, for_servers))) <= 0:
-                    return await self._begin(conversation)
-            if all(until_due > 0 for _, until_due in conversations):
-                self._mark_idle(wakes)
+        running, delay = set(self._running), math.inf  # Those that end during the read count too.
+        if self._has_room() or not self._ending <= running:
+            work = await self._store.run(self._read_work)
+            stopped = [turn for turn in work.unfinished if turn.id not in running]
+            for turn in stopped:
+                if turn.is_cancelled or turn.id in self._cancelled:
+                    return await self._end_cancelled(turn)
+            self._ending &= {turn.id for turn in work.unfinished}
+            self._ended_cancelled.fire()
+            if self._new_failure or self._can_run_jobs():
+                return None
+            if (
+                self._has_room()
+                and (delay := await self._start_one(work, stopped, running, wakes)) <= 0
+            ):
+                return None
         with anyio.move_on_after(delay):
             await changed.wait()
         return None
 
+    def _has_room(self) -> bool:
+        """Whether another turn may start. In an outage, only one at a time tries the model."""
+        if not self._running:
+            return True
+        if self._jobs or self._models.is_down or self._running_alone in self._running:
+            return False
+        return len(self._running) < self._current.config.agent.max_concurrent_turns
+
+    async def _start_one(
+        self, work: _Work, stopped: Sequence[Turn], running: Collection[int], wakes: int
+    ) -> float:
+        """Starts the next turn and returns 0, or else returns how long to wait."""
+        if work.is_paused:
+            if not running:
+                self._mark_idle(wakes)
+            return math.inf
+        if self._meter.is_spent or self._models.seconds_to_wait:
+            if not running:
+                await self._outage_reply.post()
+            # Look again within a minute, in case the clock is corrected.
+            delay = min(self._meter.seconds_to_wait or self._models.seconds_to_wait, 60)
+            if not running:
+                has_work = stopped or work.due or work.seconds_until_more < math.inf
+                if delay > AWAITED_RETRY_SECONDS or not has_work:
+                    self._repeat_pause(stopped, wakes)
+                self._mark_idle(self._wakes_at_last_try)
+            return delay
+        if stopped:
+            return self._resume(stopped[0])
+        delay = work.seconds_until_more
+        for conversation in work.due:
+            if (for_servers := self._delay_for_servers(conversation, STARTING_SECONDS)) <= 0:
+                await self._begin(conversation)
+                return 0
+            delay = min(delay, for_servers)
+        if not (work.due or running):
+            self._mark_idle(wakes)
+        return delay
+
+    def _read_work(self, db: Db) -> _Work:
+        unfinished = turns.unfinished(db)
+        if waiting.paused_since(db):
+            return _Work(True, unfinished, [], math.inf)
+        busy = turns.busy_conversations(db)
+        if (home := self._current.config.agent.home) and Conversation(
+            home.server, home.place
+        ) in busy:
+            busy |= {Conversation(each, None) for each in waiting.servers(db)}
+        due, seconds = waiting.next_on_each_server(db, busy), waiting.seconds_until_next_due(db)
+        return _Work(False, unfinished, due, math.inf if seconds is None else seconds)
+
     async def _begin(self, conversation: Conversation) -> None:
-        place = self._place_for(conversation)
-        caveat = self._places.caveat(place)
-
-        def begin(db: Db) -> tuple[float, Turn]:
-            waited = waiting.seconds_due(db, conversation)
-            return waited, self._inbox.begin_turn(db, conversation, place, caveat)
-
-        with self._in_a_turn():
+        begin = self._starter.prepare(conversation, self._place_for(conversation))
+        self._idle_as_of, self._is_beginning = -1, True
+        try:
             # If a stop cancelled this wait, nobody would note that the turn was stopped cleanly.
             with anyio.CancelScope(shield=True):
-                waited, turn = await self._store.run(begin)
-            await self._run(turn, "new", waited)
-
-    async def _resume(self, turn: Turn) -> None:
-        is_stores_fault = isinstance(self._failure, StoreError)
-        is_blameless = turn.is_paused or self._models.is_down or is_stores_fault
-        with self._in_a_turn():
-            await self._run(turn, "retried" if is_blameless else "resumed", None)
-
-    @contextmanager
-    def _in_a_turn(self) -> Iterator[None]:
-        """Marks a block in which a turn runs, and which `cancel` can interrupt."""
-        self._idle_as_of = -1
-        try:
-            with anyio.CancelScope() as self._turn_scope:
-                yield
+                waited, turn = await self._store.run(
+                    lambda db: (waiting.seconds_due(db, conversation), begin(db))
+                )
         finally:
-            self._turn_scope = self._running_id = None
+            self._is_beginning = False
+        self._start_task(turn, "new", waited)
+
+    def _resume(self, turn: Turn) -> float:
+        """Resumes a turn and returns 0, or else returns how long it must wait."""
+        if (delay := self._delay_for_servers(turn.conversation, SETTLING_SECONDS)) > 0:
+            return delay
+        is_stores_fault = isinstance(self._failures.get(turn.id), StoreError)
+        is_blameless = turn.is_paused or self._models.is_down or is_stores_fault
+        if turn.resumptions and not is_blameless:
+            # It may be what crashes the host, and the turns beside it would share the blame.
+            if self._running:
+                return math.inf
+            self._running_alone = turn.id
+        self._start_task(turn, "retried" if is_blameless else "resumed", None)
+        return 0
+
+    def _start_task(self, turn: Turn, start: Start, waited_seconds: float | None) -> None:
+        if turn.id not in self._cancelled:  # That can happen while a new turn is being stored.
+            self._idle_as_of, self._running[turn.id] = -1, anyio.CancelScope()
+            self._tasks.start_soon(self._run, turn, start, waited_seconds)
 
     async def _run(self, turn: Turn, start: Start, waited_seconds: float | None) -> None:
-        if turn.id in self._cancelled:  # That happened while a new turn was being stored.
-            return
-        self._running_id = turn.id
-        failure = describe_error(self._failure) if self._failure else ""
-        await self._run_turn(turn, start, failure, waited_seconds)
-        self._wakes_at_last_try = self._inbox.wakes
+        failure = self._failures.get(turn.id)
+        try:
+            with self._running[turn.id]:
+                await self._run_turn(
+                    turn, start, describe_error(failure) if failure else "", waited_seconds
+                )
+                self._wakes_at_last_try = self._inbox.wakes
+            self._failures.pop(turn.id, None)
+        except Exception as error:
+            self._failures[turn.id] = self._new_failure = error
+        finally:
+            del self._running[turn.id]
+            self._stopped_running.fire()
 
     def _repeat_pause(self, unfinished: Sequence[Turn], wakes: int) -> None:
         """Emits the paused turn's event again, for a program that waits on a newer message."""
@@ -305,9 +377,8 @@ class Scheduler:
     def _place_for(self, conversation: Conversation) -> Place | None:
         """Returns where a conversation is answered. Only one that names no room goes home."""
         home = self._current.config.agent.home
-        return conversation.place or (
-            home.place if home and not conversation.unknown_room else None
-        )
+        goes_home = conversation == Conversation(conversation.server_id, None)
+        return home.place if home and goes_home else conversation.place
 
     def _mark_idle(self, as_of: float) -> None:
         self._idle_as_of = as_of
@@ -328,10 +399,3 @@ class Scheduler:
     def _start_of(self, server: Server) -> float:
         """Returns when the host began to connect to a server: at start-up, or in a reload."""
         return max(self._started_at, server.ready_changed_at)
-
-
-def _read_work(db: Db) -> tuple[bool, list[Turn], list[tuple[Conversation, float]]]:
-    """Returns whether the agent is paused, the unfinished turns and the waiting conversations."""
-    if waiting.paused_since(db):
-        return True, turns.unfinished(db), []
-    return False, turns.unfinished(db), waiting.conversations(db)

@@ -27,6 +27,7 @@ from attrs import define, evolve, field, frozen
 from host_core.clock import Clock
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.speech import rules
@@ -62,6 +63,11 @@ from host_core.wire.errors import NoAnswer, NotSent
 from send_tool_specs import SendTool
 
 log = logging.getLogger("mcpl_host.plugins")
+
+_NOT_READABLE = (
+    "from this room, that tool can read only a channel that you can list, named by its exact id"
+)
+"""The one answer for a channel that is hidden, for one that does not exist, and for all at once."""
 
 InnerCall: TypeAlias = Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
 """Makes a call on behalf of a host tool, given the other tool's name and the arguments."""
@@ -167,8 +173,10 @@ class CallRound:
     def place(self) -> Place | None:
         return self._state.turn.place
 
-    def resolve(self, target: str, server_id: str | None = None) -> Place:
-        return self._places.resolve(target, self.place, server_id)
+    def resolve(
+        self, target: str, server_id: str | None = None, *, readable: bool = False
+    ) -> Place:
+        return self._places.resolve(target, self.place, server_id, readable=readable)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         self._warn_if_kept("call")
@@ -270,6 +278,7 @@ class Dispatcher:
     _catalog: Catalog
     _hooks: Hooks
     _registry: ServerRegistry
+    _privacy: PrivacyRegistry
     _mode: RoutingMode
     _sender: Sender
     _new_round: Callable[[RoundState, Post, InnerCall, Callable[[], bool]], Round]
@@ -358,6 +367,8 @@ class Dispatcher:
         server = self._registry.servers[call.server_id]
         if isinstance(limits, str):
             return not_sent(call, limits)
+        if not self._privacy.admit_call(state.turn.reads, server, call):
+            return not_sent(call, _NOT_READABLE)
         if send := self._send_tool(call):
             return await self._sender.call_send_tool(blank, server, call, send, limits)
         try:

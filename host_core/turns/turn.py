@@ -20,13 +20,14 @@ from attrs import define, evolve, field
 
 from host_core.config.sections import AgentSettings
 from host_core.context.budget import Ask, ChosenModel
-from host_core.context.builder import ContextBuilder
+from host_core.context.builder import TurnContext
 from host_core.context.notes import Notes
 from host_core.health import Health
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
-from host_core.store import messages, turns, waiting
+from host_core.store import context, messages, turns, waiting
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, ungrouped
@@ -71,6 +72,10 @@ class _QuestionDeleted(Exception):
     """All the messages that woke the turn were deleted before the model replied."""
 
 
+class _CirclesChanged(Exception):
+    """The turn has read, or could have read, something that its room no longer may."""
+
+
 @define(kw_only=True)
 class TurnRunner:
     """Runs one turn. The host makes a new runner for each."""
@@ -86,7 +91,8 @@ class TurnRunner:
 
     _inbox: Inbox
     _models: Failover
-    _context: ContextBuilder
+    _context: TurnContext
+    _privacy: PrivacyRegistry
     _notes: Notes
     _dispatcher: Dispatcher
     _presence: Presence
@@ -122,7 +128,7 @@ class TurnRunner:
             self._dispatcher.close()
 
     async def _run(self, start: Start, waited_seconds: float | None) -> None:
-        turn_id, error = self._turn.id, None
+        turn_id, error, is_requeued = self._turn.id, None, False
         self._events.emit(TurnStarted(turn_id, self._turn.place, waited_seconds=waited_seconds))
         log.info("turn %d answers %s", turn_id, self._turn.place or "no channel")
         try:
@@ -133,17 +139,32 @@ class TurnRunner:
             return self._events.emit(TurnEnded(turn_id, str(pause), is_paused=True))
         except (ModelError, TurnStopped) as stop:
             error = self._report_early_end(stop)
+        except _CirclesChanged:
+            error, is_requeued = "the circles changed, so a new turn takes over", True
+            log.info("turn %d ended early: %s", turn_id, error)
         except anyio.get_cancelled_exc_class():
             if self._shutdown.has_begun and not self._shutdown.is_hurried:
                 self._store.submit(turns.pause, turn_id, "the host was stopped")
             raise
-        again = self._router.wants_another_turn and error is None
         with anyio.CancelScope(shield=True):  # A turn that has ended must have its event.
-            ended = await self._store.run(
-                self._inbox.end_turn, self._turn, error, again, self._wake_in_seconds
-            )
-        self._context.fold_ahead()
-        return self._events.emit(ended) if ended else None
+            announce = await self._store.run(self._end, error, is_requeued=is_requeued)
+        return announce()
+
+    def _end(self, db: Db, error: str | None, *, is_requeued: bool) -> Callable[[], None]:
+        """Ends the turn, and returns what to do once that has been committed."""
+        turn, again = self._turn, self._router.wants_another_turn and error is None
+        if turns.is_cancelled(db, turn.id):
+            return lambda: None  # That has just happened, and the scheduler will end it.
+        if is_requeued:
+            interruptions.requeue_for_new_circles(db, turn)
+        ended, joined = self._inbox.end_turn(db, turn, error, again, self._wake_in_seconds)
+        prepare_next = self._context.after_joining(db, turn, joined)
+
+        def announce() -> None:
+            prepare_next()
+            self._events.emit(ended)
+
+        return announce
 
     def _report_early_end(self, stop: ModelError | TurnStopped) -> str:
         """Tells the operator and the model why the turn ends early, and returns that reason."""
@@ -152,7 +173,8 @@ class TurnRunner:
         log.error("turn %d ended early: %s", turn.id, error)
         latest = f"the latest was turn {turn.id}, for {turn.place or 'no channel'}, because {error}"
         self._health.count("turns", "", 1, latest)
-        self._store.submit(messages.add_notice, f"Your last turn ended early: {error[:300]!r}.")
+        notice = f"Your last turn ended early: {error[:300]!r}."
+        self._store.submit(messages.add_notice, notice, turn.id)
         if isinstance(stop, TurnStopped):
             self._store.submit(interruptions.requeue_follow_up, turn)
         return error
@@ -204,19 +226,20 @@ class TurnRunner:
         result_tokens = self._context.tokens_per_result(len(calls_in(reply.content)))
         author = Author(self._agent.name, self._agent.name)
         with self._shutdown.delayed():
-            position = await self._store.run_until_stored(
-                turns.add_round, turn, self._rounds, reply, author, model
+            slot = await self._store.run_until_stored(
+                context.add_round, turn, self._rounds, reply, author, model
             )
+        self._context.note_reply_stored()
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
             # `Corrections` tells the model about a reply that has no answer at all.
             if text_of(reply.content).strip() or calls_in(reply.content):
                 notice = "Your last reply was cut off by the length limit."
-                self._store.submit(messages.add_notice, notice)
+                self._store.submit(messages.add_notice, notice, turn.id)
 
         state = RoundState(turn, self._rounds, tools, reply, result_tokens=result_tokens)
         with self._shutdown.delayed(briefly=True):  # Most calls return within that time.
-            await self._act_on(position, state, stream)
+            await self._act_on(slot, state, stream)
         return await self._needs_another_round(state)
 
     def _as_stored(self, block: ReplyBlock, tools: OfferedTools) -> ReplyBlock:
@@ -231,8 +254,9 @@ class TurnRunner:
         """Brings the context up to date, and asks one model. It runs again for each retry."""
         last_down_at = self._models.last_down_at if self._may_be_late else None
         pin = self._router.pin
-        if not (turn := await self._store.run(self._prepare_round, pin, last_down_at)):
-            raise _QuestionDeleted
+        turn = await self._store.run(self._prepare_round, pin, last_down_at)
+        if not isinstance(turn, Turn):
+            raise turn
         self._turn = turn
         self._current_turn.set(turn.info)
         if self._notes_read_for != turn.answering:
@@ -240,20 +264,26 @@ class TurnRunner:
             self._notes_read_for = turn.answering
         return await self._context.ask_model(turn, self._rounds, tools, model, ask)
 
-    def _prepare_round(self, db: Db, pin: Pin, last_down_at: float | None) -> Turn | None:
+    def _prepare_round(
+        self, db: Db, pin: Pin, last_down_at: float | None
+    ) -> Turn | type[Exception]:
+        """Returns the turn as it now is, or the reason to end it. Raising that would undo this."""
         if waiting.paused_since(db):
             raise TurnPaused("the agent is paused")
+        self._privacy.bring_up_to_date(db)
+        if turns.has_outdated_circles(db, self._turn):
+            return _CirclesChanged
         joined = self._inbox.admit_follow_up(db, self._turn, pin)
         if not (turn := self._inbox.without_deleted(db, joined) if self._rounds == 1 else joined):
-            return None
+            return _QuestionDeleted
         notice = last_down_at is not None and self._inbox.lateness(db, turn, last_down_at)
         if notice and turns.put_notice(db, turn.id, "late", notice):
             self._context.forget_layout()
         self._context.add_new_messages(db, turn)
         return turn
 
-    async def _act_on(self, position: int, state: RoundState, stream: Stream) -> None:
-        """Routes a reply's prose and makes its calls. `position` is the reply's context position.
+    async def _act_on(self, reply_slot: int, state: RoundState, stream: Stream) -> None:
+        """Routes a reply's prose and makes its calls.
 
         The prose goes first, because some servers handle one request at a time and a slow call
         would hold it up. But if a call may silence the prose, the prose waits for that call.
@@ -264,9 +294,9 @@ class TurnRunner:
         finished = [anyio.Event() for _ in calls]
 
         async def make_call(index: int, make: Callable[[], Awaitable[ToolResult]]) -> None:
-            result, slot = await make(), position + 1 + index
+            result, slot = await make(), reply_slot + 1 + index
             await self._store.run_until_stored(
-                messages.append, "result", [result], position=slot, turn_id=state.turn.id
+                messages.append, "result", [result], slot=slot, turn_id=state.turn.id
             )
             state.results.append((calls[index], result))
             finished[index].set()

@@ -1,6 +1,6 @@
 """The `History` protocol, through which plugins read stored messages, and its values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -9,7 +9,7 @@ from attrs import field, frozen, validators
 from host_core.values.content import Block
 from host_core.values.inbound import Author
 from host_core.values.model import TOOL_NAME
-from host_core.values.places import Place
+from host_core.values.places import Destination, Place
 
 Purpose: TypeAlias = Literal["search", "semantic"]
 MessageKind: TypeAlias = Literal["heard", "said", "result", "notice", "summary"]
@@ -133,9 +133,10 @@ class HistoryCount:
 
 
 class History(Protocol):
-    """Reads everything that the agent heard and said.
+    """Reads what the agent heard and said.
 
-    A wrong argument raises a `ToolError` that names it.
+    During a turn it has only what that turn may read, and the rest seems not to exist. A wrong
+    argument raises a `ToolError` that names it.
     """
 
     async def scope(self, arguments: Mapping[str, Any]) -> HistoryScope:
@@ -186,6 +187,18 @@ class History(Protocol):
         The feed stops before a round that is still running, because where its words land is not yet
         known.
         """
+
+    async def entries(
+        self, message_ids: Sequence[str], purpose: Purpose = "search"
+    ) -> tuple[HistoryEntry, ...]:
+        """Renders these messages as `feed` does, leaving out any that do not exist.
+
+        A plugin's own index holds every circle. In a turn, pass its hits through this, and show
+        only the text that comes back. Of a reply from another circle, that is the posted words.
+        """
+
+    def may_read(self, where: Place | Destination | None = None) -> bool:
+        """Whether the caller may read what is said in a place or, with no place, in every one."""
 
     @property
     def rendering(self) -> str:

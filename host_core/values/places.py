@@ -1,9 +1,9 @@
-"""Where words can go: channels, destinations and places."""
+"""Where words can go, and who can hear them: channels, destinations, places and rooms."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from attrs import field, frozen
+from attrs import field, frozen, validators
 
 
 @frozen
@@ -53,6 +53,63 @@ def place_of(where: Place | Destination) -> Place:
 
 def audience_of(where: Place | Destination | None) -> str | None:
     return where.audience if isinstance(where, Place) else None
+
+
+@frozen
+class Room:
+    """The smallest unit of privacy: a channel with its threads, or one person's whispers in it.
+
+    A room with no channel holds a server's events that name none.
+    """
+
+    server_id: str
+    channel_id: str | None = None
+    audience: str | None = None
+
+    @classmethod
+    def of(cls, where: Place | Destination) -> Self:
+        return cls(where.server_id, where.channel_id, audience_of(where))
+
+
+@frozen
+class Conversation:
+    """What one turn answers: a place, or a server's wakes that have no place.
+
+    An event that has no place can still name a channel that is not registered (`unknown_room`), or
+    be private (`private_with` is then its author's id, or ""). Such events form conversations of
+    their own, which are never answered at `agent.home`.
+    """
+
+    server_id: str
+    place: Place | None
+    unknown_room: str | None = None
+    private_with: str | None = None
+
+    @property
+    def room(self) -> Room:
+        if self.place:
+            return Room.of(self.place)
+        return Room(self.server_id, self.unknown_room, self.private_with)
+
+    def __str__(self) -> str:
+        return str(self.place or f"no channel, on server {self.server_id!r}")
+
+
+_optional_id: Any = validators.optional(validators.instance_of(str))
+
+
+@frozen(kw_only=True)
+class Privacy:
+    """What a plugin knows about who can hear a channel.
+
+    `is_private` is None in doubt. A channel that is really a thread of another has that one's id
+    as `parent_id`. If it may be a thread and its parent is unknown, `parent_prefix` is how the id
+    of every possible parent starts.
+    """
+
+    is_private: bool | None = field(validator=validators.optional(validators.instance_of(bool)))
+    parent_id: str | None = field(default=None, validator=_optional_id)
+    parent_prefix: str | None = field(default=None, validator=_optional_id)
 
 
 @frozen(kw_only=True)

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from attrs import field, frozen
 
-from host_core.values.places import Destination, Place
+from host_core.values.places import Destination, Place, Room, audience_of
 from host_core.values.speech import Reason
 from host_core.values.text import repair_surrogates
 
@@ -102,3 +102,10 @@ class Post:
     def where(self) -> Place | Destination | None:
         """Where it landed if that is known, and otherwise where it was aimed."""
         return self.landed or self.aim
+
+    @property
+    def room(self) -> Room | None:
+        """The room in which it landed or was meant to, if that is known."""
+        if (where := self.where) is None:
+            return None
+        return Room(where.server_id, where.channel_id, audience_of(where) or audience_of(self.aim))

@@ -230,7 +230,7 @@ _FRAMING = re.compile(
     rf"<(?P<closes>/)?(?P<tag>{'|'.join(get_args(Tag))})(?P<attributes>"
     r"""(?:\s++(?:\w++=(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|[^\s<>]++)|\.\.\.|…))++)?\s*+/?>"""
 )
-_AUTHOR = re.compile(r"""\sauthor=["']?([^"']*)""")
+_AUTHOR = re.compile(r"""\s(?:author|by)=["']?([^"']*)""")
 
 
 def without_framing(text: str, agent_name: str) -> str:
@@ -246,7 +246,7 @@ def without_framing(text: str, agent_name: str) -> str:
     for tag in _framing_tags(with_code_hidden(text)):
         pieces.append((text[at : tag.start()], is_own))
         author = _AUTHOR.search(tag[0])
-        is_a_reply = tag["tag"] in ("chat_message", "own_reply")
+        is_a_reply = tag["tag"] in ("chat_message", "msg", "own_reply")
         is_by_agent = author is None or author[1].casefold() == agent_name.casefold()
         at, is_own = tag.end(), bool(tag["closes"]) or (is_a_reply and is_by_agent)
     pieces.append((text[at:], is_own))

@@ -177,7 +177,7 @@ class Explanation:
     """What happened to one incoming message.
 
     `steps` tell the story in order, and `verdict` sums it up. `hint` names any other messages that
-    the caller may have meant.
+    the caller may have meant. `circle` is the one that the message is in now.
     """
 
     id: str
@@ -185,6 +185,7 @@ class Explanation:
     received: str
     server_id: str | None
     place: Place | None
+    circle: str
     author: Author | None
     tags: tuple[str, ...]
     text: str
@@ -220,6 +221,7 @@ class ContextView:
     `round` is its number in its turn, and `rounds` that of the latest. `counted_tokens` is the
     size that the model's API reported, if it answered. A request that would be sent now has no
     `turn_id`, and its `round` and `rounds` are 0. `summaries` has the id of each summary in it.
+    `circle` is the one that its place is in now.
     """
 
     turn_id: int | None
@@ -227,6 +229,7 @@ class ContextView:
     rounds: int
     time: str
     place: Place | None
+    circle: str
     model: str
     tokens: ContextTokens
     counted_tokens: int | None

@@ -12,6 +12,7 @@ _CHAT_MARKUP = str.maketrans("@<>`", "\uff20\u2039\u203a'")
 
 Tag: TypeAlias = Literal[
     "chat_message",
+    "msg",
     "server_event",
     "server_instructions",
     "host_notice",
@@ -22,8 +23,14 @@ Tag: TypeAlias = Literal[
 ]
 """The tags that frame messages in the model's context. Only the host may write them."""
 
+LONGEST_ATTRIBUTE = 300
+
 _UNSEEN = "\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
-_SPELLINGS = "|".join(f"[{_UNSEEN}]*+".join(tag) for tag in get_args(Tag))
+_SPELLINGS = "|".join(
+    # Other words start with the shortest tag, as in <msgpack>.
+    f"[{_UNSEEN}]*+".join(tag) + ("(?![a-z])" if tag == "msg" else "")
+    for tag in get_args(Tag)
+)
 _LOOKALIKE = re.compile(f"[<\ufe64\uff1c](?=[\\s/{_UNSEEN}]*+(?:{_SPELLINGS}))", re.IGNORECASE)
 
 
@@ -79,14 +86,21 @@ def escape_tags(text: str) -> str:
     return _LOOKALIKE.sub("&lt;", text)
 
 
-def framed(tag: Tag, body: str, attributes: Mapping[str, object] | None = None) -> str:
+def framed(
+    tag: Tag,
+    body: str,
+    attributes: Mapping[str, object] | None = None,
+    *,
+    on_one_line: bool = False,
+) -> str:
     """Wraps text in one of the host's tags. An attribute with no value is left out."""
     given = (f" {key}={_quoted(value)}" for key, value in (attributes or {}).items() if value)
-    return f"<{tag}{''.join(given)}>\n{escape_tags(body)}\n</{tag}>"
+    gap = "" if on_one_line else "\n"
+    return f"<{tag}{''.join(given)}>{gap}{escape_tags(body)}{gap}</{tag}>"
 
 
 def _quoted(value: object) -> str:
-    quoted = json.dumps(str(value)[:300], ensure_ascii=False)
+    quoted = json.dumps(str(value)[:LONGEST_ATTRIBUTE], ensure_ascii=False)
     return escape_tags(quoted).replace("<", "&lt;").replace(">", "&gt;")
 
 

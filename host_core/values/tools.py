@@ -17,7 +17,10 @@ from send_tool_specs import SendTable
 
 
 class Channels(Protocol):
-    """The registered channels. A method that cannot do as asked raises `ToolError`."""
+    """The registered channels that the turn may read.
+
+    A method that cannot do as asked raises `ToolError`.
+    """
 
     def all(self) -> Sequence[Channel]: ...
 
@@ -34,7 +37,7 @@ class Channels(Protocol):
 
 
 class Drafts(Protocol):
-    """The agent's drafts. A method that cannot do as asked raises `ToolError`."""
+    """The drafts that the turn may read. A method that cannot do as asked raises `ToolError`."""
 
     async def unsettled(self, limit: int, offset: int = 0) -> Sequence[Draft]:
         """Returns the held and unconfirmed drafts, newest first."""
@@ -64,8 +67,13 @@ class Round(Protocol):
     @property
     def drafts(self) -> Drafts: ...
 
-    def resolve(self, target: str, server_id: str | None = None) -> Place:
-        """Returns the place that an id or a name means in this turn, or raises `UnknownTarget`."""
+    def resolve(
+        self, target: str, server_id: str | None = None, *, readable: bool = False
+    ) -> Place:
+        """Returns the place that an id or a name means in this turn, or raises `UnknownTarget`.
+
+        A turn can post to a place that it may not read. With `readable`, such a place is unknown.
+        """
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Calls any tool that the model could call, as part of this round."""
@@ -133,7 +141,7 @@ class PluginContext(Protocol):
 
     @property
     def history(self) -> History:
-        """Everything that the agent heard and said. It is available only while the host runs."""
+        """What the agent heard and said. It is available only while the host runs."""
 
     @property
     def control(self) -> Control:

@@ -42,6 +42,12 @@ class TurnInfo:
     has_unverified_author: bool = False
     is_woken_by_operator: bool = False
     is_preview: bool = False
+    _circles: frozenset[int] | None = field(default=frozenset(), eq=False, repr=False)
+
+
+def circles_read_by(turn: TurnInfo | None) -> frozenset[int] | None:
+    """Returns the ids of the circles that a turn reads. None means all, as it is outside a turn."""
+    return turn._circles if turn else None
 
 
 CurrentTurn: TypeAlias = ContextVar[TurnInfo | None]

@@ -55,7 +55,7 @@ async def test_bots_that_were_already_waiting_are_stopped_too_but_a_person_is_no
     batch = [chat.message("a", f"bot {n}", threadId=str(n), **BOT) for n in range(5)]
     await chat.request("channels/incoming", {"messages": [*batch, chat.message("a", "person")]})
     await rig.settle()
-    assert [each.place.thread_id for each in rig.events(TurnStarted)] == ["0", "1", None]
+    assert [each.place.thread_id for each in rig.events(TurnStarted)] == ["0", None, "1", "2"]
     assert "bot 4" in rig.model.seen()
 
 

@@ -74,7 +74,7 @@ async def test_a_debounced_burst_gets_one_turn(rig, chat):
     await rig.until(lambda: rig.events(TurnStarted))
     await rig.settle()
     assert len(rig.model.requests) == 1
-    assert rig.model.seen().count("<chat_message") == 2
+    assert rig.model.seen().count('"Ann"') == 2
 
 
 async def test_a_debounced_message_waits_until_something_more_urgent_comes(rig, chat):
@@ -118,7 +118,7 @@ async def test_a_question_that_is_deleted_while_it_waits_gets_no_turn(rig, chat,
 
     await rig.start(chat, other)
     await rig.turn(chat, "a", after(meanwhile, "One."), "Two.", "Three.")
-    assert (chat.posts, other.posts) == ([("a", "One."), ("old", "Two.")], [("a", "Three.")])
+    assert (chat.posts, other.posts) == ([("a", "One."), ("old", "Three.")], [("a", "Two.")])
 
 
 async def test_a_timer_is_ended_only_by_a_turn_in_its_own_place(rig, chat):

@@ -150,7 +150,7 @@ async def test_a_backlog_costs_few_summaries_and_none_before_the_answer(rig, cha
     await chat.until(lambda: len(chat.posts) == 2)
     assert f"chatter {backlog - 1}." in rig.model.seen()
     assert "history--search" in rig.model.seen()
-    assert ("2001 older messages" in rig.model.seen()) == (backlog == 3000)
+    assert ("2000 older messages" in rig.model.seen()) == (backlog == 3000)
 
     rig.model.will("Still here.")
     await chat.hear("a", "and now?")

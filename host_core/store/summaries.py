@@ -1,0 +1,101 @@
+"""The table of summaries.
+
+Each label has a chain of summaries, which cover its messages up to some position in the context.
+Every view that reads the label shares that chain. A turn that is too long for the context also has
+a chain of its own, under minus its id, until it ends.
+"""
+
+from collections.abc import Collection, Iterable
+
+from attrs import astuple, frozen
+
+from host_core.store import codec, labels, messages, turns
+from host_core.store.database import Db
+from host_core.values.content import Text, text_of
+from host_core.values.model import Usage
+
+
+@frozen(kw_only=True)
+class Summary:
+    """A summary of a label's messages, from the end of the previous summary to `last_position`.
+
+    A summary of messages has level 1, and a summary of summaries has a higher level. `text` is
+    empty if the model wrote none.
+    """
+
+    id: int = 0
+    label: int
+    level: int
+    last_position: int
+    since: str
+    until: str
+    text: str = ""
+
+
+@frozen
+class Link:
+    """Where one summary stands in its label's chain."""
+
+    id: int
+    label: int
+    last_position: int
+
+
+def add(db: Db, summary: Summary, usage: Usage, replaces: Iterable[Summary] = ()) -> None:
+    """Stores a summary. Like a turn, it records what could be read when it was written."""
+    turn = turns.get(db, -summary.label) if summary.label < 0 else None
+    reads = turn.reads if turn else labels.reads_needed_for(db, summary.label)
+    new_id = messages.append(db, "summary", [Text(summary.text)], turn_id=turn.id if turn else None)
+    facts = summary.level, summary.last_position, summary.since, summary.until
+    origin = summary.label, codec.dump_reads(reads), turns.last_id(db)
+    query = "INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)"
+    db.execute(query, (new_id, *facts, *astuple(usage), *origin))
+    query = "UPDATE summaries SET merged_into = ? WHERE message_id = ?"
+    db.executemany(query, [(new_id, each.id) for each in replaces])
+
+
+def get(db: Db, message_id: int) -> Summary:
+    row = db.execute("SELECT * FROM summaries WHERE message_id = ?", (message_id,)).fetchone()
+    return Summary(
+        id=message_id,
+        label=dict(row).get("label", 0),
+        level=row["level"],
+        last_position=row["last_position"],
+        since=row["since"],
+        until=row["until"],
+        text=text_of(messages.get(db, message_id).content),
+    )
+
+
+def current(db: Db, of_labels: Collection[int]) -> list[Link]:
+    """Returns the summaries of these labels that have not been merged into others, oldest first."""
+    return _links(db, f"merged_into IS NULL AND {labels.is_among('label', of_labels)}")
+
+
+def with_ids(db: Db, ids: Collection[int]) -> list[Link]:
+    return (
+        _links(db, "message_id IN (SELECT value FROM json_each(?))", str(list(ids))) if ids else []
+    )
+
+
+def last_summarised(db: Db, label: int) -> int:
+    """Returns the last position that a label's summaries cover."""
+    query = "SELECT max(last_position) FROM summaries WHERE merged_into IS NULL AND label = ?"
+    return db.execute(query, (label,)).fetchone()[0] or 0
+
+
+def hand_over(db: Db, turn_id: int, label: int, shift: int, *, continues_chain: bool) -> None:
+    """Gives an ended turn's summaries its label, and moves their positions by `shift`.
+
+    Unless they continue that label's chain, they leave the context, which gets new ones.
+    """
+    db.execute(
+        "UPDATE summaries SET label = ?, last_position = last_position + ?, "
+        "merged_into = coalesce(merged_into, ?) WHERE label = ?",
+        (label, shift, None if continues_chain else 0, -turn_id),
+    )
+
+
+def _links(db: Db, condition: str, *values: object) -> list[Link]:
+    query = f"SELECT message_id, label, last_position FROM summaries WHERE {condition}"
+    return sorted((Link(*row) for row in db.execute(query, values)), key=lambda s: s.last_position)
