@@ -2,11 +2,11 @@
 
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
 posts. Both use `channels` to turn Slack's ids and names into channels. Outgoing words go through
-`markup` and then `pings`.
+`markup` and then `pings`. `privacy` answers the questions that circles ask.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from host_core import (
     Carrier,
@@ -16,13 +16,14 @@ from host_core import (
     Inbound,
     Limits,
     Place,
+    Privacy,
     SendOutcome,
     ServerInfo,
     ToolCall,
     ToolResult,
     hookimpl,
 )
-from mcpl_host_slack import inbound, pings, sending
+from mcpl_host_slack import inbound, pings, privacy, sending
 from send_tool_specs import SendTool
 
 __all__ = ["SlackPlugin"]
@@ -52,12 +53,13 @@ _SEND_TOOLS = (
 
 
 class SlackPlugin:
-    """The plugin's hooks. They are in a class so that each host remembers its own replies."""
+    """The plugin's hooks. They are in a class so that each host has its own replies and files."""
 
     name = "slack"
 
     def __init__(self) -> None:
         self._replies = sending.ThreadReplies()
+        self._files = privacy.SharedFiles()
 
     @hookimpl
     def mcpl_families(self) -> Iterable[Family]:
@@ -70,7 +72,7 @@ class SlackPlugin:
 
     @hookimpl
     def mcpl_read_channel(self, channel: Channel) -> Channel:
-        return inbound.read_channel(channel)
+        return privacy.with_kind(inbound.read_channel(channel))
 
     @hookimpl
     def mcpl_find_channel(self, server: ServerInfo, message: Inbound) -> Channel | None:
@@ -78,12 +80,22 @@ class SlackPlugin:
 
     @hookimpl
     def mcpl_read_message(self, server: ServerInfo, message: Inbound) -> Inbound:
-        """Normalises a message, and remembers it if it is a reply in a thread."""
-        message = inbound.read_message(server, message)
+        """Normalises a message, and remembers its files and whether it is a reply in a thread."""
+        sent, message = message, inbound.read_message(server, message)
+        # Only in the content as it was sent are the author's words sure to be the first block.
+        self._files.add(message.place, sent.content[1:])
         place, ts = message.place, message.message_id
         if place and ts and place.thread_id not in (None, ts):
             self._replies.add(place.destination, ts)
         return message
+
+    @hookimpl
+    def mcpl_privacy(self, channel: Channel, message: Inbound | None) -> Privacy:
+        return privacy.of_channel(channel, message)
+
+    @hookimpl
+    def mcpl_reads(self, server: ServerInfo, call: ToolCall) -> list[Destination] | Literal["all"]:
+        return privacy.reads(server, call, self._files)
 
     @hookimpl
     def mcpl_rewrite_call(self, server: ServerInfo, call: ToolCall) -> Mapping[str, Any] | None:

@@ -2,10 +2,11 @@
 
 The hooks call `inbound` for what the server sends to the host, `sending` and `escaping` for what
 the agent posts, `arguments` for the chats that a tool call names, and `login_codes` to hide those
-codes. `channels` converts between Telegram's ids and channels.
+codes. `channels` converts between Telegram's ids and channels. `privacy` answers the questions that
+circles ask.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from host_core import (
     Channel,
@@ -15,6 +16,7 @@ from host_core import (
     Limits,
     Manifest,
     Place,
+    Privacy,
     PublishWith,
     SendOutcome,
     ServerInfo,
@@ -22,7 +24,7 @@ from host_core import (
     ToolResult,
     hookimpl,
 )
-from mcpl_host_telegram import arguments, escaping, inbound, login_codes, sending
+from mcpl_host_telegram import arguments, escaping, inbound, login_codes, privacy, sending
 from send_tool_specs import SendTool
 
 FAMILY = "telegram"
@@ -57,7 +59,13 @@ _SEND_TOOLS = (
 
 @hookimpl
 def mcpl_families() -> list[Family]:
-    quirks = (*inbound.QUIRKS, *sending.QUIRKS, *escaping.QUIRKS, *login_codes.QUIRKS)
+    quirks = (
+        *inbound.QUIRKS,
+        *sending.QUIRKS,
+        *escaping.QUIRKS,
+        *login_codes.QUIRKS,
+        *privacy.QUIRKS,
+    )
     return [
         Family(FAMILY, server_names=("telegram",), quirks=quirks, stanza=_STANZA, install=_INSTALL)
     ]
@@ -75,7 +83,7 @@ def mcpl_read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest | Non
 
 @hookimpl
 def mcpl_read_channel(server: ServerInfo, channel: Channel) -> Channel:
-    return inbound.read_channel(server, channel)
+    return privacy.with_visibility(inbound.read_channel(server, channel))
 
 
 @hookimpl
@@ -85,7 +93,17 @@ def mcpl_find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
 
 @hookimpl
 def mcpl_read_message(server: ServerInfo, message: Inbound) -> Inbound | None:
-    return inbound.read_message(server, message)
+    return inbound.read_message(server, message) or privacy.with_transcript_chat(server, message)
+
+
+@hookimpl
+def mcpl_privacy(channel: Channel) -> Privacy:
+    return privacy.of_channel(channel)
+
+
+@hookimpl
+def mcpl_reads(server: ServerInfo, call: ToolCall) -> list[Destination] | Literal["all"]:
+    return privacy.reads(server, call)
 
 
 @hookimpl
