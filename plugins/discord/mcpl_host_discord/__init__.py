@@ -3,8 +3,10 @@
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
 posts. Both use `channels` to turn Discord's ids and names into channels. `bundles` finds incoming
 text that has no verified author. `pings` keeps the agent from pinging a guild or a role, and
-`uploads` restricts which files it can send.
+`uploads` restricts which files it can send. `privacy` describes channels and tools for circles.
 """
+
+from typing import Any
 
 from host_core import (
     Channel,
@@ -15,6 +17,7 @@ from host_core import (
     Manifest,
     Place,
     PluginContext,
+    Privacy,
     SendOutcome,
     ServerInfo,
     ToolCall,
@@ -22,7 +25,7 @@ from host_core import (
     WakeAction,
     hookimpl,
 )
-from mcpl_host_discord import bundles, inbound, members, pings, sending, uploads
+from mcpl_host_discord import bundles, inbound, members, pings, privacy, sending, uploads
 from send_tool_specs import SendTool
 
 FAMILY = "discord"
@@ -84,6 +87,21 @@ def mcpl_read_message(server: ServerInfo, message: Inbound, context: PluginConte
     message = inbound.read_message(server, message)
     members.note_author(context, message)
     return bundles.attribute(server, message, context)
+
+
+@hookimpl
+def mcpl_privacy(channel: Channel, message: Inbound | None) -> Privacy:
+    return privacy.of_channel(channel, message)
+
+
+@hookimpl
+def mcpl_reads(server: ServerInfo, call: ToolCall) -> privacy.Revealed | None:
+    return privacy.revealed_by(server, call)
+
+
+@hookimpl
+def mcpl_rewrite_call(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
+    return privacy.with_name_resolved(server, call)
 
 
 @hookimpl

@@ -21,7 +21,8 @@ _LABEL = re.compile(r"#(?P<name>.*?)(?: \((?P<guild>.*)\))?", re.DOTALL)
 
 # The server looks for a name among text channels first, and then among voice channels. A name never
 # matches a thread, a category or a forum.
-_KINDS_BY_RANK = (("text", "announcement", ""), ("voice", "stage"))
+_TEXT_KINDS = ("text", "announcement", "")
+_KINDS_BY_RANK = (_TEXT_KINDS, ("voice", "stage"))
 
 
 def mcpl_id(guild: str, raw: str) -> str:
@@ -36,6 +37,15 @@ def raw_id(channel_id: str) -> str:
 def guild_of(channel_id: str) -> str:
     """Returns the guild in an MCPL id, or an empty string for any other id."""
     return parts["guild"] if (parts := MCPL_ID.fullmatch(channel_id)) else ""
+
+
+def is_id(target: str) -> bool:
+    """Returns whether the server reads a tool's argument as an id, and not as a name."""
+    return bool(_SNOWFLAKE.fullmatch(target) or MCPL_ID.fullmatch(target))
+
+
+def is_text(channel: Channel) -> bool:
+    return text_at(channel.metadata, "channelType") in _TEXT_KINDS
 
 
 def is_dm(channel: Channel | None) -> bool:
@@ -99,8 +109,8 @@ def by_user(server: ServerInfo, user: str) -> Destination | None:
         return _only(found)
     # The server also accepts nicknames, so an unknown name could mean any known DM. The DM is
     # certainly new only if there are no others, or if `user` is an id and theirs are all known.
-    is_id = _SNOWFLAKE.fullmatch(user)
-    if all(is_id and text_at(each.metadata, "recipientId") for each in dms):
+    is_user_id = _SNOWFLAKE.fullmatch(user)
+    if all(is_user_id and text_at(each.metadata, "recipientId") for each in dms):
         # The server announces no channel for a new DM, so the user stands in for the channel's id.
         return Destination(server.id, mcpl_id(DM, f"@{user}"))
     return None

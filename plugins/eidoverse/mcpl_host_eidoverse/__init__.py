@@ -2,24 +2,28 @@
 
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
 posts. Both use `people`, which tracks who is in which world so that whispers can reach them.
+`privacy` describes the tools for circles.
 """
 
+from typing import Literal
 from urllib.parse import quote
 
 from host_core import (
     Carrier,
+    Destination,
     Family,
     Inbound,
     Limits,
     Place,
     PluginContext,
+    Privacy,
     SendOutcome,
     ServerInfo,
     ToolCall,
     ToolResult,
     hookimpl,
 )
-from mcpl_host_eidoverse import inbound, sending
+from mcpl_host_eidoverse import inbound, privacy, sending
 from mcpl_host_eidoverse.people import PeopleTracker
 from send_tool_specs import SendTool
 
@@ -86,6 +90,17 @@ class EidoversePlugin:
     ) -> Inbound:
         inbound.track_people(message, self._people(server, context))
         return inbound.read_message(server, message)
+
+    @hookimpl
+    def mcpl_privacy(self) -> Privacy:
+        """A world is public, even after a whisper whose author is unknown."""
+        return Privacy(is_private=False)
+
+    @hookimpl
+    def mcpl_reads(
+        self, server: ServerInfo, call: ToolCall
+    ) -> list[Destination] | Literal["all"] | None:
+        return privacy.revealed_by(server, call)
 
     @hookimpl
     def mcpl_guard(self, server: ServerInfo, call: ToolCall, context: PluginContext) -> str | None:
