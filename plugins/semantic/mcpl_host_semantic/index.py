@@ -7,11 +7,11 @@ can be rebuilt from history, so a file that is damaged or in another format is s
 import json
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from hashlib import blake2b
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, TypeVar
 
 import anyio
 from anyio import to_thread
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("mcpl_host.semantic")
 
 T = TypeVar("T")
+
+Room: TypeAlias = tuple[str, str, str | None]
+"""A server, a channel and, for a whisper, the one person who hears it."""
 
 MAX_CHARACTERS = 32_000
 # Passages are measured in bytes, which predict tokens across languages far better than characters.
@@ -132,6 +135,9 @@ class Selection:
     """The filters of a search.
 
     `summaries` is true for only summaries, false for only messages, and None for both.
+
+    The last three narrow a search that is repeated. It leaves out the `skipped` entries, what was
+    heard in `hidden_rooms`, and any message, but no summary, that is not among `only_messages`.
     """
 
     limit: int
@@ -142,15 +148,27 @@ class Selection:
     summaries: bool | None = None
     level: int | None = None
     min_score: float | None = None
+    skipped: Collection[int] = ()
+    hidden_rooms: Collection[Room] = ()
+    only_messages: Collection[str] | None = None
 
 
 @frozen
 class Hit:
-    """An entry that a search found. `snippet` is its passage that matched best."""
+    """An entry that a search found. `snippet` is its passage that matched best.
+
+    `digest` is that of its `Record`. `entry` is its id in the index, or 0 if it is not from there.
+    """
 
     shown: dict[str, object]
     score: float
     snippet: str
+    digest: bytes
+    entry: int = 0
+
+    @property
+    def message(self) -> str:
+        return str(self.shown["id"])
 
 
 @frozen
@@ -162,7 +180,10 @@ class Counts:
 
 
 class PassageRow(NamedTuple):
-    """A passage's vector, with the fields that a search filters by."""
+    """A passage's vector, with the fields that a search filters by.
+
+    `is_heard` is true only for what a person said, which is the only entry with an author's id.
+    """
 
     entry: int
     part: int
@@ -170,6 +191,8 @@ class PassageRow(NamedTuple):
     level: int
     server: str | None
     channel: str | None
+    audience: str | None
+    is_heard: bool
     vector: bytes
 
 
@@ -253,6 +276,14 @@ class Index:
             pass
         return hits
 
+    async def rooms(self) -> list[Room]:
+        """Returns the rooms in which something was heard, as of the latest search."""
+        return await self._run(lambda db: self._matrix.rooms() if self._matrix else [])
+
+    async def lacking(self, messages: Sequence[str]) -> list[str]:
+        """Returns those of these messages that have no entry."""
+        return await self._run(lambda db: [m for m in messages if not _entries_of(db, [m])])
+
     async def counts(self) -> Counts:
         return await self._run(_count)
 
@@ -271,7 +302,10 @@ class Index:
         self._loaded_through = last or self._loaded_through
         if _has_entries_after(db, self._loaded_through):
             return None
-        return [_load_hit(db, *found) for found in self._matrix.best(query, selection)]
+        among = None
+        if selection.only_messages is not None:
+            among = _entries_of(db, selection.only_messages)
+        return [_load_hit(db, *found) for found in self._matrix.best(query, selection, among)]
 
     async def _drop(self, entries: Sequence[int]) -> None:
         def drop(db: sqlite3.Connection) -> None:
@@ -327,6 +361,11 @@ def _split_passages(text: str) -> list[str]:
     # A character that a cut splits can be dropped, since the neighbouring passage has it whole.
     passages = (piece.decode(errors="ignore").strip() for piece in pieces)
     return [passage for passage in passages if passage]
+
+
+def snippet_of(passage: str, part: int, last_part: int) -> str:
+    """Marks each end of a passage at which its text goes on."""
+    return f"{'…' * (part > 0)}{passage}{'…' * (part < last_part)}"
 
 
 def _space_before(data: bytes, position: int) -> int:
@@ -471,6 +510,11 @@ def _private_entries(db: sqlite3.Connection) -> list[int]:
     return [entry for (entry,) in db.execute("SELECT id FROM entries WHERE private")]
 
 
+def _entries_of(db: sqlite3.Connection, messages: Collection[str]) -> list[int]:
+    query = "SELECT id FROM entries WHERE message IN (SELECT value FROM json_each(?))"
+    return [entry for (entry,) in db.execute(query, (json.dumps(list(messages)),))]
+
+
 def _entries_missed_by(db: sqlite3.Connection, walk: int) -> list[int]:
     return [entry for (entry,) in db.execute("SELECT id FROM entries WHERE walk != ?", (walk,))]
 
@@ -484,7 +528,8 @@ def _rows_after(
         (entry, limit),
     ).fetchone()
     found = db.execute(
-        "SELECT id, part, time, level, server, channel, vector FROM entries"
+        "SELECT id, part, time, level, server, channel, json_extract(shown, '$.privateWith'),"
+        " json_type(shown, '$.authorId') IS NOT NULL, vector FROM entries"
         " JOIN passages ON entry = id JOIN vectors ON vectors.digest = passages.digest"
         " WHERE id > ? AND id <= ? AND vector IS NOT NULL",
         (entry, last),
@@ -497,12 +542,12 @@ def _has_entries_after(db: sqlite3.Connection, entry: int) -> bool:
 
 
 def _load_hit(db: sqlite3.Connection, entry: int, part: int, score: float) -> Hit:
-    shown, text, last = db.execute(
-        "SELECT shown, text, (SELECT max(part) FROM passages WHERE entry = :entry)"
+    shown, digest, text, last = db.execute(
+        "SELECT shown, entries.digest, text, (SELECT max(part) FROM passages WHERE entry = :entry)"
         " FROM entries JOIN passages ON entry = id WHERE id = :entry AND part = :part",
         {"entry": entry, "part": part},
     ).fetchone()
-    return Hit(json.loads(shown), score, f"{'…' * (part > 0)}{text}{'…' * (part < last)}")
+    return Hit(json.loads(shown), score, snippet_of(text, part, last), digest, entry)
 
 
 def _count(db: sqlite3.Connection) -> Counts:

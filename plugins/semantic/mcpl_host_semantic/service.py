@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 from host_core import HistoryEntry, HistoryFeed, PluginContext
 from mcpl_host_semantic.embedding import Model, Unavailable, same_model
 from mcpl_host_semantic.index import Counts, Damaged, Hit, Index, Selection
+from mcpl_host_semantic.readable import ReadableSearch
 from mcpl_host_semantic.settings import Settings
 
 log = logging.getLogger("mcpl_host.semantic")
@@ -25,12 +26,15 @@ CATCH_UP_SECONDS = 2
 
 @frozen
 class Answer:
-    """A search's hits, with the state of the index when it was made."""
+    """A search's hits, with the state of the index when it was made.
+
+    A turn that cannot read every circle gets no `counts` or `last_error`, which cover them all.
+    """
 
     hits: list[Hit]
-    counts: Counts
     behind: int
-    last_error: str | None
+    counts: Counts | None = None
+    last_error: str | None = None
 
 
 class Service:
@@ -48,6 +52,7 @@ class Service:
         self._woken, self._stepped = anyio.Event(), anyio.Event()
 
     async def run(self) -> None:
+        """Only the host calls this, outside any turn. In a turn the feed would skip circles."""
         try:
             await self._keep_indexing()
         finally:
@@ -55,18 +60,27 @@ class Service:
             self._model.close()
 
     async def search(self, query: str, selection: Selection) -> Answer:
-        """Lets the index catch up briefly, and then searches it. Raises `Unavailable`."""
+        """Lets the index catch up briefly, and then searches what the calling turn may read.
+
+        Raises `Unavailable`, with a reason that may quote any circle.
+        """
         await self._catch_up()
         if not self._indexer.searchable:
             raise Unavailable(self._last_error or "the model is still being downloaded or loaded")
         # These are read before the ranking. Otherwise the answer could claim to cover entries
         # that were indexed only after it.
         behind, last_error = self._indexer.behind, self._last_error
+        history, settings = self.context.history, self.context.settings
+        search = ReadableSearch(history, self._index, self._model, settings.batch_size)
         try:
             (vector,) = await self._model.embed([query])
-            hits = await self._index.search(vector, selection)
-            return Answer(hits, await self._index.counts(), behind, last_error)
-        except Unavailable:
+            if not history.may_read():
+                behind = await search.behind()
+                return Answer(await search.best(vector, selection), behind)
+            hits = await search.best(vector, selection)
+            return Answer(hits, behind, await self._index.counts(), last_error)
+        except Unavailable as error:
+            log.warning("semantic search: a search failed, because %s", error)
             self._indexer.recheck_model()
             raise
         except Damaged as error:

@@ -86,8 +86,10 @@ def search_tool(context: PluginContext, service: Service) -> Tool:
         try:
             answer = await service.search(query, selection)
         except Unavailable as error:
+            # An endpoint's error can quote the text that it failed on, from any circle.
+            reason = f": {error}" if context.history.may_read() else ""
             raise ToolError(
-                f"Nothing was searched. Search by meaning is unavailable: {error}. "
+                f"Nothing was searched. Search by meaning is unavailable{reason}. "
                 "Use history--search for now."
             ) from None
         count, took = len(answer.hits), int((time.monotonic() - began) * 1000)
@@ -121,6 +123,10 @@ def _hit_fields(hit: Hit) -> dict[str, object]:
 def _as_json(answer: Answer, count: int, milliseconds: int) -> str:
     """Returns the tool's result, with only the first `count` hits."""
     hits = list(map(_hit_fields, answer.hits[:count]))
+    cut = {"leftOutToFit": len(answer.hits) - count} if count < len(answer.hits) else {}
+    if answer.counts is None:  # The time is left out too, because hidden matches add to it.
+        brief = {"hits": hits, **cut, "index": {"behind": answer.behind}}
+        return json.dumps(brief, ensure_ascii=False)
     index = {
         "indexed": answer.counts.entries,
         "behind": answer.behind,
@@ -128,7 +134,6 @@ def _as_json(answer: Answer, count: int, milliseconds: int) -> str:
     }
     if rejected := answer.counts.rejected_passages:
         index["rejectedPassages"] = rejected
-    cut = {"leftOutToFit": len(answer.hits) - count} if count < len(answer.hits) else {}
     return json.dumps(
         {"hits": hits, **cut, "index": index, "timingMs": milliseconds}, ensure_ascii=False
     )

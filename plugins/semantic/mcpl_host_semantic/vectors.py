@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcpl_host_semantic.embedding import Rejected
-from mcpl_host_semantic.index import MESSAGE_LEVEL, PassageRow, Selection, milliseconds
+from mcpl_host_semantic.index import MESSAGE_LEVEL, PassageRow, Room, Selection, milliseconds
 
 # The matrix grows by adding blocks, since copying it to a larger array would double its memory.
 BLOCK_ROWS = 4096
 
 _REMOVED = 0
 """The entry id that marks a removed row. Real ids start at 1."""
+
+_NO_ROOM = -1
 
 
 def pack(numbers: ArrayLike) -> bytes:
@@ -28,16 +30,24 @@ def pack(numbers: ArrayLike) -> bytes:
     return (vector / (length or 1)).astype(np.float32).tobytes()
 
 
+def cosine(one: bytes, other: bytes) -> float:
+    return float(np.vecdot(np.frombuffer(one, np.float32), np.frombuffer(other, np.float32)))
+
+
 class Matrix:
     """The index's vectors in memory, one row for each passage, with the labels that filter them."""
 
     def __init__(self) -> None:
         self._size = 0
         self._blocks: list[NDArray[np.float32]] = []
-        # Each passage's entry, part, time, level, server and channel. A server's or a channel's
-        # id is stored as the number that `_numbers` gives it.
-        self._labels = np.empty((6, 0), np.int64)
+        # Each passage's entry, part, time, level, server and channel, and the room in which it was
+        # heard. The last three are stored as the numbers that `_numbers` and `_rooms` give them.
+        self._labels = np.empty((7, 0), np.int64)
         self._numbers: dict[str | None, int] = {}
+        self._rooms: dict[Room, int] = {}
+
+    def rooms(self) -> list[Room]:
+        return list(self._rooms)
 
     def extend(self, rows: Sequence[PassageRow]) -> None:
         if not rows:
@@ -58,14 +68,20 @@ class Matrix:
         if entries:
             self._labels[0, np.isin(self._labels[0], entries)] = _REMOVED
 
-    def best(self, query: bytes, selection: Selection) -> list[tuple[int, int, float]]:
-        """Returns the entry, best part and score of each top-scoring entry, the highest first."""
+    def best(
+        self, query: bytes, selection: Selection, among: Sequence[int] | None
+    ) -> list[tuple[int, int, float]]:
+        """Returns the entry, best part and score of each top-scoring entry, the highest first.
+
+        `among` has the entries of the selection's `only_messages`.
+        """
         if not self._size:
             return []
         vector = np.frombuffer(query, np.float32)
-        # `vecdot` uses only one thread, unlike `@`.
-        scores = np.concatenate([np.vecdot(block, vector) for block in self._blocks])
-        rows = np.flatnonzero(self._selected(selection, scores[: self._size]))
+        rows = np.flatnonzero(self._selected(selection, among))
+        scores = self._scores(vector, rows)
+        if selection.min_score is not None:
+            rows = rows[scores[rows] >= selection.min_score]
         losses, depth = -scores[rows], selection.limit
         while True:
             # One long message can fill many of the top rows, so look deeper until there are
@@ -79,9 +95,20 @@ class Matrix:
             if len(found) >= selection.limit or depth >= len(rows):
                 return list(found.values())[: selection.limit]
 
-    def _selected(self, selection: Selection, scores: NDArray[Any]) -> NDArray[np.bool_]:
-        """Returns a mask of the rows that pass the selection's filters."""
-        entry, _, time, level, server, channel = self._labels[:, : self._size]
+    def _scores(self, vector: NDArray[np.float32], rows: NDArray[np.intp]) -> NDArray[Any]:
+        """Returns an array with a place for every row, and the scores of at least these rows."""
+        # `vecdot` uses only one thread, unlike `@`.
+        if len(rows) > self._size // 8:
+            return np.concatenate([np.vecdot(block, vector) for block in self._blocks])
+        scores = np.zeros(self._size, np.float32)
+        starts = range(BLOCK_ROWS, self._size, BLOCK_ROWS)
+        for block, its in zip(self._blocks, np.split(rows, rows.searchsorted(starts)), strict=True):
+            scores[its] = np.vecdot(block[its % BLOCK_ROWS], vector)
+        return scores
+
+    def _selected(self, selection: Selection, among: Sequence[int] | None) -> NDArray[np.bool_]:
+        """Returns a mask of the rows that pass the selection's filters, other than by score."""
+        entry, _, time, level, server, channel, room = self._labels[:, : self._size]
         kept: NDArray[np.bool_] = entry != _REMOVED
         if selection.since:
             kept &= time >= milliseconds(selection.since)
@@ -95,11 +122,18 @@ class Matrix:
             kept &= (level != MESSAGE_LEVEL) == selection.summaries
         if selection.level is not None:
             kept &= level == selection.level
-        if selection.min_score is not None:
-            kept &= scores >= selection.min_score
+        if selection.skipped:
+            kept &= ~np.isin(entry, list(selection.skipped))
+        if hidden := [self._rooms[each] for each in selection.hidden_rooms if each in self._rooms]:
+            kept &= ~np.isin(room, hidden)
+        if among is not None:
+            kept &= (level != MESSAGE_LEVEL) | np.isin(entry, among)
         return kept
 
     def _labels_of(self, row: PassageRow) -> tuple[int, ...]:
         server = self._numbers.setdefault(row.server, len(self._numbers))
         channel = self._numbers.setdefault(row.channel, len(self._numbers))
-        return row.entry, row.part, row.time, row.level, server, channel
+        room = _NO_ROOM
+        if row.is_heard and row.server is not None and row.channel is not None:
+            room = self._rooms.setdefault((row.server, row.channel, row.audience), len(self._rooms))
+        return row.entry, row.part, row.time, row.level, server, channel, room
