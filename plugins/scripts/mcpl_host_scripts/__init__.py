@@ -32,5 +32,5 @@ class ScriptsPlugin:
     def _runner_for(self, context: PluginContext) -> Runner:
         """Returns the runner that the tool and the service share. A new context gets a new one."""
         if self._runner is None or self._runner[0] is not context:
-            self._runner = context, Runner(context.settings)
+            self._runner = context, Runner(context)
         return self._runner[1]

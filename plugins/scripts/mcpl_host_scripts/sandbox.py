@@ -22,15 +22,20 @@ MAX_REPR_NUMBER_BITS = 10_000
 # Monty limits how often a script pauses. Besides tool calls, it counts each sleep, each unknown
 # name and each refused file operation, so those need an allowance.
 SPARE_PAUSES = 100_000
+# The pool has room for this many turns' scripts. Beyond that, a script waits for a worker.
+MOST_TURNS = 256
 
 
 def new_pool(settings: Settings) -> monty.AsyncMonty:
     """Returns a pool that starts workers on demand. Monty gives each an empty environment."""
-    return monty.AsyncMonty(min_processes=0, max_processes=settings.max_running)
+    return monty.AsyncMonty(min_processes=0, max_processes=MOST_TURNS * settings.max_running)
 
 
-async def run(pool: monty.AsyncMonty, script: Script) -> None:
-    """Runs a script in a fresh session, and records any failure in the script's report."""
+async def run(pool: monty.AsyncMonty, script: Script, workers: int) -> None:
+    """Runs a script in a fresh session, and records any failure in the script's report.
+
+    `workers` is the most that the pool can have started so far.
+    """
     settings = script.settings
     limits: monty.ResourceLimits = {
         "max_feed_duration_secs": settings.compute_seconds,
@@ -39,7 +44,7 @@ async def run(pool: monty.AsyncMonty, script: Script) -> None:
     }
     # If a worker died while idle, the prelude fails on it and the next worker is tried. Every
     # worker in the pool may have died, so there is one attempt more than there are workers.
-    for attempts_left in reversed(range(settings.max_running + 1)):
+    for attempts_left in reversed(range(workers + 1)):
         has_begun = False
         try:
             async with pool.checkout(limits=limits, os_policy={"sleep": "call_host"}) as session:

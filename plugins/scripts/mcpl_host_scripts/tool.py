@@ -1,5 +1,6 @@
 """The tool `code_execution`, and the runner that owns a host's pool of workers."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar
@@ -91,11 +92,14 @@ def script_tool(context: PluginContext, runner: "Runner") -> Tool:
 class Runner:
     """Runs one host's scripts. It loads Monty and opens the pool only for the first script."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, context: PluginContext) -> None:
+        self._context = context
+        self._settings: Settings = context.settings
         self._pool: AsyncMonty | None = None
         self._opening, self._closing = anyio.Lock(), AsyncExitStack()
-        self._running = 0
+        # Each turn has its own count, so that none can refuse another's scripts, or learn of them.
+        self._running = Counter[int | None]()
+        self._most_at_once = 0
         # The script whose tool call is running. A script's calls inherit this variable, so a nested
         # script finds its parent even if some other tool started it.
         self._caller: ContextVar[Script | None] = ContextVar("calling_script", default=None)
@@ -110,24 +114,26 @@ class Runner:
                 await self._closing.aclose()
 
     async def run(self, code: str, round: Round, is_too_late: Callable[[str], bool]) -> Report:
-        """Runs a script. Raises `ToolError` if it is nested too deep, or too many are running."""
+        """Runs a script. Raises `ToolError` if it is nested too deep, or its turn has too many."""
         settings, caller = self._settings, self._caller.get()
         numbers, depth = (caller.call_numbers, caller.depth + 1) if caller else (count(1), 1)
         if depth > MAX_NESTING:
             raise ToolError(f"The script was not run: scripts nest at most {MAX_NESTING} deep.")
         pool = self._pool or await self._open()
+        turn_id = turn.id if (turn := self._context.turn) else None
         # The script is refused rather than queued, to avoid a deadlock: the running scripts may be
         # waiting for this one, or for prose that is itself waiting for this one.
-        if self._running >= settings.max_running:
+        if self._running[turn_id] >= settings.max_running:
             exceeded = settings.describe_exceeded("max_running")
             raise ToolError(f"The script was not run: {exceeded}.")
         script = Script(code, settings, round, is_too_late, numbers, depth)
         token = self._caller.set(script)
-        self._running += 1
+        self._running[turn_id] += 1
+        self._most_at_once = max(self._most_at_once, self._running.total())
         try:
-            await _run_with_timeout(pool, script)
+            await _run_with_timeout(pool, script, self._most_at_once)
         finally:
-            self._running -= 1
+            self._running -= Counter([turn_id])  # This also drops a count that reaches 0.
             self._caller.reset(token)
         return script.report
 
@@ -143,10 +149,10 @@ class Runner:
             return self._pool
 
 
-async def _run_with_timeout(pool: "AsyncMonty", script: Script) -> None:
+async def _run_with_timeout(pool: "AsyncMonty", script: Script, workers: int) -> None:
     from mcpl_host_scripts import sandbox
 
     with script.scope, anyio.move_on_after(script.settings.timeout_seconds) as clock:
-        await sandbox.run(pool, script)
+        await sandbox.run(pool, script, workers)
     if clock.cancelled_caught:
         script.stop_at("timeout_seconds")
