@@ -7,7 +7,22 @@ from pathlib import Path
 
 import click
 
-from benchmarks import calls, history, intake, memory, scripts, semantic, start, turns
+from benchmarks import (
+    calls,
+    circle_search,
+    circle_turns,
+    framing,
+    history,
+    intake,
+    memory,
+    repeats,
+    scripts,
+    semantic,
+    side_by_side,
+    start,
+    turns,
+    waiting,
+)
 from benchmarks.figures import Scale, show
 
 BENCHMARKS = {
@@ -20,6 +35,12 @@ BENCHMARKS = {
     "history": history.measure,
     "semantic": semantic.measure,
     "scripts": scripts.measure,
+    "side-by-side": side_by_side.measure,
+    "queue": waiting.measure,
+    "circles": circle_turns.measure,
+    "circle-search": circle_search.measure,
+    "framing": framing.measure,
+    "repeats": repeats.measure,
 }
 
 

@@ -38,19 +38,26 @@ class Agent:
         print(json.dumps([name, *arguments]), file=self._orders, flush=True)
         return float(self._orders.readline())
 
+    def megabytes(self):
+        """Returns the resident memory of the agent's own process."""
+        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) * 1024 / 1e6
 
-def host(folder, model, servers, routing="locus"):
-    """Returns a context manager that runs `mcpl-host` with these servers, and yields an `Agent`."""
+
+def host(folder, model, servers, routing="locus", *, at_once=1, **tables):
+    """Returns a context manager that runs `mcpl-host` with these servers, and yields an `Agent`.
+
+    It runs up to `at_once` turns at a time. `tables` are further tables of its settings.
+    """
 
     def configure(commands):
         settings = {
-            "agent": {"system_prompt": "You are in a chat."},
+            "agent": {"system_prompt": "You are in a chat.", "max_concurrent_turns": at_once},
             "model": {"provider": "openai", "name": "instant", "base_url": model.base_url},
             "speech": {"routing": routing},
             "plugins": {"enable": ["openai"]},
             "servers": {f"chat{n}": {"command": each} for n, each in enumerate(commands)},
         }
-        (folder / "mcpl-host.toml").write_text(tomli_w.dumps(settings))
+        (folder / "mcpl-host.toml").write_text(tomli_w.dumps(settings | tables))
 
     return _running([MCPL_HOST, "run"], folder, servers, configure, len(servers))
 

@@ -18,9 +18,9 @@ class Scale:
     stores: Path
     nanobot: str | None
 
-    def of(self, size):
-        """Returns `size` divided by `shrink`, and at least 1."""
-        return max(size // self.shrink, 1)
+    def of(self, size, least=1):
+        """Returns `size` divided by `shrink`, and at least `least`."""
+        return max(size // self.shrink, least)
 
 
 @frozen
@@ -29,7 +29,7 @@ class Figure:
 
     `against` names the baseline. Without a baseline, `at_most` and `at_least` bound the value
     itself. With one, they bound the value's `"ratio"` to it or its `"excess"` over it, as `by`
-    says.
+    says. A value of up to `or_within` meets `at_most` whatever the baseline is.
     """
 
     name: str
@@ -40,6 +40,7 @@ class Figure:
     at_most: float | None = None
     at_least: float | None = None
     by: str = "ratio"
+    or_within: float | None = None
 
     @property
     def cells(self):
@@ -54,6 +55,9 @@ class Figure:
         return self.name, measured, baseline, _number(score) + unit, self._verdict(score, "")
 
     def _verdict(self, score, unit):
+        if self.or_within is not None:
+            is_met = score <= self.at_most or self.value <= self.or_within
+            return f"at most {self.at_most:g}, or {self.or_within:g} {self.unit}: {_met(is_met)}"
         if self.at_most is not None:
             return f"at most {self.at_most:g}{unit}: {_met(score <= self.at_most)}"
         if self.at_least is not None:

@@ -1,6 +1,5 @@
 """Measures the resident memory of an agent's own process, idle after one turn."""
 
-import subprocess
 import time
 
 from benchmarks import agents
@@ -26,4 +25,4 @@ def _megabytes(starting, scale):
     with starting as agent:
         agent.order("ask", "Hello.")
         time.sleep(REST_SECONDS / scale.shrink)
-        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(agent.pid)])) * 1024 / 1e6
+        return agent.megabytes()

@@ -7,6 +7,20 @@ from pathlib import Path
 
 import pytest
 
+BASELINES = (
+    "a bare loop",
+    "the official client",
+    "bare SQLite",
+    "a scan",
+    "bare numpy",
+    "the model alone",
+    "a short queue",
+    "one circle",
+    "unrestricted",
+    "two rooms by turns",
+    "the earlier request",
+)
+
 
 @pytest.mark.benchmarks
 def test_the_benchmarks_run_and_print_their_baselines():
@@ -17,5 +31,5 @@ def test_the_benchmarks_run_and_print_their_baselines():
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    for baseline in "a bare loop", "the official client", "bare SQLite", "a scan", "bare numpy":
+    for baseline in BASELINES:
         assert f"{baseline}: " in done.stdout
