@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import pluggy
 from attrs import evolve, frozen
 
-from host_core.values.content import Block, ToolCall, ToolResult
+from host_core.values.content import Block, Content, ToolCall, ToolResult, failure
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import HistoryTools, Purpose
 from host_core.values.inbound import Inbound, WakeAction
@@ -245,6 +245,21 @@ def mcpl_reads(
     The host refuses the call unless the turn may read them all. Return "all" if it could reveal any
     place on the server, or names one that you cannot identify, and an empty list if it reveals
     none. `mcpl-host check` asks with no arguments, to learn whether a tool is described.
+    """
+
+
+def _withhold_the_result(error: str, asked: Mapping[str, Any]) -> ToolResult:
+    return failure(asked["call"], f"The call was made, and its result is withheld: {error}")
+
+
+@hookspec(Chain("result"), Fallback(_withhold_the_result))
+def mcpl_rewrite_result(
+    server: ServerInfo, call: ToolCall, result: ToolResult, context: PluginContext
+) -> Sequence[Content] | None:
+    """Returns the content to store and show in place of what a server's tool answered.
+
+    Use it to take out the part of a result that the turn may not read. It is not asked about a send
+    tool.
     """
 
 

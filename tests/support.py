@@ -190,3 +190,25 @@ def page(name):
 
 def examples(text, language):
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+APART = {"privacy": {"isolate_private_rooms": True}}
+STAFF = {"name": "staff", "server": "chat", "channel": "staff-*"}
+DM = {"tags": ["chat:dm"]}
+
+
+def shown(rig):
+    """Everything in the latest request's messages, the arguments of calls too."""
+    return str(rig.model.requests[-1].messages)
+
+
+async def seen_in(rig, server, channel_id, **more):
+    """What a turn in a channel is shown."""
+    await rig.turn(server, channel_id, **more)
+    return shown(rig)
+
+
+async def result_in(rig, server, channel_id, tool, /, **arguments):
+    """The result of one call, made in a turn in a channel."""
+    await rig.turn(server, channel_id, reply(call(tool, **arguments)))
+    return rig.model.results()[-1].text

@@ -40,7 +40,7 @@ log = logging.getLogger("mcpl_host.context")
 SUMMARY_WAIT_SECONDS = 60
 """The longest that a turn waits for a summary of its own earlier rounds."""
 
-REMEMBERED_VIEWS = 8
+REMEMBERED_VIEWS = 16
 """How many views keep their last layout in memory. Any other is laid out again from the store."""
 
 
@@ -255,7 +255,7 @@ class TurnContext:
 
         def finish() -> None:
             self._builder.remember(
-                turn, evolve(self._last, layout=layout if joined.is_next else None)
+                turn, evolve(self._last, layout=None if joined.has_lost_more else layout)
             )
             # While the model is failing, a failed summary would wrongly count as a refusal.
             if layout and self._next_shares:

@@ -44,6 +44,9 @@ class Layout:
     `head` has the summaries, and a notice if anything is left out with no summary. `body` has the
     messages. `covered` says how far the summaries go for each label, and `gaps` are the labels with
     messages between that and the cut. `generation` is that of the labels.
+
+    It has all of its view up to the position `seen`. If its turn has ended, it also has most of
+    that turn's `block`, which may have joined the context behind the blocks of other turns.
     """
 
     shares: Shares
@@ -53,6 +56,8 @@ class Layout:
     covered: Mapping[int, int]
     gaps: frozenset[int]
     generation: int
+    seen: int
+    block: range = range(0)
 
     @cached_property
     def size(self) -> int:
@@ -94,20 +99,32 @@ class ItemCache:
     It holds a few contexts' worth, and is used only in the store's thread.
     """
 
-    _items: dict[Placement, Item] = field(factory=dict)
+    _items: dict[Placement | Link, Item] = field(factory=dict)
     _size: int = 0
 
-    def render(self, db: Db, renderer: ItemRenderer, placement: Placement, limit: int) -> Item:
-        # The limit drifts as estimates are corrected, and an item stays good while it fits.
-        if (item := self._items.get(placement)) and item.size <= limit <= item.limit * 1.25:
+    def placed(self, db: Db, renderer: ItemRenderer, placement: Placement, limit: int) -> Item:
+        if item := self._get(placement, limit):
             return item
         item = renderer.placed(db, placement, limit)
         if placement.position < PROVISIONAL:
             if self._size > 12 * limit:
                 self._items, self._size = {}, 0
-            self._items[placement] = item
-            self._size += item.size
+            self._put(placement, item)
         return item
+
+    def summary(self, db: Db, renderer: ItemRenderer, link: Link, limit: int) -> Item:
+        if not (item := self._get(link, limit)):
+            self._put(link, item := renderer.summary(summaries.get(db, link.id), limit))
+        return item
+
+    def _get(self, key: Placement | Link, limit: int) -> Item | None:
+        # The limit drifts as estimates are corrected, and an item stays good while it fits.
+        item = self._items.get(key)
+        return item if item and item.size <= limit <= item.limit * 1.25 else None
+
+    def _put(self, key: Placement | Link, item: Item) -> None:
+        self._items[key] = item
+        self._size += item.size
 
 
 class Planner:
@@ -149,25 +166,39 @@ class Planner:
         view = self._view
         if not last.body or (last.fold, last.generation) != (view.fold, self._generation):
             return None
-        if view.base < (seen := max(last.fold.cut, last.body[-1].position)) < PROVISIONAL:
-            return None  # It is from a turn that began after this one.
+        if last.block and last.block[-1] > view.base:
+            return None  # It is from a turn that ended after this one began.
         late = self._new_in(links := self._newer_summaries(last), last)
         if any(each.last_position > last.fold.cut for each in late):
             return None
-        found = context.after(self._db, view, seen)
-        unseen = (each for each in found if not last.leaves_out(each.label, each.position))
         budget = self._shares.total
-        new, left_out = _take(map(self._item, unseen), budget - last.size)
+        new, left_out = _take(map(self._item, self._unseen_in(last)), budget - last.size)
+        seen = new[-1].position if new else last.seen
+        new.sort(key=lambda each: each.position not in last.block)  # A reply stays with its turn.
         if late:
-            new = self._with_late_summaries(new, late, seen)
+            new = self._with_late_summaries(new, late, last.body[-1].position)
             fold = evolve(last.fold, summaries=frozenset(each.id for each in links))
             last = with_fold(self._db, last, fold, last.gaps, view.base)
-        grown = evolve(last, shares=self._shares, body=(*last.body, *new))
+        grown = evolve(
+            last,
+            shares=self._shares,
+            body=(*last.body, *new),
+            seen=max(seen, view.base),
+            block=range(0),
+        )
         question = self._turn.answering
         has_question = question not in self._asked or any(
             each.id == question for each in reversed(grown.body)
         )
         return grown if not left_out and grown.size <= budget and has_question else None
+
+    def _unseen_in(self, last: Layout) -> Iterator[Placement]:
+        """Yields, newest first, what the view has and a layout lacks."""
+        ahead = {each.id for each in last.body if each.position > last.seen} if last.block else ()
+        for each in context.after(self._db, self._view, max(last.seen, last.fold.cut)):
+            is_shown = each.message_id in ahead and each.position < PROVISIONAL
+            if not (is_shown or last.leaves_out(each.label, each.position)):
+                yield each
 
     def _with_fold(self, fold: Fold) -> Layout:
         """Lays out the view with these summaries, and cuts it further if need be."""
@@ -195,15 +226,17 @@ class Planner:
         gaps = _gaps(self._db, all_labels, covered, cut, self._view.base)
         if gaps or len(head) < len(links):
             head.append(self._renderer.gap())
+        body = sorted((*older, *newest), key=attrgetter("position"))
         kept_ids = (e.id for e in older if e.position <= max(cut, starts[e.label]))
         return Layout(
             shares=self._shares,
             head=tuple(head),
-            body=tuple(sorted((*older, *newest), key=attrgetter("position"))),
+            body=tuple(body),
             fold=Fold(cut, frozenset(kept_ids), fold.summaries),
             covered=covered,
             gaps=gaps,
             generation=self._generation,
+            seen=max(self._view.base, body[-1].position if body else 0),
         )
 
     def _head(self, links: Sequence[Link]) -> list[Item]:
@@ -234,14 +267,14 @@ class Planner:
     def _new_in(links: Iterable[Link], layout: Layout) -> list[Link]:
         return [each for each in links if each.last_position > layout.covered.get(each.label, 0)]
 
-    def _with_late_summaries(self, new: list[Item], late: list[Link], seen: int) -> list[Item]:
+    def _with_late_summaries(self, new: list[Item], late: list[Link], end: int) -> list[Item]:
         """Adds the summaries of messages that were cut before their summary was ready.
 
         They go at the end, after the model's last reply. At the start, they would cost the cache a
         second miss for the same fold.
         """
         reply = new[:1] if new and new[0].own else []
-        position = reply[0].position if reply else seen
+        position = reply[0].position if reply else end
         written = (each for each in map(self._summary, late) if each.id)
         return [*reply, *(evolve(each, position=position) for each in written), *new[len(reply) :]]
 
@@ -289,10 +322,10 @@ class Planner:
 
     def _item(self, placement: Placement) -> Item:
         asked = self._asked.get(placement.message_id)
-        return asked or self._cache.render(self._db, self._renderer, placement, self._limit)
+        return asked or self._cache.placed(self._db, self._renderer, placement, self._limit)
 
     def _summary(self, link: Link) -> Item:
-        return self._renderer.summary(summaries.get(self._db, link.id), self._shares.summary)
+        return self._cache.summary(self._db, self._renderer, link, self._shares.summary)
 
 
 def after_joining(db: Db, layout: Layout, turn: Turn, joined: Joined) -> Layout:
@@ -303,13 +336,15 @@ def after_joining(db: Db, layout: Layout, turn: Turn, joined: Joined) -> Layout:
         base=PROVISIONAL,
         fold=joined.fold,
     )
+
+    def moved(item: Item) -> Item:
+        if item.kind != "summary" and (found := context.find(db, final, item.id)):
+            return evolve(item, position=found.position, label=found.label)
+        return evolve(item, position=item.position + joined.shift)
+
     start = bisect_right(layout.body, PROVISIONAL, key=attrgetter("position"))
-    moved = (
-        evolve(item, position=item.position + joined.shift, label=found.label if found else 0)
-        for item in layout.body[start:]
-        for found in [context.find(db, final, item.id)]
-    )
-    shifted = evolve(layout, body=(*layout.body[:start], *moved))
+    body = *layout.body[:start], *map(moved, layout.body[start:])
+    shifted = evolve(layout, body=body, seen=joined.base, block=joined.positions)
     if joined.fold == layout.fold and final.own_label not in layout.covered:
         return shifted
     return with_fold(db, shifted, joined.fold, context.labels_in(db, final), PROVISIONAL)

@@ -34,7 +34,7 @@ from host_core.values.content import (
     body_of,
 )
 from host_core.values.history import HistoryTools
-from host_core.values.inbound import BACKSCROLL
+from host_core.values.inbound import BACKSCROLL, with_implied_tags
 from host_core.values.model import Message
 from host_core.values.places import place_of
 from host_core.values.posts import Post
@@ -49,6 +49,7 @@ HINT_TOKENS = 70
 ItemKind: TypeAlias = Literal["message", "reply", "summary", "note"]
 
 _OF_THE_RUN = ("server", "channel", "label", "thread", "private_with")
+_USUAL_TAGS = frozenset(("chat:ambient", "chat:from-human"))
 
 
 class _Heading(NamedTuple):
@@ -82,7 +83,7 @@ class Item:
     given: tuple[Block, ...] = ()
     heading: _Heading | None = None
     size: int = field()
-    _short_forms: dict[tuple[bool, bool], "Item"] = field(factory=dict, eq=False)
+    _short_forms: dict[bool, "Item"] = field(factory=dict, eq=False)
 
     @size.default
     def _measure(self) -> int:
@@ -98,18 +99,17 @@ class Item:
         results = (block.content for block in self.given if isinstance(block, ToolResult))
         return any(isinstance(block, Image) for block in chain(self.given, *results))
 
-    def shortened(self, *, with_identity: bool, with_tags: bool) -> "Item":
+    def shortened(self, *, with_identity: bool) -> "Item":
         """Returns a chat message in the short tag, which leaves out its place and its date."""
-        if (found := self._short_forms.get((with_identity, with_tags))) is None:
+        if (found := self._short_forms.get(with_identity)) is None:
             heading, (first, *images) = self.heading, self.given
             assert heading and isinstance(first, Text)
             author_id, handle = heading.identity if with_identity else (None, None)
             about = {"by": heading.name, "author_id": author_id, "handle": handle}
-            about |= {"id": heading.message_id, "at": heading.time}
-            about["tags"] = (heading.tags or "none") if with_tags else None
+            about |= {"id": heading.message_id, "at": heading.time, "tags": heading.tags}
             body = first.text.partition("\n")[2].rpartition("\n")[0]
             given = Text(framed("msg", body, about, on_one_line=True)), *images
-            found = self._short_forms[with_identity, with_tags] = Item(given=given)
+            found = self._short_forms[with_identity] = Item(given=given)
         return found
 
 
@@ -300,8 +300,8 @@ def shortened(items: Iterable[Item]) -> list[Item]:
     """Gives the short tag to each chat message that follows another from the same place and day.
 
     That tag has its author's id only the first time, unless two authors have used the same name. It
-    has the message's tags unless they are those of the run's first message. No item depends on a
-    later one, so a request still starts with the whole of the request before it.
+    has no tag that is usual, or that another implies. No item depends on a later one, so a request
+    still starts with the whole of the request before it.
     """
     found, first = [], None
     identities: dict[str, object] = {}
@@ -310,7 +310,7 @@ def shortened(items: Iterable[Item]) -> list[Item]:
             name, identity = heading.name, heading.identity
             if is_unclear := identities.get(name) != identity:
                 identities[name] = None if name in identities else identity
-            item = item.shortened(with_identity=is_unclear, with_tags=heading.tags != first.tags)
+            item = item.shortened(with_identity=is_unclear)
         elif heading:
             first, identities = heading, {heading.name: heading.identity}
         found.append(item)
@@ -377,13 +377,15 @@ def _heading(message: StoredMessage, about: Mapping[str, object]) -> _Heading:
         day, _, time = time.rpartition("T")
         day, time = day + time[len("00:00:00") :], time[: len("00:00")]
     author = message.author
+    implied = (with_implied_tags([tag]) - {tag} for tag in message.tags)
+    left_out = _USUAL_TAGS.union(*implied)
     # A message with no author starts a run of its own, and so does the one after it.
     run = (*(about[key] for key in _OF_THE_RUN), day) if author else (message.id,)
     return _Heading(
         run=run,
         name=(author.name or author.id)[:LONGEST_ATTRIBUTE] if author else "",
         identity=(about["author_id"], about["handle"]),
-        tags=str(about["tags"]),
+        tags=" ".join(tag.removeprefix("chat:") for tag in message.tags if tag not in left_out),
         message_id=about["id"],
         time=time,
     )

@@ -129,6 +129,23 @@ class Hooks:
         expected = _Expected('a list of Places or Destinations on this server, or "all"', is_valid)
         return self._value("mcpl_reads", {"server": server, "call": call}, expected, None)
 
+    def rewrite_result(self, server: ServerInfo, call: ToolCall, result: ToolResult) -> ToolResult:
+        def is_valid(content: object) -> bool:
+            return isinstance(content, list | tuple) and all(
+                isinstance(b, Content) for b in content
+            )
+
+        def with_content(content: Any) -> ToolResult:
+            _Expected("a list of Text, Image and Attachment blocks", is_valid)(content)
+            return evolve(result, content=tuple(content))
+
+        asked, skip = (
+            {"server": server, "call": call, "result": result},
+            self._not_asked_about(server),
+        )
+        answers = self._manager.dispatch("mcpl_rewrite_result", asked, with_content, skip=skip)
+        return answers[-1].value if answers else result
+
     def ignores(self, server: ServerInfo, message: Inbound) -> bool:
         asked, skip = {"server": server, "message": message}, self._not_asked_about(server)
         answers = self._manager.dispatch("mcpl_ignore", asked, _BOOL, skip=skip)

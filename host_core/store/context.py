@@ -70,14 +70,17 @@ class View:
 
 @frozen
 class Joined:
-    """How a block joined the list: `shift` was added to each of its positions.
+    """How a block joined the list: `shift` was added to give its `positions`.
 
-    It `is_next` if its view now is just what its turn saw, since nothing else has joined that.
+    `fold` is its view's now. That `has_lost_more` if it leaves out something that the turn did not:
+    a block that joined meanwhile, or a summary of the turn's own.
     """
 
     shift: int
-    is_next: bool
+    base: int
+    positions: range
     fold: Fold
+    has_lost_more: bool
 
 
 # The beginning and the end of a turn.
@@ -111,7 +114,8 @@ def view_of(db: Db, turn: Turn) -> View:
 def join(db: Db, turn: Turn) -> Joined:
     """Moves the block of a turn that has ended to the end of the list."""
     view, label, first = view_of(db, turn), labels.of_turn(db, turn.id), _last_position(db)
-    is_next = not any(after(db, evolve(view, base=first), view.base, with_own=False))
+    meanwhile = after(db, evolve(view, base=first), view.base, with_own=False)
+    has_lost_more = view.fold.cut > PROVISIONAL and any(meanwhile)
     shift = first - _start_of_block(turn.id)
     fold = evolve(view.fold, cut=shifted(view.fold.cut, shift))
     if summaries.last_summarised(db, view.own_label):
@@ -119,7 +123,7 @@ def join(db: Db, turn: Turn) -> Joined:
         continues_chain = covered <= view.base and not any(of_label(db, label, covered))
         if not continues_chain:
             others = (each.id for each in summaries.with_ids(db, fold.summaries) if each.label >= 0)
-            fold, is_next = evolve(fold, summaries=frozenset(others)), False
+            fold, has_lost_more = evolve(fold, summaries=frozenset(others)), True
         summaries.hand_over(db, turn.id, label, shift, continues_chain=continues_chain)
     _place_block(db, turn, shift)
     if label == turn.label and fold != (stored := _fold(db, label)) and fold.cut >= stored.cut:
@@ -136,7 +140,7 @@ def join(db: Db, turn: Turn) -> Joined:
     )  # It would mislead the next turn, if this one had no round.
     unread.pass_on_notices(db, turn.id, label)
     unread.release(db, turn.conversation)
-    return Joined(shift, is_next, fold)
+    return Joined(shift, view.base, range(first + 1, _last_position(db) + 1), fold, has_lost_more)
 
 
 def shifted(position: int, shift: int) -> int:
@@ -290,11 +294,8 @@ def labels_in(db: Db, view: View) -> list[int]:
     """Returns the labels of which a view could have messages or summaries."""
     if view.labels is not None:
         return [*view.labels, view.own_label]
-    query, found = "SELECT min(label) FROM placements WHERE label > ?", [-1]
-    while (label := db.execute(query, (found[-1],)).fetchone()[0]) is not None:
-        found.append(label)
-    query = "SELECT DISTINCT label FROM summaries WHERE merged_into IS NULL AND label >= 0"
-    return list({*found[1:], view.own_label, *(row[0] for row in db.execute(query))})
+    summarised = labels.distinct(db, "summaries", "merged_into IS NULL")
+    return list({*labels.distinct(db, "placements"), *summarised, view.own_label})
 
 
 def after(db: Db, view: View, position: int, *, with_own: bool = True) -> Iterator[Placement]:

@@ -72,6 +72,17 @@ def is_among(column: str, labels: Collection[int] | None) -> str:
     return f"{column} IN ({', '.join(str(int(each)) for each in sorted(labels))})"
 
 
+def distinct(db: Db, table: str, condition: str = "1") -> list[int]:
+    """Returns the stored labels in a table, with one look-up in its index for each."""
+    least = f"SELECT min(label) FROM {table} WHERE {condition} AND label >"
+    rows = db.execute(
+        f"WITH RECURSIVE found (it) AS ({least} -1 "
+        f"UNION ALL SELECT ({least} it) FROM found WHERE it IS NOT NULL) "
+        "SELECT it FROM found WHERE it IS NOT NULL"
+    )
+    return [row[0] for row in rows]
+
+
 # The rules, and what is known about channels.
 
 

@@ -158,7 +158,7 @@ def _relabel_messages(
     db: Db, moved: Mapping[Room, int], changed_turns: Mapping[int, int], first_id: int
 ) -> None:
     """Changes the labels that the context and the search index keep for each message."""
-    unknown, changes = labels.of_unknown_origin(db), []
+    unknown, changes = labels.of_unknown_origin(db), defaultdict[int, list[int]](list)
     columns = "id, turn_id, server_id, channel_id, thread_id, audience"
     query = f"SELECT {columns} FROM messages WHERE id >= ? AND kind != 'summary'"
     for row in db.execute(query, (first_id,)):
@@ -167,14 +167,19 @@ def _relabel_messages(
         else:
             label = moved.get(room) if (room := codec.room_in(row)) else unknown
         if label is not None:
-            changes.append((label, row["id"]))
-    whole = "UPDATE placements SET label = ? WHERE message_id = ? AND post_id = 0 AND +label >= 0"
-    db.executemany(whole, changes)
-    db.executemany("UPDATE unread SET label = ? WHERE message_id = ? AND label >= 0", changes)
-    db.executemany(
-        "UPDATE entries SET label = ? WHERE id BETWEEN ? AND ? AND origin IS NULL",
-        ((label, *codec.entry_ids(message_id)) for label, message_id in changes),
-    )
+            changes[label].append(row["id"])
+    # One statement for many rows, since SQLite is slow to run very many within one savepoint.
+    listed = "FROM json_each(?2) AS changed WHERE"
+    first, last = (f"(changed.value << {codec.PART_BITS}) + {each}" for each in codec.entry_ids(0))
+    for label, ids in changes.items():
+        for query in (
+            f"UPDATE placements SET label = ?1 {listed} message_id = changed.value "
+            "AND +post_id = 0 AND +label >= 0",
+            f"UPDATE unread SET label = ?1 {listed} message_id = changed.value AND +label >= 0",
+            f"UPDATE entries SET label = ?1 {listed} entries.id BETWEEN {first} AND {last} "
+            "AND origin IS NULL",
+        ):
+            db.execute(query, (label, str(ids)))
 
 
 def _cross_again(db: Db, first_turn: int, changed_turns: Mapping[int, int]) -> None:

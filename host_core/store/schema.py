@@ -328,7 +328,10 @@ MIGRATIONS = (
         ), server_id, channel_id, thread_id, audience
         FROM messages AS m WHERE position IS NULL
             AND (kind = 'notice' OR kind = 'heard' AND id > (SELECT passed FROM context));
-    CREATE INDEX unread_by_label ON unread (label, is_notice) WHERE NOT is_held;
+    CREATE INDEX unread_by_label ON unread (label) WHERE NOT is_held AND NOT is_notice;
+    CREATE INDEX unread_notices ON unread (label) WHERE is_notice;
+    -- A label's unread messages with ids up to `passed` will never be put into the context.
+    CREATE TABLE backlogs (label INTEGER PRIMARY KEY, passed INTEGER NOT NULL);
     CREATE INDEX held ON unread (server_id, channel_id, thread_id, audience) WHERE is_held;
     DROP INDEX unseen_messages;
     CREATE TABLE views (

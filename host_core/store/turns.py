@@ -306,7 +306,7 @@ def put_notice(db: Db, turn_id: int, topic: str, text: str) -> bool:
     unanswered = db.execute(
         "SELECT id FROM messages WHERE details = :details AND id > :replied AND id IN ("
         "SELECT message_id FROM placements WHERE label = -:turn "
-        "UNION SELECT message_id FROM unread WHERE label = -:turn AND NOT is_held)",
+        "UNION SELECT message_id FROM unread WHERE label = -:turn AND is_notice)",
         {"turn": turn_id, "details": details, "replied": replied},
     ).fetchone()
     if unanswered:

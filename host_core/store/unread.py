@@ -5,7 +5,7 @@ conversation. No other turn is given a held message, so the model cannot answer 
 place. A notice for a turn that is under way has that turn's own label, which is minus its id.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from host_core.store import codec, labels
 from host_core.store.codec import HERE
@@ -14,6 +14,11 @@ from host_core.values.places import Conversation
 
 _FIRST_WAITING = f"SELECT min(message_id) FROM waiting WHERE kind = 'message' AND {HERE}"
 _BEFORE_ANY_THAT_WAIT = f"is_held AND {HERE} AND message_id < coalesce(({_FIRST_WAITING}), 1 << 62)"
+_IS_FREE = "NOT is_held AND NOT is_notice"
+_FREE = (
+    f"FROM unread INDEXED BY unread_by_label WHERE {_IS_FREE} AND label = ? "
+    "AND message_id > coalesce((SELECT passed FROM backlogs WHERE label = ?), 0)"
+)
 _HAS_A_TURN = f"EXISTS (SELECT 1 FROM turns WHERE ended IS NULL AND {HERE})"
 
 
@@ -48,18 +53,13 @@ def heard(
     db: Db, readable: Collection[int] | None, own: Conversation
 ) -> list[tuple[int, int, bool]]:
     """Returns the id and label of each message that is not held, and whether it is from `own`."""
-    rows = db.execute(
-        f"SELECT message_id, label, {HERE} FROM unread INDEXED BY unread_by_label "
-        f"WHERE NOT is_held AND {labels.is_among('label', readable)} AND is_notice = 0",
-        codec.conversation_columns(own),
-    )
-    return sorted(map(tuple, rows))
+    query, here = f"SELECT message_id, label, {HERE} {_FREE}", codec.conversation_columns(own)
+    found = (db.execute(query, (*here, label, label)) for label in _labels(db, readable))
+    return sorted(tuple(row) for rows in found for row in rows)
 
 
 def notices(db: Db, readable: Collection[int] | None, turn_id: int) -> list[int]:
-    found = (
-        "SELECT message_id FROM unread INDEXED BY unread_by_label WHERE NOT is_held AND is_notice"
-    )
+    found = "SELECT message_id FROM unread INDEXED BY unread_notices WHERE is_notice"
     query = f"{found} AND {labels.is_among('label', readable)} UNION {found} AND label = ?"
     return [row[0] for row in db.execute(query, (-turn_id,))]
 
@@ -69,21 +69,23 @@ def skip_backlog(db: Db, readable: Collection[int] | None, most: int) -> int:
 
     It returns how many it skipped.
     """
-    free = "FROM unread INDEXED BY unread_by_label WHERE NOT is_held AND is_notice = 0"
-    backlogs = db.execute(
-        f"SELECT label, count(*) - ? AS surplus {free} AND {labels.is_among('label', readable)} "
-        "GROUP BY label HAVING surplus > 0",
-        (most,),
-    ).fetchall()
-    oldest = f"SELECT message_id {free} AND label = ? ORDER BY message_id LIMIT ?"
-    db.executemany(f"DELETE FROM unread WHERE message_id IN ({oldest})", map(tuple, backlogs))
-    return sum(row["surplus"] for row in backlogs)
+    skipped, query = 0, f"SELECT message_id {_FREE} ORDER BY message_id DESC LIMIT 1 OFFSET ?"
+    for label in _labels(db, readable):
+        if last := db.execute(query, (label, label, most)).fetchone():
+            skipped += db.execute(f"SELECT count(*) {_FREE}", (label, label)).fetchone()[0] - most
+            db.execute("INSERT OR REPLACE INTO backlogs VALUES (?, ?)", (label, last[0]))
+    return skipped
 
 
 def remove(db: Db, message_ids: Collection[int]) -> None:
-    db.executemany("DELETE FROM unread WHERE message_id = ?", zip(message_ids))
+    query = "DELETE FROM unread WHERE message_id IN (SELECT value FROM json_each(?))"
+    db.execute(query, (str(list(message_ids)),))
 
 
 def pass_on_notices(db: Db, turn_id: int, label: int) -> None:
     """Leaves the notices of a turn that has ended for any turn that may read its label."""
-    db.execute("UPDATE unread SET label = ? WHERE label = ? AND NOT is_held", (label, -turn_id))
+    db.execute("UPDATE unread SET label = ? WHERE label = ? AND is_notice", (label, -turn_id))
+
+
+def _labels(db: Db, readable: Collection[int] | None) -> Iterable[int]:
+    return labels.distinct(db, "unread", _IS_FREE) if readable is None else readable

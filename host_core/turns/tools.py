@@ -373,7 +373,8 @@ class Dispatcher:
             return await self._sender.call_send_tool(blank, server, call, send, limits)
         try:
             async with server.paced(limits.pace, None):
-                return await server.call_tool(call)
+                result = await server.call_tool(call)
+            return self._hooks.rewrite_result(server.info, call, result)
         except NotSent as error:
             return not_sent(call, error)
         except NoAnswer as error:

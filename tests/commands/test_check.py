@@ -21,10 +21,14 @@ def listing(server, **properties):
     return server
 
 
-async def checked(mcpl_host, servers, *options, more="", **others):
+ISOLATION = "privacy.isolate_private_rooms = true"
+
+
+async def checked(mcpl_host, servers, *options, more="", isolation=ISOLATION, **others):
     async with AsyncExitStack() as stack:
         for server in servers:
             await stack.enter_async_context(server)
+        more = f"{isolation}\n{more}"
         mcpl_host.configure(more, **{each.id: each.settings for each in servers}, **others)
         return await mcpl_host.beside("check", *options)
 
@@ -68,7 +72,7 @@ async def test_it_shows_each_server_and_neither_posts_nor_takes_a_message(mcpl_h
     ]
     del server.on["featureSets/update"]
     async with server:
-        mcpl_host.configure(d=server.settings)
+        mcpl_host.configure(ISOLATION, d=server.settings)
         with (mcpl_host.folder / "mcpl-host.toml").open("a") as file:
             file.write(f"\n{to_add}")
         assert "Failures: 0. Warnings: 0." in (await mcpl_host.beside("check")).stdout
@@ -199,3 +203,25 @@ async def test_a_running_hosts_servers_are_left_alone_without_force(mcpl_host, r
     assert "a host is running" in done.stdout and "did you mean 'old'" in done.stdout
     await mcpl_host.beside("check", "--force")
     assert len(chat.sent("initialize")) == 2
+
+
+async def test_it_shows_circles_and_warns_of_the_holes_in_them(mcpl_host):
+    server = StandInServer("s", [channel("hall"), channel("staff")])
+    listing(server, fetch_history=["roomId"], search=["q"], get_weather=["city"], list_rooms=[])
+    rules = """
+        circles = [{ name = "staff", channel = ["staff", "hal"] }, { name = "x", server = "z" }]
+        read_tools = [{ name = "list_*", reads = "all" }]
+        wake = [{ action = "never" }]
+    """
+    found = json.loads(
+        (await checked(mcpl_host, [server], "--json", more=rules, isolation="")).stdout
+    )
+    [report] = found["servers"]
+    assert [each["circle"] for each in report["channels"]] == ["shared", "staff"]
+    expected = r"circles\[1\].server", r"circles\[0\].channel: 'hal' matches no", "not isolated"
+    assert all(re.search(*each) for each in zip(expected, found["warnings"], strict=True))
+    [warning] = report["warnings"]
+    assert tomllib.loads(warning.partition("\n")[2])["read_tools"] == [
+        {"server": "s", "name": "fetch_history", "argument": "roomId"},
+        {"server": "s", "name": "search", "reads": "all"},
+    ]

@@ -89,7 +89,12 @@ def test_it_overwrites_nothing_not_even_through_a_link(command, options):
 def test_a_recipe(convert, tmp_path):
     tables, left = convert(RECIPE)
     assert tables == {
-        "agent": {"name": "wren", "system_prompt": RECIPE["agent"]["systemPrompt"]},
+        "agent": {
+            "max_concurrent_turns": 4,
+            "name": "wren",
+            "system_prompt": RECIPE["agent"]["systemPrompt"],
+        },
+        "privacy": {"isolate_private_rooms": True},
         "model": {
             "provider": "anthropic",
             "name": "some-model",
@@ -319,5 +324,5 @@ def test_a_word_that_may_be_a_path_gets_a_note(convert, tmp_path):
 
 
 def test_a_recipes_time_zone_is_carried_over(convert):
-    assert convert({"agent": {"timezone": "Asia/Tokyo"}})[0]["agent"] == {"timezone": "Asia/Tokyo"}
+    assert convert({"agent": {"timezone": "Asia/Tokyo"}})[0]["agent"]["timezone"] == "Asia/Tokyo"
     assert "agent.timezone" in convert({"agent": {"timezone": "Mars/Base"}})[1]

@@ -39,7 +39,7 @@ async def test_history_is_asked_for_where_it_is_offered(rig, chat, arguments, as
     await rig.start(chat)
     await rig.turn(chat, "a", reply(call("channel_open", **arguments)))
     assert chat.sent("channels/open")[-1].get("history") == asked
-    assert [rig.model.seen().count(each) for each in ("old 0", 'time="1999" tags="backscroll')] == (
+    assert [rig.model.seen().count(each) for each in ("old 0", '="1999" tags="backscroll')] == (
         [1, 3] if asked else [0, 0]
     )
 
