@@ -4,4 +4,6 @@
 while an operator pauses, reloads and wakes the agent.
 
 `make soak` keeps one host busy for a long time and looks for leaks.
+
+Both run four turns at once in several circles, and check what each request to the model held.
 """

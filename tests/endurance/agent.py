@@ -1,7 +1,7 @@
 """The plugin that runs inside the host under test.
 
-It provides a model that plays the scripts, a send tool, a limit on the length of a post, and a way
-to count the host's tasks.
+It provides a model that plays the scripts, a send tool, a limit on the length of a post, the fact
+that DMs are private, and a way to count the host's tasks.
 """
 
 import asyncio
@@ -11,19 +11,22 @@ from contextlib import nullcontext
 
 import anyio
 
+from endurance.circles import DMS
+from endurance.markers import markers_in_request
 from endurance.outages import Gate
 from endurance.request_log import RequestLog
-from endurance.scripts import ALERTS, LONGEST_POST, question_in, rounds_for
-from host_core import Limits, ModelProvider, ModelReply, Text, Thinking, hookimpl
+from endurance.scripts import ALERTS, LONGEST_POST, question_in, room_briefed_in, rounds_for
+from host_core import Limits, ModelProvider, ModelReply, Privacy, Text, Thinking, hookimpl
 from send_tool_specs import SendTool
 
 NAME = "endurance"
 
-_FIXED_REPLIES = {"summary": "People asked, and I answered.", "probe": "ready"}
+MOST_REPEATED = 30
+"""The most markers that a summary repeats, so that it stays within the length asked for."""
 
 
 class Player:
-    """A model that answers the newest question with the next round of that question's script.
+    """A model that plays the next round of the newest question in the place that it is told of.
 
     It does not remember where it is in a script, so it survives a kill. Each reply has a thinking
     block that records the round's number, and the next request shows that block again.
@@ -34,31 +37,51 @@ class Player:
         self._gate, self._log = Gate(), RequestLog(edition)
 
     async def respond(self, request):
-        if request.purpose != "round":
-            return await self._answer(request)
-        with self._log.answering(request, self._context.turn):
-            return await self._answer(request)
+        turn, number = self._context.turn, None
+        match request.purpose:
+            case "round":
+                number, marker, content = _next_round(request, turn)
+            case "summary":
+                marker = f"s{random.getrandbits(48)}@"
+                content = [Text(" ".join([marker, *_to_repeat(request)]))]
+            case _:
+                marker, content = None, [Text("ready")]
+        with self._log.answering(request, turn, marker):
+            await anyio.sleep(random.uniform(0, self._latency))
+            self._gate.check(request.purpose, turn and turn.place, number)
+            return ModelReply(tuple(content))
 
-    async def _answer(self, request):
-        await anyio.sleep(random.uniform(0, self._latency))
-        if request.purpose in _FIXED_REPLIES:
-            self._gate.check(request.purpose)
-            return ModelReply((Text(_FIXED_REPLIES[request.purpose]),))
-        question, unanswered, last = None, [], None
-        for block in (block for message in request.messages for block in message.content):
-            if isinstance(block, Thinking):
-                unanswered, last = [], block.data
-            elif isinstance(block, Text) and (asked := question_in(block.text)):
-                unanswered.append(question := asked)
-        number = 0 if unanswered else last["round"] + 1
-        self._gate.check("round", number)
-        rounds = rounds_for(question)
-        if number >= len(rounds):  # This round is a reminder about held text, which may stay held.
-            return ModelReply()
-        # The mark is stored in history, so the audit can tell which questions the model saw.
-        answers = [each.number for each in unanswered if each.room == question.room]
-        mark = {"question": question.number, "round": number, "answers": answers}
-        return ModelReply((Thinking(NAME, mark), *rounds[number]))
+
+def _next_round(request, turn):
+    """Returns the number of the round to play, the marker of its reasoning, and its blocks."""
+    blocks = [block for message in request.messages for block in message.content]
+    notices = (b.text for b in blocks if isinstance(b, Text) and b.text.startswith("<host_notice>"))
+    *_, room = filter(None, map(room_briefed_in, notices))
+    question, unanswered, last = None, [], None
+    for block in blocks:
+        if isinstance(block, Thinking) and block.data["room"] == str(room):
+            unanswered, last = [], block.data
+        elif isinstance(block, Text) and (asked := question_in(block.text)) and asked.room == room:
+            unanswered.append(question := asked)
+    number, rounds = 0 if unanswered else last["round"] + 1, rounds_for(question)
+    if number >= len(rounds):  # This round is a reminder about held text, which may stay held.
+        return number, None, []
+    # The mark is stored in history, so the audit can tell which questions the model saw.
+    mark = {
+        "marker": f"t{question.number}@",
+        "turn": turn.id,
+        "room": str(room),
+        "question": question.number,
+        "round": number,
+        "answers": [each.number for each in unanswered],
+    }
+    return number, mark["marker"], [Thinking(NAME, mark), *rounds[number]]
+
+
+def _to_repeat(request):
+    """Returns the markers for a summary to repeat: all that it was given, or a sample of them."""
+    markers = markers_in_request(request)
+    return random.sample(markers, min(len(markers), MOST_REPEATED))
 
 
 async def count_tasks_on_request():
@@ -85,6 +108,11 @@ def mcpl_limits(server, call):
     if server.id == ALERTS.server:  # An alert is easier to audit in one piece.
         return None
     return Limits(length=LONGEST_POST) if call is None or call.server_tool == "send" else None
+
+
+@hookimpl
+def mcpl_privacy(channel):
+    return Privacy(is_private=True) if channel.id in DMS else None
 
 
 @hookimpl

@@ -5,11 +5,14 @@ from collections import Counter
 
 from endurance.audit_alerts import audit_alerts
 from endurance.audit_endings import audit_endings, read_turns
+from endurance.audit_overlap import audit_overlap
+from endurance.audit_privacy import audit_privacy
 from endurance.audit_steering import audit_steering
 from endurance.audit_stops import audit_stops
 from endurance.audit_turns import audit_turns
 from endurance.chat import text_of
-from endurance.scripts import ALERTS, Room, room_meant_by, words_in
+from endurance.request_log import read_requests
+from endurance.scripts import ALERTS, LONGEST_POST, Room, room_meant_by, words_in
 
 
 async def audit(report, host, chat, operator=None):
@@ -31,15 +34,21 @@ async def audit(report, host, chat, operator=None):
         if room != ALERTS or words_in(text)
     ]
     texts, (turns, by_question) = [text for _, text in acknowledged], read_turns(host)
+    arrived = {word for _, text in arrivals for word in words_in(text)}
+    requests = read_requests(host.folder)
+    rounds = [each for each in requests if each.purpose == "round"]
     _audit_messages(report, history, acknowledged)
-    audit_turns(report, history, texts, host.interruptions)
+    audit_turns(report, history, texts, turns, by_question)
+    audit_overlap(report, host, rounds, turns)
+    audit_privacy(report, chat, requests, turns, drafts, _words_in_doubt(history, drafts, arrived))
     audit_endings(report, turns, by_question, texts)
     audit_alerts(report, host, chat, history, status, turns)
     audit_stops(report, host, chat, history, drafts)
     if operator:
-        audit_steering(report, host, chat, history, operator)
+        audit_steering(report, host, chat, history, operator, rounds, turns)
     _audit_wire(report, arrivals)
-    _audit_words(report, history, drafts, {w for _, text in arrivals for w in words_in(text)})
+    _audit_order(report, history, arrivals)
+    _audit_words(report, history, drafts, arrived)
     report.figures["summaries"] = sum(record["kind"] == "summary" for record in history)
     report.forbid("unexpected exits", host.bad_exits)
     log = host.log.read_text().splitlines()
@@ -53,6 +62,25 @@ def _blocks(history, kind):
 
 def _repeated(items):
     return [item for item, count in Counter(items).items() if count > 1]
+
+
+def _words_in_doubt(history, drafts, arrived):
+    """Returns the words that the host may have sent without learning whether they arrived.
+
+    That is at most one part of a long text, since the host sends no more after such a part.
+    """
+    results = _blocks(history, "result")
+    unknown = {each["call_id"] for each in results if "Outcome unknown" in json.dumps(each)}
+    sends = (b for b in _blocks(history, "said") if b.get("server_tool") == "send")
+    unconfirmed = [each["text"] for each in drafts if each["state"] == "unconfirmed"]
+    for call in (each for each in sends if each["id"] in unknown):
+        rest = (word for word in words_in(call["arguments"]["text"]) if word not in arrived)
+        unconfirmed.append(" ".join(rest))
+    return [word for text in unconfirmed for word in words_in(_first_part(text))]
+
+
+def _first_part(text):
+    return text if len(text) <= LONGEST_POST else text[: LONGEST_POST + 1].rpartition(" ")[0]
 
 
 def _audit_messages(report, history, acknowledged):
@@ -69,7 +97,7 @@ def _audit_messages(report, history, acknowledged):
 
 def _audit_wire(report, arrivals):
     """Checks that no word reached a server twice, or in a place that it was not meant for."""
-    lookups = sum(room.channel == "lookup" for room, _ in arrivals)
+    lookups = sum(not room.is_a_chat for room, _ in arrivals)
     report.figures |= {"posts": len(arrivals) - lookups, "plain tool calls": lookups}
     # Compare word by word, since a repeat may be split at different points from the original.
     seen, repeats, strays = set(), [], []
@@ -82,6 +110,18 @@ def _audit_wire(report, arrivals):
         seen.update(words)
     report.forbid("posts or calls repeated", repeats)
     report.forbid("posts or calls in the wrong room", strays)
+
+
+def _audit_order(report, history, arrivals):
+    """Checks that the parts of each long text arrived in order, whatever other turns posted."""
+    in_order = (word for _, text in arrivals for word in words_in(text))
+    positions = {word: at for at, word in enumerate(in_order)}
+    texts = (words_in(json.dumps(block)) for block in _blocks(history, "said"))
+    arrived = ([word for word in words if word in positions] for words in texts)
+    report.forbid(
+        "texts posted out of order",
+        (words[0] for words in arrived if words != sorted(words, key=positions.get)),
+    )
 
 
 def _audit_words(report, history, drafts, arrived):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from endurance.audit_turns import KILLS_THAT_END_A_TURN
+from endurance.audit_endings import KILLS_THAT_END_A_TURN
 from endurance.process import Ending
 from endurance.scripts import ALERTS
 
@@ -129,7 +129,7 @@ def _audit_early_ends(report, turns, alerts, counted):
 
     They are all one trouble, so only the first is named in an alert.
     """
-    early = [turn for turn in turns if turn.has_ended_early]
+    early = sorted((turn for turn in turns if turn.has_ended_early), key=lambda turn: turn.ended)
     named = {int(m[1]) for each in alerts if (m := _TURNS_END_EARLY.match(each.text))}
     report.figures["turns that status counts as ended early"] = counted
     report.forbid(

@@ -12,9 +12,18 @@ from contextlib import closing
 from datetime import datetime
 from typing import NamedTuple
 
-from endurance.audit_turns import KILLS_THAT_END_A_TURN
-from endurance.scripts import question_in
+from endurance.scripts import Room, question_in
 
+KILLS_THAT_END_A_TURN = 4
+"""The host resumes a turn at most three times, so the fourth kill ends it.
+
+A hurried stop counts as a kill, here and in the other audits.
+"""
+
+_TURNS = """
+    SELECT id, started, ended, error, resumptions, server_id, channel_id, coalesce(thread_id, '')
+    FROM turns
+"""
 _TURNS_OF_MESSAGES = """
     SELECT content, taken.turn_id FROM messages JOIN (
         SELECT message_id, turn_id FROM decisions WHERE turn_id IS NOT NULL
@@ -29,18 +38,20 @@ class Turn(NamedTuple):
     """A stored turn. `interruptions` counts the kills and hurried stops that came during it."""
 
     id: int
-    has_ended: bool
+    room: Room
+    started: datetime
+    ended: datetime | None
     error: str | None
     resumptions: int
     interruptions: int
 
     @property
     def is_finished(self):
-        return self.has_ended and self.error is None
+        return self.ended is not None and self.error is None
 
     @property
     def has_ended_early(self):
-        return self.has_ended and self.error is not None
+        return self.ended is not None and self.error is not None
 
     @property
     def was_rightly_given_up(self):
@@ -52,13 +63,13 @@ def read_turns(host):
     """Returns all the turns, and the turns of each question under its number."""
     interruptions = host.interruptions
     with closing(sqlite3.connect(host.folder / "data" / "history.sqlite3")) as db:
-        rows = db.execute("SELECT id, started, ended, error, resumptions FROM turns").fetchall()
+        rows = db.execute(_TURNS).fetchall()
         pairs = db.execute(_TURNS_OF_MESSAGES).fetchall()
     turns, by_question = {}, defaultdict(list)
-    for id, started, ended, error, resumptions in rows:
+    for id, started, ended, error, resumptions, *room in rows:
         since, until = datetime.fromisoformat(started), ended and datetime.fromisoformat(ended)
         during = sum(since <= each <= (until or each) for each in interruptions)
-        turns[id] = Turn(id, ended is not None, error, resumptions, during)
+        turns[id] = Turn(id, Room(*room), since, until, error, resumptions, during)
     for content, turn_id in pairs:
         if question := question_in(json.loads(content)[0]["text"]):
             by_question[question.number].append(turns[turn_id])

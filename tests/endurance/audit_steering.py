@@ -3,20 +3,20 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from endurance.circles import MOST_TURNS
 from endurance.process import PROMPT
-from endurance.request_log import read_requests
 
 _RECORDED_AS = {PROMPT: "prompt", "model.options": "model"}
 """The settings whose editions the model records, each with its field in a `Request`."""
 
 
-def audit_steering(report, host, chat, history, operator):
+def audit_steering(report, host, chat, history, operator, requests, turns):
     """Adds to `report` what the operator did, and what the host did against its wishes."""
-    requests = read_requests(host.folder)
+    started = {turn.id: turn.started for turn in turns}
     report.figures |= dict(sorted((+operator.tally).items()))
     report.forbid("wrong answers to the operator", operator.wrong_answers)
-    _audit_pauses(report, host, requests, operator.pauses)
-    _audit_editions(report, host, requests, operator)
+    _audit_pauses(report, host, requests, started, operator.pauses)
+    _audit_editions(report, host, requests, started, operator)
     _audit_mixtures(report, host, requests, operator.pauses)
     _audit_connections(report, host, chat, operator.edits)
     stored = Counter(r["blocks"][0]["text"] for r in history if r["kind"] == "heard")
@@ -26,28 +26,35 @@ def audit_steering(report, host, chat, history, operator):
     )
 
 
-def _audit_pauses(report, host, requests, pauses):
+def _audit_pauses(report, host, requests, started, pauses):
     """Checks that no round was requested in a pause, unless the host may have been preparing it.
 
-    That excuses at most one request for each pause, and none from a host that started later.
+    That excuses at most one request from each turn that was running, and none from a turn or a host
+    that started later.
     """
     during = [(r, p) for p in pauses for r in requests if p.confirmed < r.time < p.resume_asked]
+    excused, forbidden = Counter(), []
+    for request, pause in during:
+        is_early = max(request.not_before, started[request.turn_id]) < pause.confirmed
+        if is_early and excused[pause.confirmed] < MOST_TURNS:
+            excused[pause.confirmed] += 1
+        else:
+            forbidden.append(request)
     report.figures |= {
         "pauses that lasted into a new life": sum(
             any(p.confirmed < life.began < p.resume_asked for life in host.lives) for p in pauses
         ),
         "lives paused from start to end": sum(life.was_always_paused for life in host.lives),
-        "rounds being prepared as a pause came": sum(r.not_before < p.confirmed for r, p in during),
+        "rounds being prepared as a pause came": excused.total(),
     }
-    report.forbid(
-        "rounds requested during a pause", (r for r, p in during if r.not_before >= p.confirmed)
-    )
+    report.forbid("rounds requested during a pause", forbidden)
 
 
-def _audit_editions(report, host, requests, operator):
+def _audit_editions(report, host, requests, started, operator):
     """Checks that each request had the prompt and the model of the latest reload or start.
 
-    After a reload that was pending, one turn may still have older settings.
+    After a reload that was pending, the turns that were running may still have older settings. One
+    of them may have been only about to begin.
     """
     stale, invalid, turns_behind = [], [], defaultdict(set)
     for name, field in _RECORDED_AS.items():
@@ -69,7 +76,9 @@ def _audit_editions(report, host, requests, operator):
         (
             f"turns {sorted(turns)} after the reload at {reload.time}"
             for reload, turns in turns_behind.items()
-            if len(turns) > (1 if reload.is_pending else 0)
+            if not reload.is_pending
+            or len(turns) > MOST_TURNS
+            or sum(started[each] > reload.time for each in turns) > 1
         ),
     )
     report.forbid("rounds with settings from a bad file", invalid)
@@ -96,7 +105,7 @@ def _audit_mixtures(report, host, requests, pauses):
 
     changes = [
         (a, b)
-        for a, b in pairwise(requests)
+        for a, b in pairwise(sorted(requests, key=lambda each: each.turn_id))
         if a.turn_id == b.turn_id and (a.prompt, a.model) != (b.prompt, b.model)
     ]
     report.figures["turns that resumed with new settings"] = len({a.turn_id for a, _ in changes})

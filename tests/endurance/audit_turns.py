@@ -1,100 +1,61 @@
-"""Checks that each question got a turn, and that each turn ran to the end of its script."""
+"""Checks that each question got a turn, in order, and that each turn ran its script to the end."""
 
 import re
-from datetime import datetime
+from collections import defaultdict
+from itertools import pairwise
 
 from endurance.scripts import question_in, rounds_for
 
-KILLS_THAT_END_A_TURN = 4
-"""The host resumes a turn at most three times, so the fourth kill ends it.
 
-A hurried stop counts as a kill, here and in the other audits.
-"""
+def audit_turns(report, history, acknowledged, turns, by_question):
+    """Adds to `report` the questions that got no turn, and the turns that ended early.
 
-
-def audit_turns(report, history, acknowledged, kill_times):
-    """Adds to `report` the questions that got no turn, and the turns that ended early."""
-    turns = _Turns(kill_times)
+    It goes by the marks that the model left in history. Those of different turns are interleaved,
+    so each names its turn.
+    """
+    heard, marks, notices = {}, [], 0
     for record in history:
-        turns.read(record)
-    turns.break_off("history ends")
+        first = next(iter(record["blocks"]), {})
+        if record["kind"] == "heard" and (question := question_in(first["text"])):
+            heard[question.number] = question
+        elif record["kind"] == "said" and first:
+            marks.append(first["data"])
+        elif record["kind"] == "notice":
+            notices += bool(re.search(r"interrupted \d+ times", first["text"]))
+    given_up = {turn.id for turn in turns if turn.was_rightly_given_up}
+    answered = dict.fromkeys(number for mark in marks for number in mark["answers"])
     questions = list(filter(None, map(question_in, acknowledged)))
-    unanswered = [each for each in questions if each.number not in turns.answered]
+    unanswered = [each for each in questions if each.number not in answered]
+    excused = {q for q in unanswered if any(t.id in given_up for t in by_question[q.number])}
     report.figures |= {
         "waking messages": len(questions),
-        "rounds": turns.rounds,
-        "turns given up after three resumptions": turns.given_up,
-        "waking messages unanswered in those turns": sum(q in turns.excused for q in unanswered),
+        "rounds": len(marks),
+        "turns given up after three resumptions": len(given_up),
+        "waking messages unanswered in those turns": len(excused),
     }
+    report.forbid("waking messages with no turn", (str(q) for q in unanswered if q not in excused))
     report.forbid(
-        "waking messages with no turn", (str(q) for q in unanswered if q not in turns.excused)
+        "turns given up with no notice to the agent",
+        [f"{notices} notices, for {len(given_up)} turns"] * (notices < len(given_up)),
     )
-    report.forbid("turns broken off", turns.broken_off)
+    # A follow-up in the same place may take over a turn, so only its last question must finish.
+    last_marks = {mark["turn"]: mark for mark in marks}
+    report.forbid(
+        "turns broken off",
+        (
+            f"{heard[mark['question']]}: turn {turn_id} ended after round {mark['round']}"
+            for turn_id, mark in last_marks.items()
+            if mark["round"] + 1 < len(rounds_for(heard[mark["question"]]))
+            and turn_id not in given_up
+        ),
+    )
+    report.forbid("questions answered out of order", _out_of_order(heard, answered))
 
 
-class _Turns:
-    """Reconstructs the turns in history from the host's notices and the marks of the model."""
-
-    def __init__(self, kill_times):
-        self.answered, self.excused, self.broken_off = set(), set(), []
-        self.rounds = self.given_up = 0
-        self._kill_times = kill_times
-        self._questions, self._heard_at = {}, {}
-        self._briefing = ""
-        self._unfinished, self._next_round, self._first_heard_at = None, 0, None
-
-    def read(self, record):
-        """Takes in the next record of history."""
-        first = next(iter(record["blocks"]), {})
-        text, time = first.get("text", ""), datetime.fromisoformat(record["timestamp"])
-        if record["kind"] == "heard" and (question := question_in(text)):
-            self._questions[question.number], self._heard_at[question] = question, time
-        elif record["kind"] == "said" and first:
-            self._play(first["data"])
-        elif record["kind"] == "notice" and text.startswith("This turn answers"):
-            self.break_off("another turn begins")
-            self._briefing = text
-        elif record["kind"] == "notice" and re.search(r"interrupted \d+ times", text):
-            self._give_up(time)
-
-    def break_off(self, why):
-        """Records the current turn as ended early, if its script has rounds left."""
-        if self._unfinished:
-            self.broken_off.append(f"{self._unfinished}: {why} before round {self._next_round}")
-        self._unfinished = None
-
-    def _play(self, mark):
-        """Records one round from the model's mark.
-
-        A follow-up in the same place may take over a turn, so a change of question is not a fault.
-        """
-        question = self._questions[mark["question"]]
-        self.rounds += 1
-        if self._unfinished is None:
-            asked = (self._questions[number] for number in mark["answers"])
-            self._first_heard_at = min(self._heard_at[each] for each in (question, *asked))
-        if self._is_briefed_for(question):
-            self.answered.update(mark["answers"])
-        self._next_round = mark["round"] + 1
-        self._unfinished = question if self._next_round < len(rounds_for(question)) else None
-
-    def _give_up(self, time):
-        """Records that the host gave up a turn, and excuses its questions if that was justified.
-
-        A question is excused only if the host really was killed often enough after it arrived. For
-        a question that joined a turn, kills are counted from the arrival of the turn's first
-        question.
-        """
-        self.given_up += 1
-        for question, heard_at in self._heard_at.items():
-            since = self._first_heard_at if question == self._unfinished else heard_at
-            kills = sum(since <= kill <= time for kill in self._kill_times)
-            is_open = question == self._unfinished or question.number not in self.answered
-            if is_open and kills >= KILLS_THAT_END_A_TURN and self._is_briefed_for(question):
-                self.excused.add(question)
-        if self._unfinished in self.excused:
-            self._unfinished = None
-
-    def _is_briefed_for(self, question):
-        """Returns whether the notice that began the current turn names the question's place."""
-        return self._briefing.startswith(f"This turn answers {question.room.place}.")
+def _out_of_order(heard, answered):
+    """Yields each question that was answered before an earlier one in its place."""
+    positions, by_room = {number: at for at, number in enumerate(heard)}, defaultdict(list)
+    for number in answered:
+        by_room[heard[number].room].append(number)
+    for numbers in by_room.values():
+        yield from (str(heard[a]) for a, b in pairwise(numbers) if positions[a] > positions[b])

@@ -1,6 +1,5 @@
 """Chat servers that answer slowly, go down, and redeliver a message until it is acknowledged."""
 
-import itertools
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -8,13 +7,16 @@ from typing import NamedTuple
 
 import anyio
 
+from endurance.circles import DMS
 from endurance.scripts import ALERTS, Question, Room, question_in, rounds_for
 from host_core.tasks import Signal
 from host_core.testing import RpcError, StandInServer, channel
 from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
 
-THREADS = {"a": ("", "t1", "t2"), "b": ("", "t1"), "old": ("",)}
+THREADS = {"a": ("", "t1", "t2"), "b": ("", "t1"), "old": ("",)} | dict.fromkeys(DMS, ("",))
 """The threads of each channel. All servers use the same ids, to catch a host that confuses them."""
+
+PEOPLE = "ann", "bob", "cy"
 
 
 def text_of(message):
@@ -37,7 +39,10 @@ class ChatServer(StandInServer):
         super().__init__(
             id,
             [*channels, channel(ALERTS.channel)],
-            tools={"lookup": "found", "send": lambda sent: {"channelId": sent["channelId"]}},
+            tools={
+                "lookup": lambda asked: f"found r{asked['text'].removeprefix('q')}",
+                "send": lambda sent: {"channelId": sent["channelId"]},
+            },
             transport=transport,
             settings={"reconnect_seconds": reconnect_seconds},
         )
@@ -141,13 +146,14 @@ class Chat:
         self.pager, self.all_servers = pager, [*servers, pager]
         self.servers = {server.id: server for server in servers}
         self.rooms = [room for server in servers for room in server.rooms]
+        self.rooms_by_number = {}
+        """The room in which each message was written."""
         self._chance = chance
-        self._numbers = itertools.count(1)
         self._rooms_in_play = set()
 
     def chatter(self, room):
         """Returns a message that does not wake the agent."""
-        return self._message(room, f"chatter {next(self._numbers)}", tags=["chat:ambient"])
+        return self._message(room, f"chatter h{self._number_in(room)}@", tags=["chat:ambient"])
 
     def question(self, room, script):
         """Returns a message that wakes the agent, and names the script to answer it with."""
@@ -158,7 +164,7 @@ class Chat:
         # Half of the sends go to the question's own place, which makes the host hold the prose.
         elsewhere = self._chance.choice([room, self._chance.choice(self.rooms)])
         self._rooms_in_play |= {room, elsewhere}
-        return Question(next(self._numbers), script, room, elsewhere)
+        return Question(self._number_in(room), script, room, elsewhere)
 
     async def come_to_rest(self):
         """Waits until the host has answered every question.
@@ -175,7 +181,13 @@ class Chat:
         for room, text in answers:
             await self.servers[room.server].receive(room, text)
 
+    def _number_in(self, room):
+        self.rooms_by_number[number := len(self.rooms_by_number) + 1] = room
+        return number
+
     def _message(self, room, text, **more):
+        name = room.channel if room.channel in DMS else self._chance.choice(PEOPLE)
+        more["author"] = {"id": name, "name": name.title()}
         return self.servers[room.server].message(room.channel, text, **room.address, **more)
 
 

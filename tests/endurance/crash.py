@@ -1,7 +1,7 @@
 """Kills and stops a real host at random instants, under traffic and through outages of the model.
 
 Meanwhile an operator pauses, reloads and wakes the agent. The run then checks what was lost,
-repeated, left unanswered, left unreported or disobeyed.
+repeated, left unanswered, left unreported, disobeyed or shown to the wrong circle.
 """
 
 import random
@@ -86,7 +86,7 @@ class Traffic:
             again = [chance.choice(recent)] if recent and chance.random() < 0.3 else []
             await server.deliver(again + batch)
             recent.extend(batch)
-            await anyio.sleep(chance.uniform(0, 0.08))
+            await anyio.sleep(chance.uniform(0, 0.13))
 
 
 @click.command(help=__doc__)

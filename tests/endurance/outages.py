@@ -75,22 +75,23 @@ class Gate:
 
     The host tells a refused message from an outage by comparing a round with a probe. An outage of
     refusals that began or ended between the two would look like a refused message, and end the
-    turn. So the gate gives both requests of such a pair the same answer.
+    turn. So the gate gives both requests of such a pair the same answer. It keeps the pairs of
+    each place apart, since their turns overlap.
     """
 
     def __init__(self):
-        self._refused_by, self._has_passed_a_probe = None, False
+        self._refused_by, self._passed_a_probe = {}, set()
 
-    def check(self, purpose, round=None):
-        """Raises `ModelError` if there is an outage."""
+    def check(self, purpose, place, round):
+        """Raises `ModelError` if there is an outage. `place` is that of the turn that asks."""
         outage = self._current()
         if purpose == "probe":
-            outage, self._refused_by = self._refused_by or outage, None
-            self._has_passed_a_probe = outage is None
+            outage = self._refused_by.pop(place, None) or outage
+            (self._passed_a_probe.discard if outage else self._passed_a_probe.add)(place)
         elif purpose == "round":
             if outage and ERRORS[outage[1]]["kind"] == "refused":
-                outage = self._refused_by = None if self._has_passed_a_probe else outage
-            self._has_passed_a_probe = False
+                outage = self._refused_by[place] = None if place in self._passed_a_probe else outage
+            self._passed_a_probe.discard(place)
         if outage:
             number, cause = outage
             with Path(_FAILURES).open("a") as file:

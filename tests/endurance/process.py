@@ -15,7 +15,7 @@ from subprocess import DEVNULL
 
 import anyio
 
-from endurance import agent
+from endurance import agent, circles
 from endurance.outages import Outages
 from endurance.request_log import prompt_of
 from endurance.scripts import ALERTS
@@ -79,6 +79,7 @@ class HostProcess:
             "model.context_tokens": 24_000,  # This is small, to force a fold every few turns.
             "model.options.latency": model_latency,
             MODEL_EDITION: 0,
+            **circles.SETTINGS,
         }
         for server in chat.all_servers:
             self.settings |= {f"servers.{server.id}.{k}": v for k, v in server.settings.items()}
@@ -86,7 +87,7 @@ class HostProcess:
 
     def write_settings(self, settings):
         """Replaces the file in one step, since a host may be reading it."""
-        lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+        lines = (f"{key} = {_as_toml(value)}\n" for key, value in settings.items())
         (draft := self.settings_file.with_suffix(".new")).write_text("".join(lines))
         draft.replace(self.settings_file)
 
@@ -151,6 +152,12 @@ class HostProcess:
         self._env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
         # Without cached bytecode, every start would compile the host again.
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def _as_toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_as_toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(_as_toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
 def _send(process, number):

@@ -13,9 +13,13 @@ from typing import NamedTuple
 from host_core import Destination, Place, Text, ToolCall
 
 LONGEST_POST = 200
-SCRIPTS = ("prose", "long", "lookup", "segments", "send", "long_send", "publish", "search")
+SCRIPTS = (
+    *("prose", "long", "lookup", "segments", "send", "long_send", "publish"),
+    *("search", "extract", "drafts"),
+)
 
-_QUESTION = re.compile(r"^question (\d+) (\w+) (\S+) (\S+)$", re.MULTILINE)
+BRIEFING = re.compile(r"This turn answers (?:thread '(\w+)' of )?channel '(\w+)' on server '(\w+)'")
+_QUESTION = re.compile(r"\bquestion h(\d+)@ (\w+) ([\w/]+) ([\w/]+)")
 _WORD = re.compile(r"\bq\d+w\d+@[\w/]+")
 
 
@@ -26,8 +30,17 @@ class Room(NamedTuple):
     channel: str
     thread: str = ""
 
+    @classmethod
+    def of(cls, place):
+        return cls(place.server_id, place.channel_id, place.thread_id or "")
+
     def __str__(self):
         return "/".join(self)
+
+    @property
+    def is_a_chat(self):
+        """False for the room that stands for a server's `lookup` tool, which posts nothing."""
+        return self.channel != "lookup"
 
     @property
     def place(self):
@@ -56,7 +69,7 @@ class Question(NamedTuple):
     elsewhere: Room
 
     def __str__(self):
-        return " ".join(map(str, ("question", *self)))
+        return f"question h{self.number}@ {self.script} {self.room} {self.elsewhere}"
 
 
 def question_in(text):
@@ -65,6 +78,12 @@ def question_in(text):
         return None
     number, script, *rooms = found.groups()
     return Question(int(number), script, *(Room(*room.split("/")) for room in rooms))
+
+
+def room_briefed_in(text):
+    """Returns the room that a notice says a turn answers, or None if `text` is no such notice."""
+    found = BRIEFING.search(text)
+    return found and Room(found[3], found[2], found[1] or "")
 
 
 def words_in(text):
@@ -114,4 +133,14 @@ def rounds_for(question):
             publish = call("channel_publish", content=words(there, several_posts), **where)
             return [[prose(), publish], [prose()]]
         case "search":
-            return [[call("history--search", query="chatter", limit=3)], [prose()]]
+            # The second search finds the newest words of any answer, even one that is under way.
+            searches = [call("history--search", query=q, limit=3) for q in ("chatter", "w0@")]
+            return [searches, [prose()]]
+        case "extract":
+            newest, where = {"order": "newest", "limit": 3}, {"serverId": there.server}
+            in_one_room = call("history--extract", **newest, **where, channelId=there.channel)
+            # The store numbers its rows much as the test numbers messages, so this is any row.
+            guessed = call("history--read", id=f"m{question.number}", format="raw")
+            return [[in_one_room, call("history--extract", **newest), guessed], [prose()]]
+        case "drafts":
+            return [[call("drafts", action="list")], [prose()]]

@@ -10,6 +10,7 @@ import click
 from endurance import vitals
 from endurance.audit import audit
 from endurance.chat import open_chat
+from endurance.circles import MOST_TURNS
 from endurance.process import Ending, HostProcess
 from endurance.report import Report, run_and_print
 from endurance.scripts import SCRIPTS
@@ -17,6 +18,9 @@ from endurance.scripts import SCRIPTS
 FLAKY = {"socket": "tcp", "child": "stdio", "web": "ws"}
 STEADY = {"steady": "tcp"}
 """This server never disconnects, so it is notified of the end of every turn."""
+AT_ONCE = MOST_TURNS + 2
+"""How many questions are asked together. It is more than the host may answer at once."""
+MODEL_SECONDS = 0.02
 MOST_GROWTH = 0.1
 SETTLING_SECONDS = 15
 """How long to wait for the counts to fall. It is longer than an idle worker thread lives."""
@@ -28,7 +32,7 @@ async def soak(folder, *, seed, messages, turns, reconnects, most_growth=MOST_GR
     # The host's reconnect delay doubles whenever a recent connection is lost, so start it tiny.
     first_pause = 0.05 / 2 ** (reconnects / len(FLAKY))
     async with open_chat(FLAKY | STEADY, chance, latency=0, reconnect_seconds=first_pause) as chat:
-        host = HostProcess(folder, chat, model_latency=0)
+        host = HostProcess(folder, chat, model_latency=MODEL_SECONDS)
         load = Load(chat, chance, report, messages, turns, reconnects)
         async with host.running(Ending.CLEAN_STOP) as process:
             host.lives[-1].lost_a_server = reconnects > 0
@@ -81,7 +85,7 @@ async def settled_counts(process, folder, warm):
 
 
 class Load:
-    """Drives the host turn by turn, spreading the messages evenly over the turns.
+    """Asks in several places at a time, spreading the messages evenly over the turns.
 
     Servers hang up only in every other tenth of the run. The host rightly raises an alert for one
     that keeps hanging up for two minutes, so each needs steady spells.
@@ -93,32 +97,45 @@ class Load:
         unsteady = [turn for turn in range(turns) if turn * 10 // turns % 2 == 0]
         self._hang_ups = {unsteady[n * len(unsteady) // reconnects] for n in range(reconnects)}
         self._played, self._flaky = 0, itertools.cycle(FLAKY)
+        self._hanging_up = {name: anyio.Lock() for name in FLAKY}
 
     async def play_until(self, turn):
         while self._played < turn and not self._report.failures:
-            with self._report.in_time(f"turn {self._played + 1} did not end"):
-                await self._play_one()
-            self._played += 1
+            numbers = range(self._played, min(self._played + AT_ONCE, turn))
+            with self._report.in_time(f"turns {numbers.start + 1} to {numbers.stop} did not end"):
+                await self._play(numbers)
+            self._played = numbers.stop
 
-    async def _play_one(self):
-        chat, played = self._chat, self._played
-        busy, asked = self._chance.choices(chat.rooms, k=2)
-        chatter = [chat.chatter(busy) for _ in range(self._share(self._messages) - 1)]
-        await chat.servers[busy.server].deliver(chatter)
-        if hangs_up := played in self._hang_ups:
-            asked = asked._replace(server=next(self._flaky))
-        server = chat.servers[asked.server]
-        # Disconnect in mid-turn, so that the host is left with a request that is never answered.
-        server.drops_next_request, connections = hangs_up, server.connections
-        await server.deliver([chat.question(asked, SCRIPTS[played % len(SCRIPTS)])])
-        if hangs_up:
-            await server.connected_after(connections)
+    async def _play(self, numbers):
+        """Asks each question in a place of its own, so that each gets a turn."""
+        chat, free = self._chat, list(self._chat.rooms)
+        for number in numbers:
+            busy = self._chance.choice(chat.rooms)
+            chatter = [chat.chatter(busy) for _ in range(self._share_of_messages(number) - 1)]
+            await chat.servers[busy.server].deliver(chatter)
+        async with anyio.create_task_group() as askers:
+            for number in numbers:
+                flaky = next(self._flaky) if number in self._hang_ups else None
+                room = self._chance.choice([r for r in free if flaky in (None, r.server)])
+                free.remove(room)
+                question = chat.question(room, SCRIPTS[number % len(SCRIPTS)])
+                server = chat.servers[room.server]
+                if flaky:
+                    askers.start_soon(self._ask_and_hang_up, server, question)
+                else:
+                    askers.start_soon(server.deliver, [question])
         steady = chat.servers["steady"]
-        await steady.progress.until(lambda: steady.inferences["completed"] > played)
+        await steady.progress.until(lambda: steady.inferences["completed"] >= numbers.stop)
 
-    def _share(self, total):
-        """Returns the current turn's share of `total`."""
-        before, after = (math.ceil(total * (self._played + n) / self._turns) for n in (0, 1))
+    async def _ask_and_hang_up(self, server, question):
+        """Disconnects in mid-turn, so that the host has a request that is never answered."""
+        async with self._hanging_up[server.id]:
+            server.drops_next_request, connections = True, server.connections
+            await server.deliver([question])
+            await server.connected_after(connections)
+
+    def _share_of_messages(self, turn):
+        before, after = (math.ceil(self._messages * (turn + n) / self._turns) for n in (0, 1))
         return after - before
 
 

@@ -6,6 +6,11 @@ from pathlib import Path
 
 PROC = Path("/proc")
 
+STORE_DESCRIPTORS = 5
+"""SQLite keeps a closed reader's descriptor for the next one. So it may come to hold one for the
+writer and one for each of the four searches that can run at once, and that is no leak.
+"""
+
 
 async def counts(process, folder):
     """Returns the host's numbers of tasks, threads, file descriptors and child processes."""
@@ -14,7 +19,7 @@ async def counts(process, folder):
     return {
         "tasks": tasks,
         "threads": len(list((own / "task").iterdir())),
-        "file descriptors": len(list((own / "fd").iterdir())),
+        "file descriptors": _descriptors(own),
         "child processes": len(descendants(process, folder)),
     }
 
@@ -35,6 +40,15 @@ def descendants(process, folder):
             if is_child or (each / "cwd").readlink() == folder.resolve():
                 found.append(int(each.name))
     return [pid for pid in found if pid != process.pid]
+
+
+def _descriptors(entry):
+    """Counts a process's descriptors, as if the store already had all that it may keep."""
+    names = []
+    for each in (entry / "fd").iterdir():
+        with suppress(OSError):
+            names.append(each.readlink().name)
+    return len(names) + max(STORE_DESCRIPTORS - names.count("history.sqlite3"), 0)
 
 
 def _status(entry):
