@@ -142,7 +142,7 @@ class ItemRenderer:
         heading = None
         if placement.post_ids:
             posted, results = [posts.get(db, each) for each in placement.post_ids], []
-            given = tuple(self._posted(each, first, limit // len(posted)) for each in posted)
+            given = tuple(self._posted(db, each, first, limit // len(posted)) for each in posted)
         elif first.kind == "said":
             kind, own, given = (
                 "reply",
@@ -179,7 +179,7 @@ class ItemRenderer:
         """Returns the notice that stands for messages which are cut and have no summary."""
         return Item(given=host_notice(self.omissions.earlier_messages()))
 
-    def _posted(self, post: Post, reply: StoredMessage, limit: int) -> Text:
+    def _posted(self, db: Db, post: Post, reply: StoredMessage, limit: int) -> Text:
         """Renders words that were posted by a turn which is otherwise hidden."""
         assert post.where and post.room
         about = {
@@ -190,7 +190,7 @@ class ItemRenderer:
             "time": local_time(reply.time, self._zone),
         }
         frame = tokens.in_block(Text(framed("own_reply", "", about))) + 2
-        text = self._clip(post.text, limit - frame, reply.id, is_whole_body=False)
+        text = self._clip(posts.words_sent(db, post), limit - frame, reply.id, is_whole_body=False)
         return Text(framed("own_reply", text, about))
 
     def _incoming(

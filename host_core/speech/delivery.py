@@ -251,7 +251,10 @@ class Sender:
             whole = evolve(part.post, queued_at=outcome.post.queued_at)
             hold = Change(PostEvent.HOLD, Reason.EARLIER_PART_WAS_LATE)
             rest = rules.next_part(whole, part.rest, hold if is_late else rules.SEND)
-        stored = self._record.update(outcome.post, outcome.change, rest=rest, notice=outcome.notice)
+        is_in_doubt = outcome.change.event is PostEvent.LOSE_TRACK
+        sent = part.words if part.has_left and (part.is_split or is_in_doubt) else None
+        post = evolve(outcome.post, sent=sent)
+        stored = self._record.update(post, outcome.change, rest=rest, notice=outcome.notice)
         return stored.then(lambda recorded: outcome.on_recorded(recorded.post))
 
     def _record_cancelled(self, part: Part, strategy: SendStrategy[T]) -> None:
@@ -269,9 +272,8 @@ class Sender:
         if part.rest and self._shutdown.has_begun and part.post.kind != "send":
             part.has_recorded_rest = True
             rest = rules.next_part(part.post, part.rest, Change(PostEvent.QUEUE, Reason.STOPPING))
-            stored = self._record.update(
-                outcome.post, outcome.change, rest=rest, draft_text=part.words
-            )
+            post = evolve(outcome.post, sent=part.words)
+            stored = self._record.update(post, outcome.change, rest=rest, draft_text=part.words)
             stored.then(lambda recorded: outcome.on_recorded(recorded.post))
         else:
             self._record_outcome(part, outcome, is_late=True)

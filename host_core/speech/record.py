@@ -229,6 +229,7 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
         messages.append(db, "inner", [Text(post.text)], where=place)
     if post.state == "delivered":
         _close_rewritten_drafts(db, post)
+        _tell_of_late_crossing(db, post)
 
     draft = _update_draft(db, post)
     # Prose and queued posts have no tool result to tell the model, so they need a notice.
@@ -237,6 +238,19 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
     if draft and is_news:
         messages.add_notice(db, _draft_notice(draft, post), _notice_about(post))
     return Recorded(post, (draft,) if draft and is_new_draft else ())
+
+
+def _tell_of_late_crossing(db: Db, post: Post) -> None:
+    """Tells a room of words that reached it after their turn, which it cannot read, had ended."""
+    turn = turns.get(db, post.turn_id) if post.turn_id else None
+    if (
+        turn
+        and turn.ended
+        and post.room
+        and labels.of_crossing(db, turn.label, post.room) is not None
+    ):
+        notice = f"This was posted in your name to {post.where}: {post.sent or post.text!r}"
+        messages.add_notice(db, notice, post.room)
 
 
 def _update_draft(db: Db, post: Post) -> Draft | None:

@@ -7,6 +7,7 @@ been, and is never deleted. `speech/record.py` decides what to write in both.
 import sqlite3
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from attrs import asdict, evolve, fields_dict
 
@@ -70,16 +71,28 @@ def of_round(db: Db, turn_id: int | None, number: int) -> list[Post]:
 def crossings(db: Db, turn_id: int, number: int) -> list[tuple[Post, int]]:
     """Returns a round's words that were posted where the rest of their turn cannot be read.
 
-    Each comes with the label of the room in which it landed.
+    Each post has only the text that was sent, and comes with the label of the room that it reached.
     """
     if not (turn_label := labels.of_turn(db, turn_id)):
         return []
     return [
-        (post, label)
+        (evolve(post, text=words), label)
         for post in of_round(db, turn_id, number)
-        if post.may_have_posted and post.text and post.room
+        if post.may_have_posted and post.room
         if (label := labels.of_crossing(db, turn_label, post.room)) is not None
+        if (words := words_sent(db, post))
     ]
+
+
+def words_sent(db: Db, first: Post) -> str:
+    """Returns as much of a post's words, in all their parts, as is known to have left the host."""
+    query = "SELECT state, sent FROM posts WHERE turn_id = ? AND ? IN (id, continues) ORDER BY id"
+    parts = db.execute(query, (first.turn_id, first.id)).fetchall()
+    if all(state == "delivered" for state, _ in parts):
+        return first.text
+    return "\n".join(
+        sent for state, sent in parts if sent and state in ("delivered", "unconfirmed")
+    )
 
 
 def of_draft(db: Db, draft_id: str) -> list[Post]:
@@ -102,7 +115,8 @@ def queued(db: Db) -> list[Post]:
 
 
 def _post(row: sqlite3.Row) -> Post:
-    values = {name: row[name] for name in _COLUMNS}
+    stored = dict(row)  # Format 4 has no column `sent`.
+    values: dict[str, Any] = {name: stored.get(name) for name in _COLUMNS}
     values |= {name: codec.load_where(row[name]) for name in ("aim", "landed")}
     values |= {"silences": bool(row["silences"]), "reason": codec.load_reason(row["reason"])}
     return Post(**values)

@@ -272,6 +272,7 @@ MIGRATIONS = (
     ALTER TABLE summaries ADD after_turn INTEGER NOT NULL DEFAULT 0;
     DROP INDEX current_summaries;
     CREATE INDEX current_summaries ON summaries (label, last_position) WHERE merged_into IS NULL;
+    ALTER TABLE posts ADD sent TEXT;
     ALTER TABLE drafts ADD turn_id INTEGER;
     UPDATE drafts SET turn_id =
         (SELECT turn_id FROM posts WHERE draft_id = drafts.id ORDER BY id LIMIT 1);

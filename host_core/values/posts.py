@@ -76,6 +76,9 @@ class Post:
     Each post sends only the first part of its `text`, and the rest becomes the next post.
     """
 
+    sent: str | None = None
+    """The words that left the host, if they were one part of several or were not confirmed."""
+
     queued_at: float | None = None
     """When the caller was first told that the host would send these words later."""
 

@@ -93,7 +93,9 @@ async def test_rules_cover_a_store_of_each_format(rig, chat, kept):
     await chat_with_old_rooms(rig, chat)
     seen = await seen_in(rig, chat, "b")
     assert ("Bring a torch" in seen, "unread chatter" in seen) == (True, True)
-    assert [each for each in ("launch", "Friday.", "contents", "forty", "'a'") if each in seen] == []
+    assert [
+        each for each in ("launch", "Friday.", "contents", "forty", "'a'") if each in seen
+    ] == []
     assert "Friday." not in await result_in(rig, chat, "b", "history--extract")
     seen = await seen_in(rig, chat, "a")
     assert all(each in seen for each in ("launch", "Friday.", "contents"))

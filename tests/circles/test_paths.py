@@ -4,9 +4,22 @@ import json
 
 import pytest
 
-from host_core import Destination, NoteSource, Text, Tool, ToolError
+from host_core import Destination, Limits, NoteSource, Text, Tool, ToolError
 from host_core.testing import call, reply
-from support import APART, DM, STAFF, overhear, plugin, raising, result_in, routing, seen_in, shown
+from support import (
+    APART,
+    DM,
+    STAFF,
+    bring_back,
+    overhear,
+    plugin,
+    raising,
+    result_in,
+    routing,
+    seen_in,
+    shown,
+    take_down,
+)
 
 FETCH = {"read_tools": [{"name": "fetch", "argument": "room"}, {"name": "read", "reads": "all"}]}
 
@@ -154,3 +167,28 @@ async def test_a_plugin_can_take_part_of_a_result_out_and_fails_closed(rig, chat
     assert await result_in(rig, chat, "hall", "chat--fetch", room="a") == "of a"
     assert "is withheld" in await result_in(rig, chat, "hall", "chat--fetch", room="b")
     assert "past of" not in shown(rig)
+
+
+async def test_the_parts_of_a_post_that_were_never_sent_do_not_cross(rig, chat):
+    def publish(params):
+        return chat.answer("channels/publish", params) if len(chat.posts) < 2 else {}
+
+    await rig.start(chat, plugins=[plugin(mcpl_limits=lambda: Limits(length=32))], circles=[STAFF])
+    chat.on["channels/publish"] = publish
+    parts = [each * 30 for each in "xyz"]
+    await result_in(
+        rig, chat, "staff-1", "channel_publish", channelId="hall", content=" ".join(parts)
+    )
+    await result_in(rig, chat, "hall", "history--extract")
+    assert [shown(rig).count(each) for each in parts] == [2, 2, 0]
+
+
+async def test_words_from_the_outbox_cross_when_they_arrive(rig, chat, other):
+    await rig.start(chat, other, circles=[STAFF])
+    await take_down(rig, other)
+    await result_in(rig, chat, "staff-1", "channel_publish", channelId="#lobby", content="Later")
+    assert "Later" not in await seen_in(rig, chat, "hall")
+    await bring_back(rig, other)
+    await other.until(lambda: other.posts)
+    await rig.settle()
+    assert "Later" in await seen_in(rig, chat, "hall")
