@@ -20,6 +20,7 @@ from host_core import (
     Privacy,
     SendOutcome,
     ServerInfo,
+    Text,
     ToolCall,
     ToolResult,
     WakeAction,
@@ -95,8 +96,17 @@ def mcpl_privacy(channel: Channel, message: Inbound | None) -> Privacy:
 
 
 @hookimpl
-def mcpl_reads(server: ServerInfo, call: ToolCall) -> privacy.Revealed | None:
-    return privacy.revealed_by(server, call)
+def mcpl_reads(
+    server: ServerInfo, call: ToolCall, context: PluginContext
+) -> privacy.Revealed | None:
+    return privacy.revealed_by(server, call, context)
+
+
+@hookimpl
+def mcpl_rewrite_result(
+    server: ServerInfo, call: ToolCall, result: ToolResult, context: PluginContext
+) -> list[Text] | None:
+    return privacy.with_readable_channels(server, call, result, context)
 
 
 @hookimpl

@@ -1,10 +1,24 @@
-"""Tells the host who can hear each channel, and which channels each tool reveals."""
+"""Tells the host who can hear each channel, and which channels each tool reveals.
 
+It also takes the channels that a turn may not read out of the result of `list_channels`.
+"""
+
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from host_core import Channel, Destination, Inbound, Privacy, ServerInfo, ToolCall
+from host_core import (
+    Channel,
+    Destination,
+    Inbound,
+    PluginContext,
+    Privacy,
+    ServerInfo,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from mcpl_host_discord import channels
 from mcpl_host_discord.channels import DM, guild_of, mcpl_id, raw_id, text_at
 
@@ -31,6 +45,8 @@ _READS_NOTHING = frozenset(
     }
 )
 _MAY_NAME_A_ROOM = re.compile(r"channel|thread|guild", re.IGNORECASE)
+_GUILD_ID = re.compile(r"[1-9][0-9]*")
+_WITHHELD = "The result is withheld, because the host cannot tell which channels it names."
 
 
 def of_channel(channel: Channel, message: Inbound | None) -> Privacy:
@@ -63,7 +79,7 @@ def _of_raw_id(origin: Mapping[str, object]) -> Privacy:
     return Privacy(is_private=None, parent_prefix=_ANY_CHANNEL)
 
 
-def revealed_by(server: ServerInfo, call: ToolCall) -> Revealed | None:
+def revealed_by(server: ServerInfo, call: ToolCall, context: PluginContext) -> Revealed | None:
     """Returns the channels that a call would reveal, or None for a tool that is not known."""
     tool, arguments = call.server_tool, call.arguments
     if tool in _READS_ITS_CHANNEL or (
@@ -72,7 +88,9 @@ def revealed_by(server: ServerInfo, call: ToolCall) -> Revealed | None:
         target = _target(arguments, "channelId")
         return _with_id(server, target) or _with_name(server, target) or "all"
     if tool == "list_channels":
-        return _in_guild(server, _target(arguments, "guildId")) or "all"
+        # `with_readable_channels` takes the others out of the result.
+        guild = _listed_guild(call)
+        return list(filter(context.history.may_read, _in_guild(server, guild))) if guild else "all"
     if tool in _READS_ALL:
         return "all"
     return [] if tool in _READS_NOTHING or tool in _MAY_QUOTE else None
@@ -88,6 +106,45 @@ def with_name_resolved(server: ServerInfo, call: ToolCall) -> dict[str, Any] | N
     if call.server_tool not in _READS_ITS_CHANNEL or not (named := _with_name(server, target)):
         return None
     return {**call.arguments, "channelId": raw_id(named[0].channel_id)}
+
+
+def with_readable_channels(
+    server: ServerInfo, call: ToolCall, result: ToolResult, context: PluginContext
+) -> list[Text] | None:
+    """Returns a result of `list_channels` without the channels that the turn may not read."""
+    if not (guild := _listed_guild(call)) or result.is_error or context.history.may_read():
+        return None
+    if (listed := _parse_listing(result.text)) is None:
+        return [Text(_WITHHELD)]
+
+    def may_read(channel_id: str) -> bool:
+        known = channels.registered(server, channel_id)
+        where = known.id if known else mcpl_id(guild, raw_id(channel_id))
+        return context.history.may_read(Destination(server.id, where))
+
+    kept = [each for each in listed if may_read(each["id"])]
+    for each in kept:
+        if (category := text_at(each, "parentId")) and not may_read(category):
+            del each["parentId"]
+    return [Text(json.dumps(kept, ensure_ascii=False, separators=(",", ":")))]
+
+
+def _listed_guild(call: ToolCall) -> str:
+    """Returns the id of the guild whose channels a call certainly lists, or an empty string."""
+    guild = _target(call.arguments, "guildId") if call.server_tool == "list_channels" else ""
+    return guild if _GUILD_ID.fullmatch(guild) else ""
+
+
+def _parse_listing(text: str) -> list[dict[str, Any]] | None:
+    """Returns a JSON list of objects that each have an id, or None for any other text."""
+    try:
+        listed = json.loads(text)
+    except ValueError:
+        return None
+    is_listing = isinstance(listed, list) and all(
+        isinstance(each, dict) and text_at(each, "id") for each in listed
+    )
+    return listed if is_listing else None
 
 
 def _target(arguments: Mapping[str, Any], key: str) -> str:
@@ -121,8 +178,6 @@ def _with_name(server: ServerInfo, target: str) -> list[Destination]:
 
 def _in_guild(server: ServerInfo, guild: str) -> list[Destination]:
     """Returns a guild's channels without its threads, which the server does not list."""
-    if guild in ("", DM):
-        return []
     return [
         each.destination
         for each in server.channels.values()

@@ -1,5 +1,7 @@
 """Which circle each kind of channel is in, and where the server's own tools may read."""
 
+import json
+
 import pytest
 
 from host_core.testing import call, reply
@@ -99,12 +101,39 @@ async def test_a_call_that_could_read_any_channel_needs_them_all(discord):
         assert not await reaches(discord, tool)
 
 
-async def test_a_guilds_channels_are_listed_only_where_all_are_readable(discord):
+async def listed(discord, answer, channel_id=None):
+    discord.tools["list_channels"] = answer
+    assert await reaches(discord, "list_channels", channel_id, guildId="1")
+    return discord.rig.model.results()[-1].text
+
+
+@pytest.mark.parametrize("is_isolated", [False, True])
+async def test_only_the_channels_that_a_turn_may_read_are_listed(discord, is_isolated):
+    discord.tools["list_channels"] = "[]"
+    staff = {**STAFF[0], "channel": [discord.dev, "discord:1:7"]}
+    await discord.start(circles=[staff], privacy={"isolate_private_rooms": is_isolated})
+    general, dev = {"id": RAW_GENERAL, "name": "general"}, {"id": RAW_DEV, "name": "dev"}
+    category, voice = {"id": "7", "name": "staff only"}, {"id": "8", "name": "lounge"}
+    answer = [{**general, "parentId": "7"}, dev, category, voice]
+    unnamed = [] if is_isolated else [voice]
+    assert json.loads(await listed(discord, answer)) == [general, *unnamed]
+    assert json.loads(await listed(discord, answer, discord.dev)) == [*answer[:3], *unnamed]
+
+
+async def test_a_listing_that_is_unclear_is_refused_or_withheld(discord):
     discord.tools |= dict.fromkeys(("list_channels", "list_guilds"), "[]")
-    discord.add("discord:2:5", "#hall (Work)")
     await discord.start(circles=STAFF, privacy=APART)
     assert await reaches(discord, "list_guilds")
-    assert await reaches(discord, "list_channels", guildId="2")
-    assert await reaches(discord, "list_channels", discord.dev, guildId="1")
-    for guild in "1", "3", "dm", "":
+    for guild in 1, "01", "Club", "dm", "":
         assert not await reaches(discord, "list_channels", guildId=guild)
+    for answer in "#dev", {"channels": [{"id": RAW_DEV}]}, [{"name": "dev"}], ["dev"]:
+        assert "withheld" in await listed(discord, answer)
+    error = {"content": [{"type": "text", "text": "no such guild"}], "isError": True}
+    assert await listed(discord, error) == "no such guild"
+
+
+async def test_a_listing_is_unchanged_without_circles(discord):
+    discord.tools["list_channels"] = "[]"
+    await discord.start()
+    for answer in '[ {"id": "8", "parentId": "7"} ]', "not JSON":
+        assert await listed(discord, answer) == answer

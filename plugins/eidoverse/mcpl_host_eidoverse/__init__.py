@@ -2,7 +2,7 @@
 
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
 posts. Both use `people`, which tracks who is in which world so that whispers can reach them.
-`privacy` describes the tools for circles.
+`privacy` describes the tools for circles, and keeps whispers out of `look`.
 """
 
 from typing import Literal
@@ -19,6 +19,7 @@ from host_core import (
     Privacy,
     SendOutcome,
     ServerInfo,
+    Text,
     ToolCall,
     ToolResult,
     hookimpl,
@@ -101,6 +102,14 @@ class EidoversePlugin:
         self, server: ServerInfo, call: ToolCall
     ) -> list[Destination] | Literal["all"] | None:
         return privacy.revealed_by(server, call)
+
+    @hookimpl
+    def mcpl_rewrite_result(
+        self, server: ServerInfo, call: ToolCall, result: ToolResult, context: PluginContext
+    ) -> list[Text] | None:
+        if call.server_tool != "look":
+            return None
+        return privacy.without_whispers(server, result, context.history)
 
     @hookimpl
     def mcpl_guard(self, server: ServerInfo, call: ToolCall, context: PluginContext) -> str | None:
