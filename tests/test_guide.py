@@ -133,6 +133,15 @@ async def test_moves_and_refusals(rig, load, chat, other, caplog):
     assert "not trying again: Acme will not take this token again" in caplog.text
 
 
+async def test_privacy(rig, load, chat):
+    chat.tools |= {"get_messages": "old talk", "whoami": "You are wren. Recent DMs: Ann"}
+    chat.channels[0]["metadata"] = {"invite_only": False}
+    await rig.start(chat, plugins=[load("mcpl_privacy")], privacy={"isolate_private_rooms": True})
+    reads = (call("chat--get_messages", stream=each) for each in "ab")
+    await rig.turn(chat, "a", reply(*reads, call("chat--whoami")))
+    assert (chat.calls("get_messages"), results(rig)[2]) == ([{"stream": "a"}], "You are wren. ")
+
+
 async def test_waking_and_guarding(rig, load, chat):
     chat.tools["send_message"] = "sent"
     await rig.start(chat, plugins=[load("mcpl_wake")])
