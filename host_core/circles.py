@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -144,6 +144,10 @@ class CircleRules:
         around = self.reads_in(outer, privacy_of) if outer else self._closure("shared")
         return union([frozenset({circle.id}), around])
 
+    def matching(self, room: Room) -> list[int]:
+        """Returns the numbers of all the rules that match a room."""
+        return list(self._matches(room.server_id, room.channel_id))
+
     def reads_whole_server(self, reads: Reads, server_id: str) -> bool:
         """Whether these circles have every room that a server could ever have."""
         if reads is None:
@@ -212,16 +216,17 @@ class CircleRules:
         return self._over_siblings[server_id, prefix]
 
     def _first_match(self, server_id: str, channel_id: str | None) -> int | None:
-        for number in sorted(
-            (*self._by_channel_id.get(channel_id or "", ()), *self._with_wildcards)
-        ):
+        return next(self._matches(server_id, channel_id), None)
+
+    def _matches(self, server_id: str, channel_id: str | None) -> Iterator[int]:
+        exact = self._by_channel_id.get(channel_id or "", ())
+        for number in sorted({*exact, *self._with_wildcards}):
             rule = self._rules[number]
             covers_channel = rule.channel is None or (
                 channel_id is not None and any_glob(rule.channel, channel_id)
             )
             if covers_channel and _covers_server(rule, server_id):
-                return number
-        return None
+                yield number
 
     def _circle(self, number: int) -> Circle:
         return self._circles[self._rules[number].name]

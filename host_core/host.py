@@ -305,7 +305,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         mode = catalog.modes[settings.speech.routing]
         # The turn gets only the channels and drafts that it may read.
         can_read, drafts = partial(privacy.can_read, turn.reads), DraftStore(store, turn)
-        own_channels = ReadableChannels(channels, can_read)
+        own_channels = ReadableChannels(channels, privacy, turn.reads)
         own_places = PlaceResolver(registry, hooks, can_read)
         new_round = partial(CallRound, own_channels, drafts, mode, own_places, sender, store)
         await TurnRunner(

@@ -19,7 +19,7 @@ from host_core.cli.group import exit_status, plugins_for
 from host_core.cli.signals import run_until_signal
 from host_core.cli.warnings import (
     about_channels,
-    about_isolation,
+    about_circles,
     about_read_tools,
     about_send_tool_rows,
     about_undeclared_send_tools,
@@ -170,8 +170,9 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         else ServerReport(server=server, hazard=hazards[name])
         for name, server in servers.items()
     ]
-    result.warnings += about_channels(config, _known_channels(config, result.servers))
-    result.warnings += about_isolation(config)
+    channels = _known_channels(config, result.servers)
+    result.warnings += about_channels(config, channels)
+    result.warnings += about_circles(config, privacy, channels)
     tools = OfferedTools(catalog, servers.values())
     try:
         require_context_fits(config, catalog, tools)
@@ -368,7 +369,7 @@ def _server_report(
     warnings += about_waking(server, config.wake, hooks)
     warnings += about_send_tool_rows(server, table, config.send_tools)
     warnings += about_undeclared_send_tools(server)
-    warnings += about_read_tools(server, probe.privacy)
+    warnings += about_read_tools(server, probe.privacy, config.read_tools)
     circles = {
         each: str(probe.privacy.circle_of(Room(server.id, each))) for each in server.channels
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 from host_core.config import Config
-from host_core.config.sections import SendToolRule, WakeRule, any_glob
+from host_core.config.sections import ReadToolRule, SendToolRule, WakeRule, any_glob
 from host_core.plugins.hooks import Hooks
 from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
@@ -22,7 +22,7 @@ from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import Text, ToolCall
 from host_core.values.inbound import Author, Inbound
 from host_core.values.parsing import suggestion
-from host_core.values.places import Channel, Destination, Place
+from host_core.values.places import Channel, Destination, Place, Room
 from host_core.values.text import as_toml
 from send_tool_specs import SendTable
 
@@ -78,22 +78,53 @@ def _nearest(wrong: str, channels: Sequence[Channel]) -> str:
     return suggestion(wrong, {each.id for each in channels}, list_all=False)
 
 
-def about_isolation(config: Config) -> Iterator[str]:
+def about_circles(
+    config: Config, privacy: PrivacyRegistry, channels: Mapping[str, Sequence[Channel]]
+) -> Iterator[str]:
+    """Warns of settings that leave a room in a wider circle than the operator may think."""
     if config.servers and not config.privacy.isolate_private_rooms:
         yield (
             "private rooms are not isolated, so what the agent is told in a direct message is in "
             "its context in every other room. To keep them apart, add:\n"
             "[privacy]\nisolate_private_rooms = true"
         )
+    rules = privacy.rules
+    rooms = {Room.of(each.destination) for known in channels.values() for each in known}
+    rooms.update(Room(name) for name in config.servers)
+    matches = [rules.matching(room) for room in rooms]
+    shadowed = {number for found in matches for number in found}
+    for found in filter(None, matches):
+        shadowed -= {n for n in found if config.circles[n].name == config.circles[found[0]].name}
+    for number in sorted(shadowed):
+        yield (
+            f"circles[{number}] decides nothing so far, because an earlier rule matches every "
+            "channel that it does. The first match wins"
+        )
+    home = config.agent.home
+    reads = privacy.reads_in(Room.of(home.place)) if home else None
+    for name in config.servers:
+        if not privacy.can_read(reads, Room(name)):
+            yield (
+                f"events from the server {name!r} are in the circle "
+                f"{privacy.circle_of(Room(name)).name!r}, and are answered at agent.home, which "
+                "does not read that circle. The agent may repeat its secrets there"
+            )
 
 
-def about_read_tools(server: Server, privacy: PrivacyRegistry) -> Iterator[str]:
+def about_read_tools(
+    server: Server, privacy: PrivacyRegistry, rules: Sequence[ReadToolRule]
+) -> Iterator[str]:
     """Warns of tools that seem to read a server's rooms, and that nobody has described."""
 
     def is_described(tool: str) -> bool:
         call = ToolCall("", tool, {}, server_id=server.id, server_tool=tool)
         return privacy.described_reads(server, call) is not None
 
+    names = [tool.name for tool in server.tools]
+    for rule in (each for each in rules if each.server == (server.id,)):
+        for pattern in (p for p in rule.name if not any(any_glob((p,), name) for name in names)):
+            hint = suggestion(pattern, names, list_all=False)
+            yield f"a [[read_tools]] rule names {pattern!r}, which matches none of its tools{hint}"
     guessed = (each for each in server.offered_tools if seems_to_read_rooms(each))
     tools = [each for each in guessed if not is_described(each.name)]
     if tools and (server.channels or REGISTER in server.offer):
@@ -102,9 +133,9 @@ def about_read_tools(server: Server, privacy: PrivacyRegistry) -> Iterator[str]:
             + (f"argument = {as_toml(key)}" if (key := room_argument(tool)) else 'reads = "all"')
             for tool in tools
         )
-        names = ", ".join(tool.name for tool in tools)
+        listed = ", ".join(tool.name for tool in tools)
         problem = (
-            f"{names} may read rooms, and no plugin or rule says which, so circles cannot limit "
+            f"{listed} may read rooms, and no plugin or rule says which, so circles cannot limit "
             "that. Install and enable this server's plugin, or describe each tool. One that reads "
             'no room takes reads = "nothing":'
         )

@@ -151,7 +151,9 @@ class Planner:
 
     def start_afresh(self) -> Layout:
         """Lays out the whole view again. If it is short of space, it takes up newer summaries."""
-        fold = self._view.fold
+        if not (fold := self._view.fold).summaries:
+            detached = summaries.detached(self._db, context.labels_in(self._db, self._view))
+            fold = evolve(fold, summaries=frozenset(each.id for each in detached))
         layout = self._with_fold(fold)
         while links := self._newer_summaries(layout):
             # What the last cut kept stays until the next cut.

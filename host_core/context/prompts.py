@@ -87,22 +87,32 @@ def briefing(place: Place | None, *more: str) -> str:
     return " ".join(filter(None, (where, *more)))
 
 
-def who_can_hear(place: Place | None, circle: Circle, is_private: bool | None) -> str:
-    """Says who hears what is posted in a place, and in which rooms it will be remembered."""
+def who_can_hear(place: Place | None, is_private: bool | None, circles: Sequence[Circle]) -> str:
+    """Says who hears what is posted in a place, and in which rooms it will be remembered.
+
+    `circles` has the place's circle, and then that of the event which woke the turn if it differs.
+    """
+    own, *others = circles
     if place is None:
         heard = ""
     elif place.audience is not None:
-        heard = "Only that person can hear you. "
-    elif is_private is None:
-        heard = "It is not known who can hear you there. "
-    elif is_private or circle.id != SHARED:
-        heard = "Only its members can hear you. "
+        heard = "Only that person can hear you."
+    elif is_private:
+        heard = "It is a private room, so only its members can hear you."
     else:
-        heard = "Anyone in that channel can hear you. "
-    if circle.id == SHARED:
-        return f"{heard}What is said there is known in all your rooms."
-    rooms = "other rooms" if circle.room else f"rooms outside the circle {circle.name!r}"
-    return f"{heard}What is said there is private, and is kept from {rooms}."
+        heard = "Everyone in that channel can hear you."
+    if own.id == SHARED:
+        kept = "What is said there is known in all your rooms."
+    else:
+        circle = "it" if own.room else f"its circle, {own.name!r}"
+        kept = "Treat what is said there as private: "
+        kept += f"it is kept from rooms that may not read {circle}."
+    caution = (
+        f"The event is from the private circle {each.name!r}, so take care what you pass on."
+        for each in others
+        if each.id not in (SHARED, own.id)
+    )
+    return " ".join(filter(None, (heard, kept, *caution)))
 
 
 @lru_cache(maxsize=8)

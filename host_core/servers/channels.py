@@ -4,7 +4,7 @@ A server delivers the ordinary talk of a channel only while that channel is open
 is the public interface, for embedders and for tools.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -12,7 +12,9 @@ from itertools import islice
 import anyio
 from attrs import evolve, frozen
 
+from host_core.circles import Reads
 from host_core.servers.inbound import MessageIntake
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.store import servers as stored
@@ -155,10 +157,13 @@ class ReadableChannels:
     """Implements `Channels` for a turn. A channel that it may not read seems not to exist."""
 
     _channels: ChannelRegistry
-    _can_read: Callable[[Room], bool]
+    _privacy: PrivacyRegistry
+    _reads: Reads
 
     def all(self) -> list[Channel]:
-        return [each for each in self._channels.all() if self._has(each.destination)]
+        found = [each for each in self._channels.all() if self._has(each.destination)]
+        self._privacy.note_listed(each.destination for each in found)
+        return found
 
     def is_open(self, destination: Destination) -> bool:
         return self._has(destination) and self._channels.is_open(destination)
@@ -181,7 +186,7 @@ class ReadableChannels:
         await self._channels.acknowledge(destination, message_id, value)
 
     def _has(self, destination: Destination) -> bool:
-        return self._can_read(Room.of(destination))
+        return self._privacy.can_read(self._reads, Room.of(destination))
 
 
 def _not_registered(destination: Destination) -> ToolError:

@@ -272,6 +272,8 @@ class MessageIntake:
             is_doubtful = has_failed and (named or self._privacy.rules.are_active)
             is_private = is_doubtful or "chat:private" in message.tags
             person = (message.author.id if message.author else "") if is_private else None
+            if person == "" and not named and self._privacy.rules.are_active:
+                person = message.event_id or ""  # The next may be from someone else.
             conversation = Conversation(server.id, None, channel.id if channel else None, person)
         return self._inbox.accept(server, message, channel_id, conversation, arrival)
 

@@ -105,8 +105,16 @@ class PrivacyRegistry:
     def circle_of(self, room: Room) -> Circle:
         return self.rules.circle_of(room, self._known.get)
 
+    def reads_in(self, room: Room) -> Reads:
+        return self.rules.reads_in(room, self._known.get)
+
     def can_read(self, reads: Reads, room: Room) -> bool:
         return reads is None or can_read(reads, self.circle_of(room).id)
+
+    def note_listed(self, channels: Iterable[Destination]) -> None:
+        """Records that a turn has seen these channels' names, in case they are isolated later."""
+        if rooms := [Room.of(each) for each in channels if self.is_private(each) is not False]:
+            self._store.defer(labels.note_rooms_read, rooms)
 
     def described_reads(
         self, server: Server, call: ToolCall

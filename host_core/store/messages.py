@@ -36,7 +36,7 @@ class StoredMessage:
     `model` is the label of the model that wrote a reply. An old reply may have none.
     `is_cut_off` says that a reply reached the limit on output tokens. `source` is the name of a
     note, or says who called `Control.wake`. `asked_in` is the turn that asked for such a wake.
-    `room` is where it was heard, or what it is about.
+    `conversation` is where it was heard, or what it is about.
     """
 
     id: int
@@ -44,8 +44,7 @@ class StoredMessage:
     kind: Kind
     time: str
     server_id: str | None
-    place: Place | None
-    room: Room | None
+    conversation: Conversation | None
     author: Author | None
     content: tuple[Block, ...]
     label: str = ""
@@ -59,6 +58,14 @@ class StoredMessage:
     is_cut_off: bool = False
     source: str = ""
     asked_in: int | None = None
+
+    @property
+    def place(self) -> Place | None:
+        return self.conversation.place if self.conversation else None
+
+    @property
+    def room(self) -> Room | None:
+        return self.conversation.room if self.conversation else None
 
 
 Exchange: TypeAlias = tuple[StoredMessage, ...]
@@ -249,8 +256,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
         kind=row["kind"],
         time=row["time"],
         server_id=row["server_id"],
-        place=codec.place_in(row),
-        room=codec.room_in(row),
+        conversation=None if row["server_id"] is None else codec.conversation_in(row),
         author=None
         if row["author_id"] is None
         else Author(row["author_id"], row["author_name"], handle=details.get("handle", "")),

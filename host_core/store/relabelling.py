@@ -54,11 +54,13 @@ def _relabel(db: Db, *, has_new_rules: bool) -> None:
     moved = past.move_rooms()
     first_turn = 0 if has_new_rules else min(map(past.first_turn_of, moved))
     changed_turns = dict(_relabel_turns(db, past, first_turn))
-    _relabel_summaries(db, past, first_turn)
+    written_for = _relabel_summaries(db, past, first_turn)
     # Whatever came after the start of the turn before came after that turn's briefing.
     before = turns.get(db, first_turn - 1)
     first_id = (before.briefing or 0) if before else 0
-    _relabel_messages(db, moved, changed_turns, first_id)
+    changes = _new_labels_of_messages(db, moved, changed_turns, first_id)
+    _detach_summaries(db, written_for, changes)
+    _relabel_messages(db, changes)
     _cross_again(db, first_turn, changed_turns)
     context.forget_folds(db)
     db.execute("UPDATE circle_rules SET generation = generation + 1")
@@ -143,7 +145,9 @@ def _relabel_turns(db: Db, past: _Past, first_turn: int) -> Iterator[tuple[int, 
             yield row["id"], label
 
 
-def _relabel_summaries(db: Db, past: _Past, first_turn: int) -> None:
+def _relabel_summaries(db: Db, past: _Past, first_turn: int) -> dict[int, int]:
+    """Returns the old label of each summary whose label changes, by the summary's id."""
+    old_labels = {}
     query = "SELECT * FROM summaries WHERE label >= 0 AND after_turn + 1 >= ?"
     for row in db.execute(query, (first_turn,)).fetchall():
         reads, turn_id = codec.load_reads(row["reads"]), row["after_turn"]
@@ -152,12 +156,39 @@ def _relabel_summaries(db: Db, past: _Past, first_turn: int) -> None:
         if (label := past.label_for(own, reads, turn_id, turn_id + 1)) != row["label"]:
             query = "UPDATE summaries SET label = ? WHERE message_id = ?"
             db.execute(query, (label, row["message_id"]))
+            old_labels[row["message_id"]] = row["label"]
+    return old_labels
 
 
-def _relabel_messages(
-    db: Db, moved: Mapping[Room, int], changed_turns: Mapping[int, int], first_id: int
+def _detach_summaries(
+    db: Db, old_labels: Mapping[int, int], changes: Mapping[int, list[int]]
 ) -> None:
-    """Changes the labels that the context and the search index keep for each message."""
+    """Stops a summary from standing for its label's messages, if it was not written from them all.
+
+    That happens when circles merge, or a room joins one. The summary is still shown.
+    """
+
+    @cache
+    def first_by_old_label(label: int) -> dict[int, int]:
+        rows = db.execute(
+            "SELECT label, min(position) FROM json_each(?1) AS changed CROSS JOIN placements "
+            "WHERE message_id = changed.value AND +post_id = 0 AND +label >= 0 GROUP BY label "
+            "UNION ALL SELECT ?2, min(position) FROM placements WHERE label = ?2",
+            (str(changes.get(label, [])), label),
+        )
+        return {old: position for old, position in rows if position is not None}
+
+    query = "SELECT message_id, label, last_position FROM summaries WHERE merged_into IS NULL"
+    for summary_id, label, last_position in db.execute(f"{query} AND label >= 0").fetchall():
+        written_for, firsts = old_labels.get(summary_id, label), first_by_old_label(label)
+        if any(old != written_for and first <= last_position for old, first in firsts.items()):
+            db.execute("UPDATE summaries SET last_position = 0 WHERE message_id = ?", (summary_id,))
+
+
+def _new_labels_of_messages(
+    db: Db, moved: Mapping[Room, int], changed_turns: Mapping[int, int], first_id: int
+) -> dict[int, list[int]]:
+    """Returns the ids of the messages that are to be given each label."""
     unknown, changes = labels.of_unknown_origin(db), defaultdict[int, list[int]](list)
     columns = "id, turn_id, server_id, channel_id, thread_id, audience"
     query = f"SELECT {columns} FROM messages WHERE id >= ? AND kind != 'summary'"
@@ -168,6 +199,11 @@ def _relabel_messages(
             label = moved.get(room) if (room := codec.room_in(row)) else unknown
         if label is not None:
             changes[label].append(row["id"])
+    return changes
+
+
+def _relabel_messages(db: Db, changes: Mapping[int, list[int]]) -> None:
+    """Changes the labels that the context and the search index keep for each message."""
     # One statement for many rows, since SQLite is slow to run very many within one savepoint.
     listed = "FROM json_each(?2) AS changed WHERE"
     first, last = (f"(changed.value << {codec.PART_BITS}) + {each}" for each in codec.entry_ids(0))

@@ -284,15 +284,25 @@ MIGRATIONS = (
 
     -- A message with no place now keeps its conversation, in the columns that `waiting` uses.
     UPDATE messages SET
-        thread_id = json_extract(details, '$.metadata.channelId'),
-        audience = iif('chat:private' IN (SELECT value FROM json_each(details, '$.tags')), '', NULL)
+        thread_id = coalesce(
+            json_extract(details, '$.metadata.mcplChannelId'),
+            json_extract(details, '$.metadata.channelId')
+        ),
+        audience = iif(
+            'chat:private' IN (SELECT value FROM json_each(details, '$.tags')),
+            coalesce(author_id, ''), NULL
+        )
         WHERE kind = 'heard' AND channel_id IS NULL AND json_valid(details);
+    UPDATE messages SET thread_id = waiting.thread_id FROM waiting
+        WHERE waiting.kind = 'message' AND messages.id = message_id AND messages.channel_id IS NULL
+            AND waiting.channel_id IS NULL AND waiting.thread_id != 'private';
     UPDATE waiting SET thread_id = NULL, audience = ''
         WHERE channel_id IS NULL AND thread_id = 'private';
     UPDATE turns SET thread_id = NULL, audience = ''
         WHERE channel_id IS NULL AND thread_id = 'private';
-    UPDATE messages SET thread_id = waiting.thread_id, audience = waiting.audience FROM waiting
-        WHERE waiting.kind = 'message' AND messages.id = message_id AND waiting.channel_id IS NULL;
+    -- Format 4 queued some messages under no place, although they had one.
+    UPDATE waiting SET channel_id = m.channel_id, thread_id = m.thread_id, audience = m.audience
+        FROM messages AS m WHERE waiting.kind = 'message' AND m.id = message_id;
     INSERT INTO channel_privacy SELECT DISTINCT server_id, channel_id, 1, NULL, NULL FROM messages
         WHERE kind = 'heard' AND channel_id IS NOT NULL AND audience IS NULL
             AND instr(details, '"chat:private"') AND json_valid(details)

@@ -6,6 +6,7 @@ a chain of its own, under minus its id, until it ends.
 """
 
 from collections.abc import Collection, Iterable
+from operator import attrgetter
 
 from attrs import astuple, frozen
 
@@ -20,7 +21,8 @@ class Summary:
     """A summary of a label's messages, from the end of the previous summary to `last_position`.
 
     A summary of messages has level 1, and a summary of summaries has a higher level. `text` is
-    empty if the model wrote none.
+    empty if the model wrote none. One whose `last_position` is 0 stands for no messages, because
+    the circles have changed since it was written, and is shown beside them.
     """
 
     id: int = 0
@@ -72,6 +74,13 @@ def current(db: Db, of_labels: Collection[int]) -> list[Link]:
     return _links(db, f"merged_into IS NULL AND {labels.is_among('label', of_labels)}")
 
 
+def detached(db: Db, of_labels: Collection[int]) -> list[Link]:
+    """Returns the summaries of these labels that stand for no messages."""
+    return _links(
+        db, f"merged_into IS NULL AND {labels.is_among('label', of_labels)} AND last_position = 0"
+    )
+
+
 def with_ids(db: Db, ids: Collection[int]) -> list[Link]:
     return (
         _links(db, "message_id IN (SELECT value FROM json_each(?))", str(list(ids))) if ids else []
@@ -98,4 +107,6 @@ def hand_over(db: Db, turn_id: int, label: int, shift: int, *, continues_chain: 
 
 def _links(db: Db, condition: str, *values: object) -> list[Link]:
     query = f"SELECT message_id, label, last_position FROM summaries WHERE {condition}"
-    return sorted((Link(*row) for row in db.execute(query, values)), key=lambda s: s.last_position)
+    return sorted(
+        (Link(*row) for row in db.execute(query, values)), key=attrgetter("last_position", "id")
+    )

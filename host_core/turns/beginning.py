@@ -28,10 +28,9 @@ class TurnStarter:
         """Returns the transaction that begins a turn for a conversation, to speak at `place`."""
         privacy, audience = self._privacy, ""
         if privacy.rules.are_active:
-            circle = privacy.circle_of(turns.rooms_of(conversation, place)[0])
-            audience = who_can_hear(
-                place, circle, privacy.is_private(place.destination) if place else None
-            )
+            circles = list(map(privacy.circle_of, turns.rooms_of(conversation, place)))
+            is_private = privacy.is_private(place.destination) if place else None
+            audience = who_can_hear(place, is_private, circles)
         text = briefing(place, self._places.caveat(place), audience)
 
         def begin(db: Db) -> Turn:

@@ -117,7 +117,11 @@ def requeue_follow_up(db: Db, turn: Turn) -> None:
 def _requeue(db: Db, turn: Turn, message: StoredMessage) -> None:
     kind = author_kind(message.author, message.tags)
     person = message.author.id if message.author else ""
-    waiting.add(db, turn.conversation, Wake("message", message.id, kind, message.asked_in, person))
+    waiting.add(
+        db,
+        message.conversation or turn.conversation,
+        Wake("message", message.id, kind, message.asked_in, person),
+    )
 
 
 def close_calls(db: Db, turn: Turn, reason: str) -> None:

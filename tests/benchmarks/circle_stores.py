@@ -6,14 +6,18 @@ public ones. All count as read, as they would for an agent that has been answeri
 
 import shutil
 import sqlite3
+import time
 from contextlib import closing
+
+import anyio
 
 from benchmarks import stores
 from benchmarks.corpus import RARE, vocabulary
 from host_core.circles import CircleRules
 from host_core.config import Config
 from host_core.store import relabelling
-from host_core.store.database import Db
+from host_core.store.database import Store, open_database
+from host_core.tasks import background
 
 CIRCLES = 1000
 ISOLATED = {"privacy": {"isolate_private_rooms": True}}
@@ -77,9 +81,22 @@ def apply_rules(folder, tables):
     A host would do that as it starts, which can take longer than a benchmark waits for a start.
     """
     config = Config.from_mapping({"model": {"provider": "any", "name": "any"}} | tables, folder)
-    with closing(Db((folder / "data" / "history.sqlite3").as_uri())) as db, db:
-        db.execute("BEGIN")
-        relabelling.update(db, CircleRules.of(config), {})
+
+    async def apply():
+        async with (
+            open_database(folder / "data", config.clock) as db,
+            background((store := Store(db)).serve),
+        ):
+            began = time.perf_counter()
+            await store.run(relabelling.update, CircleRules.of(config), {})
+            (folder / "seconds").write_text(str(time.perf_counter() - began))
+
+    anyio.run(apply)
+
+
+def seconds_to_divide(scale):
+    """Returns how long it took to apply the rules, when the divided store was made."""
+    return float((divided(scale) / "seconds").read_text())
 
 
 def _derived(source, suffix, change):

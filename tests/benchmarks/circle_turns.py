@@ -50,6 +50,7 @@ def measure(folder, scale):
     yield Figure("A circle's first turn", _median(firsts).ms, "ms", "one circle", baseline)
     name = f"Idle, after turns in {len(visited)} circles"
     yield Figure(name, many_mb, "MB", "one circle", one_mb, at_most=15, by="excess")
+    yield Figure("Switching isolation on", circle_stores.seconds_to_divide(scale), "s")
 
 
 def _take_turns(running, rooms):

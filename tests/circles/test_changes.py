@@ -1,10 +1,12 @@
 """New rules, and new knowledge of a channel, cover the past."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from host_core import TurnEnded
+from host_core import Privacy, TurnEnded
 from host_core.testing import call, reply
 from support import (
     APART,
@@ -13,6 +15,7 @@ from support import (
     STAFF,
     Gate,
     overhear,
+    plugin,
     restore,
     result_in,
     seen_in,
@@ -104,3 +107,44 @@ async def test_rules_cover_a_store_of_each_format(rig, chat, kept):
 async def chat_with_old_rooms(rig, chat):
     chat.channels += [chat.channels[0] | {"id": each} for each in "ab"]
     await rig.start(chat, circles=[{"name": "staff", "channel": "a"}], **APART)
+
+
+async def test_isolation_hides_an_old_list_that_names_a_private_room(rig, chat):
+    family = plugin(mcpl_privacy=lambda channel: Privacy(is_private=channel.id == "ann"))
+    await rig.start(chat, plugins=[family])
+    assert "#ann" in await result_in(rig, chat, "hall", "channel_list")
+    await rig.reload(chat, **APART)
+    assert "#ann" not in await seen_in(rig, chat, "hall")
+
+
+async def test_private_messages_that_format_4_left_waiting_stay_private(rig, chat):
+    restore(KEPT_STORES[3], rig.folder)
+    waiting = {
+        (None, None): {"tags": ["chat:private"]},
+        (None, "bo"): {"tags": ["chat:private"]},
+        (None, "cy"): {"metadata": {"mcplChannelId": "staff-9"}},
+        ("ann", "ann"): {"tags": ["chat:private", "chat:system"]},
+    }
+    with closing(sqlite3.connect(rig.folder / "data" / "history.sqlite3")) as db, db:
+        for (channel_id, author), details in waiting.items():
+            message_id = db.execute(
+                "INSERT INTO messages (kind, time, server_id, channel_id, author_id, author_name, "
+                "content, details) SELECT kind, time, 'chat', ?, ?, '', ?, ? FROM messages LIMIT 1",
+                (channel_id, author, '[{"text":"SECRET","type":"text"}]', json.dumps(details)),
+            ).lastrowid
+            db.execute("INSERT INTO decisions VALUES (?, 'now', 'kernel', NULL)", (message_id,))
+            wake = "NULL, 'message', ?, 'chat', NULL, NULL, NULL, 0, 0, NULL"
+            db.execute(f"INSERT INTO waiting VALUES ({wake})", (message_id,))
+    home = {"home": {"server": "chat", "channel": "hall"}}
+    await rig.start(chat, circles=[STAFF], agent=home, **APART)
+    await rig.settle()
+    assert [rig.model.seen(n).count("SECRET") for n in range(4)] == [1] * 4
+    assert "SECRET" not in await seen_in(rig, chat, "hall")
+
+
+async def test_private_events_with_no_author_are_kept_from_each_other(rig, chat):
+    await rig.start(chat, **APART)
+    for text in "first SECRET", "second":
+        await chat.push(text, **DM)
+        await rig.settle()
+    assert ("second" in shown(rig), "SECRET" in shown(rig)) == (True, False)

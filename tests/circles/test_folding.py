@@ -100,3 +100,14 @@ async def test_each_request_repeats_all_of_the_last_one_in_its_view(rig, chat):
             assert room not in last or extends(request, last[room])
             last[room] = request
     assert shown(rig).count("chatter") == 24
+
+
+@pytest.mark.parametrize("rules", [[], [STAFF | {"channel": ["staff-*", "ann"]}]])
+async def test_rooms_that_join_a_folded_circle_keep_their_past(rig, chat, rules):
+    await rig.start(chat, circles=[STAFF], **SMALL, **APART)
+    await rig.turn(chat, "ann", text="PRIVATE", **DM)
+    await talk_until_a_fold(rig, chat, "staff-1", "STAFF")
+    await rig.reload(chat, circles=rules, **SMALL)
+    await rig.turn(chat, "ann", **DM)
+    seen = await seen_in(rig, chat, "ann", **DM)
+    assert ("PRIVATE" in seen, "Heard: STAFF" in seen) == (True, True)

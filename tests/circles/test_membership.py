@@ -134,7 +134,7 @@ async def test_an_event_from_no_room_is_shared_unless_a_rule_names_its_server(ri
     rig.model.will("The disk is full.")
     await other.push("SECRET alarm")
     await rig.settle()
-    assert "SECRET alarm" in shown(rig)
+    assert "SECRET alarm" in shown(rig) and "from the private circle 'ops'" in notices(rig)[-1]
     seen = await seen_in(rig, chat, "hall")
     assert ("a tick" in seen, "The disk is full." in seen, "SECRET" in seen) == (True, True, False)
 
@@ -146,11 +146,11 @@ async def test_the_model_is_told_who_can_hear(rig, chat):
         await rig.turn(chat, room, **more)
         told.append(notices(rig)[-1].partition("'chat'. ")[2].strip())
     assert told == [
-        "Anyone in that channel can hear you. What is said there is known in all your rooms.",
-        "Only its members can hear you. What is said there is private, and is kept from rooms "
-        "outside the circle 'staff'.",
-        "Only its members can hear you. What is said there is private, and is kept from other "
-        "rooms.",
+        "Everyone in that channel can hear you. What is said there is known in all your rooms.",
+        "Everyone in that channel can hear you. Treat what is said there as private: it is kept "
+        "from rooms that may not read its circle, 'staff'.",
+        "It is a private room, so only its members can hear you. Treat what is said there as "
+        "private: it is kept from rooms that may not read it.",
     ]
     preview = await rig.host.control.context_now(Destination("chat", "staff-2"))
     assert (preview.circle, "'ann'" in str(preview.messages)) == ("staff", False)

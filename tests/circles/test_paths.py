@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from host_core import Destination, Limits, NoteSource, Text, Tool, ToolError
+from host_core import Destination, Limits, NoteSource, Text, Tool, ToolError, TurnEnded
 from host_core.testing import call, reply
 from support import (
     APART,
     DM,
     STAFF,
+    Gate,
     bring_back,
     overhear,
     plugin,
@@ -19,6 +20,7 @@ from support import (
     seen_in,
     shown,
     take_down,
+    working,
 )
 
 FETCH = {"read_tools": [{"name": "fetch", "argument": "room"}, {"name": "read", "reads": "all"}]}
@@ -192,3 +194,26 @@ async def test_words_from_the_outbox_cross_when_they_arrive(rig, chat, other):
     await other.until(lambda: other.posts)
     await rig.settle()
     assert "Later" in await seen_in(rig, chat, "hall")
+
+
+async def test_a_note_from_another_circle_does_not_stand_in_for_the_turns_own(rig, chat):
+    async def note(turn):
+        return "It is raining."
+
+    await rig.start(chat, plugins=[plugin(mcpl_notes=lambda: [NoteSource("sky", note)])], **APART)
+    await rig.turn(chat, "ann", **DM)
+    assert "It is raining." in await seen_in(rig, chat, "hall")
+
+
+async def test_a_running_turn_gets_only_its_own_circles_talk(rig, chat):
+    await rig.start(chat, circles=[STAFF], agent={"max_concurrent_turns": 2})
+    rig.model.will((gate := Gate()).then(working()))
+    await chat.hear("hall", "hello")
+    await gate.reached.wait()
+    await overhear(chat, "staff-2", "SECRET")
+    await overhear(chat, "yard", "open talk")
+    await chat.hear("staff-1", "hello")
+    await rig.until(lambda: rig.events(TurnEnded))
+    gate.opened.set()
+    await rig.settle()
+    assert ("open talk" in shown(rig), "SECRET" in shown(rig)) == (True, False)

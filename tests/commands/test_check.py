@@ -209,8 +209,15 @@ async def test_it_shows_circles_and_warns_of_the_holes_in_them(mcpl_host):
     server = StandInServer("s", [channel("hall"), channel("staff")])
     listing(server, fetch_history=["roomId"], search=["q"], get_weather=["city"], list_rooms=[])
     rules = """
-        circles = [{ name = "staff", channel = ["staff", "hal"] }, { name = "x", server = "z" }]
-        read_tools = [{ name = "list_*", reads = "all" }]
+        agent.home = { server = "s", channel = "hall" }
+        circles = [
+            { name = "staff", channel = ["staff", "hal"] },
+            { name = "x", server = "z" },
+            { name = "late", channel = "staff" },
+            { name = "shared", channel = "hall" },
+            { name = "events", server = "s" },
+        ]
+        read_tools = [{ server = "s", name = ["list_*", "serch"], reads = "all" }]
         wake = [{ action = "never" }]
     """
     found = json.loads(
@@ -219,8 +226,10 @@ async def test_it_shows_circles_and_warns_of_the_holes_in_them(mcpl_host):
     [report] = found["servers"]
     assert [each["circle"] for each in report["channels"]] == ["shared", "staff"]
     expected = r"circles\[1\].server", r"circles\[0\].channel: 'hal' matches no", "not isolated"
+    expected += r"circles\[2\] decides nothing", "'events', and are answered at agent.home"
     assert all(re.search(*each) for each in zip(expected, found["warnings"], strict=True))
-    [warning] = report["warnings"]
+    misspelt, warning = report["warnings"]
+    assert "did you mean 'search'" in misspelt
     assert tomllib.loads(warning.partition("\n")[2])["read_tools"] == [
         {"server": "s", "name": "fetch_history", "argument": "roomId"},
         {"server": "s", "name": "search", "reads": "all"},
