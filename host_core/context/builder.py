@@ -175,6 +175,7 @@ class TurnContext:
     """The expected shares of the next request. It is None while the model is failing."""
 
     _last_cut_checked: int = field(default=0, init=False)
+    _has_laid_out: bool = field(default=False, init=False)
 
     def add_new_messages(self, db: Db, turn: Turn) -> None:
         self._builder.add_new_messages(db, turn)
@@ -251,6 +252,8 @@ class TurnContext:
 
     def after_joining(self, db: Db, turn: Turn, joined: Joined) -> Callable[[], None]:
         """Prepares for the next turn in this view. Call the result once this has been committed."""
+        if not self._has_laid_out:  # The layout that it has is an earlier turn's.
+            return lambda: None
         layout = self._last.layout and after_joining(db, self._last.layout, turn, joined)
 
         def finish() -> None:
@@ -314,6 +317,7 @@ class TurnContext:
     ) -> Layout:
         planner = self._builder.planner(turn, preamble, budget)
         layout = self._last.layout = await self._store.run(lambda db: planner(db).lay_out(last))
+        self._has_laid_out = True
         return layout
 
     async def _lay_out(self, turn: Turn, preamble: Preamble, budget: int) -> Layout:

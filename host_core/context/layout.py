@@ -16,6 +16,7 @@ from operator import attrgetter
 
 from attrs import define, evolve, field, frozen
 
+from host_core.circles import SHARED
 from host_core.context.budget import Shares
 from host_core.context.render import Item, ItemRenderer, fair_shares, size_of
 from host_core.store import context, labels, summaries, turns, waiting
@@ -43,7 +44,7 @@ class Layout:
 
     `head` has the summaries, and a notice if anything is left out with no summary. `body` has the
     messages. `covered` says how far the summaries go for each label, and `gaps` are the labels with
-    messages between that and the cut. `generation` is that of the labels.
+    messages between that and the cut. `label` is its view's, and `generation` is the labels'.
 
     It has all of its view up to the position `seen`. If its turn has ended, it also has most of
     that turn's `block`, which may have joined the context behind the blocks of other turns.
@@ -55,6 +56,7 @@ class Layout:
     fold: Fold
     covered: Mapping[int, int]
     gaps: frozenset[int]
+    label: int
     generation: int
     seen: int
     block: range = range(0)
@@ -85,7 +87,16 @@ class Layout:
                 sizes[each.label] += each.size
         largest = max(sizes.values(), default=0)
         large = (label for label, size in sizes.most_common() if size * 4 >= largest)
-        return list(dict.fromkeys((*large, *sorted(self.gaps))))
+        return list(dict.fromkeys((*large, *self._gaps_worth_filling())))
+
+    def _gaps_worth_filling(self) -> list[int]:
+        """Returns the labels with gaps, or only the main ones if more summaries would not fit."""
+        main = [each for each in sorted(self.gaps) if each <= SHARED or each == self.label]
+        others = sorted(self.gaps.difference(main))
+        if len(others) > MOST_LABELS_IN_A_FOLD:
+            shown = size_of(each for each in (*self.head, *self.body) if each.kind == "summary")
+            others = others if shown <= self.shares.summaries // 2 else []
+        return main + others
 
     def leaves_out(self, label: int, position: int) -> bool:
         """Whether a message is cut or summarised, unless it is one of those that must be kept."""
@@ -237,6 +248,7 @@ class Planner:
             fold=Fold(cut, frozenset(kept_ids), fold.summaries),
             covered=covered,
             gaps=gaps,
+            label=self._turn.label,
             generation=self._generation,
             seen=max(self._view.base, body[-1].position if body else 0),
         )

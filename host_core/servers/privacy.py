@@ -65,7 +65,7 @@ class PrivacyRegistry:
         self.learn(server, channel)
 
     def learn(self, server: Server, channel: Channel, message: Inbound | None = None) -> None:
-        """Asks the plugins about a channel. Call `save` afterwards."""
+        """Asks the plugins about a channel. With no message, call `save` after each batch."""
         said, has_failed = self._hooks.privacy(server.info, channel, message)
         old = self._known.get(where := channel.destination)
         if has_failed or where in self._misread:
@@ -76,15 +76,20 @@ class PrivacyRegistry:
             new = evolve(new, is_private=True)
         if new != old:
             self._known[where] = self._unsaved[where] = new
+            if message:
+                self._save({where: new})
 
     def save(self) -> None:
         """Queues a write of the rules and of all that has been learned. Nothing waits for it."""
-        saving = dict(self._unsaved)
+        self._save(dict(self._unsaved))
 
+    def _save(self, learned: Mapping[Destination, Privacy]) -> None:
         def forget(_: None) -> None:
-            self._unsaved = {k: it for k, it in self._unsaved.items() if saving.get(k) is not it}
+            for where, privacy in learned.items():
+                if self._unsaved.get(where) is privacy:
+                    del self._unsaved[where]
 
-        self._store.submit(relabelling.update, self.rules, saving).then(forget)
+        self._store.submit(relabelling.update, self.rules, learned).then(forget)
 
     def bring_up_to_date(self, db: Db, room: Room | None = None) -> None:
         """Writes what the store still lacks: for one room if that is given, and otherwise all.

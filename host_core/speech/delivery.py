@@ -29,7 +29,7 @@ from host_core.plugins.hooks import Hooks
 from host_core.servers.channels import OpenChannels
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
-from host_core.speech import rules
+from host_core.speech import rules, sending
 from host_core.speech.outbox import Outbox, aim_of
 from host_core.speech.places import PlaceResolver
 from host_core.speech.record import PostRecord, Recorded
@@ -130,8 +130,8 @@ class Sender:
         post = evolve(
             post, server_id=place.server_id, aim=place, landed=self._places.landing(place)
         )
-        async with self._outbox.in_order(place.destination):
-            reason = self._outbox.reason_to_wait(place)
+        async with self._outbox.in_order(place.destination, sending.PATIENCE_SECONDS) as is_next:
+            reason = self._outbox.reason_to_wait(place) if is_next else Reason.BEHIND_EARLIER_WORDS
             change = Change(PostEvent.QUEUE, reason) if reason else rules.SEND
             post = await self._record.add(post, change, screen)
             if post.state == "sending":

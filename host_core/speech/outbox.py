@@ -5,6 +5,7 @@ the same posts, in the state `queued`, so they survive a restart. `delivery.py` 
 """
 
 import logging
+import math
 from bisect import insort
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -52,22 +53,31 @@ class Outbox:
             self.add(post)
 
     @asynccontextmanager
-    async def in_order(self, destination: Destination) -> AsyncIterator[None]:
-        """Lets one caller at a time send or queue words for a channel, in the order that they ask.
+    async def in_order(
+        self, destination: Destination, patience: float = math.inf
+    ) -> AsyncIterator[bool]:
+        """Lets one caller at a time send words to a channel, in the order that they ask.
 
-        Otherwise a post from one turn could overtake another's, or land between its parts.
+        Otherwise a post from one turn could overtake another's, or land between its parts. It
+        yields False if the caller's `patience` ran out first. Its words must then be queued.
         """
-        lock = self._senders.setdefault(destination, anyio.Lock())
+        lock, is_next = self._senders.setdefault(destination, anyio.Lock()), False
         try:
             lock.acquire_nowait()  # A caller that is being cancelled must still record its words.
+            is_next = True
         except anyio.WouldBlock:
-            await lock.acquire()
+            with anyio.move_on_after(patience):
+                await lock.acquire()
+                is_next = True
         try:
-            yield
+            yield is_next
         finally:
-            lock.release()
-            if not lock.locked():
-                self._senders.pop(destination, None)
+            if is_next:
+                lock.release()
+            if not lock.locked() and self._senders.get(destination) is lock:
+                del self._senders[destination]
+                if destination in self._queues:
+                    self._changed.fire()
 
     def reason_to_wait(self, place: Place) -> Reason | str | None:
         """Returns why new words for a place must be queued, or None if they can be sent now."""
@@ -172,7 +182,8 @@ class Outbox:
         if not (server and server.is_connected) or server.is_overdue or self._is_stalled(server.id):
             return False
         is_paused = self._clock.monotonic() < self._paused_until.get(place.destination, 0)
-        return place.channel_id in server.channels and not is_paused
+        is_free = not is_paused and place.destination not in self._senders
+        return is_free and place.channel_id in server.channels
 
     def _is_stalled(self, server_id: str) -> bool:
         return any(each.server_id == server_id for each in self._stalled)

@@ -53,6 +53,10 @@ class Fold:
     kept: frozenset[int] = frozenset()
     summaries: frozenset[int] = frozenset()
 
+    def is_behind(self, other: "Fold") -> bool:
+        has_older_summaries = max(self.summaries, default=0) < max(other.summaries, default=0)
+        return self.cut < other.cut or (self.cut == other.cut and has_older_summaries)
+
 
 @frozen(kw_only=True)
 class View:
@@ -125,8 +129,13 @@ def join(db: Db, turn: Turn) -> Joined:
             others = (each.id for each in summaries.with_ids(db, fold.summaries) if each.label >= 0)
             fold, has_lost_more = evolve(fold, summaries=frozenset(others)), True
         summaries.hand_over(db, turn.id, label, shift, continues_chain=continues_chain)
+    # Notices that it has not read stay beside it, or a turn running elsewhere would take them for
+    # its own. An unread briefing could only mislead.
+    unread.remove(db, [turn.briefing or 0])
+    notices = unread.notices(db, [view.own_label], turn.id)
+    _add_to_block(db, turn.id, [each for each in notices if not find(db, view, each)])
     _place_block(db, turn, shift)
-    if label == turn.label and fold != (stored := _fold(db, label)) and fold.cut >= stored.cut:
+    if label == turn.label and fold != (stored := _fold(db, label)) and not fold.is_behind(stored):
         query = "INSERT OR REPLACE INTO views (label, cut, kept, summaries) VALUES (?, ?, ?, ?)"
         db.execute(query, (label, *_columns(fold)))
     db.executemany(
@@ -135,10 +144,6 @@ def join(db: Db, turn: Turn) -> Joined:
         [(*note, first, PROVISIONAL) for note in _notes(db, turn.id).items()],
     )
     db.execute("DELETE FROM views WHERE label = ?", (view.own_label,))
-    unread.remove(
-        db, [turn.briefing or 0]
-    )  # It would mislead the next turn, if this one had no round.
-    unread.pass_on_notices(db, turn.id, label)
     unread.release(db, turn.conversation)
     return Joined(shift, view.base, range(first + 1, _last_position(db) + 1), fold, has_lost_more)
 

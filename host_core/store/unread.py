@@ -82,10 +82,5 @@ def remove(db: Db, message_ids: Collection[int]) -> None:
     db.execute(query, (str(list(message_ids)),))
 
 
-def pass_on_notices(db: Db, turn_id: int, label: int) -> None:
-    """Leaves the notices of a turn that has ended for any turn that may read its label."""
-    db.execute("UPDATE unread SET label = ? WHERE label = ? AND is_notice", (label, -turn_id))
-
-
 def _labels(db: Db, readable: Collection[int] | None) -> Iterable[int]:
     return labels.distinct(db, "unread", _IS_FREE) if readable is None else readable

@@ -111,3 +111,17 @@ async def test_rooms_that_join_a_folded_circle_keep_their_past(rig, chat, rules)
     await rig.turn(chat, "ann", **DM)
     seen = await seen_in(rig, chat, "ann", **DM)
     assert ("PRIVATE" in seen, "Heard: STAFF" in seen) == (True, True)
+
+
+async def test_a_view_of_many_circles_stops_asking_for_summaries_that_it_cannot_show(rig, chat):
+    chat.channels += [chat.channels[0] | {"id": f"dm{n}"} for n in range(60)]
+    rig.model.summary = PARAGRAPH[:400]
+    await rig.start(
+        chat, circles=[{"name": "all", "channel": "ann", "reads": "*"}], **SMALL, **APART
+    )
+    for n in range(60):
+        await chat.hear(f"dm{n}", PARAGRAPH, tags=["chat:private", "chat:ambient"])
+    for _ in range(10):
+        await rig.turn(chat, "ann")
+    assert 4 <= len(rig.model.summaries) <= 12
+    assert all(map(extends, rig.model.requests[1:], rig.model.requests))

@@ -82,6 +82,9 @@ async def test_words_posted_to_a_hidden_room_are_known_there_alone(rig, chat, se
     assert chat.posts[-1] == ("ann", "for Ann")
     assert "for Ann" in await seen_in(rig, chat, "ann", **DM)
     assert "for Ann" not in await seen_in(rig, chat, "hall")
+    found = await result_in(rig, chat, "ann", "history--search", query="for Ann")
+    await result_in(rig, chat, "hall", "history--read", id=json.loads(found)["matches"][0]["id"])
+    assert "for Ann" not in shown(rig)
 
 
 async def test_lists_and_suggestions_have_only_what_can_be_read(rig, chat, secrets):

@@ -8,6 +8,8 @@ import pytest
 from host_core.testing import RpcError, StandInServer, channel, manifest
 from support import KEPT_STORES, raising, restore
 
+pytestmark = pytest.mark.slow
+
 ONLY_ANN = 'wake = [{ author = "ann", action = "now" }, { action = "never" }]'
 
 

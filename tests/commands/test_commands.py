@@ -6,6 +6,8 @@ import pytest
 
 from host_core.testing import StandInServer, channel
 
+pytestmark = pytest.mark.slow
+
 
 def test_chat_makes_the_terminal_a_channel_that_no_wake_rule_shuts_out(mcpl_host):
     mcpl_host.configure('agent.name = "wren"\nwake = [{ action = "drop" }]')

@@ -8,6 +8,8 @@ import pytest
 from host_core.testing import call, reply
 from support import overhear
 
+pytestmark = pytest.mark.slow
+
 ESCAPES = "tea \x1b[2J\x9b[bold] é"
 
 

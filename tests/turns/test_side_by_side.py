@@ -6,8 +6,9 @@ from collections import defaultdict, deque
 import pytest
 
 from host_core import Limits, ModelError, TurnEnded, TurnStarted
+from host_core.speech import sending
 from host_core.testing import ScriptedModel, call, channel, reply
-from support import Gate, overhear, plugin, routing, seen_in, shown
+from support import SEND_ROW, A, Gate, overhear, plugin, routing, seen_in, shown, working
 
 FOUR = {"agent": {"max_concurrent_turns": 4}}
 
@@ -242,3 +243,42 @@ async def test_one_person_cannot_fill_the_queue_for_everyone(rig, chat):
     people = *["raider"] * 4, "ann", "bo", "raider", "cy", "di"
     answers = [(await chat.hear("a", "hello", **by(name)))["accepted"] for name in people]
     assert answers == [True, True, True, False, True, True, False, True, False]
+
+
+async def test_a_notice_about_one_turn_is_not_given_to_its_neighbour(rig, chat, scripts):
+    await rig.start(chat, plugins=[scripts.plugin], **FOUR)
+    await hold(chat, scripts, "a", text="A asks")
+    gate = await hold(chat, scripts, "b", then=working())
+    await rig.host.control.cancel(1)
+    await finish(rig, gate)
+    assert "cancelled" not in shown(rig)
+    assert "cancelled on purpose" in (await seen_in(rig, chat, "old")).partition("A asks")[2]
+
+
+async def test_words_behind_a_slow_send_wait_in_the_outbox(rig, chat, scripts, monkeypatch):
+    monkeypatch.setattr(sending, "PATIENCE_SECONDS", 0.05)
+    chat.tools["send"] = (gate := Gate()).then("sent")
+    aimed = plugin(mcpl_aim=lambda: A)
+    await rig.start(chat, plugins=[scripts.plugin, aimed], send_tools=[SEND_ROW], **FOUR)
+    scripts("1", reply(call("chat--send", text="first")))
+    await chat.hear("a", "hello", threadId="1")
+    await gate.reached.wait()
+    await finish(rig, await hold(chat, scripts, "a", then="second", threadId="2"))
+    assert ([each.text for each in (await rig.host.control.status()).outbox], chat.posts) == (
+        ["second"],
+        [],
+    )
+    gate.opened.set()
+    await chat.until(lambda: chat.posts == [("a", "second")])
+
+
+async def test_a_turn_that_never_asks_the_model_loses_nothing_from_the_view(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "a", "The first answer.")
+    await overhear(chat, "b", "chatter")
+    rig.model.will(ModelError("bad key"))
+    await rig.turn(chat, "a", messageId="7")
+    await chat.hear("a", "[deleted]", messageId="7", tags=["chat:deleted"])
+    await rig.until(lambda: [each for each in rig.events(TurnEnded)[1:] if not each.is_paused])
+    seen = await seen_in(rig, chat, "b")
+    assert ("The first answer." in seen, "chatter" in seen) == (True, True)
