@@ -229,7 +229,8 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
         messages.append(db, "inner", [Text(post.text)], where=place)
     if post.state == "delivered":
         _close_rewritten_drafts(db, post)
-        _tell_of_late_crossing(db, post)
+    if post.state in ("delivered", "unconfirmed"):
+        _note_crossing(db, post)
 
     draft = _update_draft(db, post)
     # Prose and queued posts have no tool result to tell the model, so they need a notice.
@@ -240,17 +241,18 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
     return Recorded(post, (draft,) if draft and is_new_draft else ())
 
 
-def _tell_of_late_crossing(db: Db, post: Post) -> None:
-    """Tells a room of words that reached it after their turn, which it cannot read, had ended."""
-    turn = turns.get(db, post.turn_id) if post.turn_id else None
-    if (
-        turn
-        and turn.ended
-        and post.room
-        and labels.of_crossing(db, turn.label, post.room) is not None
-    ):
-        notice = f"This was posted in your name to {post.where}: {post.sent or post.text!r}"
-        messages.add_notice(db, notice, post.room)
+def _note_crossing(db: Db, post: Post) -> None:
+    """Deals with a post that has reached, or may have, a room which cannot read its turn.
+
+    A turn's posts join that room's context when the turn ends. A later one needs a notice.
+    """
+    if not (post.turn_id and post.room):
+        return
+    if labels.of_crossing(db, labels.of_turn(db, post.turn_id), post.room) is not None:
+        labels.note_crossing(db, post.room, post.turn_id)
+        if post.state == "delivered" and (turn := turns.get(db, post.turn_id)) and turn.ended:
+            notice = f"This was posted in your name to {post.where}: {post.sent or post.text!r}"
+            messages.add_notice(db, notice, post.room)
 
 
 def _update_draft(db: Db, post: Post) -> Draft | None:

@@ -181,8 +181,8 @@ def place_crossings(db: Db, reply_id: int, turn_id: int, number: int) -> bool:
     query = f"SELECT {_COLUMNS} FROM placements WHERE message_id = ? ORDER BY post_id"
     if not (listed := [tuple(row) for row in db.execute(query, (reply_id,))]):
         return False
-    for post, _ in crossings:
-        labels.note_rooms_read(db, filter(None, [post.room]))
+    for room in filter(None, (post.room for post, _ in crossings)):
+        labels.note_crossing(db, room, turn_id)
     if (position := listed[0][0]) > PROVISIONAL:
         return True
     rows = [(position, post.id or 0, label, reply_id) for post, label in crossings]

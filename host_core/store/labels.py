@@ -154,6 +154,13 @@ def note_rooms_read(db: Db, rooms: Iterable[Room]) -> None:
         of_room(db, room)
 
 
+def note_crossing(db: Db, room: Room, turn_id: int) -> None:
+    """Records that a room has had words of its own since this turn, so that they move with it."""
+    of_room(db, room)
+    query = f"UPDATE memberships SET first_turn = ? WHERE {ROOM_NOW} AND first_turn > ?"
+    db.execute(query, (turn_id, *_key(room), turn_id))
+
+
 def begin_membership(db: Db, room: Room, circle: int) -> None:
     db.execute(
         "INSERT INTO memberships VALUES (?, ?, ?, ?, coalesce("

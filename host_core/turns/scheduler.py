@@ -313,9 +313,8 @@ class Scheduler:
         if waiting.paused_since(db):
             return _Work(True, unfinished, [], math.inf)
         busy = turns.busy_conversations(db)
-        if (home := self._current.config.agent.home) and Conversation(
-            home.server, home.place
-        ) in busy:
+        home = self._current.config.agent.home
+        if home and Conversation(home.server, home.place) in busy:
             busy |= {Conversation(each, None) for each in waiting.servers(db)}
         due, seconds = waiting.next_on_each_server(db, busy), waiting.seconds_until_next_due(db)
         return _Work(False, unfinished, due, math.inf if seconds is None else seconds)

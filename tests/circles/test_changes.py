@@ -148,3 +148,14 @@ async def test_private_events_with_no_author_are_kept_from_each_other(rig, chat)
         await chat.push(text, **DM)
         await rig.settle()
     assert ("second" in shown(rig), "SECRET" in shown(rig)) == (True, False)
+
+
+@pytest.mark.parametrize("rules_at_first", [[STAFF], []])
+async def test_words_posted_to_a_room_go_with_it_if_it_turns_out_private(rig, chat, rules_at_first):
+    await rig.start(chat, circles=rules_at_first, **APART)
+    await result_in(rig, chat, "staff-1", "channel_publish", channelId="ann", content="SECRET")
+    await rig.reload(chat, circles=[STAFF], **APART)
+    await rig.turn(chat, "yard")
+    assert "SECRET" in await seen_in(rig, chat, "ann", **DM)
+    await result_in(rig, chat, "hall", "history--extract")
+    assert "SECRET" not in shown(rig)
