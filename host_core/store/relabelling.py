@@ -204,18 +204,22 @@ def _new_labels_of_messages(
 
 def _relabel_messages(db: Db, changes: Mapping[int, list[int]]) -> None:
     """Changes the labels that the context and the search index keep for each message."""
-    # One statement for many rows, since SQLite is slow to run very many within one savepoint.
-    listed = "FROM json_each(?2) AS changed WHERE"
-    first, last = (f"(changed.value << {codec.PART_BITS}) + {each}" for each in codec.entry_ids(0))
-    for label, ids in changes.items():
-        for query in (
-            f"UPDATE placements SET label = ?1 {listed} message_id = changed.value "
-            "AND +post_id = 0 AND +label >= 0",
-            f"UPDATE unread SET label = ?1 {listed} message_id = changed.value AND +label >= 0",
-            f"UPDATE entries SET label = ?1 {listed} entries.id BETWEEN {first} AND {last} "
-            "AND origin IS NULL",
-        ):
-            db.execute(query, (label, str(ids)))
+    # A few statements that go through each table in order are far quicker than one for each row.
+    # A plus sign keeps SQLite from choosing an index that would make it scan the large table.
+    db.execute("CREATE TEMP TABLE IF NOT EXISTS relabelled (changed INTEGER PRIMARY KEY, new)")
+    rows = sorted((each, label) for label, ids in changes.items() for each in ids)
+    db.executemany("INSERT INTO relabelled VALUES (?, ?)", rows)
+    first, last = (f"(changed << {codec.PART_BITS}) + {each}" for each in codec.entry_ids(0))
+    for table, condition in (
+        ("placements", "message_id = +changed AND +post_id = 0"),
+        ("unread", "message_id = +changed"),
+        ("entries", f"id BETWEEN {first} AND {last} AND origin IS NULL"),
+    ):
+        db.execute(
+            f"UPDATE {table} SET label = new FROM relabelled "
+            f"WHERE {condition} AND +label >= 0 AND +label != new"
+        )
+    db.execute("DELETE FROM relabelled")
 
 
 def _cross_again(db: Db, first_turn: int, changed_turns: Mapping[int, int]) -> None:
