@@ -163,7 +163,7 @@ def about_waking(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Ite
             tags=(tag, "chat:from-human"),
         )
         wakes = decide(rules, hooks, server, message, channel_id).action in ("now", "debounce")
-        if wakes and not server.permissions.narrows(INCOMING, channel_id):
+        if wakes and not server.restrictions.narrows(INCOMING, channel_id):
             where = "" if channel_id == _UNKNOWN_ID else f" in the channel {channel_id!r}"
             name = f"server = {as_toml(server.id)}"
             yield (

@@ -227,7 +227,7 @@ class OpenChannels:
         if channel is None or not self._can_open(destination):
             raise _not_registered(destination)
         server = self._registry.servers[channel.server_id]
-        if server.permissions.narrows(LIFECYCLE, channel.id):
+        if server.restrictions.narrows(LIFECYCLE, channel.id):
             raise ToolError(f"the operator has denied {LIFECYCLE} in {destination}")
         self._changing.append(destination)
         try:

@@ -2,7 +2,7 @@
 
 A server's manifest advertises capabilities, and groups them into named feature sets. The grant is
 the part of those that the operator's settings allow (MCPL specification, sections 5.4 and 6.4).
-`Permissions` adds the settings that the protocol has no place for: which tools are offered, and
+`Restrictions` adds the settings that the protocol has no place for: which tools are offered, and
 what is denied in single channels.
 """
 
@@ -129,7 +129,7 @@ def impacts(before: Grant, after: Grant) -> tuple[Impact, ...]:
 
 
 @frozen
-class Permissions:
+class Restrictions:
     """What the operator's settings allow one server: which tools, and what in which channels."""
 
     _server_id: str

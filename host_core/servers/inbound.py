@@ -212,7 +212,7 @@ class MessageIntake:
         push = shapes.read(shapes.Push, call.params)
         server.grant.require_use(push.featureSet, PUSH)
         read = self._read(server, push.inbound(server.id))
-        if (channel_id := read.channel_id) and server.permissions.narrows(INCOMING, channel_id):
+        if (channel_id := read.channel_id) and server.restrictions.narrows(INCOMING, channel_id):
             raise RpcError(CHANNEL_NOT_PERMITTED, f"Channel not permitted: {channel_id}")
         pending = self._pass_on(server, read, _arrival_of(call))
 

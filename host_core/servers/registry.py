@@ -104,7 +104,7 @@ class ServerRegistry:
         if server.is_connected and destination.channel_id in server.channels:
             return False
         last_seen = server.last_seen.get(destination.channel_id)
-        is_denied = server.permissions.denies(PUBLISH, destination.channel_id)
+        is_denied = server.restrictions.denies(PUBLISH, destination.channel_id)
         return not (is_denied or (last_seen and last_seen.inbound_only))
 
     def get(self, destination: Destination) -> Channel | None:

@@ -17,7 +17,7 @@ from attrs import define, evolve, field
 
 from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.sections import ServerSettings
-from host_core.servers.grant import Grant, Permissions
+from host_core.servers.grant import Grant, Restrictions
 from host_core.servers.resources import READ_RESOURCE, Links, as_call_result
 from host_core.store.servers import KnownServer
 from host_core.tasks import Signal
@@ -68,7 +68,7 @@ class Server:
     links: Links = field(factory=Links)
     quirks: frozenset[str] = frozenset()
     tools: tuple[ToolDefinition, ...] = ()
-    permissions: Permissions = field(init=False)
+    restrictions: Restrictions = field(init=False)
 
     # The connection.
     peer: Peer | None = None
@@ -109,7 +109,7 @@ class Server:
         self.log = ServerLog(self._logger, self.id, self.secrets, self.clock)
         self.pacer = Pacer(self.clock)
         self.ready_changed_at = self.clock.monotonic()
-        self.permissions = Permissions(self.id, self.settings)
+        self.restrictions = Restrictions(self.id, self.settings)
 
     @property
     def info(self) -> ServerInfo:
@@ -141,7 +141,7 @@ class Server:
         tools = list(self.tools)
         if self.links and self._is_resource_tool(READ_RESOURCE.name):
             tools.append(READ_RESOURCE)
-        return [each for each in tools if self.permissions.permits_tool(each.name)]
+        return [each for each in tools if self.restrictions.permits_tool(each.name)]
 
     def _is_resource_tool(self, tool: str | None) -> bool:
         """Whether a name means the host's tool for reading resources, and not the server's own."""
@@ -149,7 +149,7 @@ class Server:
 
     def may(self, capability: str, channel_id: str) -> bool:
         """Whether the server holds a capability in this channel."""
-        return capability in self.grant and not self.permissions.narrows(capability, channel_id)
+        return capability in self.grant and not self.restrictions.narrows(capability, channel_id)
 
     def attach(self, peer: Peer) -> None:
         """Starts using a new connection."""
@@ -166,13 +166,13 @@ class Server:
     def identify(self, known: KnownServer, quirks: frozenset[str], sends: Set[str]) -> None:
         """Records who the server is, and what follows from its family."""
         self.known, self.quirks = known, quirks
-        self.permissions = evolve(self.permissions, sends=sends)
+        self.restrictions = evolve(self.restrictions, sends=sends)
 
     def set_tools(
         self, tools: Iterable[ToolDefinition], classes: Mapping[str, Iterable[object]]
     ) -> None:
         self.tools = tuple(tools)
-        self.permissions = evolve(self.permissions, declared_classes=classes)
+        self.restrictions = evolve(self.restrictions, declared_classes=classes)
 
     def set_grant(self, grant: Grant, *, offer: Grant | None = None) -> None:
         """Puts a grant into effect. `offer` is given when the manifest has changed."""

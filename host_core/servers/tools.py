@@ -108,15 +108,15 @@ class ToolList:
         server = self._server
         for key in "allow_tools", "deny_tools":
             for pattern in getattr(server.settings, key) or ():
-                is_used = any(server.permissions.matches_tool([pattern], name) for name in names)
+                is_used = any(server.restrictions.matches_tool([pattern], name) for name in names)
                 if not (is_used or pattern.startswith(CLASS)):
                     hint = suggestion(pattern, names, list_all=False)
                     server.log.warning("%r in `%s` matches none of its tools%s", pattern, key, hint)
 
     def _warn_of_unclassed(self, names: list[str]) -> None:
-        settings, permissions = self._server.settings, self._server.permissions
+        settings, restrictions = self._server.settings, self._server.restrictions
         refused = [
-            n for n in names if not (permissions.classes_of(n) or permissions.permits_tool(n))
+            n for n in names if not (restrictions.classes_of(n) or restrictions.permits_tool(n))
         ]
         patterns = *(settings.allow_tools or ()), *settings.deny_tools
         if refused and any(pattern.startswith(CLASS) for pattern in patterns):
@@ -139,9 +139,9 @@ def recognise(catalog: Catalog, server: Server, known: KnownServer) -> None:
 
 def undeclared_send_tools(server: Server) -> list[SendTool]:
     """Returns a guessed declaration for each offered tool that seems to post but has none."""
-    permissions = server.permissions
-    others = (tool for tool in server.tools if tool.name not in permissions.sends)
-    offered = (tool for tool in others if permissions.permits_tool(tool.name))
+    restrictions = server.restrictions
+    others = (tool for tool in server.tools if tool.name not in restrictions.sends)
+    offered = (tool for tool in others if restrictions.permits_tool(tool.name))
     return list(filter(None, map(guess_send_tool, offered)))
 
 

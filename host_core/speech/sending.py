@@ -234,7 +234,7 @@ class PublishStrategy:
         if isinstance(carrier, Carrier):
             tool = carrier.tool
             call = ToolCall("", tool, carrier.arguments, server_id=server.id, server_tool=tool)
-            if not server.permissions.permits_tool(tool):
+            if not server.restrictions.permits_tool(tool):
                 raise NotSent(f"it is reached through {tool}, which the operator has denied")
             if refusal := self._hooks.guard(server.info, call):
                 raise NotSent(refusal)
@@ -460,7 +460,7 @@ class SendToolStrategy:
         """Raises `NotSent` if the call may not post where it is aimed."""
         # A plugin can only guess the id of an unregistered channel, so that counts as unknown.
         channel = self._registry.get(aim) if aim else None
-        if server.permissions.denies(PUBLISH, channel.id if channel else None):
+        if server.restrictions.denies(PUBLISH, channel.id if channel else None):
             where = aim if channel else "some channels, and this may be for one"
             raise NotSent(f"the operator has denied {PUBLISH} in {where}")
         if channel and channel.inbound_only:

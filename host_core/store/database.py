@@ -20,7 +20,7 @@ import anyio
 from host_core.circles import CircleRules
 from host_core.clock import SYSTEM_CLOCK, Clock, SetBackDetector, iso_time
 from host_core.health import FILE_NAME as HEALTH_FILE
-from host_core.store import permissions, schema
+from host_core.store import file_modes, schema
 from host_core.tasks import Promise, Signal, background, backoff
 from host_core.values.errors import HostError, ToolError
 
@@ -235,10 +235,10 @@ async def open_database(folder: Path, clock: Clock) -> AsyncIterator[Db]:
     with ExitStack() as resources:
         with explain_errors(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            permissions.create_private(folder / LOCK_NAME)
+            file_modes.create_private(folder / LOCK_NAME)
             await _lock(resources.enter_context((folder / LOCK_NAME).open("a")))
-            permissions.create_private(folder / FILE_NAME)  # Its journal files take its mode.
-            permissions.make_private(folder, _HOSTS_FILES)
+            file_modes.create_private(folder / FILE_NAME)  # Its journal files take its mode.
+            file_modes.make_private(folder, _HOSTS_FILES)
             db = resources.enter_context(closing(Db(_uri(folder, "mode=rw"), clock)))
             schema.version(db)  # A newer store is refused before anything is written to it.
             db.execute("PRAGMA journal_mode = WAL")

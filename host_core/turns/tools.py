@@ -382,7 +382,7 @@ class Dispatcher:
 
     def _reason_to_refuse(self, call: ToolCall, offered: OfferedTools) -> str | None:
         server = self._registry.servers.get(call.server_id or "")
-        if server and not server.permissions.permits_tool(call.server_tool or ""):
+        if server and not server.restrictions.permits_tool(call.server_tool or ""):
             return "the operator has denied this tool"
         if server is None and call.name not in offered.host_tools:
             hint = suggestion(call.name, offered.names, list_all=False)
