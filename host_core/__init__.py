@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from host_core.hookspecs import hookimpl
     from host_core.host import Host
     from host_core.servers.channels import ChannelRegistry
+    from host_core.values.access import Act, Approval, Permission
     from host_core.values.arguments import ToolArguments
     from host_core.values.content import (
         Attachment,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from host_core.values.events import (
         AgentPaused,
         AgentResumed,
+        ApprovalChanged,
         Drafted,
         Event,
         ManifestChanged,
@@ -63,7 +65,7 @@ if TYPE_CHECKING:
         HistoryTools,
         Purpose,
     )
-    from host_core.values.inbound import BUNDLED, Author, Inbound, WakeAction
+    from host_core.values.inbound import BUNDLED, UNVERIFIED, Author, Inbound, WakeAction
     from host_core.values.model import (
         Message,
         Model,
@@ -101,8 +103,8 @@ else:
     # `ChannelRegistry` is found in `host`, which imports it.
     _MODULES = (
         *(f"values.{each}" for each in ("errors", "places", "content", "inbound")),
-        *(f"values.{each}" for each in ("model", "servers", "speech", "events", "history")),
-        *(f"values.{each}" for each in ("turns", "reports", "control", "tools")),
+        *(f"values.{each}" for each in ("model", "servers", "speech", "turns", "access")),
+        *(f"values.{each}" for each in ("events", "history", "reports", "control", "tools")),
         *("hookspecs", "values.arguments", "config", "control.client", "host"),
     )
 
@@ -118,8 +120,12 @@ else:
 
 __all__ = [
     "BUNDLED",
+    "UNVERIFIED",
+    "Act",
     "AgentPaused",
     "AgentResumed",
+    "Approval",
+    "ApprovalChanged",
     "Attachment",
     "Author",
     "Block",
@@ -169,6 +175,7 @@ __all__ = [
     "NotRunning",
     "NoteSource",
     "Pace",
+    "Permission",
     "Person",
     "Pin",
     "Place",

@@ -57,7 +57,7 @@ _WORDINGS: Mapping[TroubleKind, _Wording] = {
         "The model {subject} is set up wrongly", "The model {subject} no longer gives a warning"
     ),
     "server": _Wording("Server {subject} is away", "Server {subject} is back"),
-    "budget": _Wording("The day's tokens are spent", "There are tokens to spend again"),
+    "budget": _Wording("The day's budget is spent", "There is a budget to spend again"),
     "store": _Wording("The store cannot be written", "The store can be written again"),
     "damage": _Wording("The store is damaged", "The store is no longer damaged"),
     "service": _Wording(

@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import pluggy
 from attrs import evolve, frozen
 
+from host_core.values.access import Act, Permission
 from host_core.values.content import Block, Content, ToolCall, ToolResult, failure
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import HistoryTools, Purpose
@@ -293,6 +294,19 @@ def mcpl_rewrite_call(
 @hookspec(Merge.FIRST, _REFUSE)
 def mcpl_guard(server: ServerInfo | None, call: ToolCall, context: PluginContext) -> str | None:
     """Returns a reason to refuse a call, which the model reads. A host tool has no `server`."""
+
+
+@hookspec(Merge.EACH, Fallback(lambda error, asked: Permission("deny", error)))
+def mcpl_permission(
+    server: ServerInfo | None, act: Act, context: PluginContext
+) -> Permission | None:
+    """Denies an act, or makes it wait for the owner's approval. The strictest answer wins.
+
+    The operator's `[[permissions]]` give one of the answers, so "allow" overrides nothing. It is
+    asked about each call, and about each post that is aimed outside the turn's room. `server` is
+    the one that the act is for. It is asked again just before an approved act, and only "deny"
+    stops that.
+    """
 
 
 def _hold_the_segment(error: str, asked: Mapping[str, Any]) -> Routing:

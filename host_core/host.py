@@ -9,6 +9,10 @@ from typing import Self, TypeAlias
 import anyio
 from attrs import evolve, frozen
 
+from host_core.access.approvals import Approvals
+from host_core.access.chat import ApprovalChat
+from host_core.access.people import People
+from host_core.access.permissions import Permissions
 from host_core.config import Config, CurrentConfig
 from host_core.config.secrets import all_secrets
 from host_core.context.builder import ContextBuilder
@@ -45,18 +49,21 @@ from host_core.store.database import Store, StoreDamaged, explain_errors, open_d
 from host_core.store.integrity import StoreWatch
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, TaskPool, background, plugin_code
+from host_core.turns.approved import ApprovedCalls
 from host_core.turns.beginning import TurnStarter
 from host_core.turns.buffer import WriteBuffer
 from host_core.turns.corrections import Corrections
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
-from host_core.turns.limits import LoopLimits, TokenMeter
+from host_core.turns.limits import LoopLimits, PersonLimit
 from host_core.turns.model import OpenModels
 from host_core.turns.outage_reply import OutageReply
 from host_core.turns.presence import Presence
 from host_core.turns.scheduler import Scheduler
+from host_core.turns.spending import Meter
 from host_core.turns.tools import CallRound, Dispatcher
 from host_core.turns.turn import Start, TurnRunner
+from host_core.turns.waking import WakeRules
 from host_core.validation import validate
 from host_core.values.control import Control, ReloadResult
 from host_core.values.errors import HostError
@@ -86,6 +93,7 @@ class _Running:
     outbox: Outbox
     summariser: Summariser
     scheduler: Scheduler
+    approved_calls: ApprovedCalls
 
 
 @frozen
@@ -111,7 +119,13 @@ class Host(anyio.AsyncContextManagerMixin):
         self._running: _Running | None = None
         current_turn, event_log = new_current_turn(), EventLog(config.clock)
         self._events, self._shutdown = EventBus(event_log.add, current_turn), Shutdown()
-        client = partial(client_for, config.source, in_process=self._live, clock=config.clock)
+        client = partial(
+            client_for,
+            config.source,
+            in_process=self._live,
+            clock=config.clock,
+            current_turn=current_turn,
+        )
         self._control = client(None)
         catalog = Catalog(
             config.source, client, plugins, config.send_tools, self._events.emit, current_turn
@@ -155,14 +169,16 @@ class Host(anyio.AsyncContextManagerMixin):
         await self._parts.registry.wait_attempted()
 
     async def wait_idle(self) -> None:
-        """Waits until no turn is running or due, and no summary or queued post is under way.
+        """Waits until no turn is running or due, and nothing else is under way.
 
-        It also returns if the agent is paused, or a turn is. `TurnEnded` has the cause of that.
+        That covers summaries, approved calls and queued posts. It also returns if the agent is
+        paused, or a turn is. `TurnEnded` has the cause of that.
         """
         parts = self._parts
         await parts.scheduler.wait_idle()
-        while not parts.summariser.is_idle:
+        while not (parts.summariser.is_idle and parts.approved_calls.is_idle):
             await parts.summariser.wait_idle()
+            await parts.approved_calls.wait_idle()
             await parts.scheduler.wait_idle()
         await parts.outbox.wait_idle()
 
@@ -217,6 +233,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     config, catalog, events = prepared.config, prepared.catalog, prepared.events
     agent, clock, hooks, shutdown = config.agent, config.clock, Hooks(catalog), prepared.shutdown
     current = CurrentConfig(config)
+    people = People(current, catalog)
 
     # The store. Every commit updates the search index, which needs to know the servers' families.
     db = await stack.enter_async_context(open_database(config.data_dir, clock))
@@ -237,7 +254,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         log.warning("the agent is paused, and answers nobody until `mcpl-host resume`")
 
     # The models.
-    meter = TokenMeter(store, health, current)
+    meter = Meter(store, health, current, people, catalog.current_turn)
     await meter.load()
     open_models = await stack.enter_async_context(OpenModels(catalog))
     clients = await open_models.for_settings(config, in_use={})
@@ -249,7 +266,19 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     await privacy.start(servers)
     buffer = WriteBuffer(health)
     loops = LoopLimits(current, [name for name, (_, c) in catalog.channels.items() if c.is_bot])
-    inbox = Inbox(current, hooks, privacy, loops, buffer, store, events)
+    inbox = Inbox(
+        current=current,
+        rules=WakeRules(current, hooks, people),
+        people=people,
+        privacy=privacy,
+        loops=loops,
+        per_person=PersonLimit(current, people),
+        meter=meter,
+        take_answer=lambda *answer: approval_chat.take_answer(*answer),  # It needs the sender.
+        buffer=buffer,
+        store=store,
+        events=events,
+    )
     channel_intake = ChannelIntake(registry, hooks, privacy)
     message_intake = MessageIntake(channel_intake, hooks, privacy, inbox)
     inference = ServerInference(models.current)
@@ -292,6 +321,11 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         cancelled_turns,
     )
 
+    # What a turn may do.
+    approvals = Approvals(current, people, store, events)
+    approval_chat = ApprovalChat(current, people, approvals, sender, registry, store, pool)
+    permissions = Permissions(current, people, catalog, hooks, registry, places, record, approvals)
+
     # The model's context.
     summariser = Summariser(store, models.current, current, catalog.history_tools)
     builder = ContextBuilder(store, current, catalog, registry.instructions, summariser)
@@ -300,14 +334,31 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     # Turns, which join all of those.
     starter, presence = TurnStarter(inbox, builder, places, privacy), Presence(registry, agent.name)
 
-    async def run_turn(turn: Turn, start: Start, last_failure: str, waited: float | None) -> None:
-        settings = current.config
-        mode = catalog.modes[settings.speech.routing]
-        # The turn gets only the channels and drafts that it may read.
-        can_read, drafts = partial(privacy.can_read, turn.reads), DraftStore(store, turn)
+    # A turn gets only the channels and drafts that it may read.
+    def places_for(turn: Turn) -> PlaceResolver:
+        return PlaceResolver(registry, hooks, partial(privacy.can_read, turn.reads))
+
+    def new_dispatcher(turn: Turn) -> Dispatcher:
+        mode, drafts = catalog.modes[current.config.speech.routing], DraftStore(store, turn)
         own_channels = ReadableChannels(channels, privacy, turn.reads)
-        own_places = PlaceResolver(registry, hooks, can_read)
-        new_round = partial(CallRound, own_channels, drafts, mode, own_places, sender, store)
+        new_round = partial(CallRound, own_channels, drafts, mode, places_for(turn), sender, store)
+        return Dispatcher(
+            catalog,
+            hooks,
+            registry,
+            privacy,
+            permissions,
+            mode,
+            sender,
+            new_round,
+            store,
+            events,
+            clock,
+        )
+
+    async def run_turn(turn: Turn, start: Start, last_failure: str, waited: float | None) -> None:
+        settings, drafts = current.config, DraftStore(store, turn)
+        mode = catalog.modes[settings.speech.routing]
         await TurnRunner(
             turn=turn,
             last_failure=last_failure,
@@ -319,11 +370,10 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
             context=builder.for_turn(turn),
             privacy=privacy,
             notes=notes,
-            dispatcher=Dispatcher(
-                catalog, hooks, registry, privacy, mode, sender, new_round, store, events, clock
-            ),
+            permissions=permissions,
+            dispatcher=new_dispatcher(turn),
             presence=presence,
-            router=ProseRouter(mode, own_places, sender, record, drafts, hooks, store, turn),
+            router=ProseRouter(mode, places_for(turn), sender, record, drafts, hooks, store, turn),
             reminders=Reminders(store),
             corrections=Corrections(store),
             new_stream=partial(Stream, channels, registry, hooks, events),
@@ -349,6 +399,20 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         events,
         current,
         cancelled_turns,
+    )
+
+    approved_calls = ApprovedCalls(
+        approvals=approvals,
+        permissions=permissions,
+        new_dispatcher=new_dispatcher,
+        sender=sender,
+        inbox=inbox,
+        registry=registry,
+        privacy=privacy,
+        store=store,
+        shutdown=shutdown,
+        current=current,
+        current_turn=catalog.current_turn,
     )
 
     # What operators and plugins steer all of it with.
@@ -380,6 +444,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         places=places,
         sender=sender,
         inbox=inbox,
+        approvals=approvals,
         scheduler=scheduler,
         previewer=Previewer(catalog, registry, starter, notes, builder, models, store),
         reloader=reloader,
@@ -407,12 +472,17 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         sender.run_outbox,
         pool.run,
         partial(post_alerts, current, health, sender, registry),
+        approval_chat.post_alerts,
         *(partial(_run_service, catalog, health, *service) for service in catalog.services),
         models.run,
         summariser.run,
+        approved_calls.run,
         scheduler.run,
     ]
-    return _Running(channels, registry, control, reloader, outbox, summariser, scheduler), tasks
+    running = _Running(
+        channels, registry, control, reloader, outbox, summariser, scheduler, approved_calls
+    )
+    return running, tasks
 
 
 async def _run_service(catalog: Catalog, health: Health, plugin: str, service: _Task) -> None:

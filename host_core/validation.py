@@ -6,6 +6,7 @@ from host_core.context.budget import Budget, ContextTooSmall
 from host_core.context.prompts import system_prompt
 from host_core.plugins.catalog import Catalog
 from host_core.turns.tools import OfferedTools
+from host_core.values.access import OWNER
 from host_core.values.errors import ConfigError
 from host_core.values.parsing import suggestion
 
@@ -46,6 +47,11 @@ def validate(config: Config, catalog: Catalog) -> list[str]:
         for name in (each for each in circle.reads if each != "*" and each not in circles):
             raise source.unknown(f"circles[{number}].reads", name, "circle", circles)
 
+    _check_groups(config)
+    for key, model in config.models.items():
+        if config.agent.max_cost_per_day and model.price is None:
+            raise source.error(f"{key}.price", "missing, and agent.max_cost_per_day needs it")
+
     # A rule for an unknown server is only a warning, so that a server can be commented out alone.
     named = [
         (f"{key}[{n}]", each)
@@ -54,11 +60,27 @@ def validate(config: Config, catalog: Catalog) -> list[str]:
         for each in rule.server or ()
     ]
     named += [(f"send_tools[{n}]", rule.server) for n, rule in enumerate(config.send_tools)]
-    return [
-        str(source.unknown(f"{key}.server", pattern, "server", servers))
-        for key, pattern in named
-        if not any(any_glob((pattern,), name) for name in servers)
+    unknown = [(key, p) for key, p in named if not any(any_glob((p,), name) for name in servers)]
+    unknown += [
+        (f"people.{group}[{n}]", member.server)
+        for group, members in config.people.items()
+        for n, member in enumerate(members)
+        if member.server not in servers
     ]
+    return [str(source.unknown(f"{key}.server", name, "server", servers)) for key, name in unknown]
+
+
+def _check_groups(config: Config) -> None:
+    """Refuses a misspelt group, because a denial for it would silently deny nothing."""
+    groups = {OWNER, *config.people}
+    for table in "wake", "permissions":
+        for number, rule in enumerate(getattr(config, table)):
+            for name in (each for each in rule.people or () if each not in groups):
+                raise config.source.unknown(f"{table}[{number}].people", name, "group", groups)
+    for number, member in enumerate(config.people.get(OWNER, ())):
+        if "*" in member.author:
+            problem = "'*' would make everyone an owner. Give each owner's id"
+            raise config.source.error(f"people.{OWNER}[{number}].author", problem)
 
 
 def require_context_fits(config: Config, catalog: Catalog, tools: OfferedTools) -> None:

@@ -77,6 +77,7 @@ def mcpl_tools() -> list[Tool]:
             description="Closes a channel. It stays closed until you open it.",
             input_schema=_ChannelArguments.input_schema(),
             run=_close,
+            is_destructive=True,
         ),
         Tool(
             name="channel_acknowledge",

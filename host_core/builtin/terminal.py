@@ -28,7 +28,7 @@ class Terminal:
 
     @hookimpl
     def mcpl_channels(self) -> list[LocalChannel]:
-        return [LocalChannel(name=self.name, listen=self._listen, post=self._post)]
+        return [LocalChannel(name=self.name, listen=self._listen, post=self._post, is_owner=True)]
 
     async def _listen(self) -> AsyncIterator[str]:
         rest = b""

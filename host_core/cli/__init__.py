@@ -102,12 +102,12 @@ def why_command(message: str | None, config: Path, as_json: bool) -> None:
     type=click.IntRange(1, 36_500),
     default=7,
     show_default=True,
-    help="How many days of token use to show.",
+    help="How many days of tokens and costs to show.",
 )
 @click.option("--check", is_flag=True, help="Exit 1 unless the host is running and well.")
 @json_option
 def status_command(config: Path, days: int, check: bool, as_json: bool) -> None:
-    """Show troubles, servers, waiting messages, the outbox, drafts and tokens."""
+    """Show troubles, servers, waiting messages, drafts, tokens and costs."""
     from host_core.cli.status import status
 
     status(config, days, check=check, as_json=as_json)
@@ -274,6 +274,38 @@ def dismiss_command(draft_id: str, config: Path, as_json: bool) -> None:
     from host_core.cli.drafts import dismiss
 
     dismiss(config, draft_id, as_json=as_json)
+
+
+@main.command("approvals")
+@config_option
+@json_option
+def approvals_command(config: Path, as_json: bool) -> None:
+    """List the calls and posts that wait for an owner's approval."""
+    from host_core.cli.approvals import approvals
+
+    approvals(config, as_json=as_json)
+
+
+@main.command("approve")
+@click.argument("approval_id", metavar="ID")
+@config_option
+@json_option
+def approve_command(approval_id: str, config: Path, as_json: bool) -> None:
+    """Approve a request. Its call is made once, and its room is told."""
+    from host_core.cli.approvals import answer
+
+    answer(config, approval_id, approves=True, as_json=as_json)
+
+
+@main.command("deny")
+@click.argument("approval_id", metavar="ID")
+@config_option
+@json_option
+def deny_command(approval_id: str, config: Path, as_json: bool) -> None:
+    """Deny a request. Its room is told."""
+    from host_core.cli.approvals import answer
+
+    answer(config, approval_id, approves=False, as_json=as_json)
 
 
 @main.command("completion")

@@ -1,7 +1,8 @@
 """`mcpl-host check`: tries the settings, store, servers and models as a real host would.
 
 It stores nothing, posts nothing and accepts no messages. In order, this module runs the checks,
-probes a server, and prints the report. `warnings.py` looks for likely mistakes in the settings.
+probes a server, and prints the report. `warnings.py` looks for likely mistakes in the settings,
+and `strangers.py` at the permissions.
 """
 
 import logging
@@ -14,9 +15,11 @@ from pathlib import Path
 import anyio
 from attrs import asdict, define, evolve, field, frozen
 
-from host_core.cli import logs, output
+from host_core.access.people import People
+from host_core.cli import logs, output, strangers
 from host_core.cli.group import exit_status, plugins_for
 from host_core.cli.signals import run_until_signal
+from host_core.cli.strangers import StrangersRights
 from host_core.cli.warnings import (
     about_channels,
     about_circles,
@@ -43,6 +46,7 @@ from host_core.store.database import Db, in_memory, is_in_use, peek
 from host_core.tasks import background
 from host_core.turns.model import describe_left_out, open_client
 from host_core.turns.tools import OfferedTools
+from host_core.turns.waking import WakeRules
 from host_core.validation import require_context_fits, validate
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import body_of
@@ -85,6 +89,7 @@ class ServerReport:
     circles: Mapping[str, str] = field(factory=dict)
     """The circle of each channel, by the channel's id."""
 
+    is_open_to_strangers: bool = False
     warnings: list[str] = field(factory=list)
 
 
@@ -110,6 +115,7 @@ class CheckReport:
     failures: list[HostError] = field(factory=list)
     models: dict[str, ModelReport] = field(factory=dict)
     servers: list[ServerReport] = field(factory=list)
+    strangers: StrangersRights = field(init=False)
 
     @property
     def all_failures(self) -> list[HostError]:
@@ -149,13 +155,12 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         )
         for name in config.servers
     }
-    hooks = Hooks(catalog)
+    hooks, current = Hooks(catalog), CurrentConfig(config)
+    waking = WakeRules(current, hooks, people := People(current, catalog))
     hazards = _known_hazards(config, catalog, servers, result)
     async with in_memory() as scratch_store, anyio.create_task_group() as tasks:
         registry = ServerRegistry(servers, scratch_store)
-        privacy = PrivacyRegistry(
-            CurrentConfig(config), hooks, scratch_store, _known_privacy(config)
-        )
+        privacy = PrivacyRegistry(current, hooks, scratch_store, _known_privacy(config))
         probes = {
             name: ServerProbe(server, registry, privacy, catalog, hooks)
             for name, server in servers.items()
@@ -165,7 +170,7 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
         for probe in probes.values():
             tasks.start_soon(probe.run)
     result.servers = [
-        _server_report(probes[name], logged[name].lines, config, catalog, hooks)
+        _server_report(probes[name], logged[name].lines, config, catalog, waking)
         if name in probes
         else ServerReport(server=server, hazard=hazards[name])
         for name, server in servers.items()
@@ -173,6 +178,11 @@ async def _run_checks(config: Config, *, force: bool) -> CheckReport:
     channels = _known_channels(config, result.servers)
     result.warnings += about_channels(config, channels)
     result.warnings += about_circles(config, privacy, channels)
+    rights = result.strangers = strangers.strangers_rights(config, people, catalog, registry)
+    has_all = not any(each.failure or each.hazard for each in result.servers)
+    result.warnings += strangers.about_rules(config, rights, knows_all_tools=has_all)
+    if any(each.is_open_to_strangers or each.hazard for each in result.servers):
+        result.warnings += strangers.about_strangers(config, rights)
     tools = OfferedTools(catalog, servers.values())
     try:
         require_context_fits(config, catalog, tools)
@@ -357,7 +367,7 @@ class _WarningCollector(logging.Logger):
 
 
 def _server_report(
-    probe: ServerProbe, logged: Sequence[str], config: Config, catalog: Catalog, hooks: Hooks
+    probe: ServerProbe, logged: Sequence[str], config: Config, catalog: Catalog, waking: WakeRules
 ) -> ServerReport:
     server, table = probe.server, catalog.send_tools
     warnings = list(logged)
@@ -366,7 +376,7 @@ def _server_report(
         warnings.append(f"connecting to it is not harmless, since {hazard}")
     if probe.failure:
         return ServerReport(server=server, failure=probe.failure, warnings=warnings)
-    warnings += about_waking(server, config.wake, hooks)
+    warnings += (of_waking := list(about_waking(server, config.wake, waking)))
     warnings += about_send_tool_rows(server, table, config.send_tools)
     warnings += about_undeclared_send_tools(server)
     warnings += about_read_tools(server, probe.privacy, config.read_tools)
@@ -374,7 +384,13 @@ def _server_report(
         each: str(probe.privacy.circle_of(Room(server.id, each))) for each in server.channels
     }
     rows = {tool.name: row for tool in server.tools if (row := table.find(tool.name, server.id))}
-    return ServerReport(server=server, send_tools=rows, circles=circles, warnings=warnings)
+    return ServerReport(
+        server=server,
+        send_tools=rows,
+        circles=circles,
+        warnings=warnings,
+        is_open_to_strangers=bool(of_waking),
+    )
 
 
 def _refused_message_warnings(texts: Sequence[str]) -> Iterator[str]:
@@ -398,6 +414,10 @@ def _print_report(config: Config, result: CheckReport) -> None:
             output.line(f"{name} answered in {model.seconds:.1f} s.")
     for report in result.servers:
         _print_server(report)
+    if result.servers:
+        strangers.print_rights(result.strangers)
+        for report in (each for each in result.servers if each.failure or each.hazard):
+            output.line(f"That leaves out the tools of {report.server.id}, which were not listed.")
     warnings = len(result.warnings) + sum(len(each.warnings) for each in result.servers)
     output.line(f"\nFailures: {len(result.all_failures)}. Warnings: {warnings}.")
 
@@ -463,6 +483,7 @@ def _as_json(result: CheckReport) -> object:
         "model": model,
         "fallbacks": fallbacks,
         "servers": list(map(_server_as_json, result.servers)),
+        "strangers": {"tools": result.strangers.tools, "elsewhere": result.strangers.elsewhere},
     }
 
 

@@ -28,8 +28,9 @@ name = "agent"
 system_prompt = "You are a helpful member of these rooms."
 data_dir = "data"  # all that the agent hears and says is kept here
 max_concurrent_turns = 4  # how many rooms it answers at once
+max_turns_per_person = 30  # in any hour, for all but the owner
 # timezone = "Europe/Oslo"  # by default, the system's
-# alerts = { server = "NAME", channel = "ID" }  # where the host tells you that something is wrong
+# alerts = { server = "NAME", channel = "ID" }  # for troubles and requests for approval
 """
 _PRIVACY = """\
 [privacy]
@@ -39,6 +40,24 @@ isolate_private_rooms = true  # what is said in a direct message stays there
 # name = "staff"
 # server = "NAME"
 # channel = ["ID"]
+"""
+_PERMISSIONS = """\
+# To find your id, write to the agent in a chat. `mcpl-host why "words that you wrote"` then shows
+# your id and the server's name. Until you name an owner, only this terminal has an owner's rights.
+# [people]
+# owner = [{ server = "NAME", author = "YOUR_ID" }]
+
+[[permissions]]  # The first rule that matches decides. See docs/people.md.
+people = ["owner"]
+action = "allow"
+
+[[permissions]]  # For anyone else, deleting, banning and the like wait for the owner's approval.
+tools = ["class:destructive"]
+action = "ask"
+
+[[permissions]]  # So does posting outside the room in which the agent was asked.
+elsewhere = true
+action = "ask"
 """
 _NO_PROVIDER = """\
 [model]
@@ -117,6 +136,10 @@ def _print_next_steps(path: Path, conversion: importer.Conversion, catalog: Cata
         )
     if conversion.tables.get("servers"):
         output.line("Stop the old host first: some servers take one connection at a time.")
+    output.line(
+        "To name yourself as the owner, fill in [people]. The comment above it says how to find "
+        "your id."
+    )
     option = "" if path == DEFAULT_CONFIG else f" --config {shlex.quote(str(path))}"
     output.line(f"Next: mcpl-host check{option}, and then mcpl-host chat{option}")
 
@@ -131,6 +154,7 @@ def _starter_file(models: Sequence[str], servers: Sequence[str]) -> str:
         _AGENT,
         *_model_stanzas(models),
         _PRIVACY,
+        _PERMISSIONS,
         "# To add a server, take the # from before each of its lines.",
         *map(_comment_out, servers or [_ANY_SERVER]),
         "# Without rules like these, anyone who addresses the agent wakes it.",
@@ -144,11 +168,12 @@ def _converted_file(conversion: importer.Conversion, models: Sequence[str]) -> s
     lines = (printable(f"{setting}: {why}").replace("\n", " ") for setting, why in notes.items())
     return _join_sections(
         _HEADER,
-        _to_toml(agent={"max_concurrent_turns": 4} | tables["agent"])
+        _to_toml(agent={"max_concurrent_turns": 4, "max_turns_per_person": 30} | tables["agent"])
         if "agent" in tables
         else _AGENT,
         *([_to_toml(model=tables["model"])] if "model" in tables else _model_stanzas(models)),
         _PRIVACY,
+        _PERMISSIONS,
         _to_toml(**{key: tables[key] for key in ("speech", "servers") if key in tables}),
         # Rules are dumped one at a time. Together they would become one inline array, and TOML
         # would not let the operator add another [[wake]] to that.

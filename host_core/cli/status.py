@@ -1,6 +1,7 @@
-"""`mcpl-host status`: shows what is wrong, the servers, the waiting work and the tokens used."""
+"""`mcpl-host status`: shows what is wrong, the servers, the waiting work and what was spent."""
 
 import sys
+from itertools import groupby
 from pathlib import Path
 
 from attrs import evolve
@@ -11,11 +12,11 @@ from host_core.cli.steering import with_control
 from host_core.clock import to_the_second
 from host_core.control.encoding import to_json
 from host_core.values.places import Conversation
-from host_core.values.reports import ServerStatus, Status, TokenUse
+from host_core.values.reports import Cost, ServerStatus, Status, TokenUse
 from host_core.values.text import shorten
 
 MAX_ROWS = 10
-"""The most rows in the tables of waiting messages, the outbox and drafts. JSON has no limit."""
+"""The most rows in a table that could be long. JSON has no limit."""
 
 _PURPOSES = {"summary": "summaries", "server": "servers' inferences", "probe": "probes"}
 
@@ -53,6 +54,9 @@ def _print_status(found: Status) -> None:
         f"Waiting messages: {waiting}. In the outbox: {len(found.outbox)}. "
         f"Open drafts: {len(found.drafts)}."
     )
+    if found.approvals:
+        count = len(found.approvals)
+        output.line(f"Requests for approval: {count}. See `mcpl-host approvals`.", colour="yellow")
     if found.servers:
         rows = map(_server_row, found.servers)
         output.table(("Server", "Family", "Channels", "State"), rows, "Servers")
@@ -60,29 +64,35 @@ def _print_status(found: Status) -> None:
     if found.tokens:
         headings = "Day (UTC)", "For", "Input", "Output", "From the cache"
         output.table(headings, map(_token_row, found.tokens), "Tokens")
+    if any(each.cost is not None for each in found.costs):
+        for by, costs in groupby(found.costs, key=lambda each: each.by):
+            lines = list(map(_cost_row, costs))
+            shown = lines if by == "day" else lines[:MAX_ROWS]
+            title = f"Cost by {by}" if by == "day" else _title(f"Cost by {by}", len(lines))
+            output.table((by.capitalize(), "Input", "Output", "Cost"), shown, title)
+
+
+def _title(name: str, count: int) -> str:
+    return name if count <= MAX_ROWS else f"{name} ({MAX_ROWS} of {count}; --json has all)"
 
 
 def _print_pending(found: Status) -> None:
     """Prints the tables of waiting messages, the outbox and drafts, where they are not empty."""
-
-    def title(name: str, count: int) -> str:
-        return name if count <= MAX_ROWS else f"{name} ({MAX_ROWS} of {count}; --json has all)"
-
     if found.waiting:
         rows = (
             (to_the_second(q.since), str(q.messages), str(Conversation(q.server_id, q.place)))
             for q in found.waiting[:MAX_ROWS]
         )
-        output.table(("Since", "Messages", "In"), rows, title("Waiting", len(found.waiting)))
+        output.table(("Since", "Messages", "In"), rows, _title("Waiting", len(found.waiting)))
     if found.outbox:
         posts = (
             (to_the_second(post.since), str(post.place), post.reason, shorten(post.text))
             for post in found.outbox[:MAX_ROWS]
         )
-        output.table(("Since", "For", "Why", "Text"), posts, title("Outbox", len(found.outbox)))
+        output.table(("Since", "For", "Why", "Text"), posts, _title("Outbox", len(found.outbox)))
     if found.drafts:
         latest = (evolve(each, text=shorten(each.text)) for each in found.drafts[:MAX_ROWS])
-        print_drafts(latest, title("Drafts", len(found.drafts)))
+        print_drafts(latest, _title("Drafts", len(found.drafts)))
 
 
 def _server_row(server: ServerStatus) -> tuple[str, ...]:
@@ -101,3 +111,13 @@ def _token_row(use: TokenUse) -> tuple[str, ...]:
         f"{use.output_tokens:,}",
         "" if use.cache_hit_rate is None else f"{use.cache_hit_rate:.0%}",
     )
+
+
+def _cost_row(each: Cost) -> tuple[str, ...]:
+    name = each.name or f"no {each.by}"
+    if each.person:
+        name = f"{each.person.server_id}: {name} (id {each.person.id!r})"
+    elif each.place:
+        name = f"{each.place.server_id}: {name}"
+    cost = "no price" if each.cost is None else f"{each.cost:,.4f}"
+    return name, f"{each.input_tokens:,}", f"{each.output_tokens:,}", cost

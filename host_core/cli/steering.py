@@ -66,7 +66,7 @@ class PlaceOptions:
         return evolve(place, thread_id=self.thread) if self.thread else place
 
 
-def _steer(path: Path, work: Callable[[Control], Awaitable[T]]) -> T:
+def steer(path: Path, work: Callable[[Control], Awaitable[T]]) -> T:
     """Like `with_control`, but says if no host is running, in case the operator thinks one is."""
     try:
         folder = Source.from_file(path).data_dir()
@@ -81,7 +81,7 @@ def _steer(path: Path, work: Callable[[Control], Awaitable[T]]) -> T:
 
 
 def pause(path: Path, *, as_json: bool) -> None:
-    has_changed = _steer(path, lambda control: control.pause())
+    has_changed = steer(path, lambda control: control.pause())
     if as_json:
         return output.json({"paused": True, "changed": has_changed})
     state = "is paused" if has_changed else "was paused already"
@@ -89,14 +89,14 @@ def pause(path: Path, *, as_json: bool) -> None:
 
 
 def resume(path: Path, *, as_json: bool) -> None:
-    has_changed = _steer(path, lambda control: control.resume())
+    has_changed = steer(path, lambda control: control.resume())
     if as_json:
         return output.json({"paused": False, "changed": has_changed})
     return output.line(f"The agent {'is no longer' if has_changed else 'was not'} paused.")
 
 
 def cancel(path: Path, turn_id: int | None, *, as_json: bool) -> None:
-    cancelled = _steer(path, lambda control: control.cancel(turn_id))
+    cancelled = steer(path, lambda control: control.cancel(turn_id))
     if as_json:
         return output.json({"cancelled": cancelled})
     lines = [f"Turn {each} is cancelled." for each in cancelled]

@@ -5,7 +5,6 @@ from itertools import product
 
 from host_core.config import Config
 from host_core.config.sections import ReadToolRule, SendToolRule, WakeRule, any_glob
-from host_core.plugins.hooks import Hooks
 from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
 from host_core.servers.tools import (
@@ -16,7 +15,7 @@ from host_core.servers.tools import (
     undeclared_problem,
     undeclared_send_tools,
 )
-from host_core.turns.waking import decide
+from host_core.turns.waking import WakeRules
 from host_core.values import targets
 from host_core.values.capabilities import INCOMING, PUSH, REGISTER
 from host_core.values.content import Text, ToolCall
@@ -142,7 +141,7 @@ def about_read_tools(
         yield "\n".join((problem, *rows))
 
 
-def about_waking(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Iterator[str]:
+def about_waking(server: Server, rules: Sequence[WakeRule], waking: WakeRules) -> Iterator[str]:
     """Warns if a stranger can wake the agent.
 
     It runs a stranger's message through the wake decision for each combination of channel and tag
@@ -162,7 +161,7 @@ def about_waking(server: Server, rules: Sequence[WakeRule], hooks: Hooks) -> Ite
             content=(Text("hello"),),
             tags=(tag, "chat:from-human"),
         )
-        wakes = decide(rules, hooks, server, message, channel_id).action in ("now", "debounce")
+        wakes = waking.decide(server, message, channel_id).action in ("now", "debounce")
         if wakes and not server.restrictions.narrows(INCOMING, channel_id):
             where = "" if channel_id == _UNKNOWN_ID else f" in the channel {channel_id!r}"
             name = f"server = {as_toml(server.id)}"

@@ -12,6 +12,8 @@ from host_core.config.reading import Source
 from host_core.config.sections import (
     AgentSettings,
     CircleRule,
+    Member,
+    PermissionRule,
     PluginChoice,
     PrivacySettings,
     ReadToolRule,
@@ -44,6 +46,8 @@ class Config:
     privacy: PrivacySettings = field(factory=PrivacySettings)
     circles: tuple[CircleRule, ...] = ()
     read_tools: tuple[ReadToolRule, ...] = ()
+    people: Mapping[str, tuple[Member, ...]] = field(factory=dict)
+    permissions: tuple[PermissionRule, ...] = ()
     clock: Clock = field(default=SYSTEM_CLOCK, repr=False)
     """Not a setting: the test kit replaces it to move one host's time."""
 
@@ -80,6 +84,8 @@ class Config:
             privacy=sections.privacy,
             circles=sections.circles,
             read_tools=sections.read_tools,
+            people=sections.people,
+            permissions=sections.permissions,
         )
 
     @property

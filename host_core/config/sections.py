@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from attrs import field, frozen, validators
 
 from host_core.values import capabilities
+from host_core.values.access import DESTRUCTIVE, PermissionAction
 from host_core.values.addresses import mcpl_address
 from host_core.values.inbound import WakeAction
 from host_core.values.model import ModelSettings
@@ -22,7 +23,7 @@ Globs = NewType("Globs", tuple[str, ...])
 """Glob patterns. The file may give one pattern or a list of them."""
 
 CLASS = "class:"
-"""The prefix of a tool class in `allow_tools` and `deny_tools`, as in `class:shell`."""
+"""The prefix of a tool class among patterns for tools, as in `class:shell`."""
 
 _positive: Any = validators.gt(0)
 _not_negative: Any = validators.ge(0)
@@ -58,6 +59,9 @@ class AgentSettings:
     max_turn_seconds: float = field(default=1800, validator=_positive)
     max_concurrent_turns: int = field(default=1, validator=_positive)
     max_tokens_per_day: int | None = field(default=None, validator=validators.optional(_positive))
+    max_cost_per_day: float | None = field(default=None, validator=validators.optional(_positive))
+    max_turns_per_person: int | None = field(default=None, validator=validators.optional(_positive))
+    approval_seconds: float = field(default=24 * 3600, validator=[_positive, validators.le(1e8)])
     max_bot_turns: int = field(default=6, validator=_not_negative)
     max_own_turns: int = field(default=6, validator=_not_negative)
     alerts: PlaceSetting | None = None
@@ -166,11 +170,19 @@ class ServerSettings:
         _check_paths("allow", self.allow, capabilities.matches, capabilities.PATHS)
         _check_paths("deny", self.deny, capabilities.covers, capabilities.PATHS)
         patterns = *(self.allow_tools or ()), *self.deny_tools
-        named = [each.removeprefix(CLASS) for each in patterns if each.startswith(CLASS)]
-        for name in (*named, *(each for given in self.tool_classes.values() for each in given)):
-            if name not in capabilities.TOOL_CLASSES:
-                hint = suggestion(name, capabilities.TOOL_CLASSES)
-                raise ValueError(f"there is no tool class {name!r}{hint}")
+        given = (each for classes in self.tool_classes.values() for each in classes)
+        _check_classes((*classes_in(patterns), *given), capabilities.TOOL_CLASSES)
+
+
+def classes_in(patterns: Iterable[str]) -> list[str]:
+    """Returns the classes that some patterns for tools name."""
+    return [each.removeprefix(CLASS) for each in patterns if each.startswith(CLASS)]
+
+
+def _check_classes(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"there is no tool class {name!r}{suggestion(name, known)}")
 
 
 def _check_paths(
@@ -212,6 +224,7 @@ class WakeRule:
     server: Globs | None = None
     channel: Globs | None = None
     author: Globs | None = None
+    people: Globs | None = None
     tags: Globs | None = None
     debounce_seconds: float = field(default=5, validator=_positive)
 
@@ -276,6 +289,27 @@ class ReadToolRule:
 
 
 @frozen(kw_only=True)
+class Member:
+    """An entry in a group of `[people]`. `author` has exact ids, or "*" for all on the server."""
+
+    server: str = field(validator=_not_empty)
+    author: Globs = field(validator=_not_empty)
+
+
+@frozen(kw_only=True)
+class PermissionRule:
+    """A `[[permissions]]` rule. `people` has names of groups."""
+
+    action: PermissionAction
+    tools: Globs | None = None
+    people: Globs | None = None
+    elsewhere: bool | None = None
+
+    def __attrs_post_init__(self) -> None:
+        _check_classes(classes_in(self.tools or ()), {*capabilities.TOOL_CLASSES, DESTRUCTIVE})
+
+
+@frozen(kw_only=True)
 class Sections:
     """The whole file."""
 
@@ -289,3 +323,5 @@ class Sections:
     privacy: PrivacySettings = field(factory=PrivacySettings)
     circles: tuple[CircleRule, ...] = ()
     read_tools: tuple[ReadToolRule, ...] = ()
+    people: Mapping[str, tuple[Member, ...]] = field(factory=dict)
+    permissions: tuple[PermissionRule, ...] = ()

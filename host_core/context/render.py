@@ -204,6 +204,9 @@ class ItemRenderer:
         elif message.kind == "note":
             tag, about = "plugin_note", {"name": message.source}
             content = content if body_of(content) else (Text(WITHDRAWN_NOTE),)
+        elif isinstance(result := next(iter(content), None), ToolResult):  # Of an approved call.
+            tag, about = "own_result", {"tool": result.name, "failed": result.is_error}
+            content = result.content
         else:
             tag = "chat_message" if message.place and not message.source else "server_event"
             about = _about(message, self._zone)

@@ -19,11 +19,12 @@ from host_core.control.stored import StoredControl
 from host_core.store.database import StoreInUse, is_in_use
 from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError
+from host_core.values.turns import CurrentTurn
 
 STARTING_SECONDS = 15
 """How long a call waits for a host that has locked its store, and is not listening yet."""
 
-_READS = ("status", "why", "context", "drafts")
+_READS = ("status", "why", "context", "drafts", "approvals")
 """These always read the store directly, so they work even if the host is stuck."""
 
 
@@ -41,9 +42,10 @@ def client_for(
     plugin: str | None,
     in_process: Callable[[str | None], Control | None] = lambda plugin: None,
     clock: Clock = SYSTEM_CLOCK,
+    current_turn: CurrentTurn | None = None,
 ) -> Control:
     """Returns a `Control` for a plugin, or with None for the operator."""
-    return cast(Control, _Client(source, plugin, in_process, clock))
+    return cast(Control, _Client(source, plugin, in_process, clock, current_turn))
 
 
 class _Client:
@@ -55,7 +57,9 @@ class _Client:
         plugin: str | None,
         in_process: Callable[[str | None], Control | None],
         clock: Clock,
+        current_turn: CurrentTurn | None,
     ) -> None:
+        self._current_turn = current_turn if plugin else None
         self._source = source
         self._plugin = plugin
         self._in_process = in_process
@@ -71,6 +75,14 @@ class _Client:
         async def method(*args: object, **kwargs: object) -> Any:
             arguments = socket.METHODS[name].bind(self, *args, **kwargs).arguments
             del arguments["self"]
+            turn = self._current_turn.get() if self._current_turn else None
+            if (
+                name == "wake"
+                and turn
+                and not turn.is_preview
+                and arguments.get("asked_in_turn") is None
+            ):
+                arguments["asked_in_turn"] = turn.id
             return await self._call(name, arguments)
 
         return method

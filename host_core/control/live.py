@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from attrs import frozen
 
+from host_core.access.approvals import Approvals
 from host_core.control.events import EventLog
 from host_core.control.preview import Previewer
 from host_core.control.reload import Reloader
@@ -15,6 +16,7 @@ from host_core.speech import rules
 from host_core.speech.delivery import Sender
 from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore
+from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db, Store
 from host_core.tasks import EventBus
 from host_core.turns.inbox import Inbox
@@ -44,6 +46,7 @@ class LiveControl(StoredControl):
     _places: PlaceResolver
     _sender: Sender
     _inbox: Inbox
+    _approvals: Approvals
     _scheduler: Scheduler
     _previewer: Previewer
     _reloader: Reloader
@@ -97,6 +100,9 @@ class LiveControl(StoredControl):
 
     async def _place(self, to: Place | Destination | str) -> Place:
         return await self.resolve(to) if isinstance(to, str) else checked_place(to)
+
+    async def _change_approval(self, work: Callable[[Db], StoredApproval]) -> StoredApproval:
+        return (await self._approvals.change(lambda db: [work(db)]).wait())[0]
 
     async def _change(self, work: Callable[[Db], T], event: Event | None = None) -> T:
         def announce(result: T) -> None:

@@ -23,9 +23,9 @@ from host_core.servers.supervisor import Supervisor, reporting_server
 from host_core.servers.tools import recognise
 from host_core.tasks import EventBus, Shutdown
 from host_core.turns.failover import Failover
-from host_core.turns.limits import TokenMeter
 from host_core.turns.model import ModelClient, OpenModels
 from host_core.turns.scheduler import Scheduler
+from host_core.turns.spending import Meter
 from host_core.turns.tools import OfferedTools
 from host_core.validation import require_context_fits, validate
 from host_core.values.control import ReloadResult
@@ -47,7 +47,7 @@ class Reloader:
     """The models of the latest settings that were accepted, by their keys in the file."""
 
     _models: Failover
-    _meter: TokenMeter
+    _meter: Meter
     _registry: ServerRegistry
     _privacy: PrivacyRegistry
     _supervisor: Supervisor
@@ -168,7 +168,7 @@ class Reloader:
         self._models.use(list(clients.values()))
         for client in retired:
             client.retire()
-        if config.agent.max_tokens_per_day != old.agent.max_tokens_per_day:
+        if config.agent != old.agent:
             self._meter.report()
         log.info("the settings are reloaded: %s", ", ".join(changed) or "nothing has changed")
         self._events.emit(Reloaded(changed))
@@ -190,6 +190,8 @@ def _by_key(config: Config) -> dict[str, object]:
         "send_tools": config.send_tools,
         "circles": config.circles,
         "read_tools": config.read_tools,
+        "people": config.people,
+        "permissions": config.permissions,
     }
 
 

@@ -10,11 +10,12 @@ from attrs import asdict, evolve
 from host_core.clock import Clock, iso_time
 from host_core.health import Trouble, read_record
 from host_core.speech.outbox import aim_of
-from host_core.store import integrity, posts, schema, servers, turns, waiting
+from host_core.store import approvals, integrity, posts, schema, servers, spending, turns, waiting
 from host_core.store.database import Db, StoreDamaged, is_in_use, peek
-from host_core.store.turns import Spent
+from host_core.store.spending import Spent
 from host_core.values.places import Channel
 from host_core.values.reports import (
+    Cost,
     QueuedPost,
     QueueStatus,
     ServerStatus,
@@ -35,7 +36,7 @@ def read_status(folder: Path, server_ids: Sequence[str], days: int, clock: Clock
     found = None
     try:
         first_day = clock.utc().date() - timedelta(days=days - 1)
-        found = _read_store(folder, server_ids, first_day.isoformat())
+        found = _read_store(folder, server_ids, first_day.isoformat(), clock)
         integrity.verify(folder, SCAN_SECONDS)
     except StoreDamaged as error:
         if found is None and not is_in_use(folder):
@@ -51,7 +52,7 @@ def read_status(folder: Path, server_ids: Sequence[str], days: int, clock: Clock
     )
 
 
-def _read_store(folder: Path, server_ids: Sequence[str], first_day: str) -> Status:
+def _read_store(folder: Path, server_ids: Sequence[str], first_day: str, clock: Clock) -> Status:
     """Reads all that comes from the store, in a single transaction."""
     is_running = is_in_use(folder)
 
@@ -92,11 +93,13 @@ def _read_store(folder: Path, server_ids: Sequence[str], first_day: str) -> Stat
                 for post in posts.queued(db)
             ),
             drafts=tuple(posts.unsettled_drafts(db)),
-            tokens=tuple(_token_use(each, labels) for each in turns.usage_since(db, first_day)),
+            tokens=tuple(_token_use(each, labels) for each in spending.usage_since(db, first_day)),
+            costs=tuple(_with_label(each, labels) for each in spending.costs_since(db, first_day)),
+            approvals=tuple(each.info for each in approvals.pending(db)),
         )
 
     never_run = tuple(ServerStatus(id=each, state="stopped") for each in server_ids)
-    return peek(folder, read) or Status(running=is_running, servers=never_run)
+    return peek(folder, read, clock) or Status(running=is_running, servers=never_run)
 
 
 def _read_servers(
@@ -144,3 +147,8 @@ def _token_use(spent: Spent, labels: Mapping[object, str]) -> TokenUse:
         **asdict(usage),
         cache_hit_rate=usage.cache_read_tokens / usage.input_tokens if usage.input_tokens else None,
     )
+
+
+def _with_label(cost: Cost, labels: Mapping[object, str]) -> Cost:
+    label = labels.get((cost.place.server_id, cost.place.channel_id)) if cost.place else None
+    return evolve(cost, name=label or cost.name)

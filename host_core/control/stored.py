@@ -9,16 +9,18 @@ from typing import NoReturn, TypeVar
 import anyio
 from attrs import frozen
 
+from host_core.access.approvals import answer
 from host_core.clock import Clock
 from host_core.control.context import find_context
 from host_core.control.status import read_status
 from host_core.control.why import explain
 from host_core.speech.record import dismiss_draft, recover_posts
-from host_core.store import messages, posts, servers, turns, waiting
+from host_core.store import approvals, messages, posts, servers, turns, waiting
+from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db, Store, open_database, peek
-from host_core.store.waiting import Wake
 from host_core.tasks import background
 from host_core.turns import interruptions
+from host_core.values.access import Approval
 from host_core.values.content import Text
 from host_core.values.control import Control, EventPage, ReloadResult
 from host_core.values.errors import HostError, NotRunning, ToolError, UnknownTarget
@@ -75,18 +77,13 @@ class StoredControl(Control):
         _check_wake(text, key, asked_in_turn)
         place, content = checked_place(place), (Text(text),)
         message = Inbound(server_id=place.server_id, place=place, content=content)
-        conversation = Conversation(place.server_id, place)
-        decider: Decider = ByPlugin(self._plugin) if self._plugin else ByKernel.OPERATOR
+        conversation, decider = Conversation(place.server_id, place), self._caller
 
         def add(db: Db) -> bool:
             require_server(place, self._servers_to_wake(db))
             if key and not messages.claim_wake_key(db, str(decider), repair_surrogates(key)):
                 return False
-            about = {"source": str(decider), "asked_in": asked_in_turn}
-            message_id = messages.add_heard(db, message, conversation, "", **about)
-            waiting.save_decision(db, message_id, "now", decider)
-            wake = Wake("message", message_id, asked_in=asked_in_turn)
-            waiting.add(db, conversation, wake)
+            waiting.add_with_text(db, conversation, text, decider, asked_in_turn)
             return True
 
         return await self._change(add, MessageReceived(message, "now"))
@@ -94,6 +91,16 @@ class StoredControl(Control):
     async def dismiss_draft(self, draft_id: str) -> Draft:
         with as_host_errors():
             return await self._change(partial(dismiss_draft, draft_id=draft_id))
+
+    async def approvals(self) -> list[Approval]:
+        found = await _in_a_thread(lambda: peek(self._folder, approvals.pending, self._clock))
+        return [each.info for each in found or ()]
+
+    async def approve(self, approval_id: str) -> Approval:
+        return await self._answer(approval_id, approves=True)
+
+    async def deny(self, approval_id: str) -> Approval:
+        return await self._answer(approval_id, approves=False)
 
     async def pause(self) -> bool:
         return await self._change(partial(waiting.set_paused, is_paused=True), AgentPaused())
@@ -134,6 +141,20 @@ class StoredControl(Control):
 
     async def reload(self) -> ReloadResult:
         self._refuse("If you have changed agent.data_dir under a running host, restart that host")
+
+    @property
+    def _caller(self) -> Decider:
+        return ByPlugin(self._plugin) if self._plugin else ByKernel.OPERATOR
+
+    async def _answer(self, approval_id: str, *, approves: bool) -> Approval:
+        if not isinstance(approval_id, str):
+            raise ValueError(f"the id of a request is a string, not {approval_id!r:.80}")
+        through = str(self._caller)
+        work = partial(answer, approval_id=approval_id, approves=approves, through=through)
+        return (await self._change_approval(work)).info
+
+    async def _change_approval(self, work: Callable[[Db], StoredApproval]) -> StoredApproval:
+        return await self._change(work)
 
     async def _change(self, work: Callable[[Db], T], event: Event | None = None) -> T:
         """Runs a transaction. If its result is true, a running host emits `event`."""

@@ -12,12 +12,14 @@ from pathlib import Path
 
 from attrs import frozen
 
+from host_core.access.people import describe
 from host_core.circles import HOST
 from host_core.clock import Clock, to_the_second
 from host_core.control.lookup import expects_no_reply, find_messages, no_such_message, turns_for
 from host_core.health import read_record
 from host_core.speech import rules
-from host_core.store import labels, messages, posts, schema, servers, turns, waiting
+from host_core.store import approvals, labels, messages, posts, schema, servers, turns, waiting
+from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db, is_in_use, peek
 from host_core.store.messages import StoredMessage
 from host_core.store.turns import StoredRound, Turn
@@ -47,7 +49,21 @@ _DECIDERS: dict[Decider, str] = {
         "agent.max_bot_turns, since no person had spoken there for so many turns"
     ),
     ByKernel.MAX_WAITING: "max_waiting, since so many of its server's messages were waiting",
+    ByKernel.MAX_TURNS_PER_PERSON: (
+        "agent.max_turns_per_person, since its author had had so many turns within an hour"
+    ),
+    ByKernel.APPROVAL_ANSWER: "the kernel, since it is an owner's answer to a request for approval",
     ByKernel.DELETED: "its deletion, which came while it was waiting for an answer",
+}
+_APPROVAL_STATES = {
+    "pending": "waits for an owner's answer until {expires}",
+    "approved": "waits for the host or its server until {expires}",
+    "running": "is being carried out",
+    "finished": "has the result {result!r}",
+    "unknown": "has an unknown outcome, since the host stopped during the call",
+    "denied": "was not carried out",
+    "expired": "expired at {expires}, and was not carried out",
+    "withdrawn": "was withdrawn, since its turn was cancelled",
 }
 _STATE_LABELS = {
     "delivered": "posted",
@@ -97,6 +113,14 @@ class TurnTrace:
     rounds: list[RoundTrace]
 
 
+@frozen
+class ApprovalTrace:
+    """One request for approval, and the text of its call's result if it has one."""
+
+    approval: StoredApproval
+    result: str
+
+
 @frozen(kw_only=True)
 class Trace:
     """Everything that the store recorded about one incoming message.
@@ -113,6 +137,7 @@ class Trace:
     due: float | None
     turns: list[TurnTrace]
     resent: list[PostTrace]
+    approvals: list[ApprovalTrace]
     other_turn: Turn | None
     server_is_connecting: bool
     is_agent_paused: bool
@@ -222,6 +247,7 @@ def _read_trace(db: Db, message: StoredMessage) -> Trace:
         due=waiting.due(db, message.id),
         turns=traced,
         resent=list(_read_resent(db, attempts)),
+        approvals=list(_read_approvals(db, message, traced)),
         other_turn=next((t for t in turns.unfinished(db) if t.id != decision.turn_id), None),
         server_is_connecting=message.server_id not in servers.connections(db),
         is_agent_paused=bool(waiting.paused_since(db)),
@@ -249,6 +275,17 @@ def _read_round(db: Db, round_: StoredRound, turn_posts: list[Post]) -> RoundTra
 
 def _read_post(db: Db, post: Post) -> PostTrace:
     return PostTrace(post, posts.get_draft(db, post.draft_id) if post.draft_id else None)
+
+
+def _read_approvals(
+    db: Db, message: StoredMessage, traced: list[TurnTrace]
+) -> Iterator[ApprovalTrace]:
+    """Yields the request whose outcome a message tells, and those that its turns made."""
+    made = (each for trace in traced for each in approvals.of_turn(db, trace.turn.id))
+    for each in *approvals.told_by(db, message.id), *made:
+        yield ApprovalTrace(
+            each, body_of(messages.get(db, each.result_id).content) if each.result_id else ""
+        )
 
 
 def _read_resent(db: Db, attempts: list[PostTrace]) -> Iterator[PostTrace]:
@@ -339,7 +376,26 @@ def _steps(trace: Trace) -> Iterator[tuple[str, str]]:
     yield woke, f"{action!r}, by {_describe_decider(trace)}\nIts tags: {tags}"
     for turn in trace.turns:
         yield from _turn_steps(turn)
+    for each in trace.approvals:
+        yield from _approval_steps(each)
     yield from (_post_step(each, "later ") for each in trace.resent)
+
+
+def _approval_steps(trace: ApprovalTrace) -> Iterator[tuple[str, str]]:
+    approval, info = trace.approval, trace.approval.info
+    what = f"a post to {approval.aim}" if approval.aim else approval.tool
+    people = ", ".join(describe(each, with_name=True) for each in approval.people)
+    made = f"for {what}, at {to_the_second(info.created)}, by {approval.required_by}"
+    yield f"request {approval.id}", f"{made}\nAsked by {people}"
+    if info.answered:
+        who = describe(info.answered_by, with_name=True) + ", in " if info.answered_by else ""
+        answer = "denied" if approval.state == "denied" else "approved"
+        yield answer, f"at {to_the_second(info.answered)}, by {who}{info.answered_through}"
+    outcome = _APPROVAL_STATES[approval.state].format(
+        expires=to_the_second(info.expires), result=shorten(trace.result)
+    )
+    told = f"\nThe room was told by {message_name(approval.wake_id)}" if approval.wake_id else ""
+    yield f"request {approval.id}", outcome + told
 
 
 def _turn_steps(trace: TurnTrace) -> Iterator[tuple[str, str]]:
@@ -418,6 +474,7 @@ def _explanation(trace: Trace, verdict: str, hint: str) -> Explanation:
         waiting=trace.due is not None,
         turns=tuple(map(_turn_report, trace.turns)),
         segments=tuple(map(_post_report, trace.attempts)),
+        approvals=tuple(each.approval.info for each in trace.approvals),
         answered=trace.was_answered,
         verdict=verdict,
         steps=tuple(Step(*step) for step in _steps(trace)),

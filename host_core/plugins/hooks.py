@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.manager import Answer, Report
+from host_core.values.access import Act, Permission
 from host_core.values.content import Block, Content, ToolCall, ToolResult
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import Purpose
@@ -90,6 +91,7 @@ class Hooks:
                 and read.server_id == server.id
                 and _is_on(server, read.place, Place)
                 and isinstance(read.author, Author | None)
+                and isinstance(read.own_words, str | None)
                 and all(isinstance(block, Content) for block in read.content)
                 and all(map(is_valid, read.earlier))
             )
@@ -176,6 +178,17 @@ class Hooks:
             return None
         reason: str = answer.value
         return reason if answer.failed else f"plugin {answer.plugin!r} refused it: {reason}"
+
+    @property
+    def has_permission_hooks(self) -> bool:
+        return bool(self._manager.implementations("mcpl_permission"))
+
+    def permissions(self, server: ServerInfo | None, act: Act) -> list[tuple[str, Permission]]:
+        """Returns each plugin that has an opinion about an act, with its answer."""
+        asked, skip = {"server": server, "act": act}, self._not_asked_about(server)
+        expected = _is(Permission, "a Permission")
+        answers = self._manager.dispatch("mcpl_permission", asked, expected, skip=skip)
+        return [(answer.plugin, answer.value) for answer in answers]
 
     def route(self, segment: Segment) -> tuple[Routing, str]:
         """Returns the routing, and the plugin that chose it.

@@ -28,7 +28,7 @@ async def post_alerts(
     while True:
         setting = current.config.agent.alerts
         if not (
-            setting and health.unsent_alerts and _is_connected(place := setting.place, registry)
+            setting and health.unsent_alerts and is_connected(place := setting.place, registry)
         ):
             await changed.next().wait()
             continue
@@ -45,7 +45,7 @@ async def post_alerts(
             await anyio.sleep(next(pauses))
 
 
-def _is_connected(place: Place, registry: ServerRegistry) -> bool:
+def is_connected(place: Place, registry: ServerRegistry) -> bool:
     is_ready = registry.servers[place.server_id].ready
     return is_ready and not registry.is_expected_back(place.destination)
 

@@ -3,10 +3,11 @@
 All words come here: routed prose, a tool's publish, a resent draft, `Host.speak`, and the model's
 calls of send tools. Each takes the same steps:
 
-1. It is screened against the earlier posts, and recorded, in one transaction.
-2. It waits in the outbox, if its server is not ready for it.
-3. Plugins rewrite it. The record keeps the words as the agent wrote them.
-4. It is sent part by part. The outcome of each part is recorded before the next is sent.
+1. It is refused, if its turn has no permission to post there.
+2. It is screened against the earlier posts, and recorded, in one transaction.
+3. It waits in the outbox, if its server is not ready for it.
+4. Plugins rewrite it. The record keeps the words as the agent wrote them.
+5. It is sent part by part. The outcome of each part is recorded before the next is sent.
 
 The host's own alerts are sent in the same way but are not recorded, since the store may be what is
 wrong.
@@ -16,10 +17,10 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import anyio
 from attrs import evolve
@@ -49,7 +50,7 @@ from host_core.tasks import EventBus, Promise, Shutdown, TaskPool, backoff
 from host_core.values.content import ToolCall, ToolResult, not_sent
 from host_core.values.errors import HostError, ToolError
 from host_core.values.events import Posted
-from host_core.values.places import Place, audience_of, destination_of
+from host_core.values.places import Destination, Place, audience_of, destination_of
 from host_core.values.posts import Post
 from host_core.values.speech import Delivery, Hold, Limits, Reason
 from host_core.values.turns import CurrentTurn
@@ -59,6 +60,10 @@ from send_tool_specs import SendTool
 log = logging.getLogger("mcpl_host.speech")
 
 T = TypeVar("T")
+
+Permit: TypeAlias = Callable[[Post], Awaitable[Post | None]]
+"""Returns None if a turn may publish a post. Otherwise it records the post as held, and returns it.
+"""
 
 
 class Sender:
@@ -107,6 +112,7 @@ class Sender:
         self,
         post: Post,
         place: Place,
+        permit: Permit | None,
         *,
         turn_place: Place | None = None,
         can_be_silenced: bool = False,
@@ -116,8 +122,9 @@ class Sender:
     ) -> Delivery:
         """Posts words to a place, as the host and not through the model's call of a send tool.
 
-        `turn_place`, `can_be_silenced` and `risk_repeat` are passed to `rules.screen`. `on_failure`
-        is the event to record if the words are certainly not posted.
+        Only words that belong to no turn have no `permit`. `turn_place`, `can_be_silenced` and
+        `risk_repeat` are passed to `rules.screen`. `on_failure` is the event to record if the words
+        are certainly not posted.
         """
         place = self._places.follow(place)
         screen = partial(
@@ -130,6 +137,8 @@ class Sender:
         post = evolve(
             post, server_id=place.server_id, aim=place, landed=self._places.landing(place)
         )
+        if permit and (held := await permit(post)):
+            return Delivery("failed", place, held.reason, draft_id=held.draft_id)
         async with self._outbox.in_order(place.destination, sending.PATIENCE_SECONDS) as is_next:
             reason = self._outbox.reason_to_wait(place) if is_next else Reason.BEHIND_EARLIER_WORDS
             change = Change(PostEvent.QUEUE, reason) if reason else rules.SEND
@@ -154,7 +163,7 @@ class Sender:
     ) -> Delivery:
         """Posts words outside any turn, and tells the model, which did not ask for that."""
         post = Post(kind="publish", text=text, answering=answering, draft_id=draft_id)
-        delivery = await self.publish(post, place)
+        delivery = await self.publish(post, place, None)
         if verb := {"delivered": "was", "queued": "will be"}.get(delivery.outcome):
             self._record.tell_model(f"This {verb} posted in your name to {place}: {text!r}", place)
         return delivery
@@ -174,11 +183,16 @@ class Sender:
         return deliveries[0]
 
     async def call_send_tool(
-        self, blank: Post, server: Server, call: ToolCall, tool: SendTool, limits: Limits
+        self,
+        blank: Post,
+        server: Server,
+        call: ToolCall,
+        tool: SendTool,
+        aim: Place | Destination | None,
+        limits: Limits,
     ) -> ToolResult:
-        """Makes a call of a send tool. `blank` gives the call's position in its turn."""
+        """Makes a permitted call of a send tool. `blank` gives the call's position in its turn."""
         identity = json.dumps([call.server_tool, call.arguments], sort_keys=True, default=str)
-        aim = self._hooks.aim(server.info, call)
         post = evolve(
             blank,
             kind="send",

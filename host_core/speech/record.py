@@ -58,9 +58,13 @@ class PostRecord:
             stop = screen(post, posts.related_to(db, post)) if screen else None
             return save_post(db, rules.advance(post, stop or change))
 
+        return await self.write(write)
+
+    async def write(self, work: Callable[[Db], Recorded]) -> Post:
+        """Runs a transaction that calls `save_post`, and returns the post once it is on disk."""
         # If the caller were cancelled here, the post would be stored and nobody would send it.
         with anyio.CancelScope(shield=True):
-            recorded = await self._store.submit(write).then(self._announce).wait()
+            recorded = await self._store.submit(work).then(self._announce).wait()
         return recorded.post
 
     def update(
@@ -103,9 +107,7 @@ class PostRecord:
             changed = rules.advance(evolve(post, draft_id=stored.draft_id), change)
             return save_post(db, changed, was="queued")
 
-        with anyio.CancelScope(shield=True):
-            recorded = await self._store.submit(write).then(self._announce).wait()
-        return recorded.post
+        return await self.write(write)
 
     async def turn_of(self, post: Post) -> TurnInfo | None:
         turn = await self._store.run(turns.get, post.turn_id) if post.turn_id else None

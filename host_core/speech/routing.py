@@ -7,13 +7,14 @@ do with each segment of it, and this module carries the proposal out.
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 from attrs import evolve
 
 from host_core.circles import Reads
 from host_core.plugins.hooks import Hooks
 from host_core.speech import rules
-from host_core.speech.delivery import Sender
+from host_core.speech.delivery import Permit, Sender
 from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore, PostRecord
 from host_core.speech.rules import Change, PostEvent
@@ -38,6 +39,13 @@ _RESEND_REMINDER = (
     "This turn is about to end with your last words unposted, in draft {}. If they are still "
     "needed, resend that draft now. Otherwise reply with nothing."
 )
+
+
+class _Outlet(NamedTuple):
+    """What a round's posts go through: the `permit` before, and the `stream` after."""
+
+    stream: Stream
+    permit: Permit
 
 
 class ProseRouter:
@@ -80,6 +88,7 @@ class ProseRouter:
         reply: Iterable[Block],
         blank: Post,
         stream: Stream,
+        permit: Permit,
         suppress: Change | None = None,
         *,
         is_resumed: bool = False,
@@ -90,18 +99,18 @@ class ProseRouter:
         that they name still move the pin. If the round `is_resumed` after an interruption, the
         steps that were recorded before it are not taken again.
         """
-        self._steps_to_skip = 0
+        self._steps_to_skip, outlet = 0, _Outlet(stream, permit)
         if is_resumed:
             recorded = await self._store.run(posts.of_round, self._turn_id, blank.round)
             self._steps_to_skip = sum(each.kind == "prose" for each in recorded)
         for text in _segments(reply):
-            await self._route_segment(text, blank, stream, suppress)
+            await self._route_segment(text, blank, outlet, suppress)
         self._store.submit(
             turns.mark_routed, self._turn_id, blank.round, self.pin, self.wants_another_turn
         )
 
     async def _route_segment(
-        self, text: str, blank: Post, stream: Stream, suppress: Change | None
+        self, text: str, blank: Post, outlet: _Outlet, suppress: Change | None
     ) -> None:
         bounced, pin_failed = await self._store.run(
             _routing_facts, self._turn_id, self._reads, self.pin
@@ -133,26 +142,30 @@ class ProseRouter:
             if self._steps_to_skip:
                 self._steps_to_skip -= 1
             elif unused and step.draft_id == unused.id:
-                await self._take_step_with_draft(step, post, stream, unused)
+                await self._take_step_with_draft(step, post, outlet, unused)
                 unused = None
             else:
-                await self._take_step(step, post, stream, suppress)
+                await self._take_step(step, post, outlet, suppress)
 
     async def _take_step_with_draft(
-        self, step: Say | Hold | Private, post: Post, stream: Stream, draft: Draft
+        self, step: Say | Hold | Private, post: Post, outlet: _Outlet, draft: Draft
     ) -> None:
         """Takes a step that quotes a bounced draft.
 
         Posting its exact words is another attempt at that draft. Any other use dismisses the draft.
         """
         if step.text == draft.text and not isinstance(step, Private):
-            await self._take_step(step, evolve(post, draft_id=draft.id), stream)
+            await self._take_step(step, evolve(post, draft_id=draft.id), outlet)
         else:
-            await self._take_step(step, post, stream)
+            await self._take_step(step, post, outlet)
             await self._drafts.dismiss(draft.id)
 
     async def _take_step(
-        self, step: Say | Hold | Private, post: Post, stream: Stream, suppress: Change | None = None
+        self,
+        step: Say | Hold | Private,
+        post: Post,
+        outlet: _Outlet,
+        suppress: Change | None = None,
     ) -> None:
         if isinstance(step, Private):
             await self._record.add(post, Change(PostEvent.KEEP_PRIVATE))
@@ -166,10 +179,11 @@ class ProseRouter:
             await self._sender.publish(
                 post,
                 step.place,
+                outlet.permit,
                 turn_place=self._place,
                 can_be_silenced=self._mode.sends_silence,
                 on_failure=PostEvent.BOUNCE if step.addressed else PostEvent.FAIL,
-                on_published=stream.published,
+                on_published=outlet.stream.published,
             )
 
 

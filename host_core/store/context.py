@@ -17,7 +17,17 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, field, frozen
 
-from host_core.store import codec, labels, messages, posts, summaries, turns, unread, waiting
+from host_core.store import (
+    approvals,
+    codec,
+    labels,
+    messages,
+    posts,
+    summaries,
+    turns,
+    unread,
+    waiting,
+)
 from host_core.store.database import Db
 from host_core.store.turns import Turn
 from host_core.values.content import Text, text_of
@@ -205,6 +215,7 @@ def add_new_messages(db: Db, turn: Turn) -> None:
     elsewhere = {message_id for message_id, _, is_own in found if not is_own}
     own = {message_id for message_id, _, is_own in found if is_own}
     own.update(unread.held_for_the_turn_in(db, turn.conversation), waiting.wakers(db, turn.id))
+    own.update(approvals.results_for(db, turn.id, view.labels))
     # A turn that began later may already have put some of them into the list.
     placed_since = db.execute(
         "SELECT message_id FROM placements JOIN decisions USING (message_id) "

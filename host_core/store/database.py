@@ -259,7 +259,7 @@ async def in_memory() -> AsyncIterator[Store]:
             yield store
 
 
-def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
+def peek(folder: Path, read: Callable[[Db], T], clock: Clock = SYSTEM_CLOCK) -> T | None:
     """Runs `read` on a snapshot of the store, which works beside a running host.
 
     It returns None if nothing has been stored yet.
@@ -267,14 +267,14 @@ def peek(folder: Path, read: Callable[[Db], T]) -> T | None:
     with explain_errors(folder):
         if not (folder / FILE_NAME).exists():
             return None
-        with closing(connect_to_read(folder)) as db:
+        with closing(connect_to_read(folder, clock)) as db:
             db.execute("BEGIN")
             return read(db) if schema.version(db) else None
 
 
-def connect_to_read(folder: Path) -> Db:
+def connect_to_read(folder: Path, clock: Clock = SYSTEM_CLOCK) -> Db:
     address, setup = how_to_read(folder)
-    (db := Db(address)).execute(setup)
+    (db := Db(address, clock)).execute(setup)
     return db
 
 

@@ -17,13 +17,14 @@ from host_core.store import codec, labels, unread
 from host_core.store.database import Db
 from host_core.values.content import Block, Text, calls_in
 from host_core.values.history import MessageKind
-from host_core.values.inbound import BUNDLED, Author, ByKernel, Inbound
+from host_core.values.inbound import Author, ByKernel, Inbound
 from host_core.values.places import Conversation, Place, Room
-from host_core.values.turns import Person, Waker
+from host_core.values.turns import Waker, writers
 
 Kind: TypeAlias = MessageKind | Literal["inner", "note"]
 """`inner` marks what the agent did outside the model's context: the calls that a tool such as a
-script made, and the words of `Host.speak`. A `note` is text that a plugin added to the context.
+script made, approved calls, and the words of `Host.speak`. A `note` is text that a plugin added
+to the context.
 """
 
 _ReceiptKey: TypeAlias = tuple[str, str, str, str]
@@ -170,20 +171,18 @@ def claim_wake_key(db: Db, source: str, key: str) -> bool:
 
 
 def authors(db: Db, ids: Iterable[int]) -> Iterator[Waker]:
-    """Yields who wrote each message. A bundled one also has words with no verified author."""
+    """Yields who wrote each message."""
     rows = db.execute(
         "SELECT server_id, author_id, author_name, json_extract(details, '$.source'), "
-        "? IN (SELECT value FROM json_each(details, '$.tags')) "
+        "json_extract(details, '$.tags') "
         "FROM messages WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
-        (BUNDLED, str(list(ids))),
+        (str(list(ids)),),
     )
-    for server_id, author_id, name, source, is_bundled in rows.fetchall():
-        if author_id:
-            yield Person(server_id, author_id, name)
+    for server_id, author_id, name, source, tags in rows.fetchall():
         if source == ByKernel.OPERATOR:
             yield "operator"
-        elif is_bundled or not author_id:
-            yield "unverified"
+        else:
+            yield from writers(server_id, Author(author_id or "", name), json.loads(tags))
 
 
 def next_slot(db: Db) -> int:

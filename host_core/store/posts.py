@@ -14,6 +14,7 @@ from attrs import asdict, evolve, fields_dict
 from host_core.store import codec, labels
 from host_core.store.database import Db
 from host_core.store.labels import Viewer
+from host_core.values.inbound import Inbound
 from host_core.values.places import Place, Room
 from host_core.values.posts import Post
 from host_core.values.speech import Draft
@@ -104,6 +105,16 @@ def answered_by(db: Db, platform_id: str, most: int) -> list[int]:
     """Returns the ids of the messages that were answered by posts with this platform id."""
     query = "SELECT answering FROM posts WHERE message_id = ? AND answering ORDER BY id DESC"
     return [row[0] for row in db.execute(query, (platform_id,)).fetchmany(most)]
+
+
+def is_echoed_by(db: Db, message: Inbound) -> bool:
+    """Whether a message is one of the agent's latest posts, which its server has sent back."""
+    query = (
+        "SELECT 1 FROM (SELECT * FROM posts ORDER BY id DESC LIMIT 1000) WHERE server_id = ? AND ("
+        "message_id = ? OR state IN ('sending', 'unconfirmed') AND trim(text) = ?)"
+    )
+    values = message.server_id, message.message_id, message.text.strip()
+    return bool(db.execute(query, values).fetchone())
 
 
 def in_flight(db: Db) -> list[Post]:

@@ -224,6 +224,10 @@ def _relabel_messages(db: Db, changes: Mapping[int, list[int]]) -> None:
 
 def _cross_again(db: Db, first_turn: int, changed_turns: Mapping[int, int]) -> None:
     """Lists each posted word again where it landed, in the context and in the search index."""
+    db.execute(  # An approved call is made in a turn that has no rounds.
+        "INSERT OR IGNORE INTO unindexed SELECT id FROM messages "
+        "WHERE round IS NOT NULL AND turn_id IN (SELECT made_in FROM approvals)"
+    )
     rounds = db.execute(
         "SELECT message_id, turn_id, number FROM rounds JOIN turns ON id = turn_id "
         "WHERE turn_id >= ? AND (label != 0 OR turn_id IN (SELECT value FROM json_each(?)))",

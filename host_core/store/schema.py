@@ -410,6 +410,42 @@ MIGRATIONS = (
             WHERE server_id = old.server_id AND person = old.person AND wakes = 0;
     END;
     """,
+    """
+    -- Requests for approval. `call` is null for prose, and `text` and `aim` are set for a post.
+    -- `made_in` is the turn in which the call was made. `wake_id` is the message that told the
+    -- room the outcome, and `result_id` has the call's result.
+    CREATE TABLE approvals (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        state TEXT NOT NULL,
+        turn_id INTEGER NOT NULL, place TEXT NOT NULL, people TEXT NOT NULL,
+        call TEXT, text TEXT, aim TEXT NOT NULL, draft_id TEXT,
+        required_by TEXT NOT NULL,
+        created REAL NOT NULL, expires REAL NOT NULL, alerted REAL,
+        answered REAL, answered_by TEXT, answered_through TEXT,
+        made_in INTEGER, wake_id INTEGER, result_id INTEGER
+    );
+    CREATE INDEX open_approvals ON approvals (number)
+        WHERE state IN ('pending', 'approved', 'running');
+    CREATE INDEX approvals_by_time ON approvals (created);
+    CREATE INDEX approvals_by_alert ON approvals (alerted);
+    CREATE INDEX approvals_by_turn ON approvals (turn_id);
+    CREATE INDEX approvals_by_wake ON approvals (wake_id);
+    -- The turns of the last hour that count against agent.max_turns_per_person.
+    CREATE TABLE turns_by_person (
+        server_id TEXT NOT NULL, person TEXT NOT NULL, turn_id INTEGER NOT NULL, time REAL NOT NULL,
+        PRIMARY KEY (server_id, person, turn_id)
+    ) WITHOUT ROWID;
+    CREATE INDEX turns_by_person_in_order ON turns_by_person (time);
+    -- Each person's share of the requests. A column that does not apply has ''.
+    CREATE TABLE costs (
+        day TEXT NOT NULL, model TEXT NOT NULL, server_id TEXT NOT NULL, channel_id TEXT NOT NULL,
+        person_server_id TEXT NOT NULL, person TEXT NOT NULL, name TEXT NOT NULL,
+        input_tokens REAL NOT NULL, output_tokens REAL NOT NULL, cache_read_tokens REAL NOT NULL,
+        cost REAL,
+        PRIMARY KEY (day, model, server_id, channel_id, person_server_id, person)
+    ) WITHOUT ROWID;
+    """,
 )
 
 OLDEST_READABLE = 4

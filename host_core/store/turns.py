@@ -1,4 +1,4 @@
-"""The tables of turns, their rounds, and the tokens spent each day.
+"""The tables of turns and their rounds.
 
 A turn and each of its rounds are stored before they act, so that a restart can resume them.
 """
@@ -342,55 +342,3 @@ def _turn(row: sqlite3.Row) -> Turn:
         label=optional.get("label", 0),
         reads=codec.load_reads(optional.get("reads")),
     )
-
-
-@frozen
-class Spent:
-    """Tokens spent on one day for one purpose.
-
-    Only rounds have a server and a channel, which are those that woke their turns.
-    """
-
-    day: str
-    purpose: str
-    server_id: str | None
-    channel_id: str | None
-    usage: Usage
-
-
-def add_usage(db: Db, day: str, purpose: str, usage: Usage) -> None:
-    db.execute(
-        "INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (day, purpose) DO UPDATE SET "
-        + ", ".join(f"{name} = {name} + excluded.{name}" for name in _COUNTS),
-        (day, purpose, *astuple(usage)),
-    )
-
-
-def tokens_on(db: Db, day: str) -> int:
-    query = "SELECT total(input_tokens + output_tokens) FROM spending WHERE day = ?"
-    return int(db.execute(query, (day,)).fetchone()[0])
-
-
-def usage_since(db: Db, day: str) -> list[Spent]:
-    """Returns usage from a day onwards, the newest day first.
-
-    Within a day, each channel's rounds come first, the most costly at the top, and then the other
-    purposes.
-    """
-    sums = ", ".join(f"sum({name})" for name in _COUNTS)
-    rows = db.execute(
-        f"""
-        SELECT substr(time, 1, 10) AS day, 'round', turns.server_id, turns.channel_id, {sums}
-        FROM rounds JOIN turns ON turns.id = rounds.turn_id
-            CROSS JOIN messages ON messages.id = message_id
-        WHERE coalesce(ended, :day) >= :day AND time >= :day GROUP BY 1, 3, 4
-        UNION ALL SELECT day, purpose, NULL, NULL, {sums} FROM spending
-        WHERE day >= :day AND purpose != 'round' GROUP BY 1, 2
-        ORDER BY 1 DESC, 2, 5 DESC
-        """,
-        {"day": day},
-    )
-    return [
-        Spent(day, purpose, server_id, channel_id, Usage(**dict(zip(_COUNTS, counts, strict=True))))
-        for day, purpose, server_id, channel_id, *counts in rows
-    ]

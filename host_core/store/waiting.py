@@ -8,16 +8,19 @@ It also counts streaks. A streak is a run of turns in one channel that no person
 woken by bots (`bot`), or by the agent's own timers and requests (`own`).
 """
 
+import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from host_core.store import codec, schema, unread
+from host_core.store import codec, messages, schema, unread
 from host_core.store.codec import HERE, conversation_columns
 from host_core.store.database import Db
-from host_core.values.inbound import AuthorKind, ByKernel, Decider, WakeAction
+from host_core.values.content import Text
+from host_core.values.inbound import AuthorKind, ByKernel, Decider, Inbound, WakeAction
 from host_core.values.places import Conversation
+from host_core.values.turns import Person
 
 WakeKind: TypeAlias = Literal["message", "timer", "again"]
 
@@ -130,6 +133,46 @@ def add(db: Db, conversation: Conversation, wake: Wake, delay: float = 0) -> Non
     )
     if wake.kind == "message" and wake.message_id:
         unread.hold(db, wake.message_id)
+
+
+def add_with_text(
+    db: Db, conversation: Conversation, text: str, decided_by: Decider, asked_in: int | None
+) -> int:
+    """Stores a text that no server sent, and queues a wake for it. Returns the message's id."""
+    place, about = conversation.place, {"source": str(decided_by), "asked_in": asked_in}
+    message = Inbound(server_id=conversation.server_id, place=place, content=(Text(text),))
+    message_id = messages.add_heard(db, message, conversation, "", **about)
+    save_decision(db, message_id, "now", decided_by)
+    add(db, conversation, Wake("message", message_id, asked_in=asked_in))
+    return message_id
+
+
+def conversations_of(db: Db, person: Person, most: int) -> list[Conversation]:
+    """Returns up to `most` of the conversations in which a person's messages wait."""
+    rows = db.execute(
+        "SELECT DISTINCT server_id, channel_id, thread_id, audience FROM waiting "
+        "INDEXED BY waiting_by_person WHERE server_id = ? AND person = ? AND kind = 'message' "
+        "LIMIT ?",
+        (person.server_id, person.id, most),
+    )
+    return list(map(codec.conversation_in, rows))
+
+
+def due_for(db: Db, people: Collection[Person]) -> list[tuple[Conversation, Wake]]:
+    """Returns the wakes that are due and may be for these people or the operator, oldest first."""
+    query = (
+        "SELECT waiting.* FROM waiting INDEXED BY waiting_by_person "
+        "LEFT JOIN decisions USING (message_id) WHERE server_id = ? AND person = ? AND due <= ? "
+        "AND (person != '' OR asked_in OR decided_by = ?)"
+    )
+    shares = {(each.server_id, each.id) for each in people} | {(each, "") for each in servers(db)}
+    found = (db.execute(query, (*share, db.now(), ByKernel.OPERATOR.value)) for share in shares)
+    rows = sorted((row for rows in found for row in rows), key=lambda row: row["id"])
+    return [(codec.conversation_in(row), _wake(row)) for row in rows]
+
+
+def _wake(row: sqlite3.Row) -> Wake:
+    return Wake(row["kind"], row["message_id"], row["sender"], row["asked_in"], row["person"])
 
 
 def servers(db: Db) -> list[str]:
@@ -245,10 +288,7 @@ def take(db: Db, conversation: Conversation, turn_id: int) -> list[Wake]:
     rows = db.execute(
         f"SELECT * FROM waiting WHERE {HERE} ORDER BY id", conversation_columns(conversation)
     )
-    wakes = [
-        Wake(row["kind"], row["message_id"], row["sender"], row["asked_in"], row["person"])
-        for row in rows
-    ]
+    wakes = list(map(_wake, rows))
     db.execute(f"DELETE FROM waiting WHERE {HERE}", conversation_columns(conversation))
     db.executemany(
         "UPDATE decisions SET turn_id = ? WHERE message_id = ?",

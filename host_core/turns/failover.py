@@ -21,8 +21,8 @@ from host_core.context.budget import Ask, ChosenModel, ContextTooSmall
 from host_core.context.prompts import probe
 from host_core.health import PATIENCE_SECONDS, Health
 from host_core.tasks import EventBus, Signal
-from host_core.turns.limits import TokenMeter
 from host_core.turns.model import ModelClient
+from host_core.turns.spending import Meter
 from host_core.turns.tools import OfferedTools
 from host_core.values.errors import HostError, ModelError
 from host_core.values.events import ModelAnswered
@@ -63,8 +63,8 @@ class TurnPaused(HostError):
     """The turn cannot go on now, and will be resumed. The message says what it waits for."""
 
 
-class _TokensSpent(ModelError):
-    """A request was not sent, because the day's tokens are spent."""
+class _BudgetSpent(ModelError):
+    """A request was not sent, because the day's budget is spent."""
 
 
 class _Outage(Exception):
@@ -150,7 +150,7 @@ class Failover:
         self,
         clients: Sequence[ModelClient],
         current: CurrentConfig,
-        meter: TokenMeter,
+        meter: Meter,
         health: Health,
         events: EventBus,
     ) -> None:
@@ -241,7 +241,7 @@ class Failover:
             reply = await state.client.with_accepted_tools(
                 tools, lambda accepted: ask_for_round(accepted, model, ask)
             )
-        except _TokensSpent as error:
+        except _BudgetSpent as error:
             raise TurnPaused(error) from None
         except _Outage as outage:
             self._note_failure(state, outage.error, asked_at)
@@ -294,21 +294,21 @@ class Failover:
     async def _require_an_answer(self, state: _ModelState) -> None:
         try:
             await self._send(state, probe())
-        except _TokensSpent:
+        except _BudgetSpent:
             raise
         except ModelError as error:
             raise _Outage(error) from None
 
     async def _send(self, state: _ModelState, request: ModelRequest) -> ModelReply:
-        if self._meter.is_spent:
-            raise _TokensSpent(self._meter.problem, "transient")
+        if self._meter.refuses_requests:
+            raise _BudgetSpent(self._meter.problem, "transient")
         label, began = state.client.label, self._clock.monotonic()
         reply = await state.client.ask(request)
         seconds, purpose = self._clock.monotonic() - began, request.purpose
         self._events.emit(
             ModelAnswered(model=label, purpose=purpose, seconds=seconds, usage=reply.usage)
         )
-        self._meter.add(request, reply)
+        self._meter.add(label, state.client.settings.price, request, reply)
         if purpose == "round":
             self._report_warning(label, reply.warning)
         return reply
@@ -342,7 +342,7 @@ class Failover:
             # Only a round can tell whether its tools fit now, and finding out costs no request.
             state.error, state.probe_at = None, math.inf
             return self.changed.fire()
-        with suppress(_TokensSpent), anyio.move_on_after(PROBE_SECONDS):
+        with suppress(_BudgetSpent), anyio.move_on_after(PROBE_SECONDS):
             try:
                 await self._require_an_answer(state)
             except _Outage as outage:

@@ -4,16 +4,17 @@ A message that wakes the agent joins the queue of its conversation in the same t
 stores it, so no crash can separate the two. A turn later takes everything in that queue.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from attrs import evolve
+from attrs import define, evolve, field
 
+from host_core.access.chat import Answer, answer_in
+from host_core.access.people import People
 from host_core.clock import local_time
 from host_core.config import CurrentConfig
-from host_core.plugins.hooks import Hooks
 from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
@@ -25,13 +26,14 @@ from host_core.store.waiting import Wake
 from host_core.tasks import EventBus, Promise, Signal
 from host_core.turns import interruptions
 from host_core.turns.buffer import WriteBuffer
-from host_core.turns.limits import LoopLimits
-from host_core.turns.waking import Decision, decide, earlier_to_keep
+from host_core.turns.limits import LoopLimits, PersonLimit
+from host_core.turns.spending import Meter
+from host_core.turns.waking import Decision, WakeRules
 from host_core.values.events import MessageReceived, TurnEnded
 from host_core.values.inbound import BUNDLED, ByKernel, Inbound, author_kind
 from host_core.values.places import Conversation, Place
 from host_core.values.speech import Pin
-from host_core.values.turns import Waker
+from host_core.values.turns import Person, Waker
 
 LATE_SECONDS = 60
 """The model is told how long a message has waited, if that is at least this long."""
@@ -41,7 +43,10 @@ LATE_AFTER_AN_OUTAGE_SECONDS = 2
 
 
 class _Received(NamedTuple):
-    """A message on its way to the store. `label` is its channel's name."""
+    """A message on its way to the store. `label` is its channel's name.
+
+    It has an `answer` if it is an owner's answer to a request for approval.
+    """
 
     server: Server
     message: Inbound
@@ -49,32 +54,29 @@ class _Received(NamedTuple):
     conversation: Conversation
     label: str
     arrival: Arrival
+    answer: Answer | None
 
 
+@define(kw_only=True)
 class Inbox:
     """The queue of wakes. The methods that take `db` are transactions, to run through the store."""
 
-    def __init__(
-        self,
-        current: CurrentConfig,
-        hooks: Hooks,
-        privacy: PrivacyRegistry,
-        loops: LoopLimits,
-        buffer: WriteBuffer,
-        store: Store,
-        events: EventBus,
-    ) -> None:
-        self._current = current
-        self._hooks = hooks
-        self._privacy = privacy
-        self._loops = loops
-        self._buffer = buffer
-        self._store = store
-        self._events = events
-        self.wakes = 0
-        """How often `announce_work` has been called since the host started."""
+    _current: CurrentConfig
+    _rules: WakeRules
+    _people: People
+    _privacy: PrivacyRegistry
+    _loops: LoopLimits
+    _per_person: PersonLimit
+    _meter: Meter
+    _take_answer: Callable[[Answer, Inbound, str | None], None]
+    _buffer: WriteBuffer
+    _store: Store
+    _events: EventBus
 
-        self.woken = Signal()
+    wakes: int = field(default=0, init=False)
+    """How often `announce_work` has been called since the host started."""
+
+    woken: Signal = field(factory=Signal, init=False)
 
     def announce_work(self) -> None:
         """Tells the scheduler that a turn may be due, once the queued writes are on disk."""
@@ -90,10 +92,14 @@ class Inbox:
         arrival: Arrival,
     ) -> Promise[IntakeResult]:
         """Decides on a message and stores it. The promise is resolved once it is on disk."""
-        rules = self._current.config.wake
-        decision = decide(rules, self._hooks, server, message, channel_id)
-        if arrival == "backscroll" and decision.action != "drop":
-            decision = Decision("never", ByKernel.BACKSCROLL)
+        decision, answer = self._rules.decide(server, message, channel_id), None
+        if arrival == "backscroll":
+            if decision.action != "drop":
+                decision = Decision("never", ByKernel.BACKSCROLL)
+        elif decision.decided_by is not ByKernel.IGNORED and (
+            answer := answer_in(message, self._people)
+        ):
+            decision = Decision("never", ByKernel.APPROVAL_ANSWER)
         name = message.message_id or message.event_id
         server.log.debug("message %s: %s, by %s", name, decision.action, decision.decided_by)
         is_stopped = decision.action in ("never", "drop") and "chat:addressed" in message.tags
@@ -106,11 +112,11 @@ class Inbox:
         if decision.action != "drop":
             server.links.note(message.content)
         if message.earlier:
-            kept = earlier_to_keep(rules, self._hooks, server, message, channel_id)
+            kept = self._rules.earlier_to_keep(server, message, channel_id)
             message = evolve(message, earlier=tuple(kept))
         channel = server.channels.get(message.place.channel_id) if message.place else None
         label = channel.label if channel else ""
-        received = _Received(server, message, channel_id, conversation, label, arrival)
+        received = _Received(server, message, channel_id, conversation, label, arrival, answer)
         submit = partial(self._submit, received, decision)
         return self._buffer.submit(message, submit) if arrival == "notification" else submit()
 
@@ -119,6 +125,8 @@ class Inbox:
         if "chat:deleted" in message.tags and message.message_id:
             channel_id = message.place.channel_id if message.place else None
             self._store.submit(waiting.withdraw, message.server_id, channel_id, message.message_id)
+        if received.answer:
+            self._take_answer(received.answer, message, received.channel_id)
         if decision.action == "drop":
             (dropped := Promise[IntakeResult]()).resolve("drop")
             return dropped
@@ -133,7 +141,7 @@ class Inbox:
         return self._store.submit(self._store_message, received, decision).then(announce)
 
     def _store_message(self, db: Db, received: _Received, decision: Decision) -> IntakeResult:
-        server, message, channel_id, conversation, label, arrival = received
+        server, message, channel_id, conversation, label, arrival, _ = received
         self._privacy.bring_up_to_date(db, conversation.room)
         # A message that was stored only as backscroll can still arrive live, and wake the agent.
         known = messages.find_duplicate(db, message, channel_id)
@@ -146,6 +154,9 @@ class Inbox:
         wakes = decision.action != "never"
         if wakes and kind_of_author == "bot" and not self._loops.admits_bot(db, conversation):
             decision = Decision("never", ByKernel.MAX_BOT_TURNS)
+        elif wakes and not self._per_person.admits_message(db, message, conversation):
+            server.log.info("%r has reached agent.max_turns_per_person, and wakes nobody", person)
+            decision = Decision("never", ByKernel.MAX_TURNS_PER_PERSON)
         elif wakes and not waiting.has_space_for(db, server.id, person, most):
             if arrival == "request":
                 return "overloaded"
@@ -170,9 +181,16 @@ class Inbox:
     def admit_follow_up(self, db: Db, turn: Turn, pin: Pin) -> Turn:
         """Lets new messages in a turn's conversation join the turn.
 
-        They do not join it if another conversation has waited longer for a turn of its own.
+        They do not join it if another conversation has waited longer for a turn of its own. Once
+        the day's budget is spent, they join it only if one is an owner's.
         """
-        if not waiting.has_waited_longest(db, turn.conversation, turns.busy_conversations(db)):
+        if self._meter.is_spent:
+            may_join = turn.conversation in self.where_owners_wait(db)
+        else:
+            may_join = waiting.has_waited_longest(
+                db, turn.conversation, turns.busy_conversations(db)
+            )
+        if not may_join:
             return turn
         turn = self.take_wakes(db, turn)
         if pin not in (None, turn.place):
@@ -180,6 +198,17 @@ class Inbox:
             notice = f"Until you name another target, your text still goes {where}."
             messages.add_notice(db, notice, turn.id)
         return turn
+
+    def where_owners_wait(self, db: Db) -> list[Conversation]:
+        """Returns the conversations in which an owner's wake is due, the longest waiting first."""
+        found: list[Conversation] = []
+        for where, wake in waiting.due_for(db, self._people.owners):
+            if where not in found and self.has_an_owner(_people_behind(db, [wake])):
+                found.append(where)
+        return found
+
+    def has_an_owner(self, people: Iterable[Waker]) -> bool:
+        return any(map(self._people.is_owner, people))
 
     def without_deleted(self, db: Db, turn: Turn) -> Turn | None:
         """Returns a turn that has no reply yet, or None if all that woke it has been deleted."""
@@ -212,7 +241,11 @@ class Inbox:
     ) -> tuple[TurnEnded, Joined]:
         """Ends a turn, and queues the wakes that the agent asked for."""
         asks_for_a_wake, where = again or wake_in_seconds is not None, turn.conversation
-        if asks_for_a_wake and self._loops.admits_own(db, where):
+        if (
+            asks_for_a_wake
+            and self._loops.admits_own(db, where)
+            and self._per_person.admits_own(db, turn)
+        ):
             person = next((each.id for each in turn.info.people), "")
             wake = partial(Wake, asked_in=turn.id, person=person)
             if again:
@@ -241,6 +274,14 @@ class Inbox:
             notice = f"Message {name}, seen before, is the one to answer."
             messages.add_notice(db, notice, turn.id)
         people = tuple(dict.fromkeys((*turn.people, *_people_behind(db, wakes))))
+        authors = (
+            Person(turn.conversation.server_id, w.person)
+            for w in wakes
+            if w.kind == "message" and w.person
+        )
+        self._per_person.count(
+            db, turn.id, {*authors, *(p for p in people if isinstance(p, Person))}
+        )
         turns.answer(db, turn.id, answering)
         turns.set_people(db, turn.id, people)
         return evolve(turn, answering=answering, people=people)

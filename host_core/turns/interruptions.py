@@ -5,6 +5,7 @@ Each function here is a transaction. None needs a plugin or a running host.
 
 from attrs import evolve
 
+from host_core.access import approvals
 from host_core.search.entries import start_of
 from host_core.speech import rules
 from host_core.speech.record import save_post
@@ -17,7 +18,7 @@ from host_core.store.turns import Turn
 from host_core.store.waiting import Wake
 from host_core.values.content import Text, ToolResult, body_of, calls_in, text_of, unanswered
 from host_core.values.errors import HostError
-from host_core.values.events import Drafted, Event, TurnEnded
+from host_core.values.events import ApprovalChanged, Drafted, Event, TurnEnded
 from host_core.values.inbound import author_kind
 from host_core.values.places import audience_of
 from host_core.values.posts import Post
@@ -65,7 +66,8 @@ def end_cancelled(db: Db, turn: Turn) -> list[Event]:
     messages.add_notice(db, _CANCELLED_NOTICE, turn.id)
     _requeue_those_who_joined(db, turn)
     ended, _ = end(db, turn, "it was cancelled")
-    return [*map(Drafted, drafts), evolve(ended, is_cancelled=True)]
+    withdrawn = (ApprovalChanged(each.info) for each in approvals.withdraw(db, turn.id))
+    return [*map(Drafted, drafts), *withdrawn, evolve(ended, is_cancelled=True)]
 
 
 def end(db: Db, turn: Turn, error: str | None) -> tuple[TurnEnded, Joined]:

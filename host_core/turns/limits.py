@@ -1,27 +1,21 @@
-"""Limits that stop the agent from running up a bill: on loops of turns, and on tokens a day."""
+"""Limits that stop the agent from running up a bill: on loops of turns, and on each person's."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import frozen
 
-from host_core.circles import HOST
+from host_core.access.people import People
 from host_core.config import CurrentConfig
-from host_core.health import Health
-from host_core.store import messages, turns, waiting
-from host_core.store.database import Db, Store
+from host_core.store import messages, spending, waiting
+from host_core.store.database import Db
+from host_core.store.turns import Turn
 from host_core.store.waiting import Wake
-from host_core.values import tokens
-from host_core.values.inbound import ByKernel
-from host_core.values.model import ModelReply, ModelRequest, Usage
+from host_core.values.inbound import ByKernel, Inbound
 from host_core.values.places import Conversation
+from host_core.values.turns import Person, writers
 
 log = logging.getLogger("mcpl_host.turns")
-
-
-model_log = logging.getLogger("mcpl_host.model")
-
-DAY_SECONDS = 24 * 3600
 
 
 @frozen
@@ -97,70 +91,45 @@ def _in(where: Conversation) -> str:
     return f"in {where.place.destination}" if where.place else f"on server {where.server_id!r}"
 
 
-class TokenMeter:
-    """Counts the tokens of every request to the model, by day in UTC, against a daily limit."""
+@frozen
+class PersonLimit:
+    """Enforces `agent.max_turns_per_person`, so that one person cannot spend everyone's budget."""
 
-    def __init__(self, store: Store, health: Health, current: CurrentConfig) -> None:
-        self._store = store
-        self._health = health
-        self._current = current
-        self._clock = current.config.clock
-        self._day, self._spent = self._today(), 0
+    _current: CurrentConfig
+    _people: People
 
-    async def load(self) -> None:
-        """Reads what was spent today before the host started."""
-        self._spent = await self._store.load(lambda db: turns.tokens_on(db, self._day)) or 0
-        self.report()
+    def count(self, db: Db, turn_id: int, people: Iterable[Person]) -> None:
+        """Counts a turn once for each person who woke or joined it."""
+        if self._most:
+            spending.count_turn(db, turn_id, list(people))
 
-    def report(self) -> None:
-        """Begins or ends the trouble of a spent budget. Call it when the limit has changed."""
-        if self.is_spent:
-            self._warn()
-        else:
-            self._health.end("budget")
+    def admits_message(self, db: Db, message: Inbound, where: Conversation) -> bool:
+        """Whether a message may wake the agent. The turns that its author waits for count too.
 
-    @property
-    def problem(self) -> str:
-        return f"the day's tokens have reached agent.max_tokens_per_day, which is {self._limit}"
+        An id that is not verified is limited like any other, even if it is an owner's.
+        """
+        if not (self._most and message.author and message.author.id):
+            return True
+        if any(map(self._people.is_owner, writers(where.server_id, message.author, message.tags))):
+            return True
+        person = Person(where.server_id, message.author.id)
+        queued = waiting.conversations_of(db, person, self._most)
+        return (
+            where in queued
+            or spending.turns_in_the_last_hour(db, person) + len(queued) < self._most
+        )
 
-    @property
-    def is_spent(self) -> bool:
-        return self._limit is not None and self._day == self._today() and self._spent >= self._limit
-
-    @property
-    def seconds_to_wait(self) -> float:
-        """How long turns must wait: until midnight if the limit is reached, and otherwise 0."""
-        return DAY_SECONDS - self._clock.now() % DAY_SECONDS if self.is_spent else 0
-
-    def add(self, request: ModelRequest, reply: ModelReply) -> None:
-        usage, was_spent = reply.usage, self.is_spent
-        if self._limit and not usage.input_tokens:  # Some APIs report no usage.
-            usage = _estimate(request, reply)
-        if (day := self._today()) != self._day:
-            self._day, self._spent = day, 0
-        self._spent += usage.input_tokens + usage.output_tokens
-        self._store.submit(turns.add_usage, day, request.purpose, usage)
-        if self.is_spent and not was_spent:
-            self._warn()
-            notice = f"On {day}, {self.problem}. You were not woken for the rest of that day."
-            self._store.submit(messages.add_notice, notice, HOST)
+    def admits_own(self, db: Db, turn: Turn) -> bool:
+        """Whether a turn may ask for another on its people's behalf. If not, it is told why."""
+        people = [each for each in turn.info.people if not self._people.is_owner(each)]
+        if not self._most or all(
+            spending.turns_in_the_last_hour(db, p) < self._most for p in people
+        ):
+            return True
+        notice = "You were not woken as you asked: someone who woke you has had too many turns."
+        messages.add_notice(db, notice, turn.conversation.room)
+        return False
 
     @property
-    def _limit(self) -> int | None:
-        return self._current.config.agent.max_tokens_per_day
-
-    def _today(self) -> str:
-        return self._clock.utc().date().isoformat()
-
-    def _warn(self) -> None:
-        model_log.warning("%s. Messages wait until midnight UTC", self.problem)
-        detail = f"agent.max_tokens_per_day is {self._limit}. Questions wait until midnight UTC"
-        self._health.begin("budget", "", detail, ends_after=self.seconds_to_wait, stops_turns=True)
-
-
-def _estimate(request: ModelRequest, reply: ModelReply) -> Usage:
-    shown = (block for message in request.messages for block in message.content)
-    return Usage(
-        input_tokens=tokens.in_text(request.system) + sum(map(tokens.in_block, shown)),
-        output_tokens=sum(map(tokens.in_block, reply.content)),
-    )
+    def _most(self) -> int:
+        return self._current.config.agent.max_turns_per_person or 0

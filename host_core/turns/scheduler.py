@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.config import CurrentConfig
 from host_core.health import Health
@@ -25,8 +25,8 @@ from host_core.turns import interruptions
 from host_core.turns.beginning import TurnStarter
 from host_core.turns.failover import Failover
 from host_core.turns.inbox import Inbox
-from host_core.turns.limits import TokenMeter
 from host_core.turns.outage_reply import OutageReply
+from host_core.turns.spending import Meter
 from host_core.turns.turn import Start
 from host_core.values.errors import HostError, NotRunning
 from host_core.values.events import Drafted, TurnEnded
@@ -57,20 +57,26 @@ RunTurn: TypeAlias = Callable[[Turn, Start, str, float | None], Awaitable[None]]
 
 @frozen
 class _Work:
-    """What there is to do. `due` has each server's next conversation, in the servers' order."""
+    """What there is to do. `due` has each server's next conversation, in the servers' order.
+
+    Once the day's budget is spent, `due` has only the conversations in which an owner waits.
+    `for_owners` then has the unfinished turns that an owner is in or waits behind.
+    """
 
     is_paused: bool
     unfinished: list[Turn]
     due: list[Conversation]
     seconds_until_more: float
+    for_owners: Collection[int] | None = None
 
 
 class Scheduler:
     """Reads the queue of wakes from the store, and calls `run_turn` for each turn.
 
     A turn that is unfinished in the store comes first. That is how a turn resumes after a crash
-    or a pause, and why no other turn begins while one is paused. The scheduler adds to
-    `cancelled_turns`, where the `Sender` looks before each request.
+    or a pause, and why no other turn begins while one is paused. Only an owner's does, once the
+    budget is spent. The scheduler adds to `cancelled_turns`, where the `Sender` looks before each
+    request.
     """
 
     def __init__(
@@ -78,7 +84,7 @@ class Scheduler:
         run_turn: RunTurn,
         inbox: Inbox,
         starter: TurnStarter,
-        meter: TokenMeter,
+        meter: Meter,
         models: Failover,
         outage_reply: OutageReply,
         registry: ServerRegistry,
@@ -285,19 +291,23 @@ class Scheduler:
             if not running:
                 self._mark_idle(wakes)
             return math.inf
-        if self._meter.is_spent or self._models.seconds_to_wait:
+        if (is_spent := work.for_owners is not None) != self._meter.is_spent:
+            return 0
+        resumable = [t for t in stopped if work.for_owners is None or t.id in work.for_owners]
+        is_out_of_budget = is_spent and not (resumable or work.due)
+        if is_out_of_budget or self._models.seconds_to_wait:
             if not running:
                 await self._outage_reply.post()
             # Look again within a minute, in case the clock is corrected.
-            delay = min(self._meter.seconds_to_wait or self._models.seconds_to_wait, 60)
+            delay = min((self._meter if is_out_of_budget else self._models).seconds_to_wait, 60)
             if not running:
                 has_work = stopped or work.due or work.seconds_until_more < math.inf
                 if delay > AWAITED_RETRY_SECONDS or not has_work:
                     self._repeat_pause(stopped, wakes)
                 self._mark_idle(self._wakes_at_last_try)
-            return delay
-        if stopped:
-            return self._resume(stopped[0])
+            return min(delay, work.seconds_until_more)
+        if resumable:
+            return self._resume(resumable[0], is_exempt=is_spent)
         delay = work.seconds_until_more
         for conversation in work.due:
             if (for_servers := self._delay_for_servers(conversation, STARTING_SECONDS)) <= 0:
@@ -317,7 +327,19 @@ class Scheduler:
         if home and Conversation(home.server, home.place) in busy:
             busy |= {Conversation(each, None) for each in waiting.servers(db)}
         due, seconds = waiting.next_on_each_server(db, busy), waiting.seconds_until_next_due(db)
-        return _Work(False, unfinished, due, math.inf if seconds is None else seconds)
+        work = _Work(False, unfinished, due, math.inf if seconds is None else seconds)
+        if not self._meter.is_spent:
+            return work
+        owners_in = self._inbox.where_owners_wait(db)
+        places = {self._place_for(each) for each in owners_in} - {None}
+        for_owners = [
+            turn.id
+            for turn in unfinished
+            if self._inbox.has_an_owner(turn.people)
+            or turn.conversation in owners_in
+            or turn.place in places
+        ]
+        return evolve(work, due=[c for c in owners_in if c not in busy], for_owners=for_owners)
 
     async def _begin(self, conversation: Conversation) -> None:
         begin = self._starter.prepare(conversation, self._place_for(conversation))
@@ -332,7 +354,7 @@ class Scheduler:
             self._is_beginning = False
         self._start_task(turn, "new", waited)
 
-    def _resume(self, turn: Turn) -> float:
+    def _resume(self, turn: Turn, *, is_exempt: bool) -> float:
         """Resumes a turn and returns 0, or else returns how long it must wait."""
         if (delay := self._delay_for_servers(turn.conversation, SETTLING_SECONDS)) > 0:
             return delay
@@ -343,6 +365,8 @@ class Scheduler:
             if self._running:
                 return math.inf
             self._running_alone = turn.id
+        if is_exempt:
+            self._meter.exempt.add(turn.id)
         self._start_task(turn, "retried" if is_blameless else "resumed", None)
         return 0
 
@@ -364,6 +388,7 @@ class Scheduler:
             self._failures[turn.id] = self._new_failure = error
         finally:
             del self._running[turn.id]
+            self._meter.exempt.discard(turn.id)
             self._stopped_running.fire()
 
     def _repeat_pause(self, unfinished: Sequence[Turn], wakes: int) -> None:

@@ -24,6 +24,7 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from attrs import define, evolve, field, frozen
 
+from host_core.access.permissions import Permissions
 from host_core.clock import Clock
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
@@ -31,7 +32,7 @@ from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.servers.server import Server
 from host_core.speech import rules
-from host_core.speech.delivery import Sender
+from host_core.speech.delivery import Permit, Sender
 from host_core.speech.places import PlaceResolver
 from host_core.speech.record import DraftStore
 from host_core.store import messages, turns
@@ -119,6 +120,7 @@ class RoundState:
 
     `calls` counts the calls so far, including those that tools made. `result_tokens` is how large
     each result can be without being clipped. `results` are those of the model's own calls.
+    A round that `is_approved` has no reply, and makes one call that the owner has approved.
     """
 
     turn: Turn
@@ -130,6 +132,7 @@ class RoundState:
     flags: RoundFlags = field(factory=RoundFlags)
     result_tokens: int = 0
     last_call: CallOrder = (0, 0, 0)
+    is_approved: bool = False
 
     def blank_post(self) -> Post:
         """Returns a post with no text, which gives this round's position in its turn."""
@@ -162,6 +165,7 @@ class CallRound:
     _store: Store
     _state: RoundState
     _blank: Post
+    _permit: Permit
     _call: InnerCall
     _is_turn_over: Callable[[], bool]
 
@@ -186,14 +190,14 @@ class CallRound:
         self._warn_if_kept("publish")
         if not text.strip():
             raise ToolError("there are no words to post")
-        return await self._sender.publish(self._post_of(text), place)
+        return await self._sender.publish(self._post_of(text), place, self._permit)
 
     async def resend(self, draft_id: str, place: Place, *, risk_repeat: bool = False) -> Delivery:
         self._warn_if_kept("resend")
         draft = await self.drafts.get_to_resend(draft_id, risk_repeat=risk_repeat)
         post = evolve(self._post_of(draft.text), draft_id=draft.id)
         return await self._sender.publish(
-            post, rules.keep_audience(draft, place), risk_repeat=risk_repeat
+            post, rules.keep_audience(draft, place), self._permit, risk_repeat=risk_repeat
         )
 
     def fits(self, result: str | Sequence[Content]) -> bool:
@@ -273,15 +277,16 @@ async def _wait_in_line(ahead: list[anyio.Event], done: anyio.Event) -> AsyncIte
 
 @define
 class Dispatcher:
-    """Checks each of a turn's calls against the settings and the plugins' guards, and makes it."""
+    """Checks each of a turn's calls against the settings, guards and permissions, and makes it."""
 
     _catalog: Catalog
     _hooks: Hooks
     _registry: ServerRegistry
     _privacy: PrivacyRegistry
+    _permissions: Permissions
     _mode: RoutingMode
     _sender: Sender
-    _new_round: Callable[[RoundState, Post, InnerCall, Callable[[], bool]], Round]
+    _new_round: Callable[[RoundState, Post, Permit, InnerCall, Callable[[], bool]], Round]
     _store: Store
     _events: EventBus
     _clock: Clock
@@ -325,7 +330,7 @@ class Dispatcher:
         async def work() -> ToolResult:
             if isinstance(rewritten, str):
                 return not_sent(call, rewritten)
-            result = await self._make_call(to_make, limits, state, blank, inner_order)
+            result = await self._make_call(to_make, call, limits, state, blank, inner_order)
             return evolve(result, name=call.name)
 
         async def make() -> ToolResult:
@@ -336,6 +341,18 @@ class Dispatcher:
             return result
 
         return make
+
+    async def make_approved(self, turn: Turn, call: ToolCall, result_tokens: int) -> ToolResult:
+        """Checks an approved call again and makes it, as the only call of a turn."""
+        offered = self.offered_tools()
+        if (
+            now := offered.identify(call)
+        ).server_id != call.server_id or now.server_tool != call.server_tool:
+            return not_sent(call, "its tool is no longer offered")
+        state = RoundState(
+            turn, 0, offered, ModelReply(), result_tokens=result_tokens, is_approved=True
+        )
+        return await self.prepare(call, state, SendOrder())()
 
     def _ask_tool(self, call: ToolCall, question: str, *more: object) -> bool:
         """Evaluates a host tool's `sends` or `delays_prose`.
@@ -353,24 +370,38 @@ class Dispatcher:
     async def _make_call(
         self,
         call: ToolCall,
+        written: ToolCall,
         limits: Limits | str,
         state: RoundState,
         blank: Post,
         order: SendOrder,
     ) -> ToolResult:
+        """Makes `call`, which is the call as `written` after the plugins have rewritten it."""
         if refusal := self._reason_to_refuse(call, state.offered):
             return not_sent(call, refusal)
-        if call.server_id is None:
-            inner = partial(self._inner_call, state, order, blank)
-            round = self._new_round(state, blank, inner, lambda: self._is_closed)
-            return await self._run_host_tool(*self._catalog.tools[call.name], call, round)
-        server = self._registry.servers[call.server_id]
         if isinstance(limits, str):
             return not_sent(call, limits)
-        if not self._privacy.admit_call(state.turn.reads, server, call):
+        server, send, turn = (
+            self._registry.servers.get(call.server_id or ""),
+            self._send_tool(call),
+            state.turn,
+        )
+        if server and not self._privacy.admit_call(turn.reads, server, call):
             return not_sent(call, _NOT_READABLE)
-        if send := self._send_tool(call):
-            return await self._sender.call_send_tool(blank, server, call, send, limits)
+        aim = self._hooks.aim(server.info, call) if server and send else None
+        is_approved = state.is_approved and blank.within is None
+        if refusal := await self._permissions.refuse_call(
+            turn, call, written, aim, is_approved=is_approved
+        ):
+            return not_sent(call, refusal)
+
+        if server is None:
+            inner = partial(self._inner_call, state, order, blank)
+            permit = self._permissions.permit(turn, call, is_approved)
+            round = self._new_round(state, blank, permit, inner, lambda: self._is_closed)
+            return await self._run_host_tool(*self._catalog.tools[call.name], call, round)
+        if send:
+            return await self._sender.call_send_tool(blank, server, call, send, aim, limits)
         try:
             async with server.paced(limits.pace, None):
                 result = await server.call_tool(call)

@@ -7,7 +7,7 @@ is one inference, or more if its last words bounced.
 
 Each step is stored before it acts. A turn that is interrupted stays unfinished in the store, and
 resuming it repeats no post and no call. A turn that is paused, because no model answers or the
-day's tokens are spent or the operator asked for it, is resumed in the same way.
+day's budget is spent or the operator asked for it, is resumed in the same way.
 """
 
 import logging
@@ -18,6 +18,7 @@ from typing import Literal, TypeAlias
 import anyio
 from attrs import define, evolve, field
 
+from host_core.access.permissions import Permissions
 from host_core.config.sections import AgentSettings
 from host_core.context.budget import Ask, ChosenModel
 from host_core.context.builder import TurnContext
@@ -93,6 +94,7 @@ class TurnRunner:
     _models: Failover
     _context: TurnContext
     _privacy: PrivacyRegistry
+    _permissions: Permissions
     _notes: Notes
     _dispatcher: Dispatcher
     _presence: Presence
@@ -337,9 +339,11 @@ class TurnRunner:
             suppress = Change(PostEvent.KEEP_PRIVATE, Reason.CALL_AS_TEXT)
         elif calls_in(reply) and not self._posts_narration:
             suppress = Change(PostEvent.KEEP_PRIVATE, Reason.NARRATION)
-        blank = state.blank_post()
+        blank, permit = state.blank_post(), self._permissions.permit(state.turn)
         with self._shutdown.delayed():
-            await self._router.route_round(reply, blank, stream, suppress, is_resumed=is_resumed)
+            await self._router.route_round(
+                reply, blank, stream, permit, suppress, is_resumed=is_resumed
+            )
 
     async def _needs_another_round(self, state: RoundState) -> bool:
         if state.flags.ends_turn:

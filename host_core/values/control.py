@@ -4,6 +4,7 @@ from typing import Protocol
 
 from attrs import frozen
 
+from host_core.values.access import Approval
 from host_core.values.events import Event
 from host_core.values.places import Destination, Place
 from host_core.values.reports import ContextView, Explanation, Status
@@ -60,7 +61,7 @@ class Control(Protocol):
     """
 
     async def status(self, *, days: int = 7) -> Status:
-        """Returns a snapshot of the agent, with the tokens of the last `days` days."""
+        """Returns a snapshot of the agent, with the tokens and costs of the last `days` days."""
 
     async def why(self, message: str | None = None) -> Explanation | None:
         """Explains what happened to a message, named by one of its ids or by some of its words.
@@ -98,7 +99,8 @@ class Control(Protocol):
         """Gives the agent a turn in a place, in which it reads `text`. The wake is stored at once.
 
         It does nothing, and returns False, if the same caller has used this `key` before.
-        `asked_in_turn` is the id of a turn that asked for this. The new turn gets its people.
+        `asked_in_turn` is the id of a turn that asked for this. The new turn gets its people, and
+        so its rights. For a plugin that calls this during a turn, it is that turn by default.
         """
 
     async def speak(self, to: Place | Destination | str, text: str) -> Delivery:
@@ -121,6 +123,18 @@ class Control(Protocol):
 
     async def dismiss_draft(self, draft_id: str) -> Draft:
         """Closes a draft without posting it, and returns it."""
+
+    async def approvals(self) -> list[Approval]:
+        """Returns the requests that wait for an owner's answer, oldest first."""
+
+    async def approve(self, approval_id: str) -> Approval:
+        """Approves a request. The host makes the call as soon as it runs and can reach the server.
+
+        It raises `HostError` if the request has been answered already, or has expired.
+        """
+
+    async def deny(self, approval_id: str) -> Approval:
+        """Denies a request whose call has not begun. The room that asked is told."""
 
     async def pause(self) -> bool:
         """Stops turns until `resume`, even across restarts. Messages are still stored and queued.

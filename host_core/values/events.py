@@ -4,6 +4,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 from attrs import field, frozen
 
+from host_core.values.access import Approval
 from host_core.values.content import ToolCall, ToolResult
 from host_core.values.inbound import Inbound, WakeAction
 from host_core.values.model import Usage
@@ -16,7 +17,7 @@ TroubleKind: TypeAlias = Literal[
     "model",  # A model is failing.
     "setup",  # A model answers, but its provider warns that something is set up wrongly.
     "server",  # A server is disconnected.
-    "budget",  # The day's tokens are spent.
+    "budget",  # The day's tokens or money are spent.
     "store",  # The store cannot be written, usually because the disk is full.
     "damage",  # The store's file is damaged.
     "service",  # A plugin's service has died.
@@ -89,7 +90,7 @@ class TurnStarted(Event):
 class TurnEnded(Event):
     """A turn has stopped running. `error` says why, if it stopped early.
 
-    If it `is_paused`, it waits for the model, the next day's tokens or the operator, and then
+    If it `is_paused`, it waits for the model, the next day's budget or the operator, and then
     starts again. Otherwise `seconds` is the time since it began, and `usage` totals its rounds.
     """
 
@@ -205,6 +206,14 @@ class TroubleEnded(Event):
     name: ClassVar[str] = "trouble:ended"
     kind: TroubleKind
     subject: str
+
+
+@frozen
+class ApprovalChanged(Event):
+    """A request for approval has been made, or has reached another state."""
+
+    name: ClassVar[str] = "approval:changed"
+    approval: Approval
 
 
 @frozen

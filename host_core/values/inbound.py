@@ -21,6 +21,15 @@ BACKSCROLL = "backscroll"
 BUNDLED = "bundled"
 """The tag of a message whose text has words by people whom the server has not identified."""
 
+UNVERIFIED = "unverified"
+"""The tag of a message whose author's id does not prove who wrote it, such as a shared one."""
+
+NOT_BY_ITS_AUTHOR = frozenset((UNVERIFIED, "chat:from-self"))
+"""With one of these tags, a message has none of the rights of its author's id.
+
+The agent may post from a person's account, so its own messages can have that person's id.
+"""
+
 AMENDMENTS = frozenset(("chat:reaction", "chat:reaction-remove", "chat:edited", "chat:deleted"))
 """The tags of events that change an earlier message."""
 
@@ -69,6 +78,9 @@ class Inbound:
     `earlier` has past messages that the server wrote inside this one's text, and that a plugin has
     taken out of it. The host stores each once, as backscroll of this message's place. One with no
     `author` gets the tag `BUNDLED`. Its `message_id` is used only to skip a message already stored.
+
+    `own_words` are what the author typed, if the text also has a quotation or the server's notes.
+    They are empty for a forwarded message. The host looks for `!approve` and `!deny` only there.
     """
 
     server_id: str
@@ -82,6 +94,7 @@ class Inbound:
     tags: frozenset[str] = field(default=frozenset(), converter=with_implied_tags)
     metadata: Mapping[str, Any] = field(factory=dict)
     earlier: "tuple[Inbound, ...]" = ()
+    own_words: str | None = None
 
     @property
     def text(self) -> str:
@@ -103,6 +116,9 @@ class ByKernel(StrEnum):
     DELETED = "its deletion"
     IGNORED = "mcpl_ignore"
     OPERATOR = "the operator"
+    MAX_TURNS_PER_PERSON = "agent.max_turns_per_person"
+    APPROVAL_ANSWER = "an owner's answer"
+    APPROVAL_OUTCOME = "a request for approval"
 
 
 @frozen

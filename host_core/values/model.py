@@ -1,5 +1,6 @@
 """The values that pass between the kernel and a model provider."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol
@@ -10,6 +11,29 @@ from host_core.values.content import Block, ReplyBlock
 
 TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
 """The tool names that model APIs accept."""
+
+
+_amount: Any = validators.and_(validators.ge(0), validators.lt(math.inf))
+
+
+@frozen(kw_only=True)
+class Price:
+    """What a million tokens cost. Tokens read from or written to the cache default to `input`."""
+
+    input: float = field(validator=_amount)
+    output: float = field(validator=_amount)
+    cached_input: float | None = field(default=None, validator=validators.optional(_amount))
+    cache_write: float | None = field(default=None, validator=validators.optional(_amount))
+
+    def of(self, usage: "Usage") -> float:
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        amounts = (
+            (max(usage.input_tokens - read - written, 0), self.input),
+            (read, self.input if self.cached_input is None else self.cached_input),
+            (written, self.input if self.cache_write is None else self.cache_write),
+            (usage.output_tokens, self.output),
+        )
+        return sum(tokens * price for tokens, price in amounts) / 1e6
 
 
 @frozen(kw_only=True)
@@ -31,6 +55,7 @@ class ModelSettings:
     options: Mapping[str, Any] = field(factory=dict)
     idle_seconds: float = field(default=120, validator=validators.gt(0))
     api: str | None = None
+    price: Price | None = None
 
 
 @frozen

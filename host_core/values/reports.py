@@ -4,15 +4,17 @@ Their fields are also the keys of the commands' JSON output. A time is ISO 8601 
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from attrs import frozen
 
+from host_core.values.access import Approval
 from host_core.values.events import TroubleKind
 from host_core.values.inbound import Author, WakeAction
 from host_core.values.model import Message, ToolSpec
 from host_core.values.places import Place
 from host_core.values.speech import Draft
+from host_core.values.turns import Person
 
 # Status.
 
@@ -92,6 +94,25 @@ class TokenUse:
 
 
 @frozen(kw_only=True)
+class Cost:
+    """What was spent on one day, room, person or model. `by` says which, and `name` names it.
+
+    A room has a `place`, and a person a `person`. Neither is set for what no room or person asked
+    for, such as summaries. People who share a turn share its cost equally. `cost` leaves out the
+    requests to models that had no price, and is None if none had one.
+    """
+
+    by: Literal["day", "room", "person", "model"]
+    name: str
+    place: Place | None
+    person: Person | None
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cost: float | None
+
+
+@frozen(kw_only=True)
 class Status:
     """A snapshot of one agent.
 
@@ -110,6 +131,8 @@ class Status:
     outbox: tuple[QueuedPost, ...] = ()
     drafts: tuple[Draft, ...] = ()
     tokens: tuple[TokenUse, ...] = ()
+    costs: tuple[Cost, ...] = ()
+    approvals: tuple[Approval, ...] = ()
 
 
 # Why a message was answered, or was not.
@@ -193,6 +216,7 @@ class Explanation:
     waiting: bool
     turns: tuple[TurnReport, ...]
     segments: tuple[PostReport, ...]
+    approvals: tuple[Approval, ...]
     answered: bool
     verdict: str
     steps: tuple[Step, ...]

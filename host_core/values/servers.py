@@ -16,7 +16,8 @@ class Family:
     can switch each off. `stanza` is the text of the `[servers.NAME]` table that `mcpl-host init`
     writes. If a second connection to such a server can lose messages, `connection_hazard` says how,
     and `mcpl-host check` does not connect. `install` tells an operator whose `command` was not
-    found how to install the server.
+    found how to install the server. `destructive_tools` has globs on the server's own names for the
+    tools that `class:destructive` is to match, besides those that the server marks itself.
     """
 
     name: str
@@ -29,6 +30,9 @@ class Family:
     stanza: str = field(default="", validator=validators.instance_of(str), kw_only=True)
     connection_hazard: str = field(default="", validator=validators.instance_of(str), kw_only=True)
     install: str = field(default="", validator=validators.instance_of(str), kw_only=True)
+    destructive_tools: tuple[str, ...] = field(
+        default=(), validator=validators.instance_of((tuple, list)), kw_only=True
+    )
 
 
 @frozen(kw_only=True)
@@ -68,7 +72,8 @@ class LocalChannel:
 
     Each text that `listen` yields is a direct message from `author`, and is stored before the host
     asks for the next. The host calls `post` with the agent's words. Set `is_bot` if the author is a
-    program or another agent, so that `agent.max_bot_turns` stops an endless exchange with it.
+    program or another agent, so that `agent.max_bot_turns` stops an endless exchange with it. Set
+    `is_owner` only if nobody but the operator can write there. Its author is then an owner.
     """
 
     name: str
@@ -76,3 +81,4 @@ class LocalChannel:
     post: Callable[[str], Awaitable[None]]
     author: str = "operator"
     is_bot: bool = False
+    is_owner: bool = False

@@ -108,7 +108,8 @@ class Tool:
     `run` returns the result, or raises `ToolError`. `delays_prose` is given a call's arguments, and
     says whether the round's prose must wait for that call. `sends` says whether a call posts words,
     and may be a function of its arguments; such calls run in the order in which the model wrote
-    them. `input_schema` must not be changed after start-up.
+    them. `input_schema` must not be changed after start-up. A tool that `is_destructive` matches
+    `class:destructive` in the operator's permissions.
     """
 
     name: str = field(validator=validators.matches_re(TOOL_NAME))
@@ -118,6 +119,7 @@ class Tool:
     delays_prose: Callable[[Mapping[str, Any], RoutingMode], bool] | None = None
     sends: bool | Callable[[Mapping[str, Any]], bool] = False
     timeout_seconds: float = 300
+    is_destructive: bool = False
 
 
 class PluginContext(Protocol):

@@ -1,11 +1,12 @@
 """What plugins can learn about a turn, and the notes that they can add to its context."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
 from typing import Literal, TypeAlias
 
 from attrs import field, frozen, validators
 
+from host_core.values.inbound import BUNDLED, NOT_BY_ITS_AUTHOR, Author
 from host_core.values.places import Place
 
 
@@ -23,6 +24,14 @@ class Person:
 
 Waker: TypeAlias = Person | Literal["operator", "unverified"]
 """Who woke a turn. `unverified` stands for anything that has no verified author."""
+
+
+def writers(server_id: str, author: Author | None, tags: Collection[str]) -> tuple[Waker, ...]:
+    """Returns who wrote a message. A bundled one has unverified words beside its author's."""
+    if not (author and author.id and NOT_BY_ITS_AUTHOR.isdisjoint(tags)):
+        return ("unverified",)
+    person = Person(server_id, author.id, author.name)
+    return (person, "unverified") if BUNDLED in tags else (person,)
 
 
 @frozen(kw_only=True)

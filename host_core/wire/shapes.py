@@ -108,6 +108,13 @@ class ToolDefinition:
     name: str
     description: str = ""
     inputSchema: Json = field(factory=lambda: {"type": "object", "properties": {}})
+    annotations: Any = None
+
+    @property
+    def is_destructive(self) -> bool:
+        """Whether the server says so. One that only says that the tool writes does too, in MCP."""
+        read_only, hint = (member(self.annotations, k) for k in ("readOnlyHint", "destructiveHint"))
+        return read_only is not True and (hint is True or (hint is None and read_only is False))
 
 
 @frozen(kw_only=True)
