@@ -13,6 +13,7 @@ import pytest
 
 import host_core
 from host_core import (
+    Act,
     Config,
     Control,
     Delivery,
@@ -63,9 +64,12 @@ def test_every_hook_event_setting_and_command_is_documented(tmp_path):
         "model": {"provider": "p", "name": "m"},
         "servers": {"s": {"command": ["x"]}},
         "wake": [{"action": "now"}],
+        "people": {"owner": [{"server": "s", "author": "1"}]},
+        "permissions": [{"action": "ask"}],
     }
     config = Config.from_mapping(tables, tmp_path)
     sections = config.agent, config.model, config.plugins, config.speech, config.wake[0]
+    sections += *config.people["owner"], *config.permissions
     public = [getattr(host_core, name) for name in host_core.__all__]
     names = {
         "plugins": [name for name in vars(hookspecs) if name.startswith("mcpl_")],
@@ -84,7 +88,7 @@ def test_every_hook_event_setting_and_command_is_documented(tmp_path):
     [
         ("control", [Control, EventPage, EventRecord, ReloadResult]),
         ("embedding", [Host, Delivery]),
-        ("plugins", [PluginContext, Round, TurnInfo, Rig]),
+        ("plugins", [PluginContext, Round, TurnInfo, Act, Rig]),
     ],
 )
 def test_every_member_has_a_row(topic, kinds):

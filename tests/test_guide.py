@@ -16,7 +16,7 @@ import pytest
 
 from host_core import PluginFailed, Posted, hookspecs
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
-from support import A, after, examples, page, raising, results, routing, working
+from support import after, examples, page, raising, results, routing, working
 
 ROOT = Path(__file__).parent.parent
 ZULIP = ROOT / "docs" / "zulip"
@@ -33,9 +33,9 @@ def hooks_in(block):
     return re.findall(r"(?m)^@hookimpl.*\ndef (\w+)", block)
 
 
-def example_of(hook, using=""):
-    """The first example of a hook, or the first that has the text `using`."""
-    return next(block for block in PLUGINS if hook in hooks_in(block) and using in block)
+def example_of(hook):
+    """The first example of a hook."""
+    return next(block for block in PLUGINS if hook in hooks_in(block))
 
 
 def test_every_hook_has_a_row_and_an_example():
@@ -68,9 +68,9 @@ async def load(rig, monkeypatch):
         uncalled.add(function.__name__)
         return hook
 
-    def load(hook, using=""):
+    def load(hook):
         if any(hook in hooks_in(block) for block in PLUGINS):
-            exec(example_of(hook, using), vars(module := ModuleType("example")))
+            exec(example_of(hook), vars(module := ModuleType("example")))
         else:
             monkeypatch.syspath_prepend(ZULIP)
             module = importlib.import_module("mcpl_host_zulip")
@@ -83,9 +83,9 @@ async def load(rig, monkeypatch):
 
 def test_every_example_is_run_below():
     source = Path(__file__).read_text()
-    calls = re.findall(r'(?:load|example_of)\("(\w+)"(?:, using="(\w+)")?\)', source)
+    calls = re.findall(r'(?:load|example_of)\("(\w+)"\)', source)
     shown = {hook for block in PLUGINS for hook in hooks_in(block)}
-    run = {example_of(hook, using) for hook, using in calls if hook in shown}
+    run = {example_of(hook) for hook in calls if hook in shown}
     assert [block for block in PLUGINS if block not in run] == []
 
 
@@ -151,18 +151,20 @@ async def test_waking_and_guarding(rig, load, chat):
     assert ("as urgent" in results(rig)[0], "1234" in rig.model.seen()) == (True, False)
 
 
-async def test_a_guard_that_checks_who_asked(rig, load, chat):
-    chat.tools["delete_channel"] = "deleted"
-    await rig.start(chat, plugins=[load("mcpl_guard", using="OWNERS")])
-    await rig.turn(chat, "a", reply(call("chat--delete_channel")))
-    await rig.turn(
-        chat, "a", reply(call("chat--delete_channel")), author={"id": "x", "name": "Ann"}
-    )
-    for asked_in_turn in None, 1:
-        rig.model.will(reply(call("chat--delete_channel")))
-        await rig.host.control.wake(A, "Delete it.", asked_in_turn=asked_in_turn)
-        await rig.settle()
-    assert ["only an owner" in each for each in results(rig)] == [False, True, True, False]
+async def test_permissions(rig, load, chat):
+    chat.tools["refund"] = "refunded"
+    people = {"staff": [{"server": "chat", "author": "bo"}]}
+    await rig.start(chat, plugins=[load("mcpl_permission")], people=people)
+    await rig.turn(chat, "a", reply(*(call("chat--refund", amount=n) for n in (20, 21, "all"))))
+    assert "must be a whole number" in results(rig)[2]
+    await rig.turn(chat, "b", reply(call("chat--refund", amount=500)), author={"id": "bo"})
+    assert chat.calls("refund") == [{"amount": 20}, {"amount": 500}]
+
+    (request,) = await rig.host.control.approvals()
+    assert "the refund is over 20" in request.required_by
+    await rig.host.control.approve(request.id)
+    await rig.settle()
+    assert chat.calls("refund")[2:] == [{"amount": 21}]
 
 
 async def test_notes(rig, load, chat):

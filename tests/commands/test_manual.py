@@ -14,10 +14,13 @@ import pytest
 
 from benchmarks.model import ANSWER, instant_model
 from host_core import ServerLost, TurnEnded, TurnStarted
-from host_core.testing import StandInServer, channel
+from host_core.store import approvals
+from host_core.testing import StandInServer, call, channel, reply
 from support import KEPT_STORES, after, examples, page, restore, working
 
 pytestmark = pytest.mark.slow
+
+FORMAT = int(re.search(r"this version writes format (\d+)", page("operations"))[1])
 
 
 @pytest.fixture
@@ -133,6 +136,20 @@ async def test_the_session_of_drafts(rig, club, session, mcpl_host):
     assert (club.posts, await rig.drafts()) == ([("general", "Until ten.")], [])
 
 
+async def test_the_session_of_approvals(rig, session, mcpl_host, monkeypatch):
+    ids = iter(["k3x9ab", "w7m2qd"])
+    monkeypatch.setattr(approvals, "new_id", lambda _: next(ids))
+    club = StandInServer("club", [channel("general")], tools={"delete_channel": "deleted"})
+    await rig.start(club, permissions=[{"tools": "*--delete_*", "action": "ask"}])
+    for name in "old", "news":
+        await rig.turn(club, "general", reply(call("club--delete_channel", channelId=name)))
+    await session("approvals, approve and deny")
+    await rig.settle()
+    for answer in ("deny", "k3x9ab"), ("approve", "w7m2qd"), ("approve", "other"):
+        assert (await mcpl_host.beside(*answer)).returncode == 1
+    assert club.calls("delete_channel") == [{"channelId": "old"}]
+
+
 async def test_the_session_of_cancel(rig, club, session, mcpl_host):
     rig.model.will(anyio.sleep_forever)
     await club.hear("general", "Write an epic.")
@@ -189,10 +206,11 @@ async def test_a_summary_that_context_names_can_be_read(rig, chat, shell):
     ("arguments", "status", "format_after"),
     [
         *((each, 0, 4) for each in ("status", "why", "drafts", "history show", "backup")),
-        *((each, 0, 5) for each in ("pause", "resume", "cancel")),
+        ("approvals", 0, 4),
+        *((each, 0, FORMAT) for each in ("pause", "resume", "cancel")),
         *((each, 1, 4) for each in ("reload", "say hi --channel a", "drafts send d-1")),
         *((each, 1, 4) for each in ("context m1", "context --channel a")),
-        ("drafts dismiss d-1", 1, 5),
+        *((each, 1, FORMAT) for each in ("drafts dismiss d-1", "approve x", "deny x")),
     ],
 )
 def test_which_commands_migrate_a_store(mcpl_host, command, arguments, status, format_after):

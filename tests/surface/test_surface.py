@@ -31,7 +31,7 @@ import host_core
 from host_core import Config, Host, ModelReply, Place, ServerLost, Text, Thinking, hookspecs
 from host_core.cli import logs, main
 from host_core.config.sections import PluginChoice, Sections
-from host_core.testing import RpcError, ScriptedModel, StandInServer, call, channel, fixtures
+from host_core.testing import RpcError, ScriptedModel, StandInServer, call, channel, fixtures, reply
 from host_core.values import reports
 from host_core.values.tools import Channels, Drafts
 
@@ -42,6 +42,12 @@ PLUGINS = "anthropic discord eidoverse openai scripts semantic slack telegram"
 MANUAL = Path(__file__).parents[2] / "docs" / "json.md"
 FREE_FORM = "arguments", "data", "details", "feature_sets", "input_schema", "raw"
 """The objects whose keys a server, a model or a plugin chooses, or that are not promised."""
+
+BY_TOOL = "check.strangers.tools", "check.strangers.elsewhere"
+"""The objects whose keys are the names of tools."""
+
+ALWAYS_NULL = "status.approvals[].answered_by."
+"""`status` lists only the requests that nobody has answered."""
 
 REPORTS = {
     "status": host_core.Status,
@@ -96,6 +102,10 @@ def of_name(name, value):
     return [name, *(f"{name} may be {each}" for each in choices(value))]
 
 
+def classes_in(kind):
+    return [kind] if attrs.has(kind) else [c for each in get_args(kind) for c in classes_in(each)]
+
+
 def of_settings(path, kind):
     for field in attrs.fields(kind):
         name, default = f"{path}{field.name}", field.default
@@ -104,7 +114,7 @@ def of_settings(path, kind):
             ", required" if default is attrs.NOTHING else "" if is_made else f" = {default!r}"
         )
         yield from literals(f"setting {name}", field.type)
-        for inner in filter(attrs.has, (field.type, *get_args(field.type))):
+        for inner in classes_in(field.type):
             yield from of_settings(f"{name}.", inner)
 
 
@@ -180,7 +190,10 @@ class Example:
             "plugins": {"enable": ["scripted", "discord"]},
             "servers": {each.id: each.settings for each in (self.chat, self.far)},
             "send_tools": [{"name": "send", "words": ["text"], "silences": True}],
+            "people": {"owner": [{"server": "chat", "author": "olga"}]},
+            "permissions": [{"elsewhere": True, "action": "ask"}],
         }
+        settings["model"]["price"] = {"input": 3, "output": 15}
         settings["model"]["fallbacks"] = [{"provider": "scripted", "name": "spare"}]
         Path("mcpl-host.toml").write_text(tomli_w.dumps(settings))
 
@@ -249,13 +262,21 @@ def run_every_command(example):
         example.run("history show ID", whisper["id"])
         example.run("history export")
 
+        posts = (call("channel_publish", content=text, channelId="b") for text in "123")
+        example.turn("a", "Tell the others.", reply(*posts))
+        answered, to_approve, to_deny = (each["id"] for each in example.run("approvals"))
+        example.turn("a", f"!deny {answered}", author={"id": "olga", "name": "Olga"})
+        example.run("why", "Tell the others.")
+
         example.portal.call(example.get_stuck)
         example.run("say", "Hello.", "--channel", "b")
         example.run("status")
         example.run("pause")
         example.run("cancel")
         example.run("reload")
-        first, second, *_ = example.run("drafts")
+        example.run("approve", to_approve)
+        example.run("deny", to_deny)
+        *_, first, second = example.run("drafts")
         example.run("drafts send", first["id"], "--channel", "a")
         example.run("drafts dismiss", second["id"])
         example.run("resume")
@@ -269,7 +290,8 @@ def keys_in(path, value):
     elif isinstance(value, dict):
         for key, inner in value.items():
             yield f"{path}.{key}"
-            yield from () if key in FREE_FORM else keys_in(f"{path}.{key}", inner)
+            if key not in FREE_FORM and f"{path}.{key}" not in BY_TOOL:
+                yield from keys_in(f"{path}.{key}", inner)
 
 
 @cache
@@ -337,7 +359,8 @@ def test_the_example_has_every_part_of_a_report(command):
 
     fields = dict(fields_within(command, REPORTS[command], enters))
     places = [name for name, kind in fields.items() if Place in (kind, *get_args(kind))]
-    assert sorted({*fields, *(f"{name}.channel_id" for name in places)} - json_keys()) == []
+    missing = {*fields, *(f"{name}.channel_id" for name in places)} - json_keys()
+    assert sorted(each for each in missing if not each.startswith(ALWAYS_NULL)) == []
 
 
 def documented_keys(path, text, is_own=True):
