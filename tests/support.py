@@ -13,8 +13,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from host_core import Destination, Place, ServerConnected, ServerLost, hookimpl
+from host_core import Destination, Place, SendOutcome, ServerConnected, ServerLost, hookimpl
 from host_core.testing import RpcError, StandInServer, call, channel, reply
+from send_tool_specs import SendTool
 
 A, B = Destination("chat", "a"), Destination("chat", "b")
 KEPT_STORES = sorted(Path(__file__).parent.glob("history/format-*.sql"))
@@ -212,3 +213,32 @@ async def result_in(rig, server, channel_id, tool, /, **arguments):
     """The result of one call, made in a turn in a channel."""
     await rig.turn(server, channel_id, reply(call(tool, **arguments)))
     return rig.model.results()[-1].text
+
+
+OWNER = {"owner": [{"server": "chat", "author": "olga"}]}
+OLGA, MAL, BO = ({"author": {"id": each, "name": each.title()}} for each in ("olga", "mal", "bo"))
+ALERTS = {"alerts": {"server": "chat", "channel": "olga"}}
+
+
+def owner_only(action, **condition):
+    """Settings by which the owner may do anything, and `action` applies to anyone else."""
+    rules = [{"people": "owner", "action": "allow"}, {**condition, "action": action}]
+    return {"people": OWNER, "permissions": rules}
+
+
+def wipe(**arguments):
+    return reply(call("chat--wipe", **arguments))
+
+
+def sends_to():
+    """A plugin that declares `send`, aimed by its argument `to`."""
+
+    def aim(call):
+        return Destination("chat", call.arguments["to"]) if "to" in call.arguments else None
+
+    return plugin(
+        "sends",
+        mcpl_send_tools=lambda: [SendTool("send", ("text",), silences=True)],
+        mcpl_aim=aim,
+        mcpl_read_send=lambda call: SendOutcome("yes", aim(call)),
+    )

@@ -162,8 +162,8 @@ class Added:
 def _pending(approval: StoredApproval) -> str:
     return (
         f"the owner's approval is pending, as request {approval.id}, by {approval.required_by}. "
-        "If it is given, the host does this for you. You will be woken here with the outcome, so "
-        "do not try again"
+        "If it is given, the host does this for you. You will be woken here with the outcome, and "
+        "asking again changes nothing"
     )
 
 
@@ -177,7 +177,7 @@ def answer(
     """Records an owner's answer, or raises `HostError` if the request cannot take it."""
     if not (approval := approvals.get(db, repair_surrogates(approval_id).strip().lower())):
         raise HostError(
-            "there is no request with that id. `mcpl-host approvals` lists the open ones"
+            "there is no request with that id. `mcpl-host approvals` lists those that wait"
         )
     state = "expired" if _is_overdue(db, approval) else approval.state
     if state != "pending" and (approves or state != "approved"):

@@ -54,9 +54,10 @@ def _print_status(found: Status) -> None:
         f"Waiting messages: {waiting}. In the outbox: {len(found.outbox)}. "
         f"Open drafts: {len(found.drafts)}."
     )
-    if found.approvals:
-        count = len(found.approvals)
+    if count := sum(each.state == "pending" for each in found.approvals):
         output.line(f"Requests for approval: {count}. See `mcpl-host approvals`.", colour="yellow")
+    for each in (each for each in found.approvals if each.state != "pending"):
+        output.line(f"Request {each.id}, for {each.tool}, is {each.state} and has no result yet.")
     if found.servers:
         rows = map(_server_row, found.servers)
         output.table(("Server", "Family", "Channels", "State"), rows, "Servers")

@@ -95,7 +95,7 @@ def _read_store(folder: Path, server_ids: Sequence[str], first_day: str, clock: 
             drafts=tuple(posts.unsettled_drafts(db)),
             tokens=tuple(_token_use(each, labels) for each in spending.usage_since(db, first_day)),
             costs=tuple(_with_label(each, labels) for each in spending.costs_since(db, first_day)),
-            approvals=tuple(each.info for each in approvals.pending(db)),
+            approvals=tuple(each.info for each in approvals.unsettled(db)),
         )
 
     never_run = tuple(ServerStatus(id=each, state="stopped") for each in server_ids)

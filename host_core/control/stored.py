@@ -83,7 +83,7 @@ class StoredControl(Control):
             require_server(place, self._servers_to_wake(db))
             if key and not messages.claim_wake_key(db, str(decider), repair_surrogates(key)):
                 return False
-            waiting.add_with_text(db, conversation, text, decider, asked_in_turn)
+            waiting.add_with_text(db, conversation, text, decider, asked_in_turn or None)
             return True
 
         return await self._change(add, MessageReceived(message, "now"))
@@ -184,7 +184,7 @@ def require_server(place: Place, known: Collection[str]) -> None:
 
 
 def _check_wake(text: object, key: object, turn_id: object) -> None:
-    if turn_id is not None and not (type(turn_id) is int and 0 < turn_id < 1 << 63):
+    if turn_id is not None and not (type(turn_id) is int and 0 <= turn_id < 1 << 63):
         raise ValueError(f"asked_in_turn must be the id of a turn, not {turn_id!r:.80}")
     if not (isinstance(text, str) and len(text) <= LONGEST_WAKE and text.strip()):
         raise ValueError(f"a wake needs a text of 1 to {LONGEST_WAKE:,} characters")

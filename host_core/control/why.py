@@ -339,7 +339,9 @@ def _what_comes_first(trace: Trace) -> str:
 def _conclusion_after_turn(trace: Trace, error: str | None) -> str:
     """Says why a turn that has ended left the message unanswered."""
     others = [each.post for each in trace.attempts if not _is_reply(each.post, trace.message)]
-    undelivered = [post for post in others if post.state not in ("delivered", "private")]
+    sent_later = {post.draft_id for post in others if post.state == "delivered" and post.draft_id}
+    unposted = (post for post in others if post.state not in ("delivered", "private"))
+    undelivered = [post for post in unposted if post.draft_id not in sent_later]
     replies = (each.post for each in trace.attempts if _is_reply(each.post, trace.message))
     all_are_held = {post.state for post in undelivered} == {"held"}
     if all_are_held and not error and any(post.where is None for post in replies):
@@ -455,7 +457,9 @@ def _describe_origin(post: Post) -> str:
     who = "the kernel" if post.decided_by == "kernel" else f"plugin {post.decided_by}"
     if post.kind == "prose":
         return f"routed by {who}"
-    return f"a send tool's call, judged by {who}" if post.kind == "send" else "asked for by a tool"
+    if post.kind == "send":
+        return f"a send tool's call, judged by {who}"
+    return "asked for by a tool" if post.turn_id else "sent outside any turn"
 
 
 def _explanation(trace: Trace, verdict: str, hint: str) -> Explanation:

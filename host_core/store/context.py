@@ -128,8 +128,8 @@ def view_of(db: Db, turn: Turn) -> View:
 def join(db: Db, turn: Turn) -> Joined:
     """Moves the block of a turn that has ended to the end of the list."""
     view, label, first = view_of(db, turn), labels.of_turn(db, turn.id), _last_position(db)
-    meanwhile = after(db, evolve(view, base=first), view.base, with_own=False)
-    has_lost_more = view.fold.cut > PROVISIONAL and any(meanwhile)
+    is_overtaken = any(after(db, evolve(view, base=first), view.base, with_own=False))
+    has_lost_more = view.fold.cut > PROVISIONAL and is_overtaken
     shift = first - _start_of_block(turn.id)
     fold = evolve(view.fold, cut=shifted(view.fold.cut, shift))
     if summaries.last_summarised(db, view.own_label):
@@ -153,6 +153,11 @@ def join(db: Db, turn: Turn) -> Joined:
         "INDEXED BY placements_by_message WHERE message_id = ? AND position > ? AND position < ?",
         [(*note, first, PROVISIONAL) for note in _notes(db, turn.id).items()],
     )
+    if is_overtaken:
+        # The next request shows this block ahead of those that joined meanwhile, to keep the cache.
+        # Its briefing is then not the last that the model sees, so no turn may rely on it.
+        query = "INSERT OR REPLACE INTO notes VALUES (?, ?, 0, ?)"
+        db.execute(query, (label, _BRIEFING, _last_position(db)))
     db.execute("DELETE FROM views WHERE label = ?", (view.own_label,))
     unread.release(db, turn.conversation)
     return Joined(shift, view.base, range(first + 1, _last_position(db) + 1), fold, has_lost_more)
@@ -426,4 +431,4 @@ def _save_notes(db: Db, turn_id: int, notes: Mapping[str, int]) -> None:
 
 
 def _text_of_note(db: Db, notes: Mapping[str, int], name: str) -> str:
-    return text_of(messages.get(db, notes[name]).content) if name in notes else ""
+    return text_of(messages.get(db, notes[name]).content) if notes.get(name) else ""

@@ -182,7 +182,7 @@ def authors(db: Db, ids: Iterable[int]) -> Iterator[Waker]:
         if source == ByKernel.OPERATOR:
             yield "operator"
         else:
-            yield from writers(server_id, Author(author_id or "", name), json.loads(tags))
+            yield from writers(server_id, Author(author_id or "", name), json.loads(tags or "[]"))
 
 
 def next_slot(db: Db) -> int:

@@ -200,10 +200,17 @@ class Inbox:
         return turn
 
     def where_owners_wait(self, db: Db) -> list[Conversation]:
-        """Returns the conversations in which an owner's wake is due, the longest waiting first."""
+        """Returns the conversations in which an owner's wake is due, the longest waiting first.
+
+        A chain of plugins' wakes is the owner's only for its first step, since it may never end.
+        """
         found: list[Conversation] = []
         for where, wake in waiting.due_for(db, self._people.owners):
-            if where not in found and self.has_an_owner(_people_behind(db, [wake])):
+            if (
+                where not in found
+                and self.has_an_owner(_people_behind(db, [wake]))
+                and not _continues_a_chain(db, wake)
+            ):
                 found.append(where)
         return found
 
@@ -301,6 +308,14 @@ def _people_behind(db: Db, wakes: Sequence[Wake]) -> Iterator[Waker]:
             yield from asker.people
         else:
             yield "unverified"
+
+
+def _continues_a_chain(db: Db, wake: Wake) -> bool:
+    """Whether a wake was asked for in a turn that was itself only asked for by a turn."""
+    if wake.kind != "message" or not wake.asked_in:
+        return False
+    wakers = [messages.get(db, each) for each in waiting.wakers(db, wake.asked_in)]
+    return bool(wakers) and all(each.asked_in for each in wakers)
 
 
 def _duration(seconds: float) -> str:

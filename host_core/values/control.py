@@ -100,7 +100,8 @@ class Control(Protocol):
 
         It does nothing, and returns False, if the same caller has used this `key` before.
         `asked_in_turn` is the id of a turn that asked for this. The new turn gets its people, and
-        so its rights. For a plugin that calls this during a turn, it is that turn by default.
+        so its rights. For a plugin that calls this during a turn, it is that turn by default, and
+        0 means no turn.
         """
 
     async def speak(self, to: Place | Destination | str, text: str) -> Delivery:

@@ -29,7 +29,8 @@ class Echo:
             raise ModelError("as asked, with hunter2")
         if request.purpose == "check":
             return ModelReply((Text("ready"),))
-        return ModelReply((Text("echo " + " ".join(text.split("\\n")[1] for text in heard)),))
+        words = (text.split(">", 1)[1].rsplit("<", 1)[0].strip() for text in heard)
+        return ModelReply((Text("echo " + " ".join(words)),))
 
 
 @hookimpl

@@ -262,12 +262,12 @@ async def test_the_longest_text_that_is_allowed_is_stored_and_found(rig, chat):
 
 async def test_a_message_that_cannot_be_indexed_blocks_no_other(rig, chat, monkeypatch, caplog):
 
-    def entries(self, db, message, purpose, real=EntryRenderer.entries):
+    def labelled(self, db, message, purpose, real=EntryRenderer.labelled):
         if "huge" in repr(message.content):
             raise MemoryError
         return real(self, db, message, purpose)
 
-    monkeypatch.setattr(EntryRenderer, "entries", entries)
+    monkeypatch.setattr(EntryRenderer, "labelled", labelled)
     await rig.start(chat)
     await overhear(chat, "a", "huge", "small")
     assert await found(rig, chat, "small") == ["small"]

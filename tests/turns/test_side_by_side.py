@@ -8,7 +8,7 @@ import pytest
 from host_core import Limits, ModelError, TurnEnded, TurnStarted
 from host_core.speech import sending
 from host_core.testing import ScriptedModel, call, channel, reply
-from support import SEND_ROW, A, Gate, overhear, plugin, routing, seen_in, shown, working
+from support import SEND_ROW, A, Gate, notices, overhear, plugin, routing, seen_in, shown, working
 
 FOUR = {"agent": {"max_concurrent_turns": 4}}
 
@@ -282,3 +282,16 @@ async def test_a_turn_that_never_asks_the_model_loses_nothing_from_the_view(rig,
     await rig.until(lambda: [each for each in rig.events(TurnEnded)[1:] if not each.is_paused])
     seen = await seen_in(rig, chat, "b")
     assert ("The first answer." in seen, "chatter" in seen) == (True, True)
+
+
+async def test_the_last_briefing_is_the_turns_own_after_turns_that_overlapped(rig, chat):
+    await rig.start(chat, agent={"max_concurrent_turns": 2})
+    rig.model.will((gate := Gate()).then("slow"), "quick")
+    await chat.hear("a", "one")
+    await gate.reached.wait()
+    await chat.hear("b", "two")
+    await rig.until(lambda: rig.events(TurnEnded))
+    gate.opened.set()
+    await rig.settle()
+    await rig.turn(chat, "a")
+    assert "channel 'a'" in notices(rig)[-1]
