@@ -15,7 +15,7 @@ from endurance.circles import DMS
 from endurance.markers import markers_in_request
 from endurance.outages import Gate
 from endurance.request_log import RequestLog
-from endurance.scripts import ALERTS, LONGEST_POST, question_in, room_briefed_in, rounds_for
+from endurance.scripts import ALERTS, GUEST, LONGEST_POST, question_in, room_briefed_in, rounds_for
 from host_core import Limits, ModelProvider, ModelReply, Privacy, Text, Thinking, hookimpl
 from send_tool_specs import SendTool
 
@@ -63,6 +63,9 @@ def _next_round(request, turn):
             unanswered, last = [], block.data
         elif isinstance(block, Text) and (asked := question_in(block.text)) and asked.room == room:
             unanswered.append(question := asked)
+    is_a_strangers = room.thread.startswith(GUEST)
+    if is_a_strangers and not unanswered and (last is None or last["turn"] != turn.id):
+        return 0, None, []  # The outcome of a request for approval woke this turn.
     number, rounds = 0 if unanswered else last["round"] + 1, rounds_for(question)
     if number >= len(rounds):  # This round is a reminder about held text, which may stay held.
         return number, None, []

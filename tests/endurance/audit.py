@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 
+from endurance.approvals import read_approvals
 from endurance.audit_alerts import audit_alerts
+from endurance.audit_approvals import ApprovalAudit
 from endurance.audit_endings import audit_endings, read_turns
 from endurance.audit_overlap import audit_overlap
 from endurance.audit_privacy import audit_privacy
@@ -12,13 +14,17 @@ from endurance.audit_stops import audit_stops
 from endurance.audit_turns import audit_turns
 from endurance.chat import text_of
 from endurance.request_log import read_requests
-from endurance.scripts import ALERTS, LONGEST_POST, Room, room_meant_by, words_in
+from endurance.scripts import ALERTS, LONGEST_POST, Room, is_about_approval, room_meant_by, words_in
 
 
-async def audit(report, host, chat, operator=None):
+async def audit(report, host, chat, operator=None, strangers=None, owner=None):
     """Runs every check, and adds the figures and failures to `report`."""
     history, status = await host.ask("history", "export"), await host.ask("status")
-    drafts = status["drafts"]
+    drafts, approvals = status["drafts"], read_approvals(host)
+    approved = {word for each in approvals if each.began for word in each.words}
+    # `status` leaves out a draft once it has been posted, as an approved one may have been.
+    asked_to_post = {a.draft_id: " ".join(a.words) for a in approvals if a.draft_id}
+    all_drafts = [*drafts, *({"id": id, "text": text} for id, text in asked_to_post.items())]
     servers = chat.servers.values()
     acknowledged = [
         (Room(server.id, message["channelId"], message.get("threadId", "")), text_of(message))
@@ -31,7 +37,7 @@ async def audit(report, host, chat, operator=None):
         (room, text)
         for server in chat.all_servers
         for room, text, _ in server.arrivals
-        if room != ALERTS or words_in(text)
+        if (room != ALERTS or words_in(text)) and not is_about_approval(text)
     ]
     texts, (turns, by_question) = [text for _, text in acknowledged], read_turns(host)
     arrived = {word for _, text in arrivals for word in words_in(text)}
@@ -40,15 +46,20 @@ async def audit(report, host, chat, operator=None):
     _audit_messages(report, history, acknowledged)
     audit_turns(report, history, texts, turns, by_question)
     audit_overlap(report, host, rounds, turns)
-    audit_privacy(report, chat, requests, turns, drafts, _words_in_doubt(history, drafts, arrived))
+    in_doubt = _words_in_doubt(history, drafts, arrived, approvals)
+    audit_privacy(report, chat, requests, turns, all_drafts, in_doubt, approved)
     audit_endings(report, turns, by_question, texts)
     audit_alerts(report, host, chat, history, status, turns)
-    audit_stops(report, host, chat, history, drafts)
+    # The draft of an approved post is older than the attempt to post it, so it shows no cause.
+    audit_stops(report, host, chat, history, [d for d in drafts if d["id"] not in asked_to_post])
     if operator:
         audit_steering(report, host, chat, history, operator, rounds, turns)
+    if owner:
+        approval_audit = ApprovalAudit(report, host, chat, approvals, strangers, owner)
+        approval_audit.run(history, drafts, operator.edits, rounds, by_question)
     _audit_wire(report, arrivals)
     _audit_order(report, history, arrivals)
-    _audit_words(report, history, drafts, arrived)
+    _audit_words(report, history, drafts, arrived, approved)
     report.figures["summaries"] = sum(record["kind"] == "summary" for record in history)
     report.forbid("unexpected exits", host.bad_exits)
     log = host.log.read_text().splitlines()
@@ -64,7 +75,7 @@ def _repeated(items):
     return [item for item, count in Counter(items).items() if count > 1]
 
 
-def _words_in_doubt(history, drafts, arrived):
+def _words_in_doubt(history, drafts, arrived, approvals):
     """Returns the words that the host may have sent without learning whether they arrived.
 
     That is at most one part of a long text, since the host sends no more after such a part.
@@ -73,6 +84,9 @@ def _words_in_doubt(history, drafts, arrived):
     unknown = {each["call_id"] for each in results if "Outcome unknown" in json.dumps(each)}
     sends = (b for b in _blocks(history, "said") if b.get("server_tool") == "send")
     unconfirmed = [each["text"] for each in drafts if each["state"] == "unconfirmed"]
+    for approval in (each for each in approvals if not each.draft_id):
+        if approval.state == "unknown" or "Outcome unknown" in (approval.error or ""):
+            unconfirmed.append(" ".join(approval.words))
     for call in (each for each in sends if each["id"] in unknown):
         rest = (word for word in words_in(call["arguments"]["text"]) if word not in arrived)
         unconfirmed.append(" ".join(rest))
@@ -124,7 +138,7 @@ def _audit_order(report, history, arrivals):
     )
 
 
-def _audit_words(report, history, drafts, arrived):
+def _audit_words(report, history, drafts, arrived, approved):
     """Checks that each word that the model wrote was delivered, drafted or reported as failed."""
     said = _blocks(history, "said")
     written = words_in(json.dumps(said))
@@ -147,7 +161,8 @@ def _audit_words(report, history, drafts, arrived):
     report.forbid("words stored or drafted twice", _repeated(written) + _repeated(drafted))
     report.forbid("words sent but not stored", arrived.difference(written))
     # The agent is told that these were not sent. If they were, it might send them a second time.
-    denied = [*(words_in(draft["text"]) for draft in held), *(calls[id] for id in not_made)]
+    refused = (set(calls[id]) - approved for id in not_made)
+    denied = [*(words_in(draft["text"]) for draft in held), *refused]
     report.forbid("words sent but reported unsent", arrived & {w for ws in denied for w in ws})
     answers = Counter(result["call_id"] for result in results)
     report.forbid("calls without exactly one result", (id for id in calls if answers[id] != 1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from endurance.audit_endings import KILLS_THAT_END_A_TURN
 from endurance.process import Ending
-from endurance.scripts import ALERTS
+from endurance.scripts import ALERTS, is_about_approval
 
 ALERTS_AN_HOUR = 3
 HOUR = timedelta(hours=1)
@@ -33,7 +33,7 @@ class Alert(NamedTuple):
 def audit_alerts(report, host, chat, history, status, turns):
     """Adds to `report` the alerts that are missing, misplaced, repeated or uncalled for."""
     arrivals = [each for server in chat.all_servers for each in server.arrivals]
-    posts = [each for each in arrivals if each.room == ALERTS]
+    posts = [each for each in arrivals if each.room == ALERTS and not is_about_approval(each.text)]
     alerts = list(dict.fromkeys(alert for post in posts for alert in _alerts_in(post.text)))
     report.figures["alerts"] = len(alerts)
     report.forbid(

@@ -1,18 +1,16 @@
 """Checks that each waking message got exactly one finished turn, and why other turns ended early.
 
 `mcpl-host why` shows a message's turns, but running it for thousands of messages would take longer
-than the test. So this module, alone among the audits, reads the store's tables.
+than the test. So this module reads the store's tables.
 """
 
 import json
 import re
-import sqlite3
 from collections import defaultdict
-from contextlib import closing
 from datetime import datetime
 from typing import NamedTuple
 
-from endurance.scripts import Room, question_in
+from endurance.scripts import Room, outcome_in, question_in
 
 KILLS_THAT_END_A_TURN = 4
 """The host resumes a turn at most three times, so the fourth kill ends it.
@@ -23,7 +21,11 @@ A hurried stop counts as a kill, here and in the other audits.
 _TURNS = """
     SELECT id, started, ended, error, resumptions, server_id, channel_id, coalesce(thread_id, '')
     FROM turns
+    WHERE id IN (SELECT turn_id FROM rounds)
+        OR id NOT IN (SELECT made_in FROM approvals WHERE made_in IS NOT NULL)
 """
+"""This leaves out the turn in which an approved call is made, which waits for no other."""
+
 _TURNS_OF_MESSAGES = """
     SELECT content, taken.turn_id FROM messages JOIN (
         SELECT message_id, turn_id FROM decisions WHERE turn_id IS NOT NULL
@@ -60,20 +62,23 @@ class Turn(NamedTuple):
 
 
 def read_turns(host):
-    """Returns all the turns, and the turns of each question under its number."""
+    """Returns all the turns, and those of each wake.
+
+    A question is listed under its number, and the outcome of a request under the request's id.
+    """
     interruptions = host.interruptions
-    with closing(sqlite3.connect(host.folder / "data" / "history.sqlite3")) as db:
-        rows = db.execute(_TURNS).fetchall()
-        pairs = db.execute(_TURNS_OF_MESSAGES).fetchall()
-    turns, by_question = {}, defaultdict(list)
+    rows, pairs = host.query(_TURNS), host.query(_TURNS_OF_MESSAGES)
+    turns, by_wake = {}, defaultdict(list)
     for id, started, ended, error, resumptions, *room in rows:
         since, until = datetime.fromisoformat(started), ended and datetime.fromisoformat(ended)
         during = sum(since <= each <= (until or each) for each in interruptions)
         turns[id] = Turn(id, Room(*room), since, until, error, resumptions, during)
     for content, turn_id in pairs:
-        if question := question_in(json.loads(content)[0]["text"]):
-            by_question[question.number].append(turns[turn_id])
-    return list(turns.values()), by_question
+        if question := question_in(text := json.loads(content)[0]["text"]):
+            by_wake[question.number].append(turns[turn_id])
+        elif request_id := outcome_in(text):
+            by_wake[request_id].append(turns[turn_id])
+    return list(turns.values()), by_wake
 
 
 def audit_endings(report, turns, by_question, acknowledged):

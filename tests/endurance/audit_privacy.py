@@ -34,14 +34,17 @@ class Origin(NamedTuple):
     question: int | None = None
 
 
-def audit_privacy(report, chat, requests, turns, drafts, in_doubt):
+def audit_privacy(report, chat, requests, turns, drafts, in_doubt, approved):
     """Adds to `report` what the requests held, and what they should not have.
 
     `in_doubt` are the words of the posts that got no answer. They count as posted, even if they
     never arrived, because the host cannot know that. Words that waited in the outbox count too, if
     they arrived in the end.
+
+    `approved` are the words of the approved acts that were begun. Such an act has a turn of its
+    own, so it and its result may be seen before the turn that asked for it has ended.
     """
-    markers = _Markers(chat, requests, turns, drafts, in_doubt)
+    markers = _Markers(chat, requests, turns, drafts, in_doubt, approved)
     leaks, unfinished, crossed, seen = [], [], set(), set()
     for request in requests:
         seen.update(request.markers)
@@ -77,8 +80,9 @@ class _Markers:
     A summary's own marker stands for all that its request held, whatever the summary repeats.
     """
 
-    def __init__(self, chat, requests, turns, drafts, in_doubt):
+    def __init__(self, chat, requests, turns, drafts, in_doubt, approved):
         self._rooms = chat.rooms_by_number
+        self._approved = {kind + m[1:] for m in markers_in(" ".join(approved)) for kind in "qr"}
         self._drafts = {each["id"]: markers_in(each["text"]) for each in drafts}
         self._ended = {turn.id: turn.ended or NEVER for turn in turns}
         arrivals = (each for server in chat.servers.values() for each in server.arrivals)
@@ -137,7 +141,7 @@ class _Markers:
         for marker in request.markers:
             if marker in self._sources:
                 questions |= self._questions_in[marker]
-            elif question := self._origin(marker).question:
+            elif marker not in self._approved and (question := self._origin(marker).question):
                 questions.add(question)
         return {
             question

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import anyio
 
 from endurance.circles import DMS
-from endurance.scripts import ALERTS, Question, Room, question_in, rounds_for
+from endurance.people import REGULARS
+from endurance.scripts import ALERTS, PLAIN_TOOLS, Question, Room, question_in, rounds_for
 from host_core.tasks import Signal
 from host_core.testing import RpcError, StandInServer, channel
 from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
@@ -16,11 +17,13 @@ from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
 THREADS = {"a": ("", "t1", "t2"), "b": ("", "t1"), "old": ("",)} | dict.fromkeys(DMS, ("",))
 """The threads of each channel. All servers use the same ids, to catch a host that confuses them."""
 
-PEOPLE = "ann", "bob", "cy"
-
 
 def text_of(message):
     return message["content"][0]["text"]
+
+
+def _find(asked):
+    return f"found r{asked['text'].removeprefix('q')}"
 
 
 class Arrival(NamedTuple):
@@ -40,7 +43,7 @@ class ChatServer(StandInServer):
             id,
             [*channels, channel(ALERTS.channel)],
             tools={
-                "lookup": lambda asked: f"found r{asked['text'].removeprefix('q')}",
+                **dict.fromkeys(PLAIN_TOOLS, _find),
                 "send": lambda sent: {"channelId": sent["channelId"]},
             },
             transport=transport,
@@ -153,18 +156,18 @@ class Chat:
 
     def chatter(self, room):
         """Returns a message that does not wake the agent."""
-        return self._message(room, f"chatter h{self._number_in(room)}@", tags=["chat:ambient"])
+        return self.message(room, f"chatter h{self.number_in(room)}@", tags=["chat:ambient"])
 
     def question(self, room, script):
         """Returns a message that wakes the agent, and names the script to answer it with."""
-        return self._message(room, str(self.new_question(room, script)))
+        return self.message(room, str(self.new_question(room, script)))
 
     def new_question(self, room, script):
         """Returns a `Question` with a number of its own, for a message or a wake to ask."""
         # Half of the sends go to the question's own place, which makes the host hold the prose.
         elsewhere = self._chance.choice([room, self._chance.choice(self.rooms)])
         self._rooms_in_play |= {room, elsewhere}
-        return Question(self._number_in(room), script, room, elsewhere)
+        return Question(self.number_in(room), script, room, elsewhere)
 
     async def come_to_rest(self):
         """Waits until the host has answered every question.
@@ -181,12 +184,14 @@ class Chat:
         for room, text in answers:
             await self.servers[room.server].receive(room, text)
 
-    def _number_in(self, room):
+    def number_in(self, room):
+        """Returns the number for a new message in a room."""
         self.rooms_by_number[number := len(self.rooms_by_number) + 1] = room
         return number
 
-    def _message(self, room, text, **more):
-        name = room.channel if room.channel in DMS else self._chance.choice(PEOPLE)
+    def message(self, room, text, author=None, **more):
+        """Returns a message from `author`, or else from one of the regulars in that room."""
+        name = author or (room.channel if room.channel in DMS else self._chance.choice(REGULARS))
         more["author"] = {"id": name, "name": name.title()}
         return self.servers[room.server].message(room.channel, text, **room.address, **more)
 

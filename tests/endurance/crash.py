@@ -1,7 +1,8 @@
 """Kills and stops a real host at random instants, under traffic and through outages of the model.
 
-Meanwhile an operator pauses, reloads and wakes the agent. The run then checks what was lost,
-repeated, left unanswered, left unreported, disobeyed or shown to the wrong circle.
+Meanwhile an operator pauses, reloads and wakes the agent, and an owner answers strangers' requests
+for approval. The run then checks what was lost, repeated, left unanswered, left unreported,
+disobeyed, done without approval or shown to the wrong circle.
 """
 
 import random
@@ -10,13 +11,16 @@ from collections import Counter, deque
 import anyio
 import click
 
+from endurance.approvals import OPEN, read_approvals
 from endurance.audit import audit
 from endurance.chat import THREADS, open_chat
 from endurance.killer import LATENCY_SECONDS, Killer
+from endurance.owner import PLANS_FOR_A_RUNNING_HOST, Owner
 from endurance.process import Ending, HostProcess
 from endurance.report import Report, run_and_print
 from endurance.scripts import SCRIPTS
 from endurance.steering import Operator
+from endurance.strangers import Strangers
 from host_core.tasks import background
 
 TRANSPORTS = {"socket": "tcp", "child": "stdio"}
@@ -33,22 +37,31 @@ async def crash(folder, *, seed, kills):
     ) as chat:
         host = HostProcess(folder, chat, LATENCY_SECONDS)
         operator = Operator(host, chat, seed, report)
-        killer, traffic = Killer(host, chat, operator, chance, report), Traffic(chat, seed)
-        async with background(traffic.run):
+        owner = Owner(host, chat, seed)
+        strangers = Strangers(chat, owner, seed)
+        killer = Killer(host, chat, operator, strangers, owner, chance, report)
+        traffic = Traffic(chat, strangers, seed)
+        async with background(traffic.run), background(owner.run):
             while _endings(host)[Ending.KILL] < kills and not report.failures:
                 await killer.start_and_end()
             report.figures |= {f"{each}s": _endings(host)[each] for each in Ending}
             host.outages.end()
             for server in chat.servers.values():
                 server.is_down = False
+            await owner.answer_between_lives(is_last=True)
             async with host.running(Ending.CLEAN_STOP):
                 await operator.do_one_of_each()
                 with report.in_time("the host did not come to rest"):
                     await traffic.finish()
+                    await strangers.ask_one_of_each(PLANS_FOR_A_RUNNING_HOST)
                     await chat.come_to_rest()
                     await host.wait_idle()
+                with report.in_time("the requests for approval were not settled"):
+                    while not owner.is_idle or any(a.state in OPEN for a in read_approvals(host)):
+                        await anyio.sleep(0.1)
+                    await host.wait_idle()
     report.figures |= dict(sorted((+killer.tally).items()))
-    await audit(report, host, chat, operator)
+    await audit(report, host, chat, operator, strangers, owner)
     return report
 
 
@@ -59,13 +72,14 @@ def _endings(host):
 class Traffic:
     """Writes in all channels independently, so that several deliveries are in flight at once."""
 
-    def __init__(self, chat, seed):
-        self._chat, self._seed = chat, seed
+    def __init__(self, chat, strangers, seed):
+        self._chat, self._strangers, self._seed = chat, strangers, seed
         self._is_finishing, self._finished = False, anyio.Event()
 
     async def run(self):
         async with anyio.create_task_group() as writers:
             for server in self._chat.servers.values():
+                writers.start_soon(self._strangers.keep_asking, server, lambda: self._is_finishing)
                 for channel in THREADS:
                     writers.start_soon(self._keep_writing, server, channel)
         self._finished.set()

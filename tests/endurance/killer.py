@@ -1,13 +1,16 @@
 """Chooses when and how each life of the host ends, and what goes wrong during it."""
 
+import itertools
 import time
 from collections import Counter
 from datetime import UTC, datetime
 
 import anyio
 
+from endurance.owner import APPROVE_AT_ONCE, APPROVE_WHILE_DOWN, COMMAND_WHILE_DOWN
 from endurance.process import Ending
 from endurance.scripts import Room
+from endurance.strangers import NEED_APPROVAL
 
 LATENCY_SECONDS = 0.015
 
@@ -21,6 +24,8 @@ KILL_PHASES = {
     "around a pause or resume": 2,
     "around a reload": 2,
     "around a wake": 2,
+    "in an approved call": 3,
+    "with a request open": 1,
 }
 """The phases in which a kill can come, with their weights.
 
@@ -38,15 +43,23 @@ STOP_PHASES = {
     "around a pause or resume": 2,
     "around a reload": 3,
     "around a wake": 1,
+    "in an approved call": 2,
 }
 """The same for SIGTERM, which never comes at start-up: Python begins with no handler for it."""
 
-NEED_TURNS = "as an outage ends", "in a slow, long reply"
+NEED_TURNS = (
+    "as an outage ends",
+    "in a slow, long reply",
+    "in an approved call",
+    "with a request open",
+)
 """The phases that a host cannot reach while the agent is paused."""
 
 ENDINGS = {Ending.KILL: 15, Ending.CLEAN_STOP: 4, Ending.HURRIED_STOP: 1}
 
 OPENING = (
+    (Ending.KILL, "with a request open"),
+    (Ending.KILL, "in an approved call"),
     (Ending.KILL, "at an acknowledgement"),
     (Ending.CLEAN_STOP, "in a slow, long reply"),
     (Ending.KILL, "as an outage ends"),
@@ -61,14 +74,16 @@ class Killer:
     """Starts the host and ends it at a random moment.
 
     Meanwhile a server may go down or come back, and an outage of the model may begin or end. The
-    operator is at work from before the start until after the end.
+    operator is at work from before the start until after the end. The owner gives some answers
+    before the start.
     """
 
-    def __init__(self, host, chat, operator, chance, report):
+    def __init__(self, host, chat, operator, strangers, owner, chance, report):
         self.tally = Counter()
         self._host, self._chance, self._report = host, chance, report
         self._chat, self._servers = chat, list(chat.servers.values())
-        self._operator = operator
+        self._operator, self._strangers, self._owner = operator, strangers, owner
+        self._approved_scripts = itertools.cycle(NEED_APPROVAL)
         self._opening = iter(OPENING)
         self._start_up_seconds = 0.3
 
@@ -96,6 +111,7 @@ class Killer:
 
         # Most stops take a few milliseconds, so a second signal must come soon to find the host.
         again_after = 0.1 + 0.2 * again_at if phase == "in a slow, long reply" else 0.02 * again_at
+        await self._owner.answer_between_lives()
         async with (
             self._operator.on_duty(needs_turns=phase in NEED_TURNS),
             self._host.running(ending, again_after),
@@ -147,6 +163,13 @@ class Killer:
                 with self._report.in_time("a long reply did not begin"):
                     await self._hold_up_a_long_reply(ending, witness)
                 return 0
+            case "in an approved call":
+                with self._report.in_time("an approved call did not begin"):
+                    await self._hold_up_an_approved_call(ending, witness)
+                return 0
+            case "with a request open":
+                with self._report.in_time("a request for approval was not made"):
+                    await self._leave_a_request_open(witness)
             case "as an outage ends":
                 with self._report.in_time("turns did not go on after an outage"):
                     await self._sit_out_an_outage(witness)
@@ -168,6 +191,24 @@ class Killer:
         witness.slow_rooms[room] = SLOW_ANSWER_SECONDS if ending is Ending.CLEAN_STOP else 30
         await witness.deliver([self._chat.question(room, "long")])
         await witness.progress.until(lambda: room not in witness.slow_rooms)
+
+    async def _leave_a_request_open(self, witness):
+        """Has a request made that the owner will approve, by command, once the host is down."""
+        self._host.outages.end()
+        await self._strangers.ask(witness, "erase", APPROVE_WHILE_DOWN, witness.rooms[-1])
+        await self._owner.wait_for_one_put_off(COMMAND_WHILE_DOWN)
+
+    async def _hold_up_an_approved_call(self, ending, witness):
+        """Has a call or a post approved, and waits until the server is sitting on it."""
+        self._host.outages.end()
+        script = next(self._approved_scripts)
+        there = Room(witness.id, "b", f"slow{len(self._host.lives)}")
+        room = Room(witness.id, script) if script == "erase" else there
+        witness.slow_rooms[room] = SLOW_ANSWER_SECONDS if ending is Ending.CLEAN_STOP else 30
+        while room in witness.slow_rooms:
+            await self._strangers.ask(witness, script, APPROVE_AT_ONCE, there)
+            with anyio.move_on_after(3):  # A reload may cut the call off, so ask again.
+                await witness.progress.until(lambda: room not in witness.slow_rooms)
 
     async def _sit_out_an_outage(self, witness):
         """Lets an outage hit a turn, ends it, and waits until that same host finishes a turn."""

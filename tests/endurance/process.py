@@ -3,10 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import sys
 import time
 from bisect import bisect
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -15,7 +16,7 @@ from subprocess import DEVNULL
 
 import anyio
 
-from endurance import agent, circles
+from endurance import agent, circles, people
 from endurance.outages import Outages
 from endurance.request_log import prompt_of
 from endurance.scripts import ALERTS
@@ -80,6 +81,7 @@ class HostProcess:
             "model.options.latency": model_latency,
             MODEL_EDITION: 0,
             **circles.SETTINGS,
+            **people.settings_for(chat.servers),
         }
         for server in chat.all_servers:
             self.settings |= {f"servers.{server.id}.{k}": v for k, v in server.settings.items()}
@@ -142,6 +144,17 @@ class HostProcess:
         command = [_PROGRAM, *arguments, "--json"]
         done = await anyio.run_process(command, cwd=self.folder, env=self._env, stderr=None)
         return json.loads(done.stdout)
+
+    async def succeeds(self, *arguments):
+        """Runs a subcommand, and returns whether it succeeded."""
+        command = [_PROGRAM, *arguments]
+        done = await anyio.run_process(command, cwd=self.folder, env=self._env, check=False)
+        return done.returncode == 0
+
+    def query(self, sql):
+        """Returns rows from the store, for what no command reports or none does fast enough."""
+        with closing(sqlite3.connect(self.folder / "data" / "history.sqlite3")) as db:
+            return db.execute(sql).fetchall()
 
     def _install_plugin(self):
         """Makes `endurance.agent` discoverable, by writing package metadata with an entry point."""

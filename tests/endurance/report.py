@@ -29,6 +29,12 @@ class Report:
         if cases:
             self.failures[name] = cases[:EXAMPLES]
 
+    def require(self, name, cases):
+        """Records the number of `cases` as a figure, and fails the run if there are none."""
+        self.figures[name] = len(list(cases))
+        if not self.figures[name]:
+            self.failures.setdefault("never exercised", []).append(name)
+
     @contextmanager
     def in_time(self, what):
         """Cancels the block if it takes too long, and records `what` as a failure.

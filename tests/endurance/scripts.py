@@ -17,9 +17,12 @@ SCRIPTS = (
     *("prose", "long", "lookup", "segments", "send", "long_send", "publish"),
     *("search", "extract", "drafts"),
 )
+PLAIN_TOOLS = "lookup", "erase", "wipe"
+"""The servers' tools that post nothing. Only strangers ask for the last two."""
 
 BRIEFING = re.compile(r"This turn answers (?:thread '(\w+)' of )?channel '(\w+)' on server '(\w+)'")
 _QUESTION = re.compile(r"\bquestion h(\d+)@ (\w+) ([\w/]+) ([\w/]+)")
+_OUTCOME = re.compile(r"Your request (\w+), to ")
 _WORD = re.compile(r"\bq\d+w\d+@[\w/]+")
 
 
@@ -39,8 +42,8 @@ class Room(NamedTuple):
 
     @property
     def is_a_chat(self):
-        """False for the room that stands for a server's `lookup` tool, which posts nothing."""
-        return self.channel != "lookup"
+        """False for a room that stands for one of a server's plain tools."""
+        return self.channel not in PLAIN_TOOLS
 
     @property
     def place(self):
@@ -54,6 +57,9 @@ class Room(NamedTuple):
 
 ALERTS = Room("pager", "alerts")
 """The place for the host's alerts. Nobody asks anything on its server."""
+
+GUEST = "guest"
+"""The name of each thread in which a stranger asks begins with this."""
 
 
 class Question(NamedTuple):
@@ -78,6 +84,17 @@ def question_in(text):
         return None
     number, script, *rooms = found.groups()
     return Question(int(number), script, *(Room(*room.split("/")) for room in rooms))
+
+
+def outcome_in(text):
+    """Returns the id of the request for approval whose outcome `text` tells, or None."""
+    found = _OUTCOME.match(text)
+    return found and found[1]
+
+
+def is_about_approval(text):
+    """Whether a post is the host's own: the alert for a request, or the reply to an answer."""
+    return bool(re.match(r"mcpl-host \(\w+\): ", text))
 
 
 def room_briefed_in(text):
@@ -108,8 +125,15 @@ def rounds_for(question):
     def call(name, **arguments):
         return ToolCall(f"call_{question.number}_{next(numbers)}", name, arguments)
 
+    def plain(tool):
+        return call(f"{there.server}--{tool}", text=words(Room(there.server, tool), 1))
+
     def lookup():
-        return call(f"{there.server}--lookup", text=words(Room(there.server, "lookup"), 1))
+        return plain("lookup")
+
+    def publish(count):
+        where = {"serverId": there.server, "atRoot": not there.thread, **there.address}
+        return call("channel_publish", content=words(there, count), **where)
 
     def send(count):
         return call(f"{there.server}--send", text=words(there, count), **there.address)
@@ -129,9 +153,11 @@ def rounds_for(question):
         case "long_send":
             return [[send(several_posts), lookup()], [prose()]]
         case "publish":
-            where = {"serverId": there.server, "atRoot": not there.thread, **there.address}
-            publish = call("channel_publish", content=words(there, several_posts), **where)
-            return [[prose(), publish], [prose()]]
+            return [[prose(), publish(several_posts)], [prose()]]
+        case "post":
+            return [[publish(2)], [prose()]]
+        case "erase" | "wipe":
+            return [[plain(question.script)], [prose()]]
         case "search":
             # The second search finds the newest words of any answer, even one that is under way.
             searches = [call("history--search", query=q, limit=3) for q in ("chatter", "w0@")]
