@@ -51,6 +51,15 @@ _SEND_TOOLS = (
     SendTool("edit_message", words=("content",), silences=False, family=FAMILY),
 )
 
+_DESTRUCTIVE_TOOLS = (
+    *("delete_*", "create_*"),
+    # These change what the agent hears.
+    *("filters_update", "set_*", "mute_channel", "unmute_channel"),
+    *("subscribe_channel", "unsubscribe_channel"),
+    # These can act in any channel, and the host checks only where a send tool is aimed.
+    *("add_reaction", "remove_reaction"),
+)
+
 
 @hookimpl
 def mcpl_settings() -> type:
@@ -59,8 +68,15 @@ def mcpl_settings() -> type:
 
 @hookimpl
 def mcpl_families() -> list[Family]:
-    quirks = *inbound.QUIRKS, *pings.QUIRKS
-    return [Family(FAMILY, ("discord-mcpl",), quirks=quirks, stanza=_STANZA, install=_INSTALL)]
+    family = Family(
+        FAMILY,
+        server_names=("discord-mcpl",),
+        quirks=(*inbound.QUIRKS, *pings.QUIRKS),
+        stanza=_STANZA,
+        install=_INSTALL,
+        destructive_tools=_DESTRUCTIVE_TOOLS,
+    )
+    return [family]
 
 
 @hookimpl
@@ -110,7 +126,11 @@ def mcpl_rewrite_result(
 
 
 @hookimpl
-def mcpl_rewrite_call(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
+def mcpl_rewrite_call(
+    server: ServerInfo, call: ToolCall, context: PluginContext
+) -> dict[str, Any] | None:
+    if _is_send(call):
+        return sending.with_id_of_own_room(server, call, context.turn)
     return privacy.with_name_resolved(server, call)
 
 

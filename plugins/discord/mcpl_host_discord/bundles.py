@@ -35,8 +35,8 @@ def without_backscroll(message: Inbound) -> Inbound:
                 # Someone typed the closing tag, so there is no telling where the block ends.
                 return evolve(message, tags=message.tags | {BUNDLED})
             earlier = tuple(_quoted(message, each) for each in _BETWEEN_MESSAGES.split(block))
-            own_words = Text(start["notes"] + rest[0])
-            return evolve(message, content=(own_words, *attachments), earlier=earlier)
+            remainder = Text(start["notes"] + rest[0])
+            return evolve(message, content=(remainder, *attachments), earlier=earlier)
     return message
 
 

@@ -119,6 +119,8 @@ def by_user(server: ServerInfo, user: str) -> Destination | None:
 def _recipient_keys(dm: Channel) -> set[str]:
     """Returns the id and the lower-case name of a DM's recipient, where they are known."""
     name = text_at(dm.metadata, "recipientName") or dm.label.removeprefix("DM: ")
+    if _SNOWFLAKE.fullmatch(name):  # The server would take this name for someone else's id.
+        name = ""
     return {text_at(dm.metadata, "recipientId"), name.lower()} - {""}
 
 

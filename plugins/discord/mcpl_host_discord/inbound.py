@@ -5,6 +5,7 @@ import re
 from attrs import evolve
 
 from host_core import (
+    UNVERIFIED,
     Author,
     Channel,
     Destination,
@@ -51,6 +52,8 @@ _BEFORE_THE_AUTHOR = (
     r"(?:\[replying to .*\]\n)??"
     r"(?:\[(?:#|thread |in |DM).*?\] )??"
 )
+# What the server writes before the text of a forwarded message.
+_FORWARDED = "[forwarded message]"
 
 
 def read_manifest(server: ServerInfo, manifest: Manifest) -> Manifest:
@@ -135,7 +138,27 @@ def read_message(server: ServerInfo, message: Inbound) -> Inbound:
         message = evolve(message, place=_place_by_raw_id(server, message))
     if MISSING_TAGS in server.quirks:
         message = _with_missing_tags(message)
-    return _without_author_prefix(bundles.without_backscroll(message))
+    if "chat:deleted" in message.tags and message.author:
+        # The author is the deleted message's, and a moderator may have deleted it.
+        message = evolve(message, tags=message.tags | {UNVERIFIED})
+    message = bundles.without_backscroll(message)
+    return _without_author_prefix(evolve(message, own_words=_own_words(message)))
+
+
+def _own_words(message: Inbound) -> str:
+    """Returns what the author typed, or an empty string if that is not certain."""
+    first = message.content[0] if message.content else None
+    if not (isinstance(first, Text) and message.author) or message.is_amendment:
+        return ""
+    if _FORWARDED in first.text:
+        return ""
+    # A push lacks this, so there the words have to be found in the text.
+    if isinstance(typed := message.metadata.get("rawContent"), str):
+        return typed
+    # Anyone can give a thread a name that imitates the prefix. The real one then follows it.
+    prefix = f"{message.author.name}: "
+    found = re.match(_BEFORE_THE_AUTHOR + re.escape(prefix), first.text)
+    return first.text[found.end() :] if found and first.text.count(prefix) == 1 else ""
 
 
 def _without_thread(message: Inbound) -> Inbound:

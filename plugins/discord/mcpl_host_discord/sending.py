@@ -1,6 +1,7 @@
 """Describes posting to Discord: its limits, what is read aloud, and where a send went."""
 
 import re
+from typing import Any
 
 from host_core import (
     Destination,
@@ -11,6 +12,7 @@ from host_core import (
     ServerInfo,
     ToolCall,
     ToolResult,
+    TurnInfo,
 )
 from mcpl_host_discord import channels, lengths
 from mcpl_host_discord.channels import text_at
@@ -95,6 +97,26 @@ def aim(server: ServerInfo, call: ToolCall) -> Destination | None:
     if is_direct:
         return channels.by_user(server, target.removeprefix("@").lower())
     return channels.by_id(server, target) or channels.by_name(server, target)
+
+
+def with_id_of_own_room(
+    server: ServerInfo, call: ToolCall, turn: TurnInfo | None
+) -> dict[str, Any] | None:
+    """Returns a send's arguments with an id, if they name the turn's own room in another way.
+
+    Permissions never stop such a send, so it must not land anywhere else. A name could, because its
+    channel or its person may have been renamed since the server last said so.
+    """
+    where = aim(server, call)
+    if not (where and turn and turn.place and turn.place.destination == where):
+        return None
+    key, exact = "channelId", channels.raw_id(where.channel_id)
+    if call.server_tool == "send_dm":
+        dm = server.channels.get(where.channel_id)
+        key, exact = "userId", text_at(dm.metadata, "recipientId") if dm else ""
+    # The server rounds an id that is given as a JSON number.
+    is_exact = channels.is_id(text_at(call.arguments, key))
+    return {**call.arguments, key: exact} if channels.is_id(exact) and not is_exact else None
 
 
 def read_send(server: ServerInfo, call: ToolCall, result: ToolResult | None) -> SendOutcome:
