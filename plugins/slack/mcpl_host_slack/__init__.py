@@ -16,6 +16,7 @@ from host_core import (
     Inbound,
     Limits,
     Place,
+    PluginContext,
     Privacy,
     SendOutcome,
     ServerInfo,
@@ -51,6 +52,14 @@ _SEND_TOOLS = (
     SendTool("upload_file", words=("comment",), silences=False, family=FAMILY),
 )
 
+_DESTRUCTIVE_TOOLS = (
+    "delete_*",
+    # These change what the agent hears.
+    *("subscribe_channel", "unsubscribe_channel"),
+    # This can act in any conversation, and the host checks only where a send tool is aimed.
+    "*_reaction",
+)
+
 
 class SlackPlugin:
     """The plugin's hooks. They are in a class so that each host has its own replies and files."""
@@ -63,8 +72,15 @@ class SlackPlugin:
 
     @hookimpl
     def mcpl_families(self) -> Iterable[Family]:
-        quirks = (*inbound.QUIRKS, *sending.QUIRKS)
-        return [Family(FAMILY, ("slack-mcpl",), quirks=quirks, stanza=_STANZA, install=_INSTALL)]
+        family = Family(
+            FAMILY,
+            server_names=("slack-mcpl",),
+            quirks=(*inbound.QUIRKS, *sending.QUIRKS),
+            stanza=_STANZA,
+            install=_INSTALL,
+            destructive_tools=_DESTRUCTIVE_TOOLS,
+        )
+        return [family]
 
     @hookimpl
     def mcpl_send_tools(self) -> Iterable[SendTool]:
@@ -98,8 +114,12 @@ class SlackPlugin:
         return privacy.reads(server, call, self._files)
 
     @hookimpl
-    def mcpl_rewrite_call(self, server: ServerInfo, call: ToolCall) -> Mapping[str, Any] | None:
-        return sending.with_bare_id(server, call)
+    def mcpl_rewrite_call(
+        self, server: ServerInfo, call: ToolCall, context: PluginContext
+    ) -> Mapping[str, Any] | None:
+        if arguments := sending.with_bare_id(server, call):
+            return arguments
+        return sending.with_id_of_own_room(server, call, context.turn) if _is_send(call) else None
 
     @hookimpl
     def mcpl_rewrite(self, text: str, server: ServerInfo, call: ToolCall | None) -> str:

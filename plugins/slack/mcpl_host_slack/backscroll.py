@@ -41,6 +41,11 @@ def take_out(message: Inbound, text: str) -> tuple[tuple[Inbound, ...], str]:
     return tuple(_earlier(message, entry) for entry in entries), rest
 
 
+def has_unclear_end(text: str) -> bool:
+    """Returns whether someone has typed a closing tag, which could be taken for the real one."""
+    return _OPENING.match(text) is not None and text.count(_CLOSING) != 1
+
+
 def _entries(block: str) -> list[str]:
     """Splits a block into its messages, or into lines if their format is unfamiliar."""
     starts = _ENTRY_START if _ENTRY_START.search(block) else _LINE_START

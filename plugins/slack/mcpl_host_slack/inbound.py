@@ -27,6 +27,9 @@ _DM_LABEL = re.compile(r"DM: @(?P<name>.+?)(?: \((?:[^()]|\([^()]*+\))*+\))?")
 
 _NOTE_TAG = re.compile(r"\s*+</?(?:system|backscroll)", re.IGNORECASE)
 
+# The server writes a mention as `@name (uid:U1)`.
+_LEADING_MENTION = re.compile(r"@[^\n]*? \(uid:(?P<id>[A-Z0-9]++)\)")
+
 # A location such as `[#ops (Club) channelId=C1 id=3.3] `. Every part is optional, because the
 # server leaves it out on some builds, or when the conversation has not changed.
 _LOCATION = rf"""
@@ -88,12 +91,23 @@ def read_message(server: ServerInfo, message: Inbound) -> Inbound:
         content = (Text(text), *message.content[1:]) if text else message.content[1:]
         message = evolve(message, content=content, earlier=earlier)
     parts = _parse_text(text, message.author.name if message.author else "")
+    words = parts.words if parts and not backscroll.has_unclear_end(first.text) else ""
+    message = evolve(message, own_words=_as_typed(words))
     if parts is None:
         # Without a prefix to show where the author's words start, a block in the text may be real.
         is_unclear = "<backscroll" in text
         return evolve(message, tags=message.tags | {BUNDLED}) if is_unclear else message
     # Without the author's name before them, such words would look like a note from the server.
     return message if _NOTE_TAG.match(parts.words) else _without_prefix(message, parts)
+
+
+def _as_typed(words: str) -> str:
+    """Writes a mention at the start of the words as Slack does, in the form that the host knows."""
+    found = _LEADING_MENTION.match(words)
+    # If there seems to be a second mention, the first may be part of someone's display name.
+    if found is None or words.count("(uid:") > 1:
+        return words
+    return f"<@{found['id']}>{words[found.end() :]}"
 
 
 def _place_of_push(server: ServerInfo, push: Inbound) -> Place | None:

@@ -16,6 +16,7 @@ from host_core import (
     ServerInfo,
     ToolCall,
     ToolResult,
+    TurnInfo,
 )
 from mcpl_host_slack import channels
 
@@ -110,6 +111,21 @@ def with_bare_id(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
     if not isinstance(given := call.arguments.get("channelId"), str):
         return None
     bare_id = channels.bare_id(given) or channels.bare_id(given.removeprefix(f"{server.id}:"))
+    return {**call.arguments, "channelId": bare_id} if bare_id else None
+
+
+def with_id_of_own_room(
+    server: ServerInfo, call: ToolCall, turn: TurnInfo | None
+) -> dict[str, Any] | None:
+    """Returns a send's arguments with an id, if they give the name of the turn's own channel.
+
+    Permissions never stop such a send, so it must not land anywhere else. A name could, because the
+    server does not announce a renaming.
+    """
+    named = channels.by_name(server, call.arguments.get("channelId"))
+    if not (named and turn and turn.place and turn.place.destination == named):
+        return None
+    bare_id = channels.bare_id(named.channel_id)
     return {**call.arguments, "channelId": bare_id} if bare_id else None
 
 
