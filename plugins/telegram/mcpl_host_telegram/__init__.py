@@ -3,7 +3,7 @@
 The hooks call `inbound` for what the server sends to the host, `sending` and `escaping` for what
 the agent posts, `arguments` for the chats that a tool call names, and `login_codes` to hide those
 codes. `channels` converts between Telegram's ids and channels. `privacy` answers the questions that
-circles ask.
+circles ask, and `authors` finds the messages whose author's id proves nothing.
 """
 
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from host_core import (
     Limits,
     Manifest,
     Place,
+    PluginContext,
     Privacy,
     PublishWith,
     SendOutcome,
@@ -24,7 +25,7 @@ from host_core import (
     ToolResult,
     hookimpl,
 )
-from mcpl_host_telegram import arguments, escaping, inbound, login_codes, privacy, sending
+from mcpl_host_telegram import arguments, authors, escaping, inbound, login_codes, privacy, sending
 from send_tool_specs import SendTool
 
 FAMILY = "telegram"
@@ -56,6 +57,23 @@ _SEND_TOOLS = (
     SendTool("edit_message", words=("new_text",), silences=False, family=FAMILY),
 )
 
+# The server marks most of these itself, but not all, and a build may mark none.
+_DESTRUCTIVE_TOOLS = (
+    # These change messages, chats, people's rights, contacts or the account.
+    *("delete_*", "remove_*", "clear_*", "edit_*", "set_*", "update_*", "create_*", "add_*"),
+    *("ban_*", "unban_*", "block_*", "unblock_*", "promote_*", "demote_*", "toggle_*"),
+    *("pin_*", "unpin_*", "mute_*", "unmute_*", "archive_*", "unarchive_*", "reorder_*"),
+    *("enable_*", "disable_*", "mark_as_read"),
+    # These join, leave or invite. The server marks the last two as read-only, but they make a link.
+    *("join_*", "leave_*", "subscribe_*", "import_*", "invite_*"),
+    *("export_chat_invite", "get_invite_link"),
+    # These can act in any chat, and the host checks only where a send tool is aimed.
+    *("forward_*", "send_voice", "send_sticker", "send_gif", "send_contact", "send_reaction"),
+    *("save_draft", "press_inline_button", "vote_poll"),
+    # These read or write the server's files, or post later.
+    *("send_file", "send_album", "upload_file", "download_media", "send_scheduled_message"),
+)
+
 
 @hookimpl
 def mcpl_families() -> list[Family]:
@@ -66,9 +84,15 @@ def mcpl_families() -> list[Family]:
         *login_codes.QUIRKS,
         *privacy.QUIRKS,
     )
-    return [
-        Family(FAMILY, server_names=("telegram",), quirks=quirks, stanza=_STANZA, install=_INSTALL)
-    ]
+    family = Family(
+        FAMILY,
+        server_names=("telegram",),
+        quirks=quirks,
+        stanza=_STANZA,
+        install=_INSTALL,
+        destructive_tools=_DESTRUCTIVE_TOOLS,
+    )
+    return [family]
 
 
 @hookimpl
@@ -92,7 +116,8 @@ def mcpl_find_channel(server: ServerInfo, message: Inbound) -> Channel | None:
 
 
 @hookimpl
-def mcpl_read_message(server: ServerInfo, message: Inbound) -> Inbound | None:
+def mcpl_read_message(server: ServerInfo, message: Inbound, context: PluginContext) -> Inbound:
+    message = authors.with_unverified_tag(server, message, context)
     return inbound.read_message(server, message) or privacy.with_transcript_chat(server, message)
 
 
@@ -112,8 +137,12 @@ def mcpl_ignore(server: ServerInfo, message: Inbound) -> bool | None:
 
 
 @hookimpl
-def mcpl_rewrite_call(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
-    return arguments.translate(server, call)
+def mcpl_rewrite_call(
+    server: ServerInfo, call: ToolCall, context: PluginContext
+) -> dict[str, Any] | None:
+    if translated := arguments.translate(server, call):
+        return translated
+    return arguments.with_id_of_own_room(server, call, context.turn) if _is_send(call) else None
 
 
 @hookimpl
@@ -140,7 +169,8 @@ def mcpl_carry(server: ServerInfo, place: Place, reply_to: str | None) -> Publis
 
 @hookimpl
 def mcpl_aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
-    return sending.aim(server, call)
+    # The server may look up `+42` as a phone number, and so reach someone other than the user 42.
+    return None if "+" in str(call.arguments.get("chat_id")) else sending.aim(server, call)
 
 
 @hookimpl

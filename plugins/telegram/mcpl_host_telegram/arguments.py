@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from host_core import ServerInfo, ToolCall
+from host_core import Destination, ServerInfo, ToolCall, TurnInfo
 from mcpl_host_telegram.channels import Chat, chat_of, find_account
 
 # The arguments that name a chat or a person, or hold a list of them. A person's id is also the id
@@ -50,6 +50,27 @@ def translate(server: ServerInfo, call: ToolCall) -> dict[str, Any] | None:
     elif arguments.get("account") == "":
         del arguments["account"]
     return arguments
+
+
+def with_id_of_own_room(
+    server: ServerInfo, call: ToolCall, turn: TurnInfo | None
+) -> dict[str, Any] | None:
+    """Returns a send's arguments with a signed id, if they name the turn's own chat in another way.
+
+    Permissions never stop such a send, so it must not land anywhere else. A username could, because
+    it may have changed hands. So could a group's bare id, which a person can have too.
+    """
+    given = call.arguments.get("chat_id")
+    account = find_account(server, call.arguments.get("account"))
+    chat = account.by_chat_id(given) if account and "+" not in str(given) else None
+    if not (account and chat and turn and turn.place):
+        return None
+    if turn.place.destination != Destination(server.id, chat.channel_id):
+        return None
+    exact = account.chat_id(chat)
+    return (
+        None if exact is None or str(exact) == str(given) else {**call.arguments, "chat_id": exact}
+    )
 
 
 def refuse_mixed_accounts(server: ServerInfo, call: ToolCall) -> str | None:

@@ -139,5 +139,16 @@ def find_account(server: ServerInfo, label: object) -> Account | None:
     return Account(label, {chat: each for chat, each in chats.items() if chat.account == label})
 
 
+def own_ids(server: ServerInfo) -> set[str]:
+    """Returns the user ids of the server's accounts that have registered Saved Messages."""
+    return {
+        str(each.address["peerId"])
+        for each in server.channels.values()
+        if each.id.endswith(":saved")
+        and isinstance(each.address, Mapping)
+        and "peerId" in each.address
+    }
+
+
 def _only(chats: list[Chat]) -> Chat | None:
     return chats[0] if len(chats) == 1 else None

@@ -84,6 +84,8 @@ def read_message(server: ServerInfo, message: Inbound) -> Inbound | None:
 def _without_author_prefix(message: Inbound) -> Inbound:
     """Removes `Name (@username) [message_id 4]: ` from the text, and sets the author's handle.
 
+    What follows the prefix becomes `own_words`, unless the message was forwarded.
+
     The reply line before the prefix is kept, and so is the note of a forward inside it. A name or a
     quotation can contain any characters, so both are taken from the metadata and compared whole.
     """
@@ -98,15 +100,19 @@ def _without_author_prefix(message: Inbound) -> Inbound:
         # The server leaves the colon out if the message has only attachments.
         + (r"(?P<colon>: |\Z)" if len(message.content) > 1 else "(?P<colon>: )")
     )
-    content = list(message.content)
+    content, own_words = list(message.content), ""
     for at, block in enumerate(content):
         if isinstance(block, Text):
             if found := prefix.match(block.text):
                 forward = found["forward"] + found["colon"] if found["forward"] else ""
                 text = found["reply"] + forward + block.text[found.end() :]
                 content[at : at + 1] = [Text(text)] if text or len(content) == 1 else []
+                own_words = "" if forward else block.text[found.end() :]
+            elif not re.match(f"↳|{_name_pattern(message.author.name)}", block.text):
+                own_words = block.text  # The first builds write no prefix.
             break
-    return evolve(message, author=evolve(message.author, handle=handle), content=tuple(content))
+    author = evolve(message.author, handle=handle)
+    return evolve(message, author=author, content=tuple(content), own_words=own_words)
 
 
 def _reply_line_pattern(message: Inbound) -> str:

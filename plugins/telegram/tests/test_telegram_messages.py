@@ -39,8 +39,9 @@ async def test_an_untagged_message_is_tagged_from_its_metadata(tg):
 
 async def test_the_servers_own_tags_stand(tg):
     await tg.start()
-    message = await tg.hear(FAMILY, metadata={"isMention": True}, tags=["chat:ambient"])
-    assert message.tags == {"chat:ambient"}
+    tags = ["chat:ambient", "chat:from-human"]
+    message = await tg.hear(FAMILY, metadata={"isMention": True}, tags=tags)
+    assert message.tags == set(tags)
 
 
 async def test_without_the_quirk_untagged_talk_wakes_the_agent(tg):
