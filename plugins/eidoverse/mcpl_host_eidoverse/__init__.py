@@ -42,6 +42,18 @@ _SEND_TOOLS = (
     SendTool("whisper", words=("text",), silences=True, family=FAMILY),
 )
 
+_DESTRUCTIVE_TOOLS = (
+    *("kick", "ban", "unban"),
+    # These change the world's things for everyone.
+    *("remove", "edit", "place", "light", "spawn", "create", "blueprint_place"),
+    # These take any of the world's verbs, including those that grant rights or speak.
+    *("world_verb", "act"),
+    # After travel, a reply is said in the new world.
+    "travel",
+    # The server keeps these settings for later connections.
+    *("set_avatar", "activity"),
+)
+
 # The JSON-RPC error code with which the server rejects a token.
 _UNAUTHORIZED = -32001
 
@@ -67,6 +79,7 @@ class EidoversePlugin:
             stanza=_STANZA,
             connection_hazard="any connection marks the mentions that the agent missed as seen, "
             "and ends that of a running host",
+            destructive_tools=_DESTRUCTIVE_TOOLS,
         )
         return [family]
 

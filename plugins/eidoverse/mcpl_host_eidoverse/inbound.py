@@ -41,6 +41,9 @@ def read_message(server: ServerInfo, message: Inbound) -> Inbound:
     elif author := message.author:
         # Builds that support display names still write the id in the prefix.
         message = _without_prefix(message, f"{author.id}: ", f"{author.name or author.id}: ")
+    if _CATCH_UP in message.tags:
+        # A replayed message is old, and must not answer a request for approval.
+        message = evolve(message, own_words="")
     return _as_whisper(message) if _is_whisper(message) else message
 
 
