@@ -66,6 +66,14 @@ if TYPE_CHECKING:
         Purpose,
     )
     from host_core.values.inbound import BUNDLED, UNVERIFIED, Author, Inbound, WakeAction
+    from host_core.values.memory import (
+        BadRecord,
+        Converter,
+        Erasure,
+        ForgetReport,
+        ImportFormat,
+        PastMessage,
+    )
     from host_core.values.model import (
         Message,
         Model,
@@ -104,7 +112,10 @@ else:
     _MODULES = (
         *(f"values.{each}" for each in ("errors", "places", "content", "inbound")),
         *(f"values.{each}" for each in ("model", "servers", "speech", "turns", "access")),
-        *(f"values.{each}" for each in ("events", "history", "reports", "control", "tools")),
+        *(
+            f"values.{each}"
+            for each in ("events", "history", "memory", "reports", "control", "tools")
+        ),
         *("hookspecs", "values.arguments", "config", "control.client", "host"),
     )
 
@@ -128,6 +139,7 @@ __all__ = [
     "ApprovalChanged",
     "Attachment",
     "Author",
+    "BadRecord",
     "Block",
     "Carrier",
     "Channel",
@@ -137,15 +149,18 @@ __all__ = [
     "Content",
     "ContextView",
     "Control",
+    "Converter",
     "Delivery",
     "Destination",
     "Draft",
     "Drafted",
+    "Erasure",
     "Event",
     "EventPage",
     "EventRecord",
     "Explanation",
     "Family",
+    "ForgetReport",
     "History",
     "HistoryCount",
     "HistoryEntry",
@@ -158,6 +173,7 @@ __all__ = [
     "Host",
     "HostError",
     "Image",
+    "ImportFormat",
     "Inbound",
     "Limits",
     "LocalChannel",
@@ -175,6 +191,7 @@ __all__ = [
     "NotRunning",
     "NoteSource",
     "Pace",
+    "PastMessage",
     "Permission",
     "Person",
     "Pin",

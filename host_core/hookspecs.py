@@ -27,6 +27,7 @@ from host_core.values.content import Block, Content, ToolCall, ToolResult, failu
 from host_core.values.events import Published, PublishedComplete
 from host_core.values.history import HistoryTools, Purpose
 from host_core.values.inbound import Inbound, WakeAction
+from host_core.values.memory import Converter, Eraser, ImportFormat, Ranker
 from host_core.values.model import ModelProvider
 from host_core.values.places import Channel, Destination, Place, Privacy
 from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
@@ -184,6 +185,31 @@ def mcpl_services(context: PluginContext) -> Iterable[Callable[[], Awaitable[Non
 @hookspec(Merge.EACH, OnError.STOP_STARTUP)
 def mcpl_commands(context: PluginContext) -> "Iterable[click.Command] | None":
     """Adds subcommands to `mcpl-host`. The host gives each of them the option `--config`."""
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
+def mcpl_converters(context: PluginContext) -> Iterable[Converter] | None:
+    """Adds ways to convert the images and files in incoming messages. The first to accept wins."""
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
+def mcpl_import_formats(context: PluginContext) -> Iterable[ImportFormat] | None:
+    """Adds kinds of file that `mcpl-host history import` can read."""
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
+def mcpl_rankers(context: PluginContext) -> Iterable[Ranker] | None:
+    """Adds rankings that `History.recall` fuses with its own. One that fails is left out."""
+
+
+@hookspec(Merge.EACH, OnError.STOP_STARTUP)
+def mcpl_erasers(context: PluginContext) -> Iterable[Eraser] | None:
+    """Adds async functions that remove this plugin's own data about what the host has forgotten.
+
+    Each is given every `Erasure` in order, and is tried again until it returns, so it must be safe
+    to repeat. It may be called with no host running, when `context.history` is not available. The
+    host removes its own copies of any texts that it returns.
+    """
 
 
 # How to read what a server sends, where it departs from the specification.

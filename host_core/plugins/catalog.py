@@ -19,6 +19,7 @@ from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError
 from host_core.values.events import Event
 from host_core.values.history import History, HistoryTools
+from host_core.values.memory import Converter, Eraser, Ranker
 from host_core.values.model import TOOL_NAME, Model, ModelProvider, ModelSettings
 from host_core.values.servers import Family, LocalChannel
 from host_core.values.speech import RoutingMode
@@ -81,6 +82,9 @@ class Catalog:
         self.services: list[tuple[str, Callable[[], Awaitable[None]]]] = self.collect(
             "mcpl_services", Callable
         )
+        self.converters = self._by_name("mcpl_converters", Converter)
+        self.rankers: list[tuple[str, Ranker]] = self.collect("mcpl_rankers", Callable)
+        self.erasers: list[tuple[str, Eraser]] = self.collect("mcpl_erasers", Callable)
         self.server_tools: Mapping[str, tuple[str, str]] = {}
         """For each name that the model is offered, the server and its own name for the tool."""
 

@@ -10,7 +10,7 @@ import signal
 import sqlite3
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time
 from functools import partial
@@ -204,6 +204,15 @@ class StoredHistory:
 
     async def blocks(self, message_id: str) -> tuple[Block, ...]:
         return (await self._read(lambda db, viewer: message_named(db, message_id, viewer))).content
+
+    async def circles_of_turns(self, turn_ids: Iterable[int]) -> Mapping[int, str]:
+        wanted = list(turn_ids)
+
+        def read(db: Db, viewer: Viewer | None) -> dict[int, str]:
+            found = labels.of_turns(db, wanted).items()
+            return {t: str(label) for t, label in found if not viewer or viewer.can_read(label, t)}
+
+        return await self._read(read)
 
     async def summary(self, message_id: str) -> Summary | None:
         """Returns the summary with this id, or None if that message is of another kind."""

@@ -180,6 +180,12 @@ def of_turn(db: Db, turn_id: int) -> int:
     return int(db.execute("SELECT label FROM turns WHERE id = ?", (turn_id,)).fetchone()[0])
 
 
+def of_turns(db: Db, turn_ids: Iterable[int]) -> dict[int, int]:
+    """Returns the label of each of these turns that exists."""
+    query = "SELECT id, label FROM turns WHERE id IN (SELECT value FROM json_each(?))"
+    return dict(db.execute(query, (str([int(each) for each in turn_ids]),)).fetchall())
+
+
 def of_unknown_origin(db: Db) -> int:
     """Returns the label of a thing that could have come from any room."""
     return EVERY_CIRCLE if rules(db).are_active else SHARED

@@ -1,11 +1,13 @@
 """The `Control` protocol, through which operators and plugins see and steer an agent."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from attrs import frozen
 
 from host_core.values.access import Approval
 from host_core.values.events import Event
+from host_core.values.memory import ForgetReport, PastMessage
 from host_core.values.places import Destination, Place
 from host_core.values.reports import ContextView, Explanation, Status
 from host_core.values.speech import Delivery, Draft
@@ -136,6 +138,27 @@ class Control(Protocol):
 
     async def deny(self, approval_id: str) -> Approval:
         """Denies a request whose call has not begun. The room that asked is told."""
+
+    async def import_messages(self, messages: Sequence[PastMessage]) -> int:
+        """Adds up to 5,000 past messages to history, and returns how many of them were new.
+
+        They wake nobody, and are not put into the model's context.
+        """
+
+    async def forget(
+        self,
+        *,
+        server_id: str | None = None,
+        author_id: str | None = None,
+        channel_id: str | None = None,
+        message_ids: Sequence[str] = (),
+        dry_run: bool = False,
+    ) -> ForgetReport:
+        """Erases a person's messages, a channel or single messages, for good.
+
+        Give a server with an author, a channel or both, or else give `message_ids`. Those are ids
+        in history, such as `m12`, or ids on a platform. A `dry_run` only reports what would go.
+        """
 
     async def pause(self) -> bool:
         """Stops turns until `resume`, even across restarts. Messages are still stored and queued.

@@ -1,6 +1,6 @@
 """The `History` protocol, through which plugins read stored messages, and its values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -156,6 +156,12 @@ class History(Protocol):
     ) -> HistoryPage:
         """Finds matching entries. Each one's text is cut down to the match and its surroundings."""
 
+    async def recall(self, question: str, scope: HistoryScope, *, limit: int) -> HistoryPage:
+        """Finds the entries that best answer a question in plain words, the best first.
+
+        Long texts are cut down. There is only one page, so it has no `cursors`.
+        """
+
     async def extract(
         self,
         scope: HistoryScope,
@@ -165,7 +171,7 @@ class History(Protocol):
         cursor: int | None = None,
         newest_first: bool = False,
     ) -> HistoryPage:
-        """Returns the entries in a scope, in order of arrival."""
+        """Returns the entries in a scope, oldest first."""
 
     async def around(
         self, message_id: str, scope: HistoryScope | None = None, *, before: int, after: int
@@ -199,6 +205,13 @@ class History(Protocol):
 
     def may_read(self, where: Place | Destination | None = None) -> bool:
         """Whether the caller may read what is said in a place or, with no place, in every one."""
+
+    async def circles_of_turns(self, turn_ids: Iterable[int]) -> Mapping[int, str]:
+        """Returns those of these turns whose work the caller may read, by today's rules.
+
+        Each comes with a key for its circle, which is good only for comparing with the others. Use
+        this for what a plugin keeps from a turn. Another turn is hidden until it has ended.
+        """
 
     @property
     def rendering(self) -> str:

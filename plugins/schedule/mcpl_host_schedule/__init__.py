@@ -1,0 +1,2 @@
+class SchedulePlugin:
+    """Reminders and recurring jobs for an mcpl-host agent."""
