@@ -32,6 +32,10 @@ class SemanticPlugin:
         return [self._service_for(context).run]
 
     @hookimpl
+    def mcpl_rankers(self, context: PluginContext) -> list[Callable[..., Awaitable[object]]]:
+        return [self._service_for(context).rank]
+
+    @hookimpl
     def mcpl_render(self, block: Block, purpose: Purpose, context: PluginContext) -> str | None:
         """Renders the agent's private notes for the semantic index, if the settings allow it."""
         wanted = purpose == "semantic" and context.settings.include_private_tools

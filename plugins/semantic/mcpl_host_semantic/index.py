@@ -11,13 +11,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from hashlib import blake2b
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import anyio
 from anyio import to_thread
 from attrs import astuple, frozen
 
-from host_core import HistoryEntry
+from host_core import HistoryEntry, HistoryScope
 from mcpl_host_semantic.notes import may_hold_note
 
 if TYPE_CHECKING:
@@ -151,6 +151,11 @@ class Selection:
     skipped: Collection[int] = ()
     hidden_rooms: Collection[Room] = ()
     only_messages: Collection[str] | None = None
+
+    @classmethod
+    def within(cls, scope: HistoryScope, **more: Any) -> Self:
+        where = {"server_id": scope.server_id, "channel_id": scope.channel_id}
+        return cls(since=scope.since, until=scope.until, **where | more)
 
 
 @frozen

@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 from attrs import evolve, frozen
 
-from host_core import HistoryEntry, HistoryFeed, PluginContext
+from host_core import HistoryEntry, HistoryFeed, HistoryScope, PluginContext
 from mcpl_host_semantic.embedding import Model, Unavailable, same_model
 from mcpl_host_semantic.index import Counts, Damaged, Hit, Index, Selection
 from mcpl_host_semantic.readable import ReadableSearch
@@ -22,6 +22,9 @@ LONGEST_RETRY_SECONDS = 300
 # How long a search waits for the model to load, and then for the index to catch up.
 LOAD_SECONDS = 15
 CATCH_UP_SECONDS = 2
+# The host gives a ranker 2 seconds.
+RANK_SECONDS = 1.5
+MAX_QUERY_CHARACTERS = 2000
 
 
 @frozen
@@ -73,7 +76,7 @@ class Service:
         history, settings = self.context.history, self.context.settings
         search = ReadableSearch(history, self._index, self._model, settings.batch_size)
         try:
-            (vector,) = await self._model.embed([query])
+            vector = await self._embed(query)
             if not history.may_read():
                 behind = await search.behind()
                 return Answer(await search.best(vector, selection), behind)
@@ -87,10 +90,41 @@ class Service:
             self._woken.set()
             raise Unavailable(str(error)) from error
 
+    async def rank(self, question: str, scope: HistoryScope, count: int) -> dict[str, float]:
+        """The plugin's `Ranker`. It wakes the indexer, but waits for neither it nor the model."""
+        self._ask()
+        if not (self._indexer.searchable and question.strip() and count > 0):
+            return {}
+        history, settings = self.context.history, self.context.settings
+        search = ReadableSearch(history, self._index, self._model, settings.batch_size)
+        selection = Selection.within(scope, limit=count, summaries=False)
+        hits: list[Hit] = []
+        try:
+            with anyio.move_on_after(RANK_SECONDS):
+                hits = await search.best(await self._embed(question), selection)
+        except (Unavailable, Damaged) as error:
+            log.warning("semantic search: a ranking failed, because %s", error)
+            self._indexer.recheck_model()
+        scores: dict[str, float] = {}
+        for hit in hits:  # A reply that went to several places has a hit for each.
+            scores.setdefault(hit.message, hit.score)
+        return scores
+
+    async def _embed(self, query: str) -> bytes:
+        # JSON allows a lone surrogate, such as half of an emoji, which UTF-8 cannot encode.
+        text = query[:MAX_QUERY_CHARACTERS].encode(errors="replace").decode()
+        (vector,) = await self._model.embed([text])
+        return vector
+
+    def _ask(self) -> int:
+        """Wakes the indexer for a new search, and returns that search's number."""
+        self._asked += 1
+        self._woken.set()
+        return self._asked
+
     async def _catch_up(self) -> None:
         """Wakes the indexer, and waits a limited time for it to load the model and finish."""
-        number = self._asked = self._asked + 1
-        self._woken.set()
+        number = self._ask()
         await self._until(lambda: self._served >= number or self._indexer.searchable, LOAD_SECONDS)
         await self._until(lambda: self._served >= number, CATCH_UP_SECONDS)
 

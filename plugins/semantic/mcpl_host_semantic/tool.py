@@ -14,7 +14,6 @@ from mcpl_host_semantic.service import Answer, Service
 
 DEFAULT_HITS = 10
 MAX_HITS = 50
-MAX_QUERY_CHARACTERS = 2000
 
 DESCRIPTION = (
     "Searches all you heard and said, and your summaries, by meaning. A score of 0.6 is strong, "
@@ -80,11 +79,9 @@ def search_tool(context: PluginContext, service: Service) -> Tool:
     async def run(arguments: Mapping[str, Any], round: Round) -> str:
         call = _Arguments.parse(arguments)
         selection = call.selection(await context.history.scope(arguments))
-        # JSON allows a lone surrogate, such as half of an emoji, which UTF-8 cannot encode.
-        query = call.query[:MAX_QUERY_CHARACTERS].encode(errors="replace").decode()
         began = time.monotonic()
         try:
-            answer = await service.search(query, selection)
+            answer = await service.search(call.query, selection)
         except Unavailable as error:
             # An endpoint's error can quote the text that it failed on, from any circle.
             reason = f": {error}" if context.history.may_read() else ""
