@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from host_core import Block, PluginContext, Purpose, Tool, hookimpl
+from host_core import Block, Erasure, PluginContext, Purpose, Tool, hookimpl
 from mcpl_host_semantic.notes import render_note
 from mcpl_host_semantic.service import Service
 from mcpl_host_semantic.settings import Settings
@@ -34,6 +34,10 @@ class SemanticPlugin:
     @hookimpl
     def mcpl_rankers(self, context: PluginContext) -> list[Callable[..., Awaitable[object]]]:
         return [self._service_for(context).rank]
+
+    @hookimpl
+    def mcpl_erasers(self, context: PluginContext) -> list[Callable[[Erasure], Awaitable[None]]]:
+        return [self._service_for(context).erase]
 
     @hookimpl
     def mcpl_render(self, block: Block, purpose: Purpose, context: PluginContext) -> str | None:

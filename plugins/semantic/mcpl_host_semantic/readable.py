@@ -4,16 +4,17 @@ The index only proposes candidates, and `History.entries` decides on each. Histo
 its task, so all of this runs in that task. No decision is kept, because the rules can change.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from attrs import evolve, frozen
 
-from host_core import Destination, History, HistoryEntry, HistoryScope, Place
+from host_core import Destination, History, HistoryScope, Place
 from mcpl_host_semantic.embedding import Model
-from mcpl_host_semantic.index import Hit, Index, Record, Room, Selection, snippet_of
+from mcpl_host_semantic.index import Index
+from mcpl_host_semantic.records import Record
+from mcpl_host_semantic.selection import Hit, Room, Selection
 
 GROWTH = 4
 LARGEST_BATCH = 4000
@@ -47,31 +48,34 @@ class ReadableSearch:
         return len(await self._history.entries(lacking, "semantic")) if lacking else 0
 
     async def _in_every_circle(self, query: bytes, selection: Selection) -> list[Hit]:
-        """Such a turn reads all of a message, or none of it if another turn is still making it."""
-        hits: list[Hit] = []
+        """Such a turn reads all of a message, or none of it if another turn is still making it.
+
+        An entry that has changed since it was indexed shows its new text, with its old score.
+        """
+        hits: dict[bytes, Hit] = {}
         async with aclosing(self._candidates(query, selection)) as candidates:
-            async for hit, _ in candidates:
-                hits.append(hit)
+            async for hit, records in candidates:
+                record = next((each for each in records if each.digest == hit.digest), records[0])
+                hits.setdefault(record.digest, Hit.of(record, hit.score, hit.part))
                 if len(hits) == selection.limit:
                     break
-        return hits
+        return list(hits.values())
 
     async def _in_some_circles(self, query: bytes, selection: Selection) -> list[Hit]:
         """Uses a stored hit only if history gives this turn the very entry that was indexed.
 
-        Otherwise the stored text may have hidden parts, and even its score would tell of them. So
+        Otherwise the indexed text may have hidden parts, and even its score would tell of them. So
         what history gives is scored afresh, and `min_score` is applied only after that.
         """
         hits: dict[bytes, Hit] = {}
         changed: dict[bytes, Record] = {}
         wider = evolve(selection, limit=selection.limit + SPARE_HITS, min_score=None)
         async with aclosing(self._candidates(query, wider)) as candidates:
-            async for hit, entries in candidates:
-                records = [Record.of(entry, with_notes=False) for entry in entries]
-                if any(record.digest == hit.digest for record in records):
-                    hits[hit.digest] = hit
+            async for hit, records in candidates:
+                if same := next((each for each in records if each.digest == hit.digest), None):
+                    hits[hit.digest] = Hit.of(same, hit.score, hit.part)
                 else:
-                    changed |= {each.digest: each for each in records if _is_in(selection, each)}
+                    changed |= {each.digest: each for each in records}
                 if len(hits) >= wider.limit or len(changed) >= MOST_SCORED_AFRESH:
                     break
         fresh = await self._scored(query, [r for r in changed.values() if r.digest not in hits])
@@ -81,7 +85,7 @@ class ReadableSearch:
 
     async def _candidates(
         self, query: bytes, selection: Selection
-    ) -> AsyncGenerator[tuple[Hit, list[HistoryEntry]], None]:
+    ) -> AsyncGenerator[tuple[Hit, list[Record]], None]:
         """Yields stored hits, best first, each with what the turn may read of its message.
 
         A reply can be readable wherever it was posted, so no room rules one out. To spare a small
@@ -95,8 +99,9 @@ class ReadableSearch:
             for entry in await self._history.entries([hit.message for hit in batch], "semantic"):
                 readable[entry.id].append(entry)
             for hit in batch:
-                if hit.message in readable:
-                    yield hit, readable[hit.message]
+                records = (Record.of(each, with_notes=False) for each in readable[hit.message])
+                if wanted := [r for r in records if r.passages and selection.has_place_of(r)]:
+                    yield hit, wanted
             if len(batch) < selection.limit:
                 return
             size = min(GROWTH * selection.limit, LARGEST_BATCH)
@@ -129,9 +134,7 @@ class ReadableSearch:
         for record in records:
             passages = record.passages
             if scored := [(scores[text], n) for n, text in enumerate(passages) if text in scores]:
-                score, part = max(scored)
-                snippet = snippet_of(passages[part], part, len(passages) - 1)
-                hits.append(Hit(json.loads(record.shown), score, snippet, record.digest))
+                hits.append(Hit.of(record, *max(scored)))
         return hits
 
 
@@ -153,9 +156,3 @@ class _Listing:
         self._cursor = page.cursors[-1] if page.cursors else self._cursor
         self._has_gaps = page.behind > 0
         return None if page.has_more or self._has_gaps else self._found
-
-
-def _is_in(selection: Selection, record: Record) -> bool:
-    """Checks the filters by which the entries of one message can differ."""
-    is_on_its_server = selection.server_id in (None, record.server)
-    return is_on_its_server and selection.channel_id in (None, record.channel)

@@ -2,28 +2,28 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any
 
 import anyio
-from attrs import evolve, frozen
+from attrs import frozen
 
-from host_core import HistoryEntry, HistoryFeed, HistoryScope, PluginContext
-from mcpl_host_semantic.embedding import Model, Unavailable, same_model
-from mcpl_host_semantic.index import Counts, Damaged, Hit, Index, Selection
+from host_core import Erasure, HistoryScope, PluginContext
+from mcpl_host_semantic.embedding import Model, Unavailable
+from mcpl_host_semantic.index import Counts, Damaged, Index
+from mcpl_host_semantic.indexer import Indexer
 from mcpl_host_semantic.readable import ReadableSearch
-from mcpl_host_semantic.settings import Settings
+from mcpl_host_semantic.selection import Hit, Selection
 
 log = logging.getLogger("mcpl_host.semantic")
 
-PAGE_SIZE = 64
 POLL_SECONDS = 3
 FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 300
 # How long a search waits for the model to load, and then for the index to catch up.
 LOAD_SECONDS = 15
 CATCH_UP_SECONDS = 2
-# The host gives a ranker 2 seconds.
+# The host gives a ranker 2 seconds. Only a small part of that may go to loading the vectors.
 RANK_SECONDS = 1.5
+RANK_LOAD_SECONDS = 0.3
 MAX_QUERY_CHARACTERS = 2000
 
 
@@ -97,10 +97,14 @@ class Service:
             return {}
         history, settings = self.context.history, self.context.settings
         search = ReadableSearch(history, self._index, self._model, settings.batch_size)
-        selection = Selection.within(scope, limit=count, summaries=False)
+        selection = Selection.within(scope, limit=count, summaries=False, in_a_hurry=True)
         hits: list[Hit] = []
         try:
             with anyio.move_on_after(RANK_SECONDS):
+                with anyio.move_on_after(RANK_LOAD_SECONDS) as loading:
+                    await self._index.load()
+                if loading.cancelled_caught:
+                    self._woken.set()  # The indexer loads the rest.
                 hits = await search.best(await self._embed(question), selection)
         except (Unavailable, Damaged) as error:
             log.warning("semantic search: a ranking failed, because %s", error)
@@ -109,6 +113,12 @@ class Service:
         for hit in hits:  # A reply that went to several places has a hit for each.
             scores.setdefault(hit.message, hit.score)
         return scores
+
+    async def erase(self, erasure: Erasure) -> None:
+        """The plugin's `Eraser`. It needs neither a running host nor the model."""
+        await self._index.erase(erasure.message_ids, erasure.changed_ids)
+        if erasure.changed_ids:
+            self._woken.set()
 
     async def _embed(self, query: str) -> bytes:
         # JSON allows a lone surrogate, such as half of an emoji, which UTF-8 cannot encode.
@@ -163,131 +173,3 @@ class Service:
             trace = None if expected else error
             log.warning("semantic search: %s. It will be tried again", reason, exc_info=trace)
         self._last_error = reason
-
-
-class Indexer:
-    """Brings the index up to date with history, one page at a time.
-
-    `searchable` is true when the index is open and its vectors are those of the loaded model.
-    `Progress` explains the walk and the landmark.
-    """
-
-    def __init__(self, context: PluginContext, index: Index, model: Model) -> None:
-        self.searchable = False
-        self._context, self._index, self._model = context, index, model
-        self._settings: Settings = context.settings
-        self._resumed = self._model_checked = False
-        self._unread = 0
-
-    @property
-    def behind(self) -> int:
-        """Roughly how many messages are still to be read, or to be read again."""
-        return max(self._unread, int(self._index.progress.walk_cursor is not None))
-
-    async def step(self, *, model_wanted: bool) -> bool:
-        """Does a bounded piece of work, and returns whether there may be more.
-
-        `model_wanted` means that a search is waiting, so the model is loaded even if there is
-        nothing to embed.
-        """
-        if not (self._resumed and self._index.is_open):
-            await self._resume()
-        progress, rendering = self._index.progress, self._context.history.rendering
-        source_changed = progress.signature and progress.source != self._settings.source
-        if (model_wanted or source_changed) and not self._model_checked:
-            await self._check_model()
-            return True
-        if progress.rendering != rendering:
-            # With no signature nothing has been stored, so start from the beginning with no walk.
-            start = {"walk_cursor": 0} if progress.signature else {"cursor": 0}
-            await self._save(rendering=rendering, walk=progress.walk + 1, **start)
-        # New messages come first, so that a long walk does not delay finding what was just said.
-        return await self._read_new() or await self._continue_walk()
-
-    def recheck_model(self) -> None:
-        """Has the model checked again, since an endpoint may return from a failure with another."""
-        self._model_checked = False
-
-    async def _resume(self) -> None:
-        """Opens the index, and checks that it still matches history and the settings."""
-        self.searchable = self._resumed = self._model_checked = False
-        await self._index.open()
-        progress = self._index.progress
-        if progress.landmark:
-            page = await self._feed(progress.landmark_cursor)
-            if progress.landmark not in map(_landmark, page.entries):
-                # History may have been replaced, in which case the cursor is meaningless.
-                await self._save(cursor=0, landmark=None, rendering="")
-        if not self._settings.include_private_tools and await self._index.holds_notes():
-            # Whole entries are deleted, so force a walk to restore their text other than notes.
-            await self._save(rendering="")
-            await self._index.drop_notes()
-        self._resumed = True
-
-    async def _check_model(self) -> None:
-        """Loads the model, and empties the index if another model made its vectors."""
-        signature, stored = await self._model.signature(), self._index.progress.signature
-        # An endpoint's address is left out, because moving it does not change the model.
-        was, now = (
-            each.partition(" at ")[0]
-            for each in (self._index.progress.source, self._settings.source)
-        )
-        if stored and (was != now or not same_model(signature, stored)):
-            log.info("semantic search: the model has changed, so everything is embedded again")
-            self.searchable = False
-            await self._index.open(afresh=True)
-        signature = self._index.progress.signature or signature
-        await self._save(source=self._settings.source, signature=signature)
-        self.searchable = self._model_checked = True
-
-    async def _read_new(self) -> bool:
-        """Indexes one page of new messages. Returns whether there were any."""
-        progress = self._index.progress
-        page = await self._feed(progress.cursor)
-        if page.cursor == progress.cursor:
-            return False
-        changes: dict[str, Any] = {"cursor": page.cursor}
-        if page.entries:
-            changes |= {"landmark": _landmark(page.entries[-1]), "landmark_cursor": progress.cursor}
-        await self._store(page, **changes)
-        return True
-
-    async def _continue_walk(self) -> bool:
-        """Reads one more page of the walk, or finishes it. Returns whether one was under way."""
-        progress = self._index.progress
-        if progress.walk_cursor is None:
-            self._unread = 0
-            return False
-        page = await self._feed(progress.walk_cursor)
-        if progress.walk_cursor < progress.cursor and page.cursor != progress.walk_cursor:
-            await self._store(page, walk_cursor=page.cursor)
-        else:
-            await self._index.drop_missed_by_walk()
-            await self._save(walk_cursor=None)
-        return True
-
-    async def _store(self, page: HistoryFeed, **changes: Any) -> None:
-        """Embeds a page's new passages, and stores its entries with these changes to progress."""
-        self._unread = page.remaining + len({entry.id for entry in page.entries})
-        records, texts = await self._index.prepare(
-            page.entries, with_notes=self._settings.include_private_tools
-        )
-        if texts and not self._model_checked:
-            # The check may empty the index, so this page is left for the next step to read again.
-            await self._check_model()
-            return
-        for start in range(0, len(texts), self._settings.batch_size):
-            batch = texts[start : start + self._settings.batch_size]
-            await self._index.add_vectors(batch, await self._model.embed_accepted(batch))
-        await self._index.put(evolve(self._index.progress, **changes), records)
-        self._unread = page.remaining
-
-    async def _save(self, **changes: Any) -> None:
-        await self._index.put(evolve(self._index.progress, **changes))
-
-    async def _feed(self, after: int) -> HistoryFeed:
-        return await self._context.history.feed(after, PAGE_SIZE, "semantic")
-
-
-def _landmark(entry: HistoryEntry) -> str:
-    return f"{entry.id} {entry.time.isoformat()}"

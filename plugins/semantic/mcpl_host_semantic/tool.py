@@ -9,7 +9,7 @@ from attrs import field, frozen, validators
 
 from host_core import HistoryScope, PluginContext, Round, Tool, ToolArguments, ToolError
 from mcpl_host_semantic.embedding import Unavailable
-from mcpl_host_semantic.index import Hit, Selection
+from mcpl_host_semantic.selection import Hit, Selection
 from mcpl_host_semantic.service import Answer, Service
 
 DEFAULT_HITS = 10

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcpl_host_semantic.embedding import Rejected
-from mcpl_host_semantic.index import MESSAGE_LEVEL, PassageRow, Room, Selection, milliseconds
+from mcpl_host_semantic.records import MESSAGE_LEVEL, milliseconds
+from mcpl_host_semantic.selection import PassageRow, Room, Selection
 
 # The matrix grows by adding blocks, since copying it to a larger array would double its memory.
 BLOCK_ROWS = 4096
@@ -42,7 +43,8 @@ class Matrix:
         self._blocks: list[NDArray[np.float32]] = []
         # Each passage's entry, part, time, level, server and channel, and the room in which it was
         # heard. The last three are stored as the numbers that `_numbers` and `_rooms` give them.
-        self._labels = np.empty((7, 0), np.int64)
+        # Then come the keys of its thread, and of its author's id and name.
+        self._labels = np.empty((10, 0), np.int64)
         self._numbers: dict[str | None, int] = {}
         self._rooms: dict[Room, int] = {}
 
@@ -64,9 +66,12 @@ class Matrix:
         self._size = end
 
     def remove(self, entries: Sequence[int]) -> None:
-        """Excludes these entries from searches. Their rows still take up memory."""
+        """Overwrites these entries' vectors and labels. Their rows still take up memory."""
         if entries:
-            self._labels[0, np.isin(self._labels[0], entries)] = _REMOVED
+            rows = np.flatnonzero(np.isin(self._labels[0, : self._size], entries))
+            self._labels[:, rows] = _REMOVED
+            for row in rows.tolist():
+                self._blocks[row // BLOCK_ROWS][row % BLOCK_ROWS] = 0
 
     def best(
         self, query: bytes, selection: Selection, among: Sequence[int] | None
@@ -89,7 +94,7 @@ class Matrix:
             depth *= 4
             top = rows if depth >= len(rows) else rows[np.argpartition(losses, depth)[:depth]]
             found: dict[int, tuple[int, int, float]] = {}
-            for row in top[np.lexsort((-top, -scores[top]))]:
+            for row in top[np.lexsort((-top, -self._labels[2, top], -scores[top]))]:
                 entry, part = self._labels[:2, row].tolist()
                 found.setdefault(entry, (entry, part, float(scores[row])))
             if len(found) >= selection.limit or depth >= len(rows):
@@ -108,7 +113,8 @@ class Matrix:
 
     def _selected(self, selection: Selection, among: Sequence[int] | None) -> NDArray[np.bool_]:
         """Returns a mask of the rows that pass the selection's filters, other than by score."""
-        entry, _, time, level, server, channel, room = self._labels[:, : self._size]
+        entry, _, time, level, server, channel, room = self._labels[:7, : self._size]
+        thread, authors = self._labels[7, : self._size], self._labels[8:, : self._size]
         kept: NDArray[np.bool_] = entry != _REMOVED
         if selection.since:
             kept &= time >= milliseconds(selection.since)
@@ -118,6 +124,12 @@ class Matrix:
             kept &= server == self._numbers.get(selection.server_id, -1)
         if selection.channel_id is not None:
             kept &= channel == self._numbers.get(selection.channel_id, -1)
+        if selection.thread is not None:
+            kept &= thread == selection.thread
+        if selection.authors:
+            kept &= np.isin(authors, selection.authors).any(axis=0)
+        if selection.excluded_authors:
+            kept &= ~np.isin(authors, selection.excluded_authors).any(axis=0)
         if selection.summaries is not None:
             kept &= (level != MESSAGE_LEVEL) == selection.summaries
         if selection.level is not None:
@@ -136,4 +148,5 @@ class Matrix:
         room = _NO_ROOM
         if row.is_heard and row.server is not None and row.channel is not None:
             room = self._rooms.setdefault((row.server, row.channel, row.audience), len(self._rooms))
-        return row.entry, row.part, row.time, row.level, server, channel, room
+        keys = row.thread, row.author_id, row.author_name
+        return row.entry, row.part, row.time, row.level, server, channel, room, *keys
