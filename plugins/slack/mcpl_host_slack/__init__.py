@@ -2,7 +2,8 @@
 
 The hooks call `inbound` for what the server sends to the host, and `sending` for what the agent
 posts. Both use `channels` to turn Slack's ids and names into channels. Outgoing words go through
-`markup` and then `pings`. `privacy` answers the questions that circles ask.
+`markup` and then `pings`. `privacy` answers the questions that circles ask, and `export` reads
+Slack's workspace export.
 """
 
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,7 @@ from host_core import (
     Channel,
     Destination,
     Family,
+    ImportFormat,
     Inbound,
     Limits,
     Place,
@@ -24,7 +26,7 @@ from host_core import (
     ToolResult,
     hookimpl,
 )
-from mcpl_host_slack import inbound, pings, privacy, sending
+from mcpl_host_slack import export, inbound, pings, privacy, sending
 from send_tool_specs import SendTool
 
 __all__ = ["SlackPlugin"]
@@ -85,6 +87,14 @@ class SlackPlugin:
     @hookimpl
     def mcpl_send_tools(self) -> Iterable[SendTool]:
         return _SEND_TOOLS
+
+    @hookimpl
+    def mcpl_import_formats(self) -> Iterable[ImportFormat]:
+        return [
+            ImportFormat(
+                name="slack", family=FAMILY, recognises=export.recognises, read=export.read
+            )
+        ]
 
     @hookimpl
     def mcpl_read_channel(self, channel: Channel) -> Channel:
