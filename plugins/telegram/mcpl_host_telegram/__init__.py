@@ -3,7 +3,8 @@
 The hooks call `inbound` for what the server sends to the host, `sending` and `escaping` for what
 the agent posts, `arguments` for the chats that a tool call names, and `login_codes` to hide those
 codes. `channels` converts between Telegram's ids and channels. `privacy` answers the questions that
-circles ask, and `authors` finds the messages whose author's id proves nothing.
+circles ask, and `authors` finds the messages whose author's id proves nothing. `export` reads
+Telegram Desktop's export.
 """
 
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from host_core import (
     Channel,
     Destination,
     Family,
+    ImportFormat,
     Inbound,
     Limits,
     Manifest,
@@ -25,7 +27,16 @@ from host_core import (
     ToolResult,
     hookimpl,
 )
-from mcpl_host_telegram import arguments, authors, escaping, inbound, login_codes, privacy, sending
+from mcpl_host_telegram import (
+    arguments,
+    authors,
+    escaping,
+    export,
+    inbound,
+    login_codes,
+    privacy,
+    sending,
+)
 from send_tool_specs import SendTool
 
 FAMILY = "telegram"
@@ -98,6 +109,13 @@ def mcpl_families() -> list[Family]:
 @hookimpl
 def mcpl_send_tools() -> tuple[SendTool, ...]:
     return _SEND_TOOLS
+
+
+@hookimpl
+def mcpl_import_formats() -> list[ImportFormat]:
+    return [
+        ImportFormat(name="telegram", family=FAMILY, recognises=export.recognises, read=export.read)
+    ]
 
 
 @hookimpl
