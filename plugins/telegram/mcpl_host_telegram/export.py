@@ -19,7 +19,6 @@ from host_core import (
     Author,
     BadRecord,
     Destination,
-    Inbound,
     PastMessage,
     Place,
     Privacy,
@@ -169,10 +168,8 @@ class _ChatReader:
                 self._privacy = Privacy(is_private=True)
         elif kind == "saved":
             self._label = "Saved Messages"
-        place = Place(Destination(self._server.id, chat.channel_id))
-        self._is_skipped = type == "verification_codes" or login_codes.should_drop(
-            self._server, Inbound(server_id=self._server.id, place=place)
-        )
+        # Codes are left out even if the operator lets live ones through.
+        self._is_skipped = type == "verification_codes" or login_codes.is_service(chat.channel_id)
         return chat
 
     def _account(self, chat: Chat, owner: str) -> str:
@@ -205,7 +202,8 @@ class _ChatReader:
         is_reply_to_peer = chat.kind == "dm" and id != str(chat.peer_id)
         if is_reply_to_peer and self._own_id not in (None, id):
             raise _WrongChat(_OTHER_ACCOUNT)
-        if is_reply_to_peer or id == (self._own_id or str(self.fields["owner"])):
+        own_id = self._own_id or self.fields["owner"]
+        if id == str(own_id) or (is_reply_to_peer and own_id is None):
             return Author(id, name), ("chat:from-self",)
         if chat.kind in ("channel", "saved"):
             return Author(id, name), (UNVERIFIED,)

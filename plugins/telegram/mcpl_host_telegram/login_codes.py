@@ -29,7 +29,7 @@ def should_drop(server: ServerInfo, message: Inbound) -> bool:
     if (chat := chat_of(channel_id)) and not chat.is_private:
         return False
     author_id = message.author.id if message.author else None
-    return any(map(_is_service, (channel_id, author_id, *map(message.metadata.get, _ORIGIN_KEYS))))
+    return any(map(is_service, (channel_id, author_id, *map(message.metadata.get, _ORIGIN_KEYS))))
 
 
 def refuse(server: ServerInfo, call: ToolCall) -> str | None:
@@ -39,14 +39,14 @@ def refuse(server: ServerInfo, call: ToolCall) -> str | None:
     usernames = {
         str(username).lower()
         for channel in server.channels.values()
-        if (username := channel.metadata.get("username")) and _is_service(channel.id)
+        if (username := channel.metadata.get("username")) and is_service(channel.id)
     }
-    if any(_is_service(each) or _username(each) in usernames for each in named):
+    if any(is_service(each) or _username(each) in usernames for each in named):
         return "that chat holds the account's Telegram login codes, so it is closed to the agent"
     return None
 
 
-def _is_service(value: object) -> bool:
+def is_service(value: object) -> bool:
     """Returns whether a channel id, a user id or a phone number means the service account."""
     if chat := chat_of(str(value)):
         return chat.kind == "dm" and chat.peer_id == _SERVICE_ID

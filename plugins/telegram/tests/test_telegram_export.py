@@ -34,8 +34,7 @@ def read(tmp_path):
             Channel(server_id="t", id=f"telegram:{label}:saved", address={"peerId": id})
             for label, id in own_ids.items()
         ]
-        quirks = frozenset({"drop_login_codes"})
-        server = ServerInfo(id="t", quirks=quirks, channels={each.id: each for each in saved})
+        server = ServerInfo(id="t", channels={each.id: each for each in saved})
         assert FORMAT.recognises(tmp_path)
         return list(FORMAT.read(tmp_path, server))
 
