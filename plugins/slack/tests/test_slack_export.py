@@ -22,14 +22,18 @@ EXPORT = {
     "groups.json": [{"id": "C2", "name": "board"}],
     "mpims.json": [{"id": "G3", "name": "mpdm-ann--bo-1"}],
     "dms.json": [{"id": "D4", "members": ["U1", "U2"]}],
-    "D4/2024-01-01.json": [said("1.1", "", files=[{"name": "plan.pdf"}])],
-    "board/2024-01-01.json": [said("2.1", user=None, bot_id="B1", username="CI")],
+    "D4/2024-01-01.json": [said("1700000001.1", "", files=[{"name": "plan.pdf"}])],
+    "board/2024-01-01.json": [said("1700000002.1", user=None, bot_id="B1", username="CI")],
     "café/2024-01-01.json": [
-        said("3.1", subtype="channel_join"),
-        said("3.2", "<@U1> <!here> <#C1|café> <https://a.b|a> &amp;lt; &lt;", thread_ts="3.2"),
-        said("1704067200.000100", thread_ts="3.2"),
+        said("1700000003.1", subtype="channel_join"),
+        said(
+            "1700000003.2",
+            "<@U1> <!here> <#C1|café> <https://a.b|a> &amp;lt; &lt;",
+            thread_ts="1700000003.2",
+        ),
+        said("1704067200.000100", thread_ts="1700000003.2"),
     ],
-    "mpdm-ann--bo-1/2024-01-01.json": [said("4.1")],
+    "mpdm-ann--bo-1/2024-01-01.json": [said("1700000004.1")],
 }
 
 
@@ -51,11 +55,11 @@ def test_messages_have_their_live_ids_and_their_privacy(tmp_path):
         (m.place.channel_id, m.place.thread_id, m.message_id, m.label, m.privacy.is_private)
         for m in found
     ] == [
-        ("slack:D4", None, "1.1", "DM: @Änn, @U2", True),
-        ("slack:C2", None, "2.1", "#board", True),
-        ("slack:C1", None, "3.2", "#café", False),
-        ("slack:C1", "3.2", "1704067200.000100", "#café", False),
-        ("slack:G3", None, "4.1", "Group DM: mpdm-ann--bo-1", True),
+        ("slack:D4", None, "1700000001.1", "DM: @Änn, @U2", True),
+        ("slack:C2", None, "1700000002.1", "#board", True),
+        ("slack:C1", None, "1700000003.2", "#café", False),
+        ("slack:C1", "1700000003.2", "1704067200.000100", "#café", False),
+        ("slack:G3", None, "1700000004.1", "Group DM: mpdm-ann--bo-1", True),
     ]
     assert (dm.author, dm.content) == (Author("U1", "Änn"), (Attachment("plan.pdf"),))
     assert (bot.author, bot.tags) == (Author("B1", "CI"), ("chat:from-bot",))
@@ -80,13 +84,19 @@ def test_a_zip_made_on_a_mac_gives_the_same_in_any_encoding(tmp_path, encoding):
 
 def test_escaped_emoji_survive_and_half_of_one_stops_nothing(tmp_path):
     texts = ["\U0001f600" * 5000, "a\ude00 \\ud83d"]
-    records = [said(f"2.{n}", text) for n, text in enumerate(texts)]
+    records = [said(f"1700000002.{n}", text) for n, text in enumerate(texts)]
     (save(tmp_path) / "board/2024-01-01.json").write_text(json.dumps(records))
     assert [m.content[0].text for m in read(tmp_path)[1:3]] == [texts[0], "a\ufffd \\ud83d"]
 
 
 def test_damage_is_named_and_the_rest_is_kept(tmp_path):
-    records = [said("x"), 7, said("2.2", "caf\xe9"), said("2.3"), said("2.4")]
+    records = [
+        said("x"),
+        7,
+        said("1700000002.2", "caf\xe9"),
+        said("1700000002.3"),
+        said("1700000002.4"),
+    ]
     day = save(tmp_path) / "board/2024-01-01.json"
     day.write_text(json.dumps(records, ensure_ascii=False)[:-9], "cp1252")
     (tmp_path / "dms.json").unlink()
@@ -95,9 +105,9 @@ def test_damage_is_named_and_the_rest_is_kept(tmp_path):
         "D4/",
         "board/2024-01-01.json, message 1 (ts x)",
         "board/2024-01-01.json, message 2",
-        "board/2024-01-01.json, message 3 (ts 2.2)",
+        "board/2024-01-01.json, message 3 (ts 1700000002.2)",
         "board/2024-01-01.json, after message 4",
     ]
     kept = [each.message_id for each in found if not isinstance(each, BadRecord)]
-    assert kept == ["2.3", "3.2", "1704067200.000100", "4.1"]
+    assert kept == ["1700000002.3", "1700000003.2", "1704067200.000100", "1700000004.1"]
     assert not FORMAT.recognises(day)
