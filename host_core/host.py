@@ -1,10 +1,10 @@
 """The `Host`: builds the parts of the kernel, and starts and stops them."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 import anyio
 from attrs import evolve, frozen
@@ -25,6 +25,8 @@ from host_core.control.live import LiveControl
 from host_core.control.preview import Previewer
 from host_core.control.reload import Reloader
 from host_core.health import Health
+from host_core.memory.conversion import Conversions
+from host_core.memory.forgetting import Forgetter
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.search.entries import EntryRenderer
@@ -82,6 +84,15 @@ SERVICE_PROBATION_SECONDS = 5
 _Task: TypeAlias = Callable[[], Awaitable[None]]
 
 
+class _Worker(Protocol):
+    """A part that works in the background, and may give the scheduler something to do."""
+
+    @property
+    def is_idle(self) -> bool: ...
+
+    async def wait_idle(self) -> None: ...
+
+
 @frozen
 class _Running:
     """The parts of a running host that its public methods use."""
@@ -91,16 +102,15 @@ class _Running:
     control: LiveControl
     reloader: Reloader
     outbox: Outbox
-    summariser: Summariser
     scheduler: Scheduler
-    approved_calls: ApprovedCalls
+    workers: Sequence[_Worker]
 
 
 @frozen
 class _Prepared:
     """The parts that a host has before it starts. `secrets` are kept out of logs and alerts."""
 
-    config: Config
+    current: CurrentConfig
     secrets: set[str]
     catalog: Catalog
     events: EventBus
@@ -125,15 +135,22 @@ class Host(anyio.AsyncContextManagerMixin):
             in_process=self._live,
             clock=config.clock,
             current_turn=current_turn,
+            load_plugins=lambda: self._prepared.catalog,
         )
         self._control = client(None)
         catalog = Catalog(
-            config.source, client, plugins, config.send_tools, self._events.emit, current_turn
+            config.source,
+            client,
+            plugins,
+            config.send_tools,
+            self._events.emit,
+            current_turn,
+            current := CurrentConfig(config),
         )
         for warning in validate(config, catalog):
             log.warning("%s", warning)
-        self._prepared = _Prepared(
-            config, set(all_secrets(config)), catalog, self._events, event_log, self._shutdown
+        self._prepared: _Prepared = _Prepared(
+            current, set(all_secrets(config)), catalog, self._events, event_log, self._shutdown
         )
 
     @property
@@ -171,14 +188,13 @@ class Host(anyio.AsyncContextManagerMixin):
     async def wait_idle(self) -> None:
         """Waits until no turn is running or due, and nothing else is under way.
 
-        That covers summaries, approved calls and queued posts. It also returns if the agent is
-        paused, or a turn is. `TurnEnded` has the cause of that.
+        That covers summaries, approved calls, conversions, erasures and queued posts. It also
+        returns if the agent is paused, or a turn is. `TurnEnded` has the cause of that.
         """
         parts = self._parts
         await parts.scheduler.wait_idle()
-        while not (parts.summariser.is_idle and parts.approved_calls.is_idle):
-            await parts.summariser.wait_idle()
-            await parts.approved_calls.wait_idle()
+        while busy := [each for each in parts.workers if not each.is_idle]:
+            await busy[0].wait_idle()
             await parts.scheduler.wait_idle()
         await parts.outbox.wait_idle()
 
@@ -207,7 +223,7 @@ class Host(anyio.AsyncContextManagerMixin):
                 self._running, tasks = await _build(self._prepared, stack)
                 for task in tasks:
                     await stack.enter_async_context(background(task))
-                control, folder = self._running.control, self._prepared.config.data_dir
+                control, folder = self._running.control, self._prepared.current.config.data_dir
                 serving = socket.serving(folder, lambda plugin: evolve(control, plugin=plugin))
                 await stack.enter_async_context(serving)
                 stack.push_async_callback(self._shutdown.drain)
@@ -230,9 +246,9 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     `stack` stops everything in reverse order, so that a turn's last frames still reach the servers,
     and the servers' last answers still reach the store.
     """
-    config, catalog, events = prepared.config, prepared.catalog, prepared.events
+    current, catalog, events = prepared.current, prepared.catalog, prepared.events
+    config = current.config
     agent, clock, hooks, shutdown = config.agent, config.clock, Hooks(catalog), prepared.shutdown
-    current = CurrentConfig(config)
     people = People(current, catalog)
 
     # The store. Every commit updates the search index, which needs to know the servers' families.
@@ -260,13 +276,18 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     clients = await open_models.for_settings(config, in_use={})
     models = Failover(list(clients.values()), current, meter, health, events)
 
+    # What changes stored messages.
+    summariser = Summariser(store, models.current, current, catalog.history_tools)
+    forgetter = Forgetter(store, catalog, summariser.rewrite_stale)
+    conversions = Conversions(catalog, store, clock, lambda: inbox.announce_work())
+
     # From a server to a stored message.
     registry = ServerRegistry(servers, store, await store.load(stored.last_channels) or [])
     privacy = PrivacyRegistry(current, hooks, store, await store.load(labels.all_privacy) or {})
     await privacy.start(servers)
     buffer = WriteBuffer(health)
     loops = LoopLimits(current, [name for name, (_, c) in catalog.channels.items() if c.is_bot])
-    inbox = Inbox(
+    inbox: Inbox = Inbox(
         current=current,
         rules=WakeRules(current, hooks, people),
         people=people,
@@ -275,6 +296,8 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         per_person=PersonLimit(current, people),
         meter=meter,
         take_answer=lambda *answer: approval_chat.take_answer(*answer),  # It needs the sender.
+        conversions=conversions,
+        forgetter=forgetter,
         buffer=buffer,
         store=store,
         events=events,
@@ -327,7 +350,6 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     permissions = Permissions(current, people, catalog, hooks, registry, places, record, approvals)
 
     # The model's context.
-    summariser = Summariser(store, models.current, current, catalog.history_tools)
     builder = ContextBuilder(store, current, catalog, registry.instructions, summariser)
     notes = Notes(catalog, store, pool)
 
@@ -444,7 +466,10 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         places=places,
         sender=sender,
         inbox=inbox,
+        load_plugins=lambda: catalog,
         approvals=approvals,
+        forgetter=forgetter,
+        privacy=privacy,
         scheduler=scheduler,
         previewer=Previewer(catalog, registry, starter, notes, builder, models, store),
         reloader=reloader,
@@ -454,6 +479,8 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         Reader(config.data_dir),
         registry.all,
         renderer,
+        catalog.rankers,
+        catalog.report,
         current_turn=catalog.current_turn,
         can_read=privacy.can_read,
     )
@@ -466,6 +493,9 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         watch.scan,
         partial(watch.wait_for_room, store),
         partial(indexer.run, store),
+        partial(indexer.keep_terms_current, store),
+        partial(forgetter.run, current),
+        conversions.run,
         buffer.run,
         registry.run,
         supervisor.run,
@@ -479,10 +509,8 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
         approved_calls.run,
         scheduler.run,
     ]
-    running = _Running(
-        channels, registry, control, reloader, outbox, summariser, scheduler, approved_calls
-    )
-    return running, tasks
+    workers = summariser, approved_calls, conversions, forgetter
+    return _Running(channels, registry, control, reloader, outbox, scheduler, workers), tasks
 
 
 async def _run_service(catalog: Catalog, health: Health, plugin: str, service: _Task) -> None:

@@ -4,7 +4,9 @@ import itertools
 import json
 import re
 import sqlite3
+import zlib
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +15,17 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from host_core import Destination, Place, SendOutcome, ServerConnected, ServerLost, hookimpl
+from host_core import (
+    Author,
+    Destination,
+    PastMessage,
+    Place,
+    SendOutcome,
+    ServerConnected,
+    ServerLost,
+    Text,
+    hookimpl,
+)
 from host_core.testing import RpcError, StandInServer, call, channel, reply
 from send_tool_specs import SendTool
 
@@ -242,3 +254,16 @@ def sends_to():
         mcpl_aim=aim,
         mcpl_read_send=lambda call: SendOutcome("yes", aim(call)),
     )
+
+
+def files_with(rig, word):
+    """The names of the files in the data folder that hold a word, in any case."""
+    files = (each for each in (rig.folder / "data").rglob("*") if each.is_file())
+    return [each.name for each in files if word.lower().encode() in each.read_bytes().lower()]
+
+
+def past(text, time="2019-05-04T10:00", channel_id="hall", **more):
+    """A message to import."""
+    when = datetime.fromisoformat(time).replace(tzinfo=UTC)
+    known = {"message_id": str(zlib.crc32(f"{text} {time}".encode())), "author": Author("bo", "Bo")}
+    return PastMessage(place=place(channel_id), time=when, content=(Text(text),), **known | more)

@@ -39,6 +39,8 @@ _ANSWER = re.compile(
     r"(?:(?:<@[^<>\s]+>|@\S+)\s+)?!(approve|deny)\s+`?([^\s`.]+)`?\.?",
     re.IGNORECASE,
 )
+_MARKUP = str.maketrans("*~|&", "\u2217\u223c\u00a6\uff06")
+_EMPHASIS = re.compile(r"(?<![^\W_])_|_(?![^\W_])")
 _FROM_A_PROGRAM = frozenset((BACKSCROLL, "chat:from-agent", "chat:system"))
 
 
@@ -170,6 +172,11 @@ def _alert_text(approval: StoredApproval) -> str:
 
 
 def _plain(text: str, limit: int) -> str:
-    """Makes text inert. Links are broken too, because a platform fetches them to show a preview."""
-    shown = inert(text[:limit].replace("://", "[:]//"), limit)
-    return shown if len(text) <= limit or shown.endswith("…") else f"{shown}…"
+    """Makes text inert, in at most about `limit` UTF-16 units. It ends with "…" if it was cut.
+
+    Markup could hide part of a call, and a platform fetches a link to show its preview.
+    """
+    start = text[:limit].encode("utf-16-le", "replace")[: 2 * limit].decode("utf-16-le", "ignore")
+    plain = _EMPHASIS.sub("\uff3f", start.replace("://", "[:]//")).translate(_MARKUP)
+    shown = inert(plain, limit)
+    return shown if len(start) == len(text) or shown.endswith("…") else f"{shown}…"

@@ -1,8 +1,8 @@
 """The history tools, with which the agent finds what it heard and said.
 
-They are `history--search`, `history--extract`, `history--read` and `history--stats`. Each answers
-in JSON. The host clips a result that is too long, which would break the JSON, so each tool
-shortens its own answer until it fits.
+They are `history--search`, `history--recall`, `history--extract`, `history--read` and
+`history--stats`. Each answers in JSON. The host clips a result that is too long, which would break
+the JSON, so each tool shortens its own answer until it fits.
 """
 
 import json
@@ -69,6 +69,12 @@ def mcpl_tools(context: PluginContext) -> list[Tool]:
             _SearchArguments,
             "Finds a substring in all that you heard and said, newest first. "
             "For the next page, repeat the call with cursor set to nextCursor.",
+        ),
+        tool(
+            "history--recall",
+            _recall,
+            _RecallArguments,
+            "Finds the past messages that best answer a question in plain words, best first.",
         ),
         tool(
             TOOLS.extract,
@@ -160,6 +166,13 @@ class _SearchArguments(_ScopeArguments, _QueryArgument):
 
 
 @frozen(kw_only=True)
+class _RecallArguments(_ScopeArguments, _QueryArgument):
+    """The arguments of `history--recall`."""
+
+    limit: int = field(default=10, validator=_is_count)
+
+
+@frozen(kw_only=True)
 class _ExtractArguments(_ScopeArguments):
     """The arguments of `history--extract`, which reads either a range or around one message.
 
@@ -225,6 +238,13 @@ async def _search(history: History, arguments: Mapping[str, Any], round: Round) 
         return {"order": call.order, **more, **_index_lag(page), "matches": matches[:shown]}
 
     return _fitted(round, answer, len(matches))
+
+
+async def _recall(history: History, arguments: Mapping[str, Any], round: Round) -> str:
+    call = _RecallArguments.parse(arguments)
+    page = await history.recall(call.query, await history.scope(arguments), limit=call.limit)
+    matches = [entry.heading() | {"snippet": entry.text} for entry in page.entries]
+    return _fitted(round, lambda n: {**_index_lag(page), "matches": matches[:n]}, len(matches))
 
 
 async def _extract(history: History, arguments: Mapping[str, Any], round: Round) -> str:

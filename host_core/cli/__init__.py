@@ -308,6 +308,27 @@ def deny_command(approval_id: str, config: Path, as_json: bool) -> None:
     answer(config, approval_id, approves=False, as_json=as_json)
 
 
+@main.command("forget")
+@click.argument("message_ids", metavar="[MESSAGE]...", nargs=-1)
+@click.option("--server", metavar="ID")
+@click.option("--author", metavar="ID", help="A person's id on that server, and not their name.")
+@click.option("--channel", metavar="NAME", help="A channel's id or label.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@config_option
+@json_option
+def forget_command(
+    message_ids: tuple[str, ...], yes: bool, config: Path, as_json: bool, **what: str | None
+) -> None:
+    """Erase a person's messages, a channel or single messages, for good.
+
+    Give --server with --author, --channel or both, or else the ids of messages. It first shows what
+    it will erase, and asks.
+    """
+    from host_core.cli.forget import forget
+
+    forget(config, message_ids, **what, yes=yes, as_json=as_json)
+
+
 @main.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion_command(shell: str) -> None:
@@ -319,7 +340,7 @@ def completion_command(shell: str) -> None:
 
 @main.group("history")
 def history_group() -> None:
-    """Search, show or export all that the agent heard and said."""
+    """Search, show, export or import what the agent heard and said."""
 
 
 _COUNT = click.IntRange(0, 1 << 32)
@@ -373,6 +394,35 @@ def search_command(
 
     wanted = HistoryQuery(query, regex, case_sensitive, whole_word)
     HistoryCommands(config, filters, as_json).search(wanted, limit, oldest_first)
+
+
+@history_group.command("recall")
+@click.argument("query")
+@click.option("--limit", type=click.IntRange(0, 100), default=10, show_default=True)
+@_history_options
+@json_option
+def recall_command(query: str, limit: int, config: Path, as_json: bool, **filters: Any) -> None:
+    """List the messages that best answer QUERY, a question in plain words."""
+    from host_core.cli.history import HistoryCommands
+
+    HistoryCommands(config, filters, as_json).recall(query, limit)
+
+
+@history_group.command("import")
+@click.argument("file", type=click.Path(exists=True, path_type=Path))
+@click.option("--server", metavar="ID", help="The server that the messages belong to.")
+@click.option("--format", "format_name", metavar="NAME", help="By default, it is recognised.")
+@click.option("--encoding", metavar="NAME", help="For JSON Lines that are not in Unicode.")
+@config_option
+@json_option
+def import_command(file: Path, config: Path, as_json: bool, **options: str | None) -> None:
+    """Add past messages from FILE. They wake nobody, and none is added twice.
+
+    FILE has JSON Lines, or is a chat platform's export that an enabled plugin can read.
+    """
+    from host_core.cli.history_import import import_history
+
+    import_history(config, file, **options, as_json=as_json)
 
 
 @history_group.command("show")

@@ -48,6 +48,10 @@ class HistoryCommands:
         if page and page.has_more:
             output.line("There are more. Raise --limit, or narrow the search.", stderr=True)
 
+    def recall(self, question: str, limit: int) -> None:
+        page = self._query(lambda history, scope: history.recall(question, scope, limit=limit))
+        self._print_page(page or _EMPTY_PAGE, "snippet")
+
     def show_latest(self, limit: int) -> None:
         page = self._query(
             lambda history, scope: history.extract(scope, limit=limit, newest_first=True)

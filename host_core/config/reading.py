@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from attrs import frozen
 
-from host_core.config.sections import Globs, PluginChoice
+from host_core.config.sections import AgentSettings, Globs, PluginChoice, SendToolRule
 from host_core.values.errors import ConfigError
 from host_core.values.parsing import Invalid, parse, strict_converter, suggestion
 
@@ -90,6 +90,19 @@ class Source:
 
     def data_dir(self) -> Path:
         return self.parse(Path, self._table("agent").get("data_dir", "data"), "agent.data_dir")
+
+    def agent(self, key: str) -> AgentSettings:
+        """Returns the `[agent]` table with only this key read, and defaults for the others."""
+        written = {k: value for k, value in self._table("agent").items() if k == key}
+        return self.parse(AgentSettings, written, "agent")
+
+    def send_tools(self) -> tuple[SendToolRule, ...]:
+        return self.parse(tuple[SendToolRule, ...], self.data.get("send_tools", []), "send_tools")
+
+    def family_of(self, server_id: str) -> str | None:
+        """Returns the family that a server's table names, if it names one."""
+        table = self._table("servers").get(server_id)
+        return str(table["family"]) if isinstance(table, Mapping) and "family" in table else None
 
     def server_ids(self) -> list[str]:
         return list(self._table("servers"))

@@ -255,6 +255,10 @@ class PrivacySettings:
     """The `[privacy]` table."""
 
     isolate_private_rooms: bool = False
+    erase_deleted_messages: bool = False
+    keep_days: float | None = field(
+        default=None, validator=validators.optional([validators.ge(1), validators.le(36_500)])
+    )
 
 
 @frozen(kw_only=True)

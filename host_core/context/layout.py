@@ -112,6 +112,12 @@ class ItemCache:
 
     _items: dict[Placement | Link, Item] = field(factory=dict)
     _size: int = 0
+    _generation: int = 0
+
+    def keep_only(self, generation: int) -> None:
+        """Empties the cache if stored messages may have changed since it was filled."""
+        if generation != self._generation:
+            self._items, self._size, self._generation = {}, 0, generation
 
     def placed(self, db: Db, renderer: ItemRenderer, placement: Placement, limit: int) -> Item:
         if item := self._get(placement, limit):
@@ -150,6 +156,7 @@ class Planner:
         self._turn = turn
         self._view = context.view_of(db, turn)
         self._generation = labels.generation(db)
+        cache.keep_only(self._generation)
         self._asked = self._render_asked(budget)
         self._shares = Shares(budget, size_of(self._asked.values()))
         self._limit = self._shares.message

@@ -201,6 +201,8 @@ class ItemRenderer:
         content = message.content
         if message.kind == "notice":
             tag, about = "host_notice", {}
+        elif message.kind == "forgotten":  # Only the record of a past request still has it.
+            tag, about, content = "host_notice", {}, (Text("This message has been forgotten."),)
         elif message.kind == "note":
             tag, about = "plugin_note", {"name": message.source}
             content = content if body_of(content) else (Text(WITHDRAWN_NOTE),)

@@ -3,7 +3,8 @@
 Cutting the context does not wait for this. A request can always be made to fit at once, and the
 summary joins the context when it is ready. When the summaries themselves grow too large, the older
 ones are merged into one. Each summary covers one label, and is written from that label's messages
-alone, so whoever may read those may read it.
+alone, so whoever may read those may read it. One that covered a forgotten message is written again
+in its place.
 """
 
 import logging
@@ -11,6 +12,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
+import anyio
 from attrs import evolve, frozen
 
 from host_core.config import CurrentConfig
@@ -44,6 +46,7 @@ MOST_REFUSALS = 3
 MOST_WORDS = 800
 FEWEST_WORDS = 20
 INSTRUCTION_TOKENS = 200
+REWRITE_RETRY_SECONDS = 60
 
 
 class _CutOff(ModelError):
@@ -55,7 +58,10 @@ class _CutOff(ModelError):
 
 @frozen
 class _Job:
-    """One summary to write: `blank` is that summary with no text, and `transcript` its source."""
+    """One summary to write: `blank` is that summary with no text, and `transcript` its source.
+
+    If `blank` has an id, it is a stale summary to write again.
+    """
 
     blank: Summary
     transcript: str
@@ -68,6 +74,9 @@ class _Job:
         """Stores the summary, unless its messages have had their labels changed meanwhile."""
         turn = turns.get(db, -summary.label) if summary.label < 0 else None
         if self.generation != labels.generation(db) or (turn and turn.ended):
+            return
+        if summary.id:
+            summaries.rewrite(db, summary)
             return
         if self.gap:
             summaries.add(db, self.gap, Usage())
@@ -90,6 +99,7 @@ class Summariser:
         self._history_tools = history_tools
         self._wanted: dict[int, tuple[int, Shares, float]] = {}
         self._working_on: int | None = None
+        self._may_have_stale, self._is_rewriting = True, False
         self._refusals = 0
         self._changed = Signal()
 
@@ -104,6 +114,11 @@ class Summariser:
         self._wanted[label] = position, Shares(shares.total), unless_past
         self._changed.fire()
 
+    def rewrite_stale(self) -> None:
+        """Asks for the stale summaries to be written again, once no other is wanted."""
+        self._may_have_stale = True
+        self._changed.fire()
+
     async def needs_several(self, label: int, position: int, shares: Shares) -> bool:
         """Whether it takes more than one summary to reach a position."""
         budget = self._transcript_budget(shares, self._choose_model())
@@ -116,7 +131,10 @@ class Summariser:
 
     @property
     def is_idle(self) -> bool:
-        return not self._wanted and self._working_on is None
+        return (
+            not (self._wanted or self._may_have_stale or self._is_rewriting)
+            and self._working_on is None
+        )
 
     async def wait_for(self, of_labels: Collection[int]) -> None:
         await self._changed.until(lambda: {*self._wanted, self._working_on}.isdisjoint(of_labels))
@@ -125,12 +143,18 @@ class Summariser:
         await self._changed.until(lambda: self.is_idle)
 
     async def run(self) -> None:
+        has_failed = False
         try:
             while True:
-                await self._changed.until(lambda: self._wanted)
-                await self._serve_request()
+                with anyio.move_on_after(REWRITE_RETRY_SECONDS if has_failed else None):
+                    await self._changed.until(lambda: self._wanted or self._may_have_stale)
+                if self._wanted:
+                    await self._serve_request()
+                else:
+                    has_failed = not await self._rewrite_one()
         finally:
             self._wanted.clear()
+            self._may_have_stale = False
             self._changed.fire()
 
     @property
@@ -152,6 +176,23 @@ class Summariser:
         finally:
             self._working_on = None
             self._changed.fire()
+
+    async def _rewrite_one(self) -> bool:
+        """Writes the next stale summary again, if there is one. Returns False if that failed."""
+        self._may_have_stale, self._is_rewriting = False, True
+        try:
+            if await self._store.run(summaries.next_stale):
+                budget = self._choose_model().budget
+                shares = Shares(budget.for_messages(budget.fixed_cost(self._system)))
+                await self._write(shares, partial(self._plan_rewrite, shares))
+                self._may_have_stale = True
+        except (ModelError, ContextTooSmall, StoreError) as error:
+            log.warning("a summary could not be written again (%s); trying again later", error)
+            return False
+        finally:
+            self._is_rewriting = False
+            self._changed.fire()
+        return True
 
     async def _summarise(
         self, label: int, position: int, shares: Shares, unless_past: float
@@ -241,6 +282,25 @@ class Summariser:
             since = messages.time_of(db, skipped.message_id)
             gap = evolve(blank, last_position=gap_end, since=since, until=blank.since)
         return _Job(blank, _transcript(taken), labels.generation(db), gap=gap)
+
+    def _plan_rewrite(self, shares: Shares, db: Db, budget: int) -> _Job | None:
+        """Picks what is left of all that a stale summary covered. If nothing is, it stays empty."""
+        if (stale := summaries.next_stale(db)) is None:
+            return None
+        if stale.level > 1:
+            parts = (each for each in summaries.merged_into(db, stale) if each.text)
+            items = (
+                self._renderer.summary(each, min(shares.summary, budget // 3)) for each in parts
+            )
+        else:
+            found = context.of_label(
+                db, stale.label, summaries.start_of(db, stale), stale.last_position
+            )
+            items = (self._renderer.placed(db, each, Shares(budget).message) for each in found)
+        if transcript := _transcript(_within(items, budget)):
+            return _Job(stale, transcript, labels.generation(db))
+        summaries.rewrite(db, evolve(stale, text=""))
+        return None
 
     def _plan_merge(self, label: int, shares: Shares, db: Db, budget: int) -> _Job | None:
         """Picks a label's older summaries to merge into one, if another might not fit with them."""

@@ -7,6 +7,7 @@ another process, or else to the store.
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,6 +17,7 @@ from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.reading import Source
 from host_core.control import socket
 from host_core.control.stored import StoredControl
+from host_core.plugins.catalog import Catalog
 from host_core.store.database import StoreInUse, is_in_use
 from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError
@@ -43,9 +45,13 @@ def client_for(
     in_process: Callable[[str | None], Control | None] = lambda plugin: None,
     clock: Clock = SYSTEM_CLOCK,
     current_turn: CurrentTurn | None = None,
+    load_plugins: Callable[[], Catalog] | None = None,
 ) -> Control:
     """Returns a `Control` for a plugin, or with None for the operator."""
-    return cast(Control, _Client(source, plugin, in_process, clock, current_turn))
+    load_plugins = load_plugins or cache(
+        lambda: Catalog(source, partial(client_for, source), None, source.send_tools())
+    )
+    return cast(Control, _Client(source, plugin, in_process, clock, current_turn, load_plugins))
 
 
 class _Client:
@@ -58,7 +64,9 @@ class _Client:
         in_process: Callable[[str | None], Control | None],
         clock: Clock,
         current_turn: CurrentTurn | None,
+        load_plugins: Callable[[], Catalog],
     ) -> None:
+        self._load_plugins = load_plugins
         self._current_turn = current_turn if plugin else None
         self._source = source
         self._plugin = plugin
@@ -92,7 +100,11 @@ class _Client:
             return await getattr(live, name)(**arguments)
         folder = self._source.data_dir()
         stored = StoredControl(
-            folder=folder, server_ids=self._server_ids, plugin=self._plugin, clock=self._clock
+            folder=folder,
+            server_ids=self._server_ids,
+            plugin=self._plugin,
+            clock=self._clock,
+            load_plugins=self._load_plugins,
         )
         if name in _READS:
             return await getattr(stored, name)(**arguments)

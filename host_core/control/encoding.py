@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from attrs import has
@@ -63,6 +64,8 @@ def _read_event(data: dict[str, Any], _: object) -> object:
 
 _converter = Converter()
 add_block_types(_converter)
+_converter.register_unstructure_hook(datetime, datetime.isoformat)
+_converter.register_structure_hook(datetime, lambda text, _: datetime.fromisoformat(text))
 for _kind in Place, Destination:
     _converter.register_unstructure_hook(_kind, _write_place)
 _converter.register_structure_hook_func(

@@ -52,6 +52,11 @@ class EventLog:
         self._added = Signal()
         self._is_closed = False
 
+    def clear(self) -> None:
+        """Drops the events so far, since they may hold forgotten words. Readers see a gap."""
+        self._kept.clear()
+        self._characters = 0
+
     def close(self) -> None:
         """Stops readers from waiting, because the host has stopped."""
         self._is_closed = True

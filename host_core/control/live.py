@@ -1,7 +1,8 @@
 """The `Control` of a running host."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from attrs import frozen
@@ -11,6 +12,9 @@ from host_core.control.events import EventLog
 from host_core.control.preview import Previewer
 from host_core.control.reload import Reloader
 from host_core.control.stored import StoredControl, as_host_errors, checked_place, require_server
+from host_core.memory.erasing import Erasing
+from host_core.memory.forgetting import Forgetter
+from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.registry import ServerRegistry
 from host_core.speech import rules
 from host_core.speech.delivery import Sender
@@ -24,6 +28,7 @@ from host_core.turns.scheduler import Scheduler
 from host_core.values.control import EventPage, ReloadResult
 from host_core.values.errors import HostError
 from host_core.values.events import Event
+from host_core.values.memory import PastMessage
 from host_core.values.places import Destination, Place
 from host_core.values.reports import ContextView
 from host_core.values.speech import Delivery
@@ -47,6 +52,8 @@ class LiveControl(StoredControl):
     _sender: Sender
     _inbox: Inbox
     _approvals: Approvals
+    _forgetter: Forgetter
+    _privacy: PrivacyRegistry
     _scheduler: Scheduler
     _previewer: Previewer
     _reloader: Reloader
@@ -82,6 +89,11 @@ class LiveControl(StoredControl):
         place = rules.keep_audience(draft, await self._place(target))
         return await self._sender.speak(draft.text, place, draft_id=draft.id)
 
+    async def import_messages(self, messages: Sequence[PastMessage]) -> int:
+        added = await super().import_messages(messages)
+        await self._privacy.read_stored({each.place.destination for each in messages})
+        return added
+
     async def pause(self) -> bool:
         if has_changed := await super().pause():
             log.info("the agent is paused")
@@ -100,6 +112,28 @@ class LiveControl(StoredControl):
 
     async def _place(self, to: Place | Destination | str) -> Place:
         return await self.resolve(to) if isinstance(to, str) else checked_place(to)
+
+    @asynccontextmanager
+    async def _with_plugins(self) -> AsyncIterator[tuple[Store, Forgetter]]:
+        yield self._store, self._forgetter
+
+    async def _stop_turns(self, store: Store, turn_ids: Sequence[int]) -> None:
+        for each in turn_ids:
+            with suppress(HostError):  # It has just ended.
+                await self.cancel(each)
+
+    def _after_erasing(self, erasure: Erasing) -> None:
+        """A turn that is running still has the forgotten words, and may yet write them."""
+
+        async def look_again() -> None:
+            await self._store.run(erasure.look_again)
+            self._event_log.clear()
+            self._forgetter.announce_erasure()
+
+        self._event_log.clear()
+        self._forgetter.announce_erasure()
+        if self._scheduler.is_in_a_turn:
+            self._scheduler.between_turns(look_again)
 
     async def _change_approval(self, work: Callable[[Db], StoredApproval]) -> StoredApproval:
         return (await self._approvals.change(lambda db: [work(db)]).wait())[0]

@@ -11,6 +11,7 @@ from functools import partial
 import anyio
 from attrs import asdict, define, evolve, field
 
+from host_core.circles import CircleRules
 from host_core.config import Config, CurrentConfig
 from host_core.config.secrets import all_secrets
 from host_core.config.sections import CommandRule
@@ -153,7 +154,7 @@ class Reloader:
 
         # Nothing below waits, so no other task sees half of the change.
         self._current.config = config
-        if (config.circles, config.privacy) != (old.circles, old.privacy):
+        if CircleRules.of(config).digest != CircleRules.of(old).digest:
             self._privacy.use_new_rules()
         if config.send_tools != old.send_tools:
             self._catalog.replace_overrides(config.send_tools)

@@ -22,6 +22,7 @@ from host_core.control.encoding import from_json, to_json
 from host_core.tasks import TaskPool, background
 from host_core.values.control import Control
 from host_core.values.errors import ConfigError, HostError, NotRunning, UnknownTarget
+from host_core.values.memory import PastMessage
 from host_core.values.places import Place
 from host_core.wire.errors import ExpectedRefusal, NoAnswer, NotSent, RpcError, unknown_method
 from host_core.wire.links import LineLink
@@ -31,6 +32,8 @@ log = logging.getLogger("mcpl_host.control")
 
 FILE_NAME = "control.sock"
 ANSWER_SECONDS = 120
+SLOW_METHODS = {"forget": 3600, "import_messages": 600}
+"""These may take longer than `ANSWER_SECONDS`, because they can rewrite a large store."""
 
 METHODS = {
     name: inspect.signature(method)
@@ -105,8 +108,11 @@ async def _answer(control_for: Callable[[str | None], Control], call: Call) -> o
     if call.method not in METHODS:
         raise unknown_method(call.method)
     try:
-        # Only places need converting. Anything else is checked by the method, as in this process.
-        arguments = {key: from_json(each, Place) for key, each in call.params["arguments"].items()}
+        # Only objects need converting. Anything else is checked by the method, as in this process.
+        arguments = {
+            key: from_json(each, list[PastMessage] if key == "messages" else Place)
+            for key, each in call.params["arguments"].items()
+        }
         method = getattr(control_for(call.params["plugin"]), call.method)
         return to_json(await method(**arguments))
     except tuple(_ERRORS.values()) as error:
@@ -123,7 +129,7 @@ async def request(
     peer = Peer(LineLink(stream), _refuse, log)
     async with stream, background(peer.run):
         try:
-            seconds = ANSWER_SECONDS + arguments.get("wait_seconds", 0)
+            seconds = SLOW_METHODS.get(method, ANSWER_SECONDS) + arguments.get("wait_seconds", 0)
             answer = await peer.request(method, params, seconds)
         except RpcError as error:
             raise _ERRORS.get(error.code, HostError)(str(error)) from None

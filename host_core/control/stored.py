@@ -1,21 +1,28 @@
 """The part of `Control` that needs only the store, and so works with no host running."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from host_core.access.approvals import answer
 from host_core.clock import Clock
 from host_core.control.context import find_context
 from host_core.control.status import read_status
 from host_core.control.why import explain
+from host_core.memory import erasing, importing
+from host_core.memory.erasing import Erasing, Selection
+from host_core.memory.forgetting import Forgetter
+from host_core.plugins.catalog import Catalog
+from host_core.plugins.hooks import Hooks
+from host_core.search.entries import EntryRenderer
+from host_core.search.indexer import Indexer
 from host_core.speech.record import dismiss_draft, recover_posts
-from host_core.store import approvals, messages, posts, servers, turns, waiting
+from host_core.store import approvals, labels, messages, posts, schema, servers, turns, waiting
 from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db, Store, open_database, peek
 from host_core.tasks import background
@@ -25,7 +32,8 @@ from host_core.values.content import Text
 from host_core.values.control import Control, EventPage, ReloadResult
 from host_core.values.errors import HostError, NotRunning, ToolError, UnknownTarget
 from host_core.values.events import AgentPaused, AgentResumed, Event, MessageReceived
-from host_core.values.inbound import ByKernel, ByPlugin, Decider, Inbound
+from host_core.values.inbound import Author, ByKernel, ByPlugin, Decider, Inbound
+from host_core.values.memory import ForgetReport, PastMessage
 from host_core.values.parsing import suggestion
 from host_core.values.places import Conversation, Destination, Place, place_of
 from host_core.values.reports import ContextView, Explanation, Status
@@ -43,14 +51,15 @@ MOST_DAYS = 36_500
 class StoredControl(Control):
     """Acts on the store of a host that is not running. `plugin` is the caller, if it is one.
 
-    `server_ids` returns the servers in the settings. A method that writes raises `StoreInUse` if a
-    host has started meanwhile.
+    `server_ids` returns the servers in the settings, and `load_plugins` their plugins. A method
+    that writes raises `StoreInUse` if a host has started meanwhile.
     """
 
     _folder: Path
     _server_ids: Callable[[], list[str]]
     _plugin: str | None
     _clock: Clock
+    _load_plugins: Callable[[], Catalog]
 
     async def status(self, *, days: int = 7) -> Status:
         if not 1 <= days <= MOST_DAYS:
@@ -102,6 +111,49 @@ class StoredControl(Control):
     async def deny(self, approval_id: str) -> Approval:
         return await self._answer(approval_id, approves=False)
 
+    async def import_messages(self, messages: Sequence[PastMessage]) -> int:
+        if len(messages) > importing.MOST_AT_ONCE or not all(
+            isinstance(m, PastMessage) for m in messages
+        ):
+            raise ValueError(f"give a list of at most {importing.MOST_AT_ONCE:,} PastMessage")
+        async with self._with_plugins() as (store, _):
+            return await store.run(importing.add, messages)
+
+    async def forget(
+        self,
+        *,
+        server_id: str | None = None,
+        author_id: str | None = None,
+        channel_id: str | None = None,
+        message_ids: Sequence[str] = (),
+        dry_run: bool = False,
+    ) -> ForgetReport:
+        _check_what_to_forget(server_id, author_id, channel_id, message_ids)
+
+        def select(db: Db) -> Selection:
+            schema.require_readable(db)
+            if server_id:
+                require_server(
+                    Place(Destination(server_id, "")),
+                    {*self._servers_to_wake(db), *labels.servers(db)},
+                )
+            return erasing.select(db, server_id, author_id, channel_id, message_ids)
+
+        async with self._with_plugins() as (store, forgetter):
+            if dry_run:
+                report = await anyio.to_thread.run_sync(
+                    peek, self._folder, lambda db: erasing.describe(db, select(db))
+                )
+                assert report
+                return report
+            await self._stop_turns(
+                store, await store.run(lambda db: _clear_the_way(db, select(db)))
+            )
+            erasure = Erasing("operator")
+            report = await store.run(lambda db: erasure.erase(db, select(db)))
+            self._after_erasing(erasure)
+            return evolve(report, unfinished=tuple(await forgetter.finish()))
+
     async def pause(self) -> bool:
         return await self._change(partial(waiting.set_paused, is_paused=True), AgentPaused())
 
@@ -109,14 +161,7 @@ class StoredControl(Control):
         return await self._change(partial(waiting.set_paused, is_paused=False), AgentResumed())
 
     async def cancel(self, turn_id: int | None = None) -> list[int]:
-        def cancel(db: Db) -> list[int]:
-            recover_posts(db)
-            cancelled = list(interruptions.mark_cancelled(db, turn_id))
-            for turn in (each for each in turns.unfinished(db) if each.is_cancelled):
-                interruptions.end_cancelled(db, turn)
-            return cancelled
-
-        return await self._change(cancel)
+        return await self._change(partial(_cancel, turn_id=turn_id))
 
     async def context_now(self, place: Place | Destination) -> ContextView:
         self._refuse("The tools in a request come from the connected servers")
@@ -164,12 +209,61 @@ class StoredControl(Control):
         ):
             return await store.run(work)
 
+    @asynccontextmanager
+    async def _with_plugins(self) -> AsyncIterator[tuple[Store, Forgetter]]:
+        """Opens the store as a host would, so that the search index follows each commit."""
+        catalog = self._load_plugins()
+        name = catalog.source.agent("name").name
+        renderer = EntryRenderer(catalog, Hooks(catalog), Author(name, name))
+        indexer = Indexer(renderer, catalog.send_tools_changed, self._clock)
+        async with open_database(self._folder, self._clock) as db:
+            for server_id, known in servers.known(db).items():
+                catalog.add_server(server_id, known.family, known.send_tools)
+            async with background((store := Store(db, indexer.index_changes)).serve):
+                yield store, Forgetter(store, catalog)
+
+    async def _stop_turns(self, store: Store, turn_ids: Sequence[int]) -> None:
+        for each in turn_ids:
+            await store.run(_cancel, each)
+
+    def _after_erasing(self, erasure: Erasing) -> None:
+        """Lets a running host catch up with an erasure."""
+
     def _servers_to_wake(self, db: Db) -> Collection[str]:
         """Returns the servers in the settings, and those of earlier runs, such as plugins' own."""
         return {*self._server_ids(), *servers.known(db)}
 
     def _refuse(self, advice: str) -> NoReturn:
         raise NotRunning(f"the host is not running on {self._folder}. {advice}")
+
+
+def _cancel(db: Db, turn_id: int | None) -> list[int]:
+    recover_posts(db)
+    cancelled = list(interruptions.mark_cancelled(db, turn_id))
+    for turn in (each for each in turns.unfinished(db) if each.is_cancelled):
+        interruptions.end_cancelled(db, turn)
+    return cancelled
+
+
+def _clear_the_way(db: Db, selection: Selection) -> list[int]:
+    """Returns the unfinished turns that are to be erased whole, and keeps others from beginning."""
+    if selection.turn_ids:
+        waiting.remove(db, selection.message_ids)
+    return [turn.id for turn in turns.unfinished(db) if turn.id in selection.turn_ids]
+
+
+def _check_what_to_forget(
+    server_id: object, author_id: object, channel_id: object, message_ids: object
+) -> None:
+    if not isinstance(message_ids, list | tuple):
+        raise ValueError("message_ids must be a list")
+    given = (each for each in (server_id, author_id, channel_id, *message_ids) if each is not None)
+    if not all(
+        isinstance(each, str) and each and each == repair_surrogates(each) for each in given
+    ):
+        raise ValueError("an id must be a string that is not empty")
+    if bool(message_ids) == bool(author_id or channel_id) or not (message_ids or server_id):
+        raise ValueError("give a server with an author or a channel, or else the ids of messages")
 
 
 def checked_place(place: object) -> Place:

@@ -53,6 +53,7 @@ _DECIDERS: dict[Decider, str] = {
         "agent.max_turns_per_person, since its author had had so many turns within an hour"
     ),
     ByKernel.APPROVAL_ANSWER: "the kernel, since it is an owner's answer to a request for approval",
+    ByKernel.IMPORTED: "the kernel, since it was imported",
     ByKernel.DELETED: "its deletion, which came while it was waiting for an answer",
 }
 _APPROVAL_STATES = {

@@ -6,10 +6,13 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import datetime, tzinfo
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from host_core.clock import SYSTEM_CLOCK
+from host_core.config import CurrentConfig
 from host_core.config.reading import Source
 from host_core.config.sections import SendToolRule
 from host_core.plugins import discovery
@@ -37,7 +40,8 @@ class Catalog:
     each item with the name of its plugin. Only the send-tool table and the names of servers' tools
     change afterwards, as servers say who they are and what they offer.
 
-    `control_for` returns the `Control` for the plugin with a given name.
+    `control_for` returns the `Control` for the plugin with a given name. `current` is None outside
+    a host.
     """
 
     def __init__(
@@ -48,7 +52,9 @@ class Catalog:
         overrides: Iterable[SendToolRule] = (),
         emit: Callable[[Event], None] = lambda event: None,
         current_turn: CurrentTurn | None = None,
+        current: CurrentConfig | None = None,
     ) -> None:
+        self.current = current
         self.source = source
         self.current_turn = current_turn or new_current_turn()
         self.plugins = discovery.load(source, picks)
@@ -270,6 +276,18 @@ class _Context:
     @property
     def turn(self) -> TurnInfo | None:
         return self._catalog.current_turn.get()
+
+    @property
+    def timezone(self) -> tzinfo:
+        from tzlocal import get_localzone
+
+        current = self._catalog.current
+        agent = current.config.agent if current else self._source.agent("timezone")
+        return agent.zone or get_localzone()
+
+    def now(self) -> datetime:
+        current = self._catalog.current
+        return (current.config.clock if current else SYSTEM_CLOCK).utc()
 
     def call_hook(self, name: str, /, **arguments: Any) -> Mapping[str, Any]:
         return self._catalog.manager.call_hook_of_a_plugin(name, arguments)

@@ -56,7 +56,7 @@ class EntryRenderer:
 
     def labelled(self, db: Db, message: StoredMessage, purpose: Purpose) -> list[Labelled]:
         """Returns a message's entries, and then those for the words that it posted elsewhere."""
-        if message.kind == "notice" or message.kind == "note":
+        if message.kind in ("notice", "note", "forgotten"):
             return []
         label, turn_id = messages.label_of(db, message), message.turn_id
         found = [
@@ -93,7 +93,7 @@ class EntryRenderer:
 
     def _entries(self, db: Db, message: StoredMessage, purpose: Purpose) -> list[HistoryEntry]:
         """Returns one entry for each place in which a message has text."""
-        assert message.kind != "note"
+        assert message.kind != "note" and message.kind != "forgotten"
         kind = _kind_of_inner(message) if message.kind == "inner" else message.kind
         parts = {(message.server_id, message.place): list(message.content)}
         if message.round is not None:

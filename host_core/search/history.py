@@ -5,6 +5,7 @@ is limited to what the calling turn may read, if a turn is calling.
 """
 
 import json
+import math
 import re
 import signal
 import sqlite3
@@ -21,7 +22,7 @@ import anyio
 from attrs import evolve, field, frozen
 
 from host_core.circles import Reads
-from host_core.search import queries
+from host_core.search import queries, ranking
 from host_core.search.entries import EntryRenderer, crossings_of
 from host_core.search.queries import Filter
 from host_core.store import database, labels, messages, summaries
@@ -30,6 +31,7 @@ from host_core.store.database import Db
 from host_core.store.labels import Viewer
 from host_core.store.messages import StoredMessage
 from host_core.store.summaries import Summary
+from host_core.tasks import plugin_code
 from host_core.values import targets
 from host_core.values.content import Block, Text
 from host_core.values.errors import ArgumentError, HostError, ToolError, UnknownTarget
@@ -42,6 +44,7 @@ from host_core.values.history import (
     HistoryScope,
     Purpose,
 )
+from host_core.values.memory import Ranker
 from host_core.values.places import Channel, Destination, Place, Room
 from host_core.values.text import repair_surrogates
 from host_core.values.turns import CurrentTurn, circles_read_by, new_current_turn
@@ -59,6 +62,10 @@ LARGEST_COUNT = 1 << 62
 
 LONGEST_NAME = 1000
 MOST_AUTHORS = 100
+
+LONGEST_QUESTION = 2000
+MOST_RECALLED = 100
+RANKER_SECONDS = 2
 
 
 class Reader:
@@ -172,6 +179,17 @@ class StoredHistory:
             return await self._reader.search_by_regex(query, texts, limit)
         return await self._query(scope, queries.search, query, limit, cursor, order)
 
+    async def recall(self, question: str, scope: HistoryScope, *, limit: int) -> HistoryPage:
+        _check_counts(limit=limit)
+        if not question.strip() or len(question) > LONGEST_QUESTION:
+            raise ArgumentError("query", f" must have 1 to {LONGEST_QUESTION:,} characters")
+        question, limit = repair_surrogates(question), min(limit, MOST_RECALLED)
+        others = await self._other_rankings(question, scope)
+        return await self._query(scope, ranking.recall, question, limit, others)
+
+    async def _other_rankings(self, question: str, scope: HistoryScope) -> list[dict[int, float]]:
+        return []
+
     async def extract(
         self,
         scope: HistoryScope,
@@ -251,6 +269,25 @@ class LiveHistory(StoredHistory):
     """All of `History`. The feed renders messages, which needs the running host's plugins."""
 
     _renderer: EntryRenderer
+    _rankers: Sequence[tuple[str, Ranker]]
+    _report: Callable[[str, str, Exception], object]
+
+    async def _other_rankings(self, question: str, scope: HistoryScope) -> list[dict[int, float]]:
+        rankings = []
+        for plugin, rank in self._rankers:
+            try:
+                with anyio.move_on_after(RANKER_SECONDS), plugin_code():
+                    scores = await rank(question, scope, MOST_RECALLED)
+                    rankings.append(
+                        {
+                            n: float(score)
+                            for name, score in scores.items()
+                            if (n := _number_in(name)) and math.isfinite(score)
+                        }
+                    )
+            except Exception as error:
+                self._report(plugin, "mcpl_rankers", error)
+        return rankings
 
     async def feed(
         self, after: int = 0, limit: int = 100, purpose: Purpose = "search"
@@ -289,10 +326,14 @@ def message_named(db: Db, name: str, viewer: Viewer | None = None) -> StoredMess
 
 
 def _with_name(db: Db, name: str) -> StoredMessage | None:
-    found = re.fullmatch(r"(?:msg:|sum:)?m([1-9][0-9]{0,17})", name.strip())
-    return (
-        messages.get(db, int(found[1])) if found and int(found[1]) <= messages.last_id(db) else None
-    )
+    if not 0 < (number := _number_in(name)) <= messages.last_id(db):
+        return None
+    return message if (message := messages.get(db, number)).kind != "forgotten" else None
+
+
+def _number_in(name: str) -> int:
+    found = re.fullmatch(r"(?:msg:|sum:)?m([1-9][0-9]{0,13})", name.strip())
+    return int(found[1]) if found else 0
 
 
 def _its_channel(db: Db, readable: Filter, message_id: int) -> HistoryScope:

@@ -10,13 +10,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from host_core.search import matching
-from host_core.store import codec, messages
+from host_core.search import matching, terms
+from host_core.store import codec, messages, schema
 from host_core.store.codec import PART_BITS, entry_ids
 from host_core.store.database import Db
 from host_core.store.labels import Viewer
 from host_core.values.history import HistoryEntry, message_name
 from host_core.values.inbound import Author
+from host_core.values.places import Place
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -62,7 +63,7 @@ def replace(db: Db, by_message: Mapping[int, Sequence[Labelled]]) -> None:
     if not by_message:
         return
     highest = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()[0]
-    last_covered, added = _last_in_trigrams(db), []
+    last_covered, last_with_terms, added = _last_in_trigrams(db), terms.reach(db), []
     for message_id, entries in sorted(by_message.items()):  # FTS5 flushes whenever an id falls.
         ids = entry_ids(message_id)
         old = _rows(db, ids) if ids[0] <= highest else []
@@ -73,6 +74,8 @@ def replace(db: Db, by_message: Mapping[int, Sequence[Labelled]]) -> None:
         if old:
             db.execute("DELETE FROM entries WHERE id BETWEEN ? AND ?", ids)
         added += new
+        if message_id <= last_with_terms:
+            terms.replace(db, [row[:2] for row in old], [row[:2] for row in new])
         if message_id <= last_covered:
             _rewrite_trigrams(db, message_id, [row[1] for row in old], [row[1] for row in new])
     db.executemany(f"INSERT INTO entries VALUES (?{', ?' * 17})", added)
@@ -117,6 +120,37 @@ def entry_in(row: Any) -> HistoryEntry:
         server_id=row["server_id"],
         place=codec.place_in(row),
     )
+
+
+def order_by_time(db: Db) -> None:
+    """Makes queries go by the entries' times and not by their ids, as they must after an import.
+
+    The indexes are made only now, because they would slow down every store that imports nothing.
+    """
+    db.execute("CREATE INDEX IF NOT EXISTS entries_by_time ON entries (time)")
+    db.execute(
+        "CREATE INDEX IF NOT EXISTS channels_by_time ON entries (channel_id, server_id, time)"
+    )
+
+
+def is_ordered_by_time(db: Db) -> bool:
+    return schema.has_table(db, "entries_by_time")
+
+
+def has_entry(db: Db, place: Place, time: datetime, author: Author | None) -> bool:
+    """Whether a place has an entry by this author from this very millisecond."""
+    rows = db.execute(
+        "SELECT 1 FROM entries WHERE channel_id = ? AND server_id = ? AND time = ? AND "
+        "author_id IS ?",
+        (place.channel_id, place.server_id, milliseconds(time), author and author.id),
+    )
+    return bool(rows.fetchone())
+
+
+def merge_segments(db: Db) -> None:
+    """Rewrites the full-text indexes, which keep what was deleted from them until then."""
+    for table in "trigrams", "terms":
+        db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
 
 
 def pass_for(db: Db, name: str, fingerprint: str) -> int:

@@ -7,17 +7,18 @@ starts with the newest, and works in steps short enough that turns are not held 
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 import anyio
-from attrs import evolve, frozen
+from attrs import define, evolve, field
 
 from host_core.clock import Clock
-from host_core.search import index, matching
+from host_core.search import index, matching, terms
 from host_core.search.entries import EntryRenderer
 from host_core.search.index import Labelled
 from host_core.search.matching import LONGEST_ENTRY
 from host_core.store import messages
-from host_core.store.database import Db, Store
+from host_core.store.database import Db, Store, StoreError
 from host_core.store.messages import StoredMessage
 from host_core.tasks import Signal
 from host_core.values.history import message_name
@@ -28,14 +29,23 @@ STEP_SECONDS = 0.015
 STEP_IDS = 5000
 REPORT_SECONDS = 10
 
+TERMS_IN_A_STEP = 500
+QUIET_SECONDS = 1
+"""The index of words is extended only after this long, and only if few messages came meanwhile."""
 
-@frozen
+MOST_WITHOUT_TERMS = 20_000
+"""With a backlog of this many messages, it is extended however busy the host is."""
+
+
+@define
 class Indexer:
     """Writes the entries of new and changed messages."""
 
     _renderer: EntryRenderer
     _table_changed: Signal
     _clock: Clock
+    _indexed: int = field(default=0, init=False)
+    """How many messages have been indexed since the host started."""
 
     def index_changes(self, db: Db) -> None:
         """Indexes what this transaction has added or changed. It runs before each commit."""
@@ -52,6 +62,7 @@ class Indexer:
                 index.replace(db, rendered)
                 rendered = {}
         index.replace(db, rendered)
+        self._indexed += len(rendered)
 
     async def run(self, store: Store) -> None:
         """Reindexes old messages at start-up, and whenever the send-tool table changes."""
@@ -63,6 +74,20 @@ class Indexer:
                 await anyio.sleep(REPORT_SECONDS)
             else:
                 await changed.wait()
+
+    async def keep_terms_current(self, store: Store) -> None:
+        """Extends the index of words in short steps, while few messages are arriving."""
+        covered, is_behind = 0, True
+        while True:
+            before = self._indexed
+            await anyio.sleep(QUIET_SECONDS)
+            backlog, is_busy = self._indexed - covered, self._indexed - before > TERMS_IN_A_STEP
+            if is_behind or backlog > (MOST_WITHOUT_TERMS if is_busy else TERMS_IN_A_STEP // 5):
+                covered, is_behind = self._indexed, True
+                with suppress(StoreError):  # The store has reported it.
+                    while await store.run(terms.extend, TERMS_IN_A_STEP):
+                        await anyio.sleep(STEP_SECONDS / 2)
+                    is_behind = False
 
     async def _catch_up(self, store: Store) -> None:
         reported = self._clock.monotonic()

@@ -75,6 +75,10 @@ def snippet(text: str, span: Span) -> str:
     return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
 
 
+def is_word(text: str) -> bool:
+    return bool(_words().fullmatch(text)) if not text.isascii() else text.isalnum()
+
+
 def _with_marks_sorted(found: re.Match[str]) -> str:
     """Sorts a long run of combining marks before `normalize` sees it.
 

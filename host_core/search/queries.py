@@ -1,12 +1,14 @@
 """The queries on the search index: substring search, ranges, neighbours, counts and export.
 
 A search first checks the candidates that the trigram index gives, and falls back to a scan if there
-are too many. What a user wrote reaches SQLite only as a parameter.
+are too many. Entries are in order of arrival or, once any have been imported, in order of time.
+What a user wrote reaches SQLite only as a parameter.
 """
 
 import json
 import math
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any, Self, TypeAlias
 
@@ -16,7 +18,7 @@ from host_core.search import index, matching
 from host_core.search.index import CROSSING
 from host_core.search.matching import Span
 from host_core.search.regex_trigrams import required_trigrams
-from host_core.store import messages
+from host_core.store import messages, schema
 from host_core.store.codec import PART_BITS, entry_ids
 from host_core.store.database import Db
 from host_core.store.labels import Viewer, is_among
@@ -37,7 +39,10 @@ NEWEST_FEW = 128
 MOST_TRIGRAMS = 24
 MOST_ALTERNATIVES = 100
 LONGEST_NEEDLE = 200
+MOST_TO_SORT = 3000
+"""With more candidates than this, a search in order of time scans in that order instead."""
 LAST_ID = (1 << 63) - 1
+ALL_IDS = 0, LAST_ID
 
 Ids: TypeAlias = tuple[int, int]
 Sql: TypeAlias = tuple[str, tuple[object, ...]]
@@ -65,6 +70,34 @@ class Filter:
         return f"{self.sql} AND {self.among_few}" if self.among_few else self.sql
 
 
+@frozen
+class Order:
+    """The order of a query's entries. `direction` is ASC or DESC."""
+
+    direction: str
+    by_time: bool = False
+
+    @classmethod
+    def of(cls, db: Db, direction: str) -> Self:
+        return cls(direction, index.is_ordered_by_time(db))
+
+    def __str__(self) -> str:
+        return f"{f'time {self.direction}, ' if self.by_time else ''}id {self.direction}"
+
+    def after(self, db: Db, wanted: Filter, cursor: int | None) -> tuple[Filter, Ids]:
+        """Returns the entries that remain after a cursor, as a filter and a range of ids."""
+        if cursor is None:
+            return wanted, ALL_IDS
+        if not self.by_time:
+            return wanted, (0, cursor - 1) if self.direction == "DESC" else (cursor + 1, LAST_ID)
+        message_id = min(max(cursor >> PART_BITS, 1), messages.last_id(db))
+        time = index.milliseconds(datetime.fromisoformat(messages.time_of(db, message_id)))
+        beyond = "<" if self.direction == "DESC" else ">"
+        return wanted.where(
+            f"time {beyond}= ? AND (time, id) {beyond} (?, ?)", time, time, cursor
+        ), ALL_IDS
+
+
 EVERYTHING = Filter(f"NOT id & {CROSSING}")
 """The entries that the operator reads."""
 
@@ -73,7 +106,7 @@ def readable_by(db: Db, viewer: Viewer | None) -> Filter:
     """Returns the condition that selects what a turn may read. `Labelled.is_for` is its twin."""
     if viewer is None:
         return EVERYTHING
-    found = EVERYTHING
+    found = EVERYTHING.where(is_among("+label", None))
     if (labels := viewer.labels) is not None:
         own = (
             f"SELECT id FROM entries INDEXED BY entries_by_label WHERE {is_among('label', labels)}"
@@ -118,10 +151,11 @@ def search(
         capital = next((each for each in exact if each.isupper()), "")
         condition = "NOT is_normal OR text GLOB ? AND instr(text, ?)"
         wanted = wanted.where(condition, f"*{capital}*", exact)
-    wanted = wanted.where("instr(folded, ?)", needle)
+    in_order = Order.of(db, order)
+    wanted, ids = in_order.after(db, wanted.where("instr(folded, ?)", needle), cursor)
     hits = (
         (row["id"], span)
-        for row in _candidates(db, needle, wanted, _ids_after(cursor, order), order)
+        for row in _candidates(db, needle, wanted, ids, in_order)
         if (span := matching.find(query, row["text"]))
     )
     return page_of(db, list(islice(hits, limit + 1)), limit)
@@ -136,56 +170,59 @@ def page_of(db: Db, hits: list[Hit], limit: int) -> HistoryPage:
     return HistoryPage(tuple(found.values()), tuple(found), len(hits) > limit, index.behind(db))
 
 
-def _ids_after(cursor: int | None, order: str) -> Ids:
-    """Returns the lowest and the highest entry id that remain after a cursor."""
-    if cursor is None:
-        return 0, LAST_ID
-    return (0, cursor - 1) if order == "DESC" else (cursor + 1, LAST_ID)
-
-
 def for_regex(db: Db, wanted: Filter, pattern: str, cursor: int | None, order: str) -> Sql:
     """Returns a query for the texts on which a regular expression is worth trying."""
-    ids = _ids_after(cursor, order)
-    if expression := required_trigrams(pattern):
-        found = list(islice(index.candidates(db, expression, ids, order), sum(BATCHES)))
-        if len(found) < sum(BATCHES):
+    in_order = Order.of(db, order)
+    wanted, ids = in_order.after(db, wanted, cursor)
+    return _few_or_all(db, required_trigrams(pattern) or None, wanted, ids, in_order)
+
+
+def _few_or_all(db: Db, expression: str | None, wanted: Filter, ids: Ids, order: Order) -> Sql:
+    """Returns one query: for the candidates of an expression if they are few, or else a scan."""
+    if expression is not None:
+        most = MOST_TO_SORT if order.by_time else sum(BATCHES)
+        found = list(islice(index.candidates(db, expression, ids, order.direction), most))
+        if len(found) < most:
             return _among(found, wanted, ids, order)
     return _scan(wanted, ids, order)
 
 
-def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: str) -> Iterator[Any]:
+def _candidates(db: Db, needle: str, wanted: Filter, ids: Ids, order: Order) -> Iterator[Any]:
     """Yields, in order, the rows that may contain the needle."""
-    if len(needle) < 3 and order == "DESC":
+    if order.by_time:  # The trigram index gives its candidates only in order of arrival.
+        yield from db.execute(*_few_or_all(db, _expression(db, needle), wanted, ids, order))
+        return
+    if len(needle) < 3 and order.direction == "DESC":
         # A short needle is costly to look up. If it is common, the newest entries fill the page.
         older = entry_ids(messages.last_id(db) - NEWEST_FEW)[1]
         yield from db.execute(*_scan(wanted, (older + 1, ids[1]), order))
         ids = ids[0], min(ids[1], older)
     if (expression := _expression(db, needle)) is not None:
-        message_ids = index.candidates(db, expression, ids, order)
+        message_ids = index.candidates(db, expression, ids, order.direction)
         for size in BATCHES[:2] if wanted.among_few else BATCHES:
             batch = list(islice(message_ids, size))
             yield from db.execute(*_among(batch, wanted, ids, order))
             if len(batch) < size:
                 return
         first, last = entry_ids(batch[-1])
-        ids = (0, first - 1) if order == "DESC" else (last + 1, LAST_ID)
+        ids = (0, first - 1) if order.direction == "DESC" else (last + 1, LAST_ID)
     yield from db.execute(*_scan(wanted, ids, order))
 
 
-def _scan(wanted: Filter, ids: Ids, order: str) -> Sql:
-    wanted = wanted.where("id BETWEEN ? AND ?", *ids)
-    query = f"SELECT id, text FROM entries WHERE {wanted.for_a_scan} ORDER BY id {order}"
+def _scan(wanted: Filter, ids: Ids, order: Order) -> Sql:
+    wanted = wanted if order.by_time else wanted.where("id BETWEEN ? AND ?", *ids)
+    query = f"SELECT id, text FROM entries WHERE {wanted.for_a_scan} ORDER BY {order}"
     return query, wanted.parameters
 
 
-def _among(message_ids: list[int], wanted: Filter, ids: Ids, order: str) -> Sql:
+def _among(message_ids: list[int], wanted: Filter, ids: Ids, order: Order) -> Sql:
     """Returns a query for the wanted entries of these messages."""
     # The plus stops SQLite from scanning this range instead of looking up each message.
     wanted = wanted.where("+id BETWEEN ? AND ?", *ids)
     query = (
         f"SELECT id, text FROM (SELECT value << {PART_BITS} AS first FROM json_each(?)) "
         f"CROSS JOIN entries NOT INDEXED WHERE id >= first AND id < first + {1 << PART_BITS} "
-        f"AND {wanted.sql} ORDER BY id {order}"
+        f"AND {wanted.sql} ORDER BY {order}"
     )
     return query, (str(message_ids), *wanted.parameters)
 
@@ -210,13 +247,7 @@ def extract(
     db: Db, wanted: Filter, limit: int, offset: int, cursor: int | None, order: str
 ) -> HistoryPage:
     """Returns a page of the entries in a scope."""
-    rows = _rows(
-        db,
-        wanted.where("id BETWEEN ? AND ?", *_ids_after(cursor, order)),
-        order,
-        limit + 1,
-        offset,
-    )
+    rows = _rows_after(db, wanted, cursor, order, limit + 1, offset)
     return _page(db, rows[:limit], has_more=len(rows) > limit)
 
 
@@ -226,9 +257,9 @@ def around(db: Db, wanted: Filter, message_id: int, before: int, after: int) -> 
     return _page(
         db,
         [
-            *reversed(_rows(db, wanted.where("id < ?", first), "DESC", before)),
+            *reversed(_rows_after(db, wanted, first, "DESC", before)),
             *_rows(db, wanted.where("id BETWEEN ? AND ?", first, last)),
-            *_rows(db, wanted.where("id > ?", last), "ASC", after),
+            *_rows_after(db, wanted, last, "ASC", after),
         ],
     )
 
@@ -260,10 +291,17 @@ def servers_with(db: Db, readable: Filter, channel_id: str) -> list[str]:
     return [row["server_id"] for wanted in in_it for row in _rows(db, wanted, limit=1)]
 
 
-def _rows(
-    db: Db, wanted: Filter, order: str = "ASC", limit: int = -1, offset: int = 0
+def _rows_after(
+    db: Db, wanted: Filter, cursor: int | None, direction: str, limit: int, offset: int = 0
 ) -> list[Any]:
-    query = f"SELECT * FROM entries WHERE {wanted.for_a_scan} ORDER BY id {order} LIMIT ? OFFSET ?"
+    order = Order.of(db, direction)
+    wanted, ids = order.after(db, wanted, cursor)
+    wanted = wanted if order.by_time else wanted.where("id BETWEEN ? AND ?", *ids)
+    return _rows(db, wanted, str(order), limit, offset)
+
+
+def _rows(db: Db, wanted: Filter, order: str = "id", limit: int = -1, offset: int = 0) -> list[Any]:
+    query = f"SELECT * FROM entries WHERE {wanted.for_a_scan} ORDER BY {order} LIMIT ? OFFSET ?"
     return db.execute(query, (*wanted.parameters, limit, offset)).fetchall()
 
 
@@ -279,9 +317,10 @@ def export(
 
     With a scope, it yields only the messages that have an entry in that scope.
     """
-    wanted, query = within(scope), "SELECT * FROM messages"
+    wanted, query = within(scope), "SELECT * FROM messages WHERE kind != 'forgotten'"
+    may_be_converted = schema.has_table(db, "originals")
     if scope != HistoryScope():
-        query += f" WHERE id IN (SELECT id >> {PART_BITS} FROM entries WHERE {wanted.sql})"
+        query += f" AND id IN (SELECT id >> {PART_BITS} FROM entries WHERE {wanted.sql})"
     last_id = messages.last_id(db)
     for row in db.execute(f"{query} ORDER BY id", wanted.parameters):
         if progress:
@@ -297,9 +336,14 @@ def export(
                 if row[column] is not None and ("author" in name or _is_its_own(row, column))
             },
             "entries": [entry.heading() | {"text": entry.text} for entry in entries],
-            "blocks": json.loads(row["content"]),
+            "blocks": json.loads((may_be_converted and _original(db, row["id"])) or row["content"]),
             "details": json.loads(row["details"] or "{}", parse_constant=str),
         }
+
+
+def _original(db: Db, message_id: int) -> str | None:
+    rows = db.execute("SELECT content FROM originals WHERE message_id = ?", (message_id,))
+    return next((row[0] for row in rows), None)
 
 
 def _is_its_own(row: Any, column: str) -> bool:

@@ -79,6 +79,16 @@ class PrivacyRegistry:
             if message:
                 self._save({where: new})
 
+    async def read_stored(self, channels: Iterable[Destination]) -> None:
+        """Takes up what an import has stored about some channels."""
+
+        def read(db: Db) -> dict[Destination, Privacy | None]:
+            return {each: labels.privacy_of(db, each) for each in channels}
+
+        for where, stored in (await self._store.run(read)).items():
+            if stored:
+                self._known[where] = _combined(self._known.get(where), stored)
+
     def save(self) -> None:
         """Queues a write of the rules and of all that has been learned. Nothing waits for it."""
         self._save(dict(self._unsaved))

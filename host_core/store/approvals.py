@@ -122,6 +122,10 @@ def alerted_since(db: Db, time: float) -> list[StoredApproval]:
     return _where(db, "alerted > ?", time)
 
 
+def every_one(db: Db) -> list[StoredApproval]:
+    return _where(db, "1")
+
+
 def of_turn(db: Db, turn_id: int) -> list[StoredApproval]:
     return _where(db, "turn_id = ?", turn_id)
 

@@ -231,7 +231,26 @@ def add_new_messages(db: Db, turn: Turn) -> None:
     elsewhere.update(row[0] for row in placed_since)
     notices = unread.notices(db, view.labels, turn.id)
     in_order = *sorted(elsewhere - own), *sorted(own), *notices
-    _add_to_block(db, turn.id, [each for each in in_order if not find(db, view, each)])
+    gone = _forgotten_or_deleted(db, own)
+    _add_to_block(db, turn.id, [e for e in in_order if e not in gone and not find(db, view, e)])
+
+
+def _forgotten_or_deleted(db: Db, message_ids: Collection[int]) -> set[int]:
+    rows = db.execute(
+        "SELECT id FROM messages WHERE id IN (SELECT value FROM json_each(?)) AND (kind "
+        "= 'forgotten' "
+        "OR json_valid(details) AND json_extract(details, '$.is_deleted'))",
+        (str(list(message_ids)),),
+    )
+    return {row[0] for row in rows}
+
+
+def remove(db: Db, message_ids: Collection[int]) -> None:
+    """Takes messages out of the context for good."""
+    for table in "placements", "notes":
+        query = f"DELETE FROM {table} WHERE message_id IN (SELECT value FROM json_each(?))"
+        db.execute(query, (str(list(message_ids)),))
+    unread.remove(db, message_ids)
 
 
 def add_round(

@@ -176,6 +176,13 @@ class Store:
 
         return await self.run(undone)
 
+    async def run_between_commits(self, work: Callable[[Db], T]) -> T:
+        """Runs work that cannot be in a transaction. Queued work waits until it is done."""
+        try:
+            return await anyio.to_thread.run_sync(work, self._db, limiter=self._limiter)
+        except sqlite3.Error as error:
+            raise _store_error(error) from None
+
     async def serve(self) -> None:
         """Commits queued work until it is cancelled, and then commits what is left."""
         try:
@@ -244,6 +251,7 @@ async def open_database(folder: Path, clock: Clock) -> AsyncIterator[Db]:
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync does not flush the disk's cache.
+            db.execute("PRAGMA secure_delete = ON")  # What is forgotten is overwritten.
             db.execute("PRAGMA temp_store = MEMORY")  # Otherwise a savepoint can spill to a file.
             db.execute("PRAGMA wal_autocheckpoint = 4000")  # Busy pages are copied less often.
             schema.migrate(db)

@@ -23,6 +23,9 @@ from host_core.values.places import Destination, Privacy, Room
 EVERY_CIRCLE = 1
 """The label of what only a turn that reads every circle may read."""
 
+DELETED = -1 << 62
+"""The label of a message that was deleted on its platform. No turn may read it."""
+
 MOST_CIRCLES = 32
 """A label that would need more circles than this is `EVERY_CIRCLE`."""
 
@@ -42,7 +45,7 @@ class Viewer:
 
     def can_read(self, label: int, turn_id: int | None = None) -> bool:
         """Whether it may read something with this label, which `turn_id` made if a turn did."""
-        if turn_id in self.hidden_turns:
+        if turn_id in self.hidden_turns or label == DELETED:
             return False
         return self.labels is None or label in self.labels
 
@@ -95,8 +98,12 @@ def rules(db: Db) -> CircleRules:
 
 
 def generation(db: Db) -> int:
-    """Returns a number that changes whenever a label does."""
+    """Returns a number that changes whenever a label does, or a message in the context."""
     return int(db.execute("SELECT generation FROM circle_rules").fetchone()[0])
+
+
+def next_generation(db: Db) -> None:
+    db.execute("UPDATE circle_rules SET generation = generation + 1")
 
 
 def privacy_of(db: Db, channel: Destination) -> Privacy | None:
@@ -116,6 +123,11 @@ def channels_of_unknown_privacy(db: Db) -> list[Destination]:
         "EXCEPT SELECT server_id, channel_id FROM channel_privacy"
     )
     return [Destination(*row) for row in rows]
+
+
+def servers(db: Db) -> list[str]:
+    """Returns every server of which something is stored."""
+    return [row[0] for row in db.execute("SELECT DISTINCT server_id FROM memberships")]
 
 
 def has_labels(db: Db) -> bool:

@@ -21,10 +21,10 @@ from host_core.values.inbound import Author, ByKernel, Inbound
 from host_core.values.places import Conversation, Place, Room
 from host_core.values.turns import Waker, writers
 
-Kind: TypeAlias = MessageKind | Literal["inner", "note"]
+Kind: TypeAlias = MessageKind | Literal["inner", "note", "forgotten"]
 """`inner` marks what the agent did outside the model's context: the calls that a tool such as a
 script made, approved calls, and the words of `Host.speak`. A `note` is text that a plugin added
-to the context.
+to the context. A `forgotten` message has been erased, and keeps only its id, time and place.
 """
 
 _ReceiptKey: TypeAlias = tuple[str, str, str, str]
@@ -37,7 +37,8 @@ class StoredMessage:
     `model` is the label of the model that wrote a reply. An old reply may have none.
     `is_cut_off` says that a reply reached the limit on output tokens. `source` is the name of a
     note, or says who called `Control.wake`. `asked_in` is the turn that asked for such a wake.
-    `conversation` is where it was heard, or what it is about.
+    `conversation` is where it was heard, or what it is about. It `is_deleted` if it has been
+    deleted on its platform.
     """
 
     id: int
@@ -59,6 +60,7 @@ class StoredMessage:
     is_cut_off: bool = False
     source: str = ""
     asked_in: int | None = None
+    is_deleted: bool = False
 
     @property
     def place(self) -> Place | None:
@@ -85,6 +87,7 @@ def append(
     turn_id: int | None = None,
     round: int | None = None,
     call: int | None = None,
+    time: str | None = None,
 ) -> int:
     """Adds a message to the log, and returns its id."""
     where = Conversation(where.server_id, where) if isinstance(where, Place) else where
@@ -93,7 +96,7 @@ def append(
         (
             slot,
             kind,
-            db.timestamp(),
+            time or db.timestamp(),
             *(codec.conversation_columns(where) if where else (None,) * 4),
             *((author.id, author.name) if author else (None, None)),
             codec.dump_blocks(content),
@@ -129,9 +132,25 @@ def add_heard(
     db: Db, message: Inbound, conversation: Conversation, label: str, **about_a_wake: object
 ) -> int:
     """Adds a message from a server, or a wake. `label` is the name that its channel has now."""
-    details = {
+    details = _details(message, label) | about_a_wake
+    message_id = append(
+        db, "heard", message.content, where=conversation, author=message.author, details=details
+    )
+    unread.add_heard(db, message_id, conversation)
+    return message_id
+
+
+def add_imported(db: Db, message: Inbound, label: str, time: str) -> int:
+    """Adds a message from the past, under its own time. It is never put into the context."""
+    details, author = _details(message, label), message.author
+    return append(
+        db, "heard", message.content, where=message.place, author=author, details=details, time=time
+    )
+
+
+def _details(message: Inbound, label: str) -> dict[str, object]:
+    return {
         "label": label,
-        **about_a_wake,
         **({"handle": message.author.handle} if message.author and message.author.handle else {}),
         "message_id": message.message_id,
         "event_id": message.event_id,
@@ -140,11 +159,23 @@ def add_heard(
         "tags": sorted(message.tags),
         "metadata": dict(message.metadata),
     }
-    message_id = append(
-        db, "heard", message.content, where=conversation, author=message.author, details=details
-    )
-    unread.add_heard(db, message_id, conversation)
-    return message_id
+
+
+def set_content(db: Db, message_id: int, content: Iterable[Block]) -> None:
+    """Replaces a message's content, and has it indexed again."""
+    query = "UPDATE messages SET content = ? WHERE id = ?"
+    db.execute(query, (codec.dump_blocks(content), message_id))
+    index_again(db, message_id)
+
+
+def index_again(db: Db, message_id: int) -> None:
+    db.execute("INSERT OR IGNORE INTO unindexed VALUES (?)", (message_id,))
+
+
+def original_content(db: Db, message: StoredMessage) -> tuple[Block, ...]:
+    """Returns a message's content as it arrived, before any converter replaced a block."""
+    rows = db.execute("SELECT content FROM originals WHERE message_id = ?", (message.id,))
+    return next((codec.load_blocks(row[0]) for row in rows), message.content)
 
 
 def add_quoted(
@@ -200,6 +231,8 @@ def with_results(db: Db, message: StoredMessage) -> Exchange:
 
 
 def label_of(db: Db, message: StoredMessage) -> int:
+    if message.is_deleted:
+        return labels.DELETED
     return labels.of_message(db, message.id, message.turn_id, message.room)
 
 
@@ -271,6 +304,7 @@ def _message(row: sqlite3.Row) -> StoredMessage:
         is_cut_off=details.get("is_cut_off", False),
         source=details.get("source", ""),
         asked_in=details.get("asked_in"),
+        is_deleted=details.get("is_deleted", False),
     )
 
 
@@ -283,9 +317,23 @@ def find_duplicate(db: Db, message: Inbound, channel_id: str | None) -> int | No
     if by_event and (found := _look_up(db, by_event)) is not None:
         return found
     found = _look_up(db, by_message) if by_message else None
+    if "chat:edited" in message.tags or (by_event and found):
+        # An edit would bring back the words of a message that has been forgotten.
+        first_id = with_platform_id(db, message.server_id, channel_id, message.message_id)
+        if first_id and get(db, first_id).kind == "forgotten":
+            return first_id
     # A new event with different content is an edit, even if its server does not say so.
-    is_edit = by_event and found and get(db, found).content != message.content
+    is_edit = by_event and found and original_content(db, get(db, found)) != message.content
     return None if is_edit else found
+
+
+def with_platform_id(
+    db: Db, server_id: str, channel_id: str | None, platform_id: str | None
+) -> int | None:
+    """Returns the id of the message that has this id in its channel, not counting amendments."""
+    return (
+        _look_up(db, (server_id, channel_id or "", platform_id or "", "")) if channel_id else None
+    )
 
 
 def add_receipts(db: Db, message: Inbound, channel_id: str | None, message_id: int) -> None:

@@ -63,7 +63,7 @@ def _relabel(db: Db, *, has_new_rules: bool) -> None:
     _relabel_messages(db, changes)
     _cross_again(db, first_turn, changed_turns)
     context.forget_folds(db)
-    db.execute("UPDATE circle_rules SET generation = generation + 1")
+    labels.next_generation(db)
 
 
 class _Past:

@@ -445,6 +445,43 @@ MIGRATIONS = (
         cost REAL,
         PRIMARY KEY (day, model, server_id, channel_id, person_server_id, person)
     ) WITHOUT ROWID;
+
+    -- Messages whose files wait for a converter, and the content that converted ones came with.
+    CREATE TABLE unconverted (
+        message_id INTEGER PRIMARY KEY,
+        server_id TEXT NOT NULL, channel_id TEXT, thread_id TEXT, audience TEXT
+    );
+    CREATE INDEX unconverted_by_place ON unconverted (server_id, channel_id, thread_id, audience);
+    CREATE TABLE originals (message_id INTEGER PRIMARY KEY, content TEXT NOT NULL);
+
+    -- The index of words for `recall`, by entry, and the last message that it covers.
+    CREATE VIRTUAL TABLE terms USING fts5 (
+        words, content = '', detail = none, columnsize = 0,
+        tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+    );
+    CREATE TABLE term_reach (message_id INTEGER NOT NULL);
+    INSERT INTO term_reach VALUES (0);
+
+    -- Forgetting. The ids are JSON arrays. `cleanup` is what the files still need: 0 is nothing, 1
+    -- is emptying the write-ahead log, and 2 is also rewriting the store.
+    CREATE TABLE erasures (
+        id INTEGER PRIMARY KEY, time TEXT NOT NULL, cause TEXT NOT NULL,
+        server_id TEXT, author_id TEXT, channel_id TEXT,
+        message_ids TEXT NOT NULL, changed_ids TEXT NOT NULL, turn_ids TEXT NOT NULL,
+        cleanup INTEGER NOT NULL
+    );
+    CREATE INDEX erasures_by_server ON erasures (server_id) WHERE server_id IS NOT NULL;
+    CREATE INDEX unclean_erasures ON erasures (cleanup) WHERE cleanup > 0;
+    -- The last erasure that each plugin has dealt with.
+    CREATE TABLE plugin_erasures (plugin TEXT PRIMARY KEY, erasure_id INTEGER NOT NULL);
+    CREATE INDEX own_messages ON messages (turn_id) WHERE kind != 'heard';
+    CREATE INDEX edits ON messages (json_extract(details, '$.message_id'))
+        WHERE kind = 'heard' AND instr(details, '"chat:edited"') AND json_valid(details);
+    -- `written_for` is a summary's first label. One that `is_stale` is to be written again.
+    ALTER TABLE summaries ADD written_for INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE summaries ADD is_stale INTEGER NOT NULL DEFAULT 0;
+    UPDATE summaries SET written_for = label WHERE label > 0;
+    CREATE INDEX stale_summaries ON summaries (level) WHERE is_stale;
     """,
 )
 

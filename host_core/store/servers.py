@@ -122,6 +122,12 @@ def _note_name(db: Db, channel: Channel) -> None:
     )
 
 
+def note_past_name(db: Db, channel: Channel) -> None:
+    """Records a name that a channel has in an imported file, unless that name is known already."""
+    query = "INSERT OR IGNORE INTO channel_names (server_id, channel_id, label) VALUES (?, ?, ?)"
+    db.execute(query, (channel.server_id, channel.id, channel.label))
+
+
 def named_channels(db: Db) -> list[Channel]:
     """Returns every channel that was ever registered, once for each label that it has had."""
     return [

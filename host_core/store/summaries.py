@@ -50,8 +50,10 @@ def add(db: Db, summary: Summary, usage: Usage, replaces: Iterable[Summary] = ()
     new_id = messages.append(db, "summary", [Text(summary.text)], turn_id=turn.id if turn else None)
     facts = summary.level, summary.last_position, summary.since, summary.until
     origin = summary.label, codec.dump_reads(reads), turns.last_id(db)
-    query = "INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)"
-    db.execute(query, (new_id, *facts, *astuple(usage), *origin))
+    query = "INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, 0)"
+    db.execute(
+        query, (new_id, *facts, *astuple(usage), *origin, turn.label if turn else summary.label)
+    )
     query = "UPDATE summaries SET merged_into = ? WHERE message_id = ?"
     db.executemany(query, [(new_id, each.id) for each in replaces])
 
@@ -103,6 +105,46 @@ def hand_over(db: Db, turn_id: int, label: int, shift: int, *, continues_chain: 
         "merged_into = coalesce(merged_into, ?) WHERE label = ?",
         (label, shift, None if continues_chain else 0, -turn_id),
     )
+
+
+def make_stale(db: Db, ids: Collection[int]) -> None:
+    """Removes the text of some summaries, which keep their places until they are written again."""
+    for summary_id in ids:
+        messages.set_content(db, summary_id, [Text("")])
+        db.execute("UPDATE summaries SET is_stale = 1 WHERE message_id = ?", (summary_id,))
+
+
+def next_stale(db: Db) -> Summary | None:
+    """Returns a summary to write again. Those that it was merged from come before it."""
+    query = (
+        "SELECT message_id FROM summaries WHERE is_stale ORDER BY level, message_id DESC LIMIT 1"
+    )
+    return next((get(db, row[0]) for row in db.execute(query).fetchall()), None)
+
+
+def merged_into(db: Db, summary: Summary) -> list[Summary]:
+    return [get(db, each.id) for each in _links(db, "merged_into = ?", summary.id)]
+
+
+def start_of(db: Db, summary: Summary) -> int:
+    """Returns the position after which a summary of messages begins."""
+    query = (
+        "SELECT max(last_position) FROM summaries "
+        "WHERE label = ? AND last_position < ? AND merged_into IS NOT 0"
+    )
+    return db.execute(query, (summary.label, summary.last_position)).fetchone()[0] or 0
+
+
+def rewrite(db: Db, summary: Summary) -> None:
+    """Gives a stale summary its new text. One that it was merged into must be written again too."""
+    messages.set_content(db, summary.id, [Text(summary.text)])
+    db.execute("UPDATE summaries SET is_stale = 0 WHERE message_id = ?", (summary.id,))
+    if summary.text:
+        parent = "SELECT merged_into FROM summaries WHERE message_id = ?"
+        db.execute(
+            f"UPDATE summaries SET is_stale = 1 WHERE message_id = ({parent})", (summary.id,)
+        )
+        labels.next_generation(db)
 
 
 def _links(db: Db, condition: str, *values: object) -> list[Link]:

@@ -318,9 +318,12 @@ def put_notice(db: Db, turn_id: int, topic: str, text: str) -> bool:
 
 
 def last_settled_id(db: Db) -> int:
-    """Returns the id of the last message, not counting a round that is in progress."""
-    in_progress = (replies(db, turn.id) for turn in unfinished(db))
-    return min((each[-1] - 1 for each in in_progress if each), default=messages.last_id(db))
+    """Returns the id of the last message, before any round or conversion that is in progress."""
+    in_progress = [each[-1] for turn in unfinished(db) if (each := replies(db, turn.id))]
+    in_progress += (
+        row[0] for row in db.execute("SELECT message_id FROM unconverted ORDER BY 1 LIMIT 1")
+    )
+    return min(in_progress, default=messages.last_id(db) + 1) - 1
 
 
 def _turn(row: sqlite3.Row) -> Turn:

@@ -2,7 +2,8 @@
 
 A message is held while it waits for its own turn, and so is everything after it in its
 conversation. No other turn is given a held message, so the model cannot answer it in the wrong
-place. A notice for a turn that is under way has that turn's own label, which is minus its id.
+place. A notice for a turn that is under way has that turn's own label, which is minus its id. No
+turn is given a message until its files have been converted.
 """
 
 from collections.abc import Collection, Iterable
@@ -15,9 +16,11 @@ from host_core.values.places import Conversation
 _FIRST_WAITING = f"SELECT min(message_id) FROM waiting WHERE kind = 'message' AND {HERE}"
 _BEFORE_ANY_THAT_WAIT = f"is_held AND {HERE} AND message_id < coalesce(({_FIRST_WAITING}), 1 << 62)"
 _IS_FREE = "NOT is_held AND NOT is_notice"
+_IS_CONVERTED = "message_id NOT IN (SELECT message_id FROM unconverted)"
 _FREE = (
     f"FROM unread INDEXED BY unread_by_label WHERE {_IS_FREE} AND label = ? "
-    "AND message_id > coalesce((SELECT passed FROM backlogs WHERE label = ?), 0)"
+    "AND message_id > coalesce((SELECT passed FROM backlogs WHERE label = ?), 0) "
+    f"AND {_IS_CONVERTED}"
 )
 _HAS_A_TURN = f"EXISTS (SELECT 1 FROM turns WHERE ended IS NULL AND {HERE})"
 
@@ -45,7 +48,7 @@ def release(db: Db, conversation: Conversation) -> None:
 
 
 def held_for_the_turn_in(db: Db, conversation: Conversation) -> list[int]:
-    query = f"SELECT message_id FROM unread WHERE {_BEFORE_ANY_THAT_WAIT}"
+    query = f"SELECT message_id FROM unread WHERE {_BEFORE_ANY_THAT_WAIT} AND {_IS_CONVERTED}"
     return [row[0] for row in db.execute(query, codec.conversation_columns(conversation) * 2)]
 
 

@@ -31,6 +31,11 @@ LONGEST_DEBOUNCE = 6
 StreakKind: TypeAlias = Literal["bot", "own"]
 
 _OR_UPDATE_STREAK = "ON CONFLICT (channel_id, server_id, kind) DO UPDATE SET"
+_IS_CONVERTING = (
+    "EXISTS (SELECT 1 FROM unconverted AS u WHERE u.server_id = waiting.server_id "
+    "AND u.channel_id IS waiting.channel_id AND u.thread_id IS waiting.thread_id "
+    "AND u.audience IS waiting.audience)"
+)
 _ONE_STREAK = "(channel_id, server_id, kind) = (?, ?, ?)"
 
 
@@ -163,7 +168,7 @@ def due_for(db: Db, people: Collection[Person]) -> list[tuple[Conversation, Wake
     query = (
         "SELECT waiting.* FROM waiting INDEXED BY waiting_by_person "
         "LEFT JOIN decisions USING (message_id) WHERE server_id = ? AND person = ? AND due <= ? "
-        "AND (person != '' OR asked_in OR decided_by = ?)"
+        f"AND (person != '' OR asked_in OR decided_by = ?) AND NOT {_IS_CONVERTING}"
     )
     shares = {(each.server_id, each.id) for each in people} | {(each, "") for each in servers(db)}
     found = (db.execute(query, (*share, db.now(), ByKernel.OPERATOR.value)) for share in shares)
@@ -216,7 +221,9 @@ def has_waited_longest(db: Db, conversation: Conversation, busy: Collection[Conv
     """Whether a conversation is due, and has waited longer than any other that is not `busy`."""
     now, here = _now(db), conversation_columns(conversation)
     since = "iif(kind = 'timer', due, since)"
-    query = f"SELECT min(due), min({since}), min(id) FROM waiting WHERE {HERE}"
+    query = (
+        f"SELECT min(due), min({since}), min(id) FROM waiting WHERE {HERE} AND NOT {_IS_CONVERTING}"
+    )
     first_due, *age = db.execute(query, here).fetchone()
     if first_due is None or first_due > now:
         return False
@@ -234,10 +241,13 @@ def send_to_the_back(db: Db, server_id: str, people: Iterable[str]) -> None:
 
 
 def _none_of(conversations: Collection[Conversation]) -> tuple[str, list[str | None]]:
-    """Returns the condition that a wake is in none of these conversations, and its parameters."""
+    """Returns the condition that a wake can have a turn, and its parameters.
+
+    It must be in none of these conversations, and in none whose files are being converted.
+    """
     is_in_one = "(waiting.server_id, channel_id, thread_id, audience) IS (?, ?, ?, ?)"
     parameters = [value for each in conversations for value in conversation_columns(each)]
-    return f"NOT ({' OR '.join([is_in_one] * len(conversations)) or 0})", parameters
+    return f"NOT ({' OR '.join([_IS_CONVERTING, *[is_in_one] * len(conversations)])})", parameters
 
 
 def _now(db: Db) -> float:
@@ -271,6 +281,15 @@ def withdraw(db: Db, server_id: str, channel_id: str | None, platform_id: str) -
         db.execute("DELETE FROM waiting WHERE kind = 'message' AND message_id = ?", (row["id"],))
         save_decision(db, row["id"], "never", ByKernel.DELETED)
         unread.release(db, codec.conversation_in(row))
+
+
+def remove(db: Db, message_ids: Collection[int]) -> None:
+    """Withdraws the wakes of some messages."""
+    among = "IN (SELECT value FROM json_each(?))"
+    db.execute(
+        f"DELETE FROM waiting WHERE kind = 'message' AND message_id {among}",
+        (str(list(message_ids)),),
+    )
 
 
 def first_from_people(db: Db) -> dict[Conversation, int]:

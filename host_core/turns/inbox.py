@@ -13,14 +13,18 @@ from attrs import define, evolve, field
 
 from host_core.access.chat import Answer, answer_in
 from host_core.access.people import People
-from host_core.clock import local_time
+from host_core.clock import iso_time, local_time
 from host_core.config import CurrentConfig
+from host_core.memory import erasing
+from host_core.memory.conversion import Conversions
+from host_core.memory.forgetting import Forgetter
 from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
-from host_core.store import context, messages, turns, waiting
+from host_core.store import context, conversions, messages, turns, waiting
 from host_core.store.context import Joined
 from host_core.store.database import Db, Store
+from host_core.store.erasures import Forgotten
 from host_core.store.turns import Turn
 from host_core.store.waiting import Wake
 from host_core.tasks import EventBus, Promise, Signal
@@ -42,10 +46,14 @@ LATE_AFTER_AN_OUTAGE_SECONDS = 2
 """The same, for a message that waited while no model answered."""
 
 
+_ONLY_AS_HISTORY = ByKernel.BACKSCROLL, ByKernel.IMPORTED
+
+
 class _Received(NamedTuple):
     """A message on its way to the store. `label` is its channel's name.
 
-    It has an `answer` if it is an owner's answer to a request for approval.
+    It has an `answer` if it is an owner's answer to a request for approval. It `has_files` if a
+    plugin is to convert some of its content.
     """
 
     server: Server
@@ -55,6 +63,7 @@ class _Received(NamedTuple):
     label: str
     arrival: Arrival
     answer: Answer | None
+    has_files: bool
 
 
 @define(kw_only=True)
@@ -69,6 +78,8 @@ class Inbox:
     _per_person: PersonLimit
     _meter: Meter
     _take_answer: Callable[[Answer, Inbound, str | None], None]
+    _conversions: Conversions
+    _forgetter: Forgetter
     _buffer: WriteBuffer
     _store: Store
     _events: EventBus
@@ -116,7 +127,10 @@ class Inbox:
             message = evolve(message, earlier=tuple(kept))
         channel = server.channels.get(message.place.channel_id) if message.place else None
         label = channel.label if channel else ""
-        received = _Received(server, message, channel_id, conversation, label, arrival, answer)
+        has_files = decision.action != "drop" and self._conversions.wants(message.content)
+        received = _Received(
+            server, message, channel_id, conversation, label, arrival, answer, has_files
+        )
         submit = partial(self._submit, received, decision)
         return self._buffer.submit(message, submit) if arrival == "notification" else submit()
 
@@ -125,6 +139,13 @@ class Inbox:
         if "chat:deleted" in message.tags and message.message_id:
             channel_id = message.place.channel_id if message.place else None
             self._store.submit(waiting.withdraw, message.server_id, channel_id, message.message_id)
+            erases = self._current.config.privacy.erase_deleted_messages
+            deleted = self._store.submit(erasing.on_deletion, message, received.channel_id, erases)
+            deleted.then(
+                lambda was_stored: self._forgetter.announce_erasure() if was_stored else None
+            )
+        if received.has_files:
+            self._conversions.announce_work()  # Its read of the queue comes after this write.
         if received.answer:
             self._take_answer(received.answer, message, received.channel_id)
         if decision.action == "drop":
@@ -141,13 +162,15 @@ class Inbox:
         return self._store.submit(self._store_message, received, decision).then(announce)
 
     def _store_message(self, db: Db, received: _Received, decision: Decision) -> IntakeResult:
-        server, message, channel_id, conversation, label, arrival, _ = received
+        server, message, channel_id, conversation, label, arrival, _, has_files = received
         self._privacy.bring_up_to_date(db, conversation.room)
-        # A message that was stored only as backscroll can still arrive live, and wake the agent.
+        # A message that was stored only as history can still arrive live, and wake the agent.
         known = messages.find_duplicate(db, message, channel_id)
         earlier = waiting.decision(db, known) if known and arrival != "backscroll" else None
-        if known is not None and not (earlier and earlier.decided_by is ByKernel.BACKSCROLL):
+        if known is not None and not (earlier and earlier.decided_by in _ONLY_AS_HISTORY):
             return "repeat"
+        if arrival == "backscroll" and _is_forgotten(db, message):
+            return "drop"
 
         person, most = message.author.id if message.author else "", server.settings.max_waiting
         kind_of_author = author_kind(message.author, message.tags)
@@ -164,12 +187,14 @@ class Inbox:
             server.log.warning("a message wakes nobody, since max_waiting are waiting")
             decision = Decision("never", ByKernel.MAX_WAITING)
 
-        for each in message.earlier:
+        for each in (each for each in message.earlier if not _is_forgotten(db, each)):
             if stored_id := messages.add_quoted(db, each, conversation, channel_id, label):
                 waiting.save_decision(db, stored_id, "never", ByKernel.BACKSCROLL)
         message_id = known or messages.add_heard(db, message, conversation, label)
         messages.add_receipts(db, message, channel_id, message_id)
         waiting.save_decision(db, message_id, decision.action, decision.decided_by)
+        if has_files and not known:
+            conversions.add(db, message_id, conversation)
         if kind_of_author == "person" and arrival != "backscroll":
             self._loops.reset(db, conversation)
         if decision.action != "never":
@@ -308,6 +333,18 @@ def _people_behind(db: Db, wakes: Sequence[Wake]) -> Iterator[Waker]:
             yield from asker.people
         else:
             yield "unverified"
+
+
+def _is_forgotten(db: Db, old: Inbound) -> bool:
+    """Whether a message from a server's history is of a person or a channel that was forgotten.
+
+    One whose time cannot be read may be from before that.
+    """
+    try:
+        time = iso_time(datetime.fromisoformat(old.timestamp).timestamp())
+    except (ValueError, OverflowError):
+        time = ""
+    return Forgotten.read(db).covers(old, time)
 
 
 def _continues_a_chain(db: Db, wake: Wake) -> bool:

@@ -117,6 +117,7 @@ class ByKernel(StrEnum):
     IGNORED = "mcpl_ignore"
     OPERATOR = "the operator"
     MAX_TURNS_PER_PERSON = "agent.max_turns_per_person"
+    IMPORTED = "its import"
     APPROVAL_ANSWER = "an owner's answer"
     APPROVAL_OUTCOME = "a request for approval"
 

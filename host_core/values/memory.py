@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from attrs import field, frozen, validators
 
-from host_core.values.content import Content
+from host_core.values.content import Content, text_of
 from host_core.values.history import HistoryEntry, HistoryScope
 from host_core.values.inbound import Author
 from host_core.values.places import Destination, Place, Privacy
@@ -17,9 +17,21 @@ from host_core.values.turns import Person
 # Importing.
 
 
-def _has_a_zone(message: object, attribute: object, time: datetime) -> None:
+LONGEST_IMPORTED_TEXT = 2_000_000
+
+
+def _is_a_time(message: object, attribute: object, time: datetime) -> None:
     if not isinstance(time, datetime) or time.utcoffset() is None:
         raise ValueError("`time` must be a datetime with a time zone")
+    if not 1970 < time.year < 2200:
+        raise ValueError(f"its time is in the year {time.year}")
+
+
+def _is_content(message: object, attribute: object, content: tuple[Content, ...]) -> None:
+    if not all(isinstance(each, Content) for each in content):
+        raise ValueError("`content` must have only Text, Image and Attachment blocks")
+    if len(text_of(content)) > LONGEST_IMPORTED_TEXT:
+        raise ValueError(f"it has over {LONGEST_IMPORTED_TEXT:,} characters of text")
 
 
 _a_place: Any = validators.instance_of(Place)
@@ -34,8 +46,8 @@ class PastMessage:
     """
 
     place: Place = field(validator=_a_place)
-    time: datetime = field(validator=_has_a_zone)
-    content: tuple[Content, ...] = field(converter=tuple)
+    time: datetime = field(validator=_is_a_time)
+    content: tuple[Content, ...] = field(validator=_is_content)
     message_id: str | None = None
     author: Author | None = None
     label: str = ""

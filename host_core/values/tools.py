@@ -1,6 +1,7 @@
 """What a plugin is given: its `PluginContext`, and the `Round` in which its `Tool` is called."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -155,6 +156,13 @@ class PluginContext(Protocol):
 
         A task that a plugin starts during a turn keeps that turn, even after the turn has ended.
         """
+
+    @property
+    def timezone(self) -> tzinfo:
+        """The agent's time zone: `agent.timezone` as it now is, or else the system's."""
+
+    def now(self) -> datetime:
+        """Returns the time in UTC by the host's clock, which the test kit can move."""
 
     def call_hook(self, name: str, /, **arguments: Any) -> Mapping[str, Any]:
         """Calls a hook that a plugin declared in `mcpl_hookspecs`. Returns each plugin's answer.
