@@ -14,11 +14,11 @@ from anyio.abc import Process
 from mcpl_host_media.files import File
 from mcpl_host_media.worker import Record
 
-_COMMAND = (sys.executable, "-B", "-P", "-m", "mcpl_host_media.worker")
+_COMMAND = (sys.executable, "-P", "-m", "mcpl_host_media.worker")
 _CHUNK = 1 << 18
 _MAX_OUTPUT_BYTES = 64 << 20
 
-_FOR_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_FOR_PYTHON = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _FOR_HTTP = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 

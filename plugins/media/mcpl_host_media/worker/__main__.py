@@ -17,8 +17,10 @@ def main() -> None:
     # as a fault of the file, so the worker leaves it to the host to kill it.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     job = json.loads(sys.stdin.buffer.readline())
-    _limit(job["seconds"], job["memory_mb"])
+    # The import comes first, because Python cannot cache bytecode once files are forbidden.
     convert = import_module(f"mcpl_host_media.worker.{job['kind']}").convert
+    sys.dont_write_bytecode = True
+    _limit(job["seconds"], job["memory_mb"])
     try:
         for record in convert(_read_file(), **job["options"]):
             _write(record)

@@ -1,7 +1,9 @@
 """Reads the text of a PDF, page by page."""
 
+import logging
 from collections.abc import Iterator
 from io import BytesIO
+from logging.handlers import BufferingHandler
 
 from pypdf import PageObject, PdfReader, errors
 
@@ -38,9 +40,14 @@ def convert(content: bytes, *, max_pages: int, max_characters: int) -> Iterator[
 
 def _text_of(page: PageObject) -> str | None:
     """Returns a page's text, or None if the page is damaged and the next one is worth trying."""
+    # For a stream that it cannot unpack, pypdf only logs a warning.
+    logger, warnings = logging.getLogger("pypdf.filters"), BufferingHandler(capacity=10_000)
+    logger.addHandler(warnings)
     try:
-        return tidy(page.extract_text())
+        return tidy(page.extract_text()) or (None if warnings.buffer else "")
     except (MemoryError, errors.DependencyError, errors.LimitReachedError):
         raise
     except Exception:
         return None
+    finally:
+        logger.removeHandler(warnings)
