@@ -9,6 +9,7 @@ from endurance.audit_approvals import ApprovalAudit
 from endurance.audit_endings import audit_endings, read_turns
 from endurance.audit_overlap import audit_overlap
 from endurance.audit_privacy import audit_privacy
+from endurance.audit_reminders import audit_reminders
 from endurance.audit_steering import audit_steering
 from endurance.audit_stops import audit_stops
 from endurance.audit_turns import audit_turns
@@ -33,6 +34,7 @@ async def audit(report, host, chat, operator=None, strangers=None, owner=None):
     ]
     if operator:  # A wake that was confirmed is owed all that an acknowledged message is.
         acknowledged += [(question.room, str(question)) for question in operator.wakes]
+        acknowledged += audit_reminders(report, host, history, await host.ask("schedule", "list"))
     arrivals = [
         (room, text)
         for server in chat.all_servers

@@ -9,7 +9,7 @@ import anyio
 
 from endurance.circles import DMS
 from endurance.people import REGULARS
-from endurance.scripts import ALERTS, PLAIN_TOOLS, Question, Room, question_in, rounds_for
+from endurance.scripts import ALERTS, PLAIN_TOOLS, REMIND, Question, Room, question_in, rounds_for
 from host_core.tasks import Signal
 from host_core.testing import RpcError, StandInServer, channel
 from host_core.wire.errors import INTERNAL_ERROR, NoAnswer, NotSent
@@ -167,7 +167,10 @@ class Chat:
         # Half of the sends go to the question's own place, which makes the host hold the prose.
         elsewhere = self._chance.choice([room, self._chance.choice(self.rooms)])
         self._rooms_in_play |= {room, elsewhere}
-        return Question(self.number_in(room), script, room, elsewhere)
+        question = Question(self.number_in(room), script, room, elsewhere)
+        if script == REMIND:
+            self.number_in(room)  # This is for the question that the reminder will ask.
+        return question
 
     async def come_to_rest(self):
         """Waits until the host has answered every question.

@@ -1,8 +1,8 @@
 """Kills and stops a real host at random instants, under traffic and through outages of the model.
 
-Meanwhile an operator pauses, reloads and wakes the agent, and an owner answers strangers' requests
-for approval. The run then checks what was lost, repeated, left unanswered, left unreported,
-disobeyed, done without approval or shown to the wrong circle.
+Meanwhile an operator pauses, reloads and wakes the agent, an owner answers strangers' requests for
+approval, and the agent sets reminders. The run then checks what was lost, repeated, left
+unanswered, left unreported, disobeyed, done without approval or shown to the wrong circle.
 """
 
 import random
@@ -11,6 +11,7 @@ from collections import Counter, deque
 import anyio
 import click
 
+from endurance import reminders
 from endurance.approvals import OPEN, read_approvals
 from endurance.audit import audit
 from endurance.chat import THREADS, open_chat
@@ -18,7 +19,7 @@ from endurance.killer import LATENCY_SECONDS, Killer
 from endurance.owner import PLANS_FOR_A_RUNNING_HOST, Owner
 from endurance.process import Ending, HostProcess
 from endurance.report import Report, run_and_print
-from endurance.scripts import SCRIPTS
+from endurance.scripts import REMIND, SCRIPTS
 from endurance.steering import Operator
 from endurance.strangers import Strangers
 from host_core.tasks import background
@@ -53,6 +54,7 @@ async def crash(folder, *, seed, kills):
                 await operator.do_one_of_each()
                 with report.in_time("the host did not come to rest"):
                     await traffic.finish()
+                    await reminders.wait_for_all_to_fire(host)
                     await strangers.ask_one_of_each(PLANS_FOR_A_RUNNING_HOST)
                     await chat.come_to_rest()
                     await host.wait_idle()
@@ -95,7 +97,8 @@ class Traffic:
         while not self._is_finishing:
             batch = [chat.chatter(chance.choice(rooms)) for _ in range(chance.randint(1, 2))]
             if chance.random() < 0.1:
-                batch.append(chat.question(chance.choice(rooms), chance.choice(SCRIPTS)))
+                script = chance.choice([*SCRIPTS, REMIND, REMIND])
+                batch.append(chat.question(chance.choice(rooms), script))
             # Real servers sometimes resend a message that was already acknowledged.
             again = [chance.choice(recent)] if recent and chance.random() < 0.3 else []
             await server.deliver(again + batch)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import anyio
 
+from endurance import reminders
 from endurance.owner import APPROVE_AT_ONCE, APPROVE_WHILE_DOWN, COMMAND_WHILE_DOWN
 from endurance.process import Ending
 from endurance.scripts import Room
@@ -26,6 +27,7 @@ KILL_PHASES = {
     "around a wake": 2,
     "in an approved call": 3,
     "with a request open": 1,
+    "as a reminder fires": 2,
 }
 """The phases in which a kill can come, with their weights.
 
@@ -52,12 +54,14 @@ NEED_TURNS = (
     "in a slow, long reply",
     "in an approved call",
     "with a request open",
+    "as a reminder fires",
 )
 """The phases that a host cannot reach while the agent is paused."""
 
 ENDINGS = {Ending.KILL: 15, Ending.CLEAN_STOP: 4, Ending.HURRIED_STOP: 1}
 
 OPENING = (
+    (Ending.KILL, "as a reminder fires"),
     (Ending.KILL, "with a request open"),
     (Ending.KILL, "in an approved call"),
     (Ending.KILL, "at an acknowledgement"),
@@ -126,6 +130,9 @@ class Killer:
         self.tally[f"{ending}s {phase}"] += 1
         self.tally[f"{ending}s with a server down"] += other.is_down
         self.tally[f"{ending}s during an outage"] += outages.is_on
+        if phase == "as a reminder fires":
+            is_half_fired = reminders.is_one_half_fired(self._host)
+            self.tally["kills between a reminder's wake and its record"] += is_half_fired
 
     def _choose_ending(self):
         [ending] = self._chance.choices(list(ENDINGS), list(ENDINGS.values()))
@@ -166,6 +173,11 @@ class Killer:
             case "in an approved call":
                 with self._report.in_time("an approved call did not begin"):
                     await self._hold_up_an_approved_call(ending, witness)
+                return 0
+            case "as a reminder fires":
+                self._host.outages.end()
+                with self._report.in_time("the host did not take a request for a reminder"):
+                    await reminders.wait_for_one_to_fire(self._host, self._chat, witness)
                 return 0
             case "with a request open":
                 with self._report.in_time("a request for approval was not made"):

@@ -16,7 +16,7 @@ from subprocess import DEVNULL
 
 import anyio
 
-from endurance import agent, circles, people
+from endurance import agent, circles, people, reminders
 from endurance.outages import Outages
 from endurance.request_log import prompt_of
 from endurance.scripts import ALERTS
@@ -71,7 +71,7 @@ class HostProcess:
         self.outages = Outages(folder)
         self._install_plugin()
         self.settings = {
-            "plugins.enable": [agent.NAME],
+            "plugins.enable": [agent.NAME, "schedule"],
             PROMPT: prompt_of(0),
             "agent.alerts.server": ALERTS.server,
             "agent.alerts.channel": ALERTS.channel,
@@ -81,6 +81,7 @@ class HostProcess:
             "model.options.latency": model_latency,
             MODEL_EDITION: 0,
             **circles.SETTINGS,
+            **reminders.SETTINGS,
             **people.settings_for(chat.servers),
         }
         for server in chat.all_servers:

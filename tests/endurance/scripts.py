@@ -17,6 +17,9 @@ SCRIPTS = (
     *("prose", "long", "lookup", "segments", "send", "long_send", "publish"),
     *("search", "extract", "drafts"),
 )
+REMIND = "remind"
+"""The script that sets a reminder, whose text is the question with the next number."""
+
 PLAIN_TOOLS = "lookup", "erase", "wipe"
 """The servers' tools that post nothing. Only strangers ask for the last two."""
 
@@ -168,5 +171,10 @@ def rounds_for(question):
             # The store numbers its rows much as the test numbers messages, so this is any row.
             guessed = call("history--read", id=f"m{question.number}", format="raw")
             return [[in_one_room, call("history--extract", **newest), guessed], [prose()]]
+        case "remind":
+            # A post elsewhere would need approval, if the reminder lost its asker's rights.
+            later = question._replace(number=question.number + 1, script="post")
+            seconds = (0.05, 0.3, 1, 3)[question.number % 4]
+            return [[call("schedule--add", text=str(later), in_seconds=seconds)], [prose()]]
         case "drafts":
             return [[call("drafts", action="list")], [prose()]]

@@ -12,9 +12,9 @@ pytestmark = pytest.mark.slow
 
 
 async def test_kills_a_stop_an_outage_and_an_operator_lose_nothing_and_repeat_nothing(tmp_path):
-    report = await crash(tmp_path, seed=1, kills=4)
+    report = await crash(tmp_path, seed=1, kills=5)
     assert report.failures == {}
-    assert report.figures["kills"] == 4
+    assert report.figures["kills"] == 5
     assert report.figures["clean stops"]
     assert report.figures["outages that failed a request"]
     assert report.figures["alerts"] >= 2
@@ -28,6 +28,7 @@ async def test_kills_a_stop_an_outage_and_an_operator_lose_nothing_and_repeat_no
     assert report.figures["approved acts killed at the server"]
     assert report.figures["approved calls made once"]
     assert report.figures["approved posts made once"]
+    assert report.figures["reminders fired exactly once"]
 
 
 @pytest.mark.skipif(not PROC.exists(), reason="it reads Linux's /proc")
