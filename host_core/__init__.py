@@ -69,10 +69,12 @@ if TYPE_CHECKING:
     from host_core.values.memory import (
         BadRecord,
         Converter,
+        Eraser,
         Erasure,
         ForgetReport,
         ImportFormat,
         PastMessage,
+        Ranker,
     )
     from host_core.values.model import (
         Message,
@@ -154,6 +156,7 @@ __all__ = [
     "Destination",
     "Draft",
     "Drafted",
+    "Eraser",
     "Erasure",
     "Event",
     "EventPage",
@@ -205,6 +208,7 @@ __all__ = [
     "Published",
     "PublishedComplete",
     "Purpose",
+    "Ranker",
     "ReloadResult",
     "Reloaded",
     "Round",

@@ -16,7 +16,7 @@ from host_core.store import conversions
 from host_core.store.database import Store, StoreError
 from host_core.store.messages import StoredMessage
 from host_core.tasks import Signal, backoff, plugin_code
-from host_core.values.content import Block, Content, Text
+from host_core.values.content import Block, Content, Image, Text
 from host_core.values.errors import ToolError
 from host_core.values.memory import Converter
 from host_core.values.places import Conversation
@@ -27,7 +27,7 @@ AT_ONCE = 4
 """How many conversations have their files converted at the same time."""
 
 LONGEST_WAIT_SECONDS = 120
-"""A file that has waited this long is left as it is, so that a flood cannot silence its room."""
+"""A file that has waited this long is not converted, so that a flood cannot silence its room."""
 
 
 class Conversions:
@@ -115,7 +115,8 @@ class Conversions:
         except Exception as error:
             self._catalog.report(plugin, "mcpl_converters", error)
             problem = f"plugin {plugin!r} failed"
-        return [block, Text(f"[This file could not be converted: {problem}.]")]
+        note = Text(f"[A file could not be converted: {problem}.]")
+        return [note] if isinstance(block, Image) else [block, note]  # An image may be huge.
 
     def _converter_for(self, block: Content) -> tuple[str, Converter] | None:
         for plugin, converter in self._catalog.converters.values():

@@ -166,7 +166,7 @@ class Erasing:
         for each in self._erased:
             erasures.change_details(db, each, is_deleted=True)
         self._remove_what_followed(db, ())
-        self._record(db, Selection(), (), ())
+        self._record(db, Selection(), (), (), Cleanup.NOTHING)
 
     def look_again(self, db: Db) -> None:
         """Removes what the turns that ran during the erasure have written since."""
@@ -305,14 +305,20 @@ class Erasing:
             )
 
     def _record(
-        self, db: Db, selection: Selection, erased: Collection[int], turn_ids: Collection[int]
+        self,
+        db: Db,
+        selection: Selection,
+        erased: Collection[int],
+        turn_ids: Collection[int],
+        cleanup: Cleanup | None = None,
     ) -> tuple[int, int]:
         """Blanks summaries and records the erasure. Returns the counts of copies and summaries."""
         changed, stale = self._changed, self._stale | erasures.summaries_covering(db, self._changed)
         self._changed, self._stale = set(), set()
         summaries.make_stale(db, stale)
         if erased or changed or stale or selection.person or selection.channel:
-            cleanup = Cleanup.EMPTY_THE_LOG if self._cause == "deletion" else Cleanup.REWRITE
+            if cleanup is None:  # Anyone can delete a message, and a rewrite holds up the store.
+                cleanup = Cleanup.EMPTY_THE_LOG if self._cause == "deletion" else Cleanup.REWRITE
             ids = erased, changed | stale, turn_ids
             erasures.add(db, self._cause, selection.person, selection.channel, ids, cleanup)
         labels.next_generation(db)

@@ -71,22 +71,24 @@ class Forgetter:
                 return [str(error)]
 
     async def run(self, current: CurrentConfig) -> None:
-        """Finishes erasures as they come, and erases by age once a day."""
+        """Finishes erasures as they come. Once a day it erases by age, and rewrites if need be."""
         clock, pauses = current.config.clock, backoff(1)
         retry_in: float | None = None
-        aged: object = None
+        last_day: object = None
         while True:
             with anyio.move_on_after(retry_in or 60):
                 await self._changed.until(lambda: self._has_work)
             days = current.config.privacy.keep_days
             today = days, int(clock.now() // DAY_SECONDS)
-            if not (self._has_work or retry_in or (days and today != aged)):
+            if not (self._has_work or retry_in or today != last_day):
                 continue
             self._has_work, self._is_working = False, True
             try:
-                if days and today != aged:
-                    await self._erase_older_than(iso_time(clock.now() - days * DAY_SECONDS))
-                    aged = today
+                if today != last_day:
+                    await self._store.run(erasures.rewrite_now)
+                    if days:
+                        await self._erase_older_than(iso_time(clock.now() - days * DAY_SECONDS))
+                    last_day = today
                 problems = await self.finish()
             except StoreError as error:
                 problems = [str(error)]
@@ -137,7 +139,7 @@ class Forgetter:
 
     async def _clean_the_files(self) -> list[str]:
         cleanup, last_id = await self._store.run(erasures.cleanup_due)
-        if cleanup is Cleanup.NOTHING:
+        if cleanup < Cleanup.EMPTY_THE_LOG:
             return []
         if cleanup is Cleanup.REWRITE and last_id > self._rewritten_up_to:
             await self._store.run(index.merge_segments)
@@ -145,6 +147,6 @@ class Forgetter:
             self._rewritten_up_to = last_id
         for _ in range(LOG_TRIES):
             if await self._store.run_between_commits(erasures.empty_the_log):
-                await self._store.run(erasures.mark_clean, last_id)
+                await self._store.run(erasures.mark_done, cleanup, last_id)
                 return []
         return ["the store's write-ahead log cannot be emptied while another program reads it"]

@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from heapq import nlargest
+from itertools import pairwise
 from typing import Any
 
 from attrs import evolve, frozen
@@ -36,12 +37,15 @@ MOST_UNINDEXED = 5000
 CANDIDATES = 50
 LONGEST_SNIPPET = 500
 
-NEIGHBOURS = {-2: 0.4, -1: 0.6, 1: 0.4, 2: 0.3}
+NEIGHBOURS = {-2: 0.6, -1: 0.8, 1: 0.6, 2: 0.6}
 """What a word is worth to an entry when it is only in the entry at this offset."""
 
-AUTHOR_BOOST = 1.5
-DATE_BOOST = 2.0
-LENGTH_POWER = 0.1
+AUTHOR_BOOST = 2
+MONTH_BOOST = 3
+NAME_WEIGHT = 0.1
+"""An author's name mostly says who wrote the answer, so as a word in a text it counts for little.
+"""
+
 OTHER_RANKING = 0.5
 """The weight of each plugin's ranking, against 1 for the ranking by words."""
 
@@ -58,16 +62,16 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-_COLUMNS = "id, folded_author_name, time, size"
+_BEFORE_A_MONTH = ("in", "on", "of", "last", "since", "during", "by", "before", "after", "and")
+_COLUMNS = "id, folded_author_name, time"
 
 _Row = Any
 
 
 @frozen
 class _Question:
-    """A question's `words` in order, and the `terms` among them that are worth looking up."""
+    """A question's `terms`, which are the words worth looking up, and the dates that it names."""
 
-    words: tuple[str, ...]
     terms: tuple[str, ...]
     months: frozenset[int]
     years: frozenset[int]
@@ -77,25 +81,22 @@ class _Question:
         found = terms.words_of(matching.indexed(text)).replace("_", " ").split()
         words = tuple(each for each in found if matching.is_word(each))
         wanted = [each for each in words if each not in _STOP_WORDS] or words
+        # "May" and "march" are also verbs, so a month counts only where a date could stand.
+        dated = {b for a, b in pairwise(words) if a in _BEFORE_A_MONTH or a[0].isdigit()}
         return cls(
-            words,
             tuple(dict.fromkeys(wanted))[:MOST_TERMS],
-            frozenset(n for n, name in enumerate(_MONTHS, 1) if name in words[1:]),
+            frozenset(n for n, name in enumerate(_MONTHS, 1) if name in dated),
             frozenset(int(each) for each in words if re.fullmatch("(19|20)[0-9]{2}", each)),
         )
 
-    def names(self, author: str | None) -> bool:
-        return any(each in self.terms for each in (author or "").split())
-
     def boost(self, row: _Row) -> float:
-        """Favours an entry whose author or month the question names, and one that says more."""
-        factor: float = min(row["size"], LONGEST_SNIPPET) ** LENGTH_POWER
-        if self.names(row["folded_author_name"]):
-            factor *= AUTHOR_BOOST
+        """Favours an entry whose author or month the question names."""
+        is_named = any(each in self.terms for each in (row["folded_author_name"] or "").split())
+        factor = AUTHOR_BOOST if is_named else 1
         if self.months:
             time = datetime.fromtimestamp(row["time"] / 1000, UTC)
             if time.month in self.months and time.year in (self.years or {time.year}):
-                factor *= DATE_BOOST
+                factor *= MONTH_BOOST
         return factor
 
 
@@ -117,19 +118,19 @@ def recall(
     rows, neighbours = _with_neighbours(db, wanted, candidates)
     has = _terms_of(db, rows.values(), weights)
 
-    def by_words(entry_id: int) -> float:
-        near = [(1.0, entry_id), *((NEIGHBOURS[at], it) for at, it in neighbours[entry_id].items())]
-        return sum(
-            weight * max((share for share, it in near if it in has[term]), default=0)
-            for term, weight in weights.items()
-        )
+    def from_neighbours(entry_id: int, values: Mapping[int, float]) -> float:
+        near = neighbours[entry_id].items()
+        return max([NEIGHBOURS[at] * values[it] for at, it in near if it in values], default=0)
 
-    scores = {each: by_words(each) for each in rows}
+    scores = dict.fromkeys(rows, 0.0)
+    for term, weight in weights.items():
+        having = dict.fromkeys(has[term], weight)
+        for each in {*having, *(it for one in having for it in neighbours[one].values())}:
+            scores[each] += having.get(each) or from_neighbours(each, having)
     top = max(scores.values(), default=0) or 1
     for each, row in rows.items():
-        scores[each] = (scores[each] / top + OTHER_RANKING * fused.get(each, 0)) * question.boost(
-            row
-        )
+        others_say = fused.get(each, 0) + from_neighbours(each, fused) if fused else 0
+        scores[each] = (scores[each] / top + OTHER_RANKING * others_say) * question.boost(row)
     best = nlargest(limit, filter(scores.__getitem__, scores), key=lambda e: (scores[e], e))
     entries = tuple(_entry(db, each, sorted(weights, key=lambda t: -weights[t])) for each in best)
     return HistoryPage(entries, (), False, max(index.behind(db), unsearched))
@@ -184,8 +185,7 @@ def _look_up(
         uses = float(len(has[term]))
         if uses >= MOST_POSTINGS:
             uses *= total / (total + 1 - (min(has[term]) >> PART_BITS))
-        # A name mostly says who wrote the answer, which `boost` counts.
-        return math.log(1 + total / uses) * (0.2 if term in authors else 1)
+        return math.log(1 + total / uses) * (NAME_WEIGHT if term in authors else 1)
 
     weights = {term: weight(term) for term in has}
     rarest_first = sorted(weights, key=lambda term: -weights[term])

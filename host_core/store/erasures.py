@@ -32,8 +32,11 @@ class Cleanup(IntEnum):
     """What the store's files need after an erasure. The values are part of the stored format."""
 
     NOTHING = 0
-    EMPTY_THE_LOG = 1
-    REWRITE = 2
+    REWRITE_LATER = 1
+    EMPTY_THE_LOG = 2
+    """SQLite overwrites what is deleted, but can miss a copy. So this is followed by a rewrite."""
+
+    REWRITE = 3
 
 
 def _ids(db: Db, query: str, *values: object) -> set[int]:
@@ -320,8 +323,14 @@ def cleanup_due(db: Db) -> tuple[Cleanup, int]:
     return Cleanup(most or 0), last or 0
 
 
-def mark_clean(db: Db, last_id: int) -> None:
-    db.execute("UPDATE erasures SET cleanup = 0 WHERE cleanup > 0 AND id <= ?", (last_id,))
+def mark_done(db: Db, done: Cleanup, last_id: int) -> None:
+    left = Cleanup.NOTHING if done is Cleanup.REWRITE else Cleanup.REWRITE_LATER
+    db.execute("UPDATE erasures SET cleanup = ? WHERE cleanup > 0 AND id <= ?", (left, last_id))
+
+
+def rewrite_now(db: Db) -> None:
+    """Makes the rewrites that were put off due."""
+    db.execute("UPDATE erasures SET cleanup = ? WHERE cleanup > 0", (Cleanup.REWRITE,))
 
 
 def rewrite_the_file(db: Db) -> None:

@@ -462,8 +462,7 @@ MIGRATIONS = (
     CREATE TABLE term_reach (message_id INTEGER NOT NULL);
     INSERT INTO term_reach VALUES (0);
 
-    -- Forgetting. The ids are JSON arrays. `cleanup` is what the files still need: 0 is nothing, 1
-    -- is emptying the write-ahead log, and 2 is also rewriting the store.
+    -- Forgetting. The ids are JSON arrays. `cleanup` is what the files still need.
     CREATE TABLE erasures (
         id INTEGER PRIMARY KEY, time TEXT NOT NULL, cause TEXT NOT NULL,
         server_id TEXT, author_id TEXT, channel_id TEXT,

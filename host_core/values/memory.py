@@ -86,8 +86,8 @@ class Converter:
     """Turns a block of an incoming message into what the model can use, such as a PDF into text.
 
     `accepts` must be quick. `convert` runs in the background, after the message is stored, and
-    returns the blocks that take that one's place. If it raises `ToolError`, its message becomes a
-    note after the block. The original is kept.
+    returns the blocks that take that one's place. If it raises `ToolError`, the model gets a note
+    with that message, which follows an attachment and replaces an image. The original is kept.
     """
 
     name: str

@@ -14,7 +14,9 @@ from benchmarks import (
     framing,
     history,
     intake,
+    locomo,
     memory,
+    remembering,
     repeats,
     scripts,
     semantic,
@@ -41,6 +43,8 @@ BENCHMARKS = {
     "circle-search": circle_search.measure,
     "framing": framing.measure,
     "repeats": repeats.measure,
+    "remembering": remembering.measure,
+    "locomo": locomo.measure,
 }
 
 
@@ -49,11 +53,16 @@ BENCHMARKS = {
 @click.option("--nanobot", metavar="PYTHON", help="An interpreter that has nanobot-ai.")
 @click.option("--shrink", default=1, help="Divide every size by this, for a rough look.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Keep the large stores here.")
-def main(names, nanobot, shrink, keep):
+@click.option(
+    "--locomo", "data", type=click.Path(exists=True, path_type=Path), help="locomo10.json"
+)
+def main(names, nanobot, shrink, keep, data):
     """Runs the benchmarks with these NAMES, or all of them."""
     print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}")
     with tempfile.TemporaryDirectory() as temporary:
-        scale = Scale(shrink, stores=(keep or Path(temporary)).absolute(), nanobot=nanobot)
+        scale = Scale(
+            shrink, stores=(keep or Path(temporary)).absolute(), nanobot=nanobot, locomo=data
+        )
         for name in names or BENCHMARKS:
             (folder := Path(temporary, name)).mkdir(exist_ok=True)
             show(name, list(BENCHMARKS[name](folder, scale)))

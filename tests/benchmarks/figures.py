@@ -12,11 +12,12 @@ from rich.table import Table
 
 @frozen
 class Scale:
-    """The options of a run: a divisor for sizes, the folder for stores, and nanobot's Python."""
+    """The options of a run: a divisor for sizes, a folder for stores, and what to compare with."""
 
     shrink: int
     stores: Path
     nanobot: str | None
+    locomo: Path | None
 
     def of(self, size, least=1):
         """Returns `size` divided by `shrink`, and at least `least`."""

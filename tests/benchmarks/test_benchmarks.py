@@ -19,6 +19,7 @@ BASELINES = (
     "unrestricted",
     "two rooms by turns",
     "the earlier request",
+    "a tenth as many",
 )
 
 

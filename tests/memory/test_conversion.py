@@ -50,10 +50,10 @@ async def test_only_its_own_room_waits_and_a_restart_carries_on(rig, chat):
         (lambda block: Gate()(), "it took over 0.01 s"),
     ],
 )
-async def test_a_failure_leaves_the_block_and_a_note(rig, chat, convert, note):
+async def test_a_failure_leaves_a_note(rig, chat, convert, note):
     await rig.start(chat, **converting(convert, timeout_seconds=0.01))
     seen = await seen_in(rig, chat, "hall", content=PHOTO)
-    assert (note in seen, "image/png" in seen) == (True, True)
+    assert (note in seen, "image/png" in seen) == (True, False)
 
 
 async def test_a_message_waits_for_no_plugin_that_has_gone(rig, chat):
