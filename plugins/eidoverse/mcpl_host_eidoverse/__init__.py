@@ -11,6 +11,8 @@ from urllib.parse import quote
 from host_core import (
     Carrier,
     Destination,
+    Eraser,
+    Erasure,
     Family,
     Inbound,
     Limits,
@@ -88,6 +90,16 @@ class EidoversePlugin:
         return list(_SEND_TOOLS)
 
     @hookimpl
+    def mcpl_erasers(self, context: PluginContext) -> list[Eraser]:
+        async def erase(erasure: Erasure) -> None:
+            person, world = erasure.person, erasure.channel
+            if named := person or world:
+                people = self._people_on(named.server_id, context)
+                people.forget(person.id if person else None, world.channel_id if world else None)
+
+        return [erase]
+
+    @hookimpl
     def mcpl_give_up(self, server: ServerInfo, code: int, message: str) -> str | None:
         """Stops the host from reconnecting after the server has rejected its token.
 
@@ -159,11 +171,14 @@ class EidoversePlugin:
         return sending.read_send(server, call, result, self._people(server, context))
 
     def _people(self, server: ServerInfo, context: PluginContext) -> PeopleTracker:
+        return self._people_on(server.id, context)
+
+    def _people_on(self, server_id: str, context: PluginContext) -> PeopleTracker:
         """Returns the server's tracker, and loads it from its file on first use."""
-        if server.id not in self._people_by_server:
-            path = context.data_dir / f"people-{quote(server.id, safe='')}.json"
-            self._people_by_server[server.id] = PeopleTracker(path)
-        return self._people_by_server[server.id]
+        if server_id not in self._people_by_server:
+            path = context.data_dir / f"people-{quote(server_id, safe='')}.json"
+            self._people_by_server[server_id] = PeopleTracker(path)
+        return self._people_by_server[server_id]
 
 
 def _send_tool(call: ToolCall) -> SendTool | None:

@@ -52,7 +52,7 @@ class PeopleTracker:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._new_path = path, path.with_suffix(".new")
         self._people = _load(path)
 
     def last_seen(self, person: str) -> Sighting | None:
@@ -81,6 +81,19 @@ class PeopleTracker:
         if (seen := self.last_seen(person)) is None or seen.world == world:
             self._record(person, Sighting(world, has_left=True))
 
+    def forget(self, person: str | None, world: str | None) -> None:
+        """Removes the sightings of a person in a world. None stands for anyone, or for any world.
+
+        Raises `OSError` if the file cannot be written, so that the host tries again.
+        """
+        self._people = {
+            id: seen
+            for id, seen in self._people.items()
+            if person not in (None, id) or world not in (None, seen.world)
+        }
+        if self._path.exists() or self._new_path.exists():
+            self._save()
+
     def _record(self, person: str, sighting: Sighting) -> None:
         # Removing and inserting again keeps the dict in order from least to most recently seen.
         has_changed = self._people.pop(person, None) != sighting
@@ -88,16 +101,16 @@ class PeopleTracker:
         if len(self._people) > MAX_PEOPLE:
             del self._people[next(iter(self._people))]
         if has_changed:
-            self._save()
+            try:
+                self._save()
+            except OSError as error:
+                log.warning("cannot note who is in which world: %s", error)
 
     def _save(self) -> None:
-        try:
-            (new := self._path.with_suffix(".new")).touch(0o600)
-            new.chmod(0o600)  # The umask, or a file left by a crash, can give it another mode.
-            new.write_text(json.dumps(self._people))
-            new.replace(self._path)
-        except OSError as error:
-            log.warning("cannot note who is in which world: %s", error)
+        self._new_path.touch(0o600)
+        self._new_path.chmod(0o600)  # The umask, or a file left by a crash, can give another mode.
+        self._new_path.write_text(json.dumps(self._people))
+        self._new_path.replace(self._path)
 
 
 def _load(path: Path) -> dict[str, Sighting]:
