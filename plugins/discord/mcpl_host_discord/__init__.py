@@ -4,14 +4,19 @@ The hooks call `inbound` for what the server sends to the host, and `sending` fo
 posts. Both use `channels` to turn Discord's ids and names into channels. `bundles` finds incoming
 text that has no verified author. `pings` keeps the agent from pinging a guild or a role, and
 `uploads` restricts which files it can send. `privacy` describes channels and tools for circles.
+`members` records who has written where, and `export` reads DiscordChatExporter's files.
 """
 
+from functools import partial
 from typing import Any
 
 from host_core import (
     Channel,
     Destination,
+    Eraser,
+    Erasure,
     Family,
+    ImportFormat,
     Inbound,
     Limits,
     Manifest,
@@ -26,7 +31,7 @@ from host_core import (
     WakeAction,
     hookimpl,
 )
-from mcpl_host_discord import bundles, inbound, members, pings, privacy, sending, uploads
+from mcpl_host_discord import bundles, export, inbound, members, pings, privacy, sending, uploads
 from send_tool_specs import SendTool
 
 FAMILY = "discord"
@@ -82,6 +87,18 @@ def mcpl_families() -> list[Family]:
 @hookimpl
 def mcpl_send_tools() -> list[SendTool]:
     return list(_SEND_TOOLS)
+
+
+@hookimpl
+def mcpl_import_formats() -> list[ImportFormat]:
+    return [
+        ImportFormat(name="discord", family=FAMILY, recognises=export.recognises, read=export.read)
+    ]
+
+
+@hookimpl
+def mcpl_erasers(context: PluginContext) -> list[Eraser]:
+    return [partial(members.erase, context)]
 
 
 @hookimpl
