@@ -14,7 +14,6 @@ from host_core import (
     Channel,
     Destination,
     Eraser,
-    Erasure,
     Family,
     ImportFormat,
     Inbound,
