@@ -36,7 +36,7 @@ async def test_a_reminder_wakes_the_exact_place_with_the_askers_rights(agent):
     assert woken.place == Place(Destination("chat", "hall"), "t", "bo")
     assert woken.people == (Person("chat", "bo"),) and not woken.has_unverified_author
     assert '"tea"' in agent.wakes[0].text and " late" not in agent.wakes[0].text
-    assert await agent.jobs() == []
+    assert agent.jobs() == []
 
 
 async def test_a_crash_between_the_wake_and_its_record_repeats_nothing(agent):
@@ -52,7 +52,7 @@ async def test_a_crash_between_the_wake_and_its_record_repeats_nothing(agent):
     await agent.start()
     await agent.fired(2)
     assert '"second"' in agent.wakes[1].text
-    assert await agent.jobs() == []
+    assert agent.jobs() == []
 
 
 async def test_after_downtime_each_job_fires_once_and_says_how_late(agent):
@@ -67,7 +67,7 @@ async def test_after_downtime_each_job_fires_once_and_says_how_late(agent):
     await agent.fired(2)
     assert {each.place.channel_id for each in agent.wakes} == {"hall", "yard"}
     assert all("It is 5 days late" in each.text for each in agent.wakes)
-    assert await agent.jobs("due") == ["2041-01-08T08:00:00.000+00:00"]
+    assert agent.jobs("due") == ["2041-01-08T08:00:00.000+00:00"]
 
 
 # In 2041, Oslo skips 02:00 to 03:00 on 31 March, and has that hour twice on 27 October.
@@ -86,7 +86,7 @@ async def test_daylight_saving(agent, cron, start, runs):
     await agent.start()
     await agent.add("hall", "ann", "check", cron=cron, timezone="Europe/Oslo")
     for count, run in enumerate(runs, 1):
-        assert await agent.jobs("due") == [f"2041-{run}:00.000+00:00"]
+        assert agent.jobs("due") == [f"2041-{run}:00.000+00:00"]
         if count < len(runs):
             agent.go_to(f"2041-{run}:01Z")
             await agent.fired(count)
@@ -110,6 +110,7 @@ async def test_a_chain_of_reminders_is_held_to_its_persons_limit(agent):
     await agent.fired(4)
 
 
+@pytest.mark.slow
 async def test_a_job_whose_server_has_gone_waits_and_blocks_nothing(agent, caplog):
     other = StandInServer("other", [channel("a")])
     await agent.start(agent.chat, other)
@@ -121,13 +122,14 @@ async def test_a_job_whose_server_has_gone_waits_and_blocks_nothing(agent, caplo
     for count in 1, 2:
         agent.skip(300)
         await agent.fired(count)
-    [problem] = await agent.jobs("problem")
+    [problem] = agent.jobs("problem")
     assert "no server 'other'" in problem and caplog.text.count("is waiting") == 1
     await agent.rig.stop()
     await agent.start(agent.chat, other)
     await agent.fired(3)
 
 
+@pytest.mark.slow
 async def test_a_damaged_file_is_reported_and_its_jobs_fire_once_it_is_repaired(agent):
     await agent.start()
     await agent.add("hall", "ann", "tea")

@@ -33,7 +33,7 @@ async def test_each_mistake_is_named(agent):
     agent.rig.model.will(reply(call("schedule--add", text="x", in_seconds=5)))
     await agent.rig.settle()
     assert "has no channel" in agent.rig.model.results()[-1].text
-    assert await agent.jobs() == []
+    assert agent.jobs() == []
 
 
 async def test_a_time_is_in_the_agents_zone_unless_another_is_given(agent):
@@ -49,7 +49,7 @@ async def test_a_time_is_in_the_agents_zone_unless_another_is_given(agent):
     await agent.calls(
         "hall", "ann", *(call("schedule--add", text="x", **t) for t in times.values())
     )
-    assert [each[5:16] for each in await agent.jobs("due")] == list(times)
+    assert [each[5:16] for each in agent.jobs("due")] == list(times)
 
 
 async def test_jobs_obey_circles_and_belong_to_those_who_asked(agent):
@@ -66,7 +66,7 @@ async def test_jobs_obey_circles_and_belong_to_those_who_asked(agent):
     assert "those who asked for it" in theirs.text
     assert "another circle" in (await agent.use("dm", "ann", "cancel", id=public)).text
     assert not (await agent.use("yard", "ann", "cancel", id=public)).is_error
-    assert await agent.jobs() == ["a SECRET"]
+    assert agent.jobs() == ["a SECRET"]
 
 
 async def test_the_number_of_jobs_is_limited_for_each_person_in_each_circle(agent):
@@ -116,7 +116,7 @@ async def test_forgetting_removes_the_jobs_and_every_copy(agent, what, left):
     await agent.add("hall", "bo", "the train")
     await agent.use("dm", "cy", "list")
     assert not (await agent.rig.host.control.forget(**what)).unfinished
-    assert await agent.jobs() == left
+    assert agent.jobs() == left
     assert ('"bo"' in agent.file.read_text()) == ("author_id" not in what)
     files = (each for each in (agent.rig.folder / "data").rglob("*") if each.is_file())
     assert [each.name for each in files if b"XYLOPHONE" in each.read_bytes()] == []
