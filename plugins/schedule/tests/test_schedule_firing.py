@@ -67,7 +67,7 @@ async def test_after_downtime_each_job_fires_once_and_says_how_late(agent):
     await agent.fired(2)
     assert {each.place.channel_id for each in agent.wakes} == {"hall", "yard"}
     assert all("It is 5 days late" in each.text for each in agent.wakes)
-    assert agent.jobs("due") == ["2041-01-08T08:00:00.000+00:00"]
+    assert agent.jobs("due") == ["2041-01-08T08:00:00.000+00:00"] * 2
 
 
 # In 2041, Oslo skips 02:00 to 03:00 on 31 March, and has that hour twice on 27 October.
