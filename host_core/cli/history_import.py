@@ -99,7 +99,7 @@ def _records(
     )
     if name != PLAIN:
         plugin, kind = formats[name]
-        return _from_a_plugin(plugin, kind, file, _server_for(source, kind, server))
+        return _from_a_plugin(plugin, kind, file, _server_for(catalog, kind, server))
     if not file.is_file():
         raise HostError(f"{file} is not a file, and no enabled plugin recognises it as an export")
     try:
@@ -127,11 +127,14 @@ def _from_a_plugin(
         )
 
 
-def _server_for(source: Source, kind: ImportFormat, chosen: str | None) -> ServerInfo:
+def _server_for(catalog: Catalog, kind: ImportFormat, chosen: str | None) -> ServerInfo:
     """Returns the server that was chosen, or else the only one that can be of a format's family."""
+    source = catalog.source
     folder, names = source.data_dir(), source.server_ids()
     known = peek(folder, servers.known) or {}
-    families = {n: source.family_of(n) or (known[n].family if n in known else None) for n in names}
+    families = {
+        n: source.of_server(n, "family") or (known[n].family if n in known else None) for n in names
+    }
     unknown = [n for n in names if not families[n] and not (n in known and known[n].name)]
     fitting = (
         [n for n in names if families[n] == kind.family]
@@ -145,7 +148,10 @@ def _server_for(source: Source, kind: ImportFormat, chosen: str | None) -> Serve
     server_id = chosen or fitting[0]
     stored = (channel for channel, _ in peek(folder, servers.last_channels) or ())
     channels = {each.id: each for each in stored if each.server_id == server_id}
-    return ServerInfo(id=server_id, family=kind.family, channels=channels)
+    quirks = catalog.quirks_of(kind.family) - set(
+        source.of_server(server_id, "disable_quirks") or ()
+    )
+    return ServerInfo(id=server_id, family=kind.family, quirks=quirks, channels=channels)
 
 
 def _good_ones(

@@ -11,12 +11,18 @@ from typing import Any, TextIO
 
 from host_core.store import codec
 from host_core.values.content import Content, Text
+from host_core.values.errors import HostError
 from host_core.values.inbound import Author
 from host_core.values.memory import BadRecord, PastMessage
 from host_core.values.places import Destination, Place, Privacy
 from host_core.values.text import repair_surrogates
 
 LONGEST_LINE = 24 << 20
+LINES_TO_RECOGNISE = 20
+"""If none of this many first lines is a whole object, the file is of some other kind."""
+
+_LOOKS_WHOLE = re.compile(r"[\ufeff\s\[]*\{.*\}[\s,\]]*")
+_OTHER_FORMATS = "If it is a chat platform's export, install and enable that platform's plugin"
 
 _NUMBER = re.compile(r"[0-9]{9,13}(\.[0-9]+)?")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -29,9 +35,12 @@ def read_lines(
     with path.open("rb") as file:
         encoding = encoding or json.detect_encoding(file.read(4))
     with path.open(encoding=encoding, errors="surrogateescape") as file:
-        number = 0
+        number, has_an_object = 0, False
         try:
             for number, line in enumerate(_lines(file), 1):
+                has_an_object = has_an_object or bool(line and _LOOKS_WHOLE.fullmatch(line))
+                if not has_an_object and number == LINES_TO_RECOGNISE:
+                    raise HostError(f"{path} is not JSON Lines. {_OTHER_FORMATS}")
                 try:
                     yield from _messages_in(line, server_id)
                 except (ValueError, RecursionError) as error:

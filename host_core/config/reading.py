@@ -99,10 +99,10 @@ class Source:
     def send_tools(self) -> tuple[SendToolRule, ...]:
         return self.parse(tuple[SendToolRule, ...], self.data.get("send_tools", []), "send_tools")
 
-    def family_of(self, server_id: str) -> str | None:
-        """Returns the family that a server's table names, if it names one."""
+    def of_server(self, server_id: str, key: str) -> Any:
+        """Returns one key of a server's table as it is written, or None if it is missing."""
         table = self._table("servers").get(server_id)
-        return str(table["family"]) if isinstance(table, Mapping) and "family" in table else None
+        return table.get(key) if isinstance(table, Mapping) else None
 
     def server_ids(self) -> list[str]:
         return list(self._table("servers"))

@@ -128,3 +128,13 @@ async def test_forget_shows_what_it_will_erase_and_asks(rig, chat, command):
     ):
         done = command("forget", *wrong, "--yes")
         assert (done.exit_code, error in done.output) == (status, True), done.output
+
+
+def test_a_file_of_another_kind_is_refused_without_an_error_for_each_line(tmp_path, command):
+    (tmp_path / "result.json").write_text(json.dumps({"messages": [LINE] * 100}, indent=1))
+    done = command("history", "import", "result.json")
+    assert (done.exit_code, "platform's plugin" in done.stderr, done.stderr.count("\n")) == (
+        1,
+        True,
+        20,
+    )

@@ -267,7 +267,7 @@ async def test_what_is_older_than_the_retention_period_is_erased(rig, chat):
     await rig.start(chat, **keep)
     await rig.turn(chat, "hall", reply("A xylophone", call("chat--read")), text=SECRET)
     await rig.host.speak("hall", "xylophone")
-    await rig.settle()
+    await rig.turn(chat, "hall")
     rig.advance_clock(20 * 24 * 3600)
     await rig.turn(chat, "hall", "Recent answer", text="recent question")
     rig.advance_clock(11 * 24 * 3600)
@@ -276,4 +276,4 @@ async def test_what_is_older_than_the_retention_period_is_erased(rig, chat):
     await rig.settle()
     await assert_gone(rig, chat, "xylophone")
     assert ("recent question" in shown(rig), "Recent answer" in shown(rig)) == (True, True)
-    assert [each.error for each in rig.events(TurnEnded)] == [None] * 3
+    assert [each.error for each in rig.events(TurnEnded)] == [None] * 4

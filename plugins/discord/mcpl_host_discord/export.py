@@ -21,8 +21,8 @@ from host_core import (
     Privacy,
     ServerInfo,
     Text,
+    exports,
 )
-from mcpl_host_discord import json_stream
 from mcpl_host_discord.channels import DM, mcpl_id
 
 # Discord's own notices, for which the exporter makes up a text. It writes a type as a number if it
@@ -52,8 +52,8 @@ def read(path: Path, server: ServerInfo) -> Iterator[PastMessage | BadRecord]:
         name = file.relative_to(path).as_posix() if path.is_dir() else file.name
         try:
             channel = _channel(file, server)
-        except json_stream.RECORD_ERRORS as error:
-            yield BadRecord(name, f"its channel cannot be read: {json_stream.problem(error)}")
+        except exports.RECORD_ERRORS as error:
+            yield BadRecord(name, f"its channel cannot be read: {exports.problem(error)}")
         else:
             yield from _messages(file, name, channel)
 
@@ -72,7 +72,7 @@ def _files(path: Path) -> Iterator[Path]:
 
 def _parse(file: Path, prefix: str | None = None) -> Iterator[Any]:
     with file.open("rb") as opened:
-        yield from json_stream.parse(json_stream.chunks(opened), prefix)
+        yield from exports.parse(exports.chunks(opened), prefix)
 
 
 def _is_export(file: Path) -> bool:
@@ -135,11 +135,11 @@ def _messages(file: Path, name: str, channel: _Channel) -> Iterator[PastMessage 
             try:
                 if message := _message(record, channel):
                     yield message
-            except json_stream.RECORD_ERRORS as error:
-                at = json_stream.position(number, record, "id")
-                yield BadRecord(f"{name}, {at}", json_stream.problem(error))
+            except exports.RECORD_ERRORS as error:
+                at = exports.position(number, record, "id")
+                yield BadRecord(f"{name}, {at}", exports.problem(error))
     except (OSError, ValueError) as error:
-        yield BadRecord(f"{name}, after {json_stream.position(number, record, 'id')}", str(error))
+        yield BadRecord(f"{name}, after {exports.position(number, record, 'id')}", str(error))
 
 
 def _message(record: Any, channel: _Channel) -> PastMessage | None:
@@ -152,14 +152,14 @@ def _message(record: Any, channel: _Channel) -> PastMessage | None:
     if forwarded := record.get("forwardedMessage"):
         text = f"{text}\n[forwarded message] {_text(forwarded)}".strip()
         stubs += _stubs(forwarded)
-    json_stream.check_decoded(text, author.name)
+    exports.check_decoded(text, author.name)
     content: list[Content] = [Text(text), *stubs] if text else [*stubs]
     if not content:
         return None
     return PastMessage(
         place=channel.place,
         time=_time(record["timestamp"], id),
-        content=tuple(content),  # type: ignore[arg-type, unused-ignore]
+        content=tuple(content),
         message_id=id,
         author=author,
         label=channel.label,

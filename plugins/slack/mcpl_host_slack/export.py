@@ -26,8 +26,9 @@ from host_core import (
     Privacy,
     ServerInfo,
     Text,
+    exports,
 )
-from mcpl_host_slack import channels, export_files, json_stream, privacy
+from mcpl_host_slack import channels, export_files, privacy
 from mcpl_host_slack.export_files import LISTS, READ_ERRORS, Files
 
 _USER_LISTS = ("org_users.json", "users.json")
@@ -97,9 +98,9 @@ class _Workspace:
                 try:
                     if message := convert(record):
                         yield message
-                except json_stream.RECORD_ERRORS as error:
-                    at = json_stream.position(number, record, "ts") if is_day else f"entry {number}"
-                    yield BadRecord(f"{name}, {at}", json_stream.problem(error))
+                except exports.RECORD_ERRORS as error:
+                    at = exports.position(number, record, "ts") if is_day else f"entry {number}"
+                    yield BadRecord(f"{name}, {at}", exports.problem(error))
         except READ_ERRORS as error:
             yield BadRecord(
                 f"{name}, after {'message' if is_day else 'entry'} {number}", str(error)
@@ -134,7 +135,7 @@ class _Workspace:
         if not _TS.fullmatch(ts := str(record["ts"])):
             raise ValueError("its `ts` is not a Slack timestamp")
         text, author = self._readable(_words(record)), self._author(record)
-        json_stream.check_decoded(text, author.name if author else "")
+        exports.check_decoded(text, author.name if author else "")
         content: list[Content] = [Text(text)] if text else []
         files = record.get("files") or ([record["file"]] if record.get("file") else [])
         content += (Attachment(str(each.get("name") or "a file")) for each in files)
@@ -146,7 +147,7 @@ class _Workspace:
         return PastMessage(
             place=Place(conversation.destination, None if parent == ts else parent),
             time=datetime.fromtimestamp(float(ts), UTC),
-            content=tuple(content),  # type: ignore[arg-type, unused-ignore]
+            content=tuple(content),
             message_id=ts,
             author=author,
             label=conversation.label,

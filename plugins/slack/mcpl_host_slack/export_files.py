@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from attrs import frozen
 
-from mcpl_host_slack import json_stream
+from host_core import exports
 
 LISTS = ("channels.json", "groups.json", "mpims.json", "dms.json")
 """The files that list public channels, private channels, group DMs and DMs."""
@@ -29,12 +29,12 @@ class Files:
         """Yields the items of the list in one file."""
         is_empty = True
         with self.open(name) as file:
-            for record in json_stream.parse(json_stream.chunks(file), "item"):
+            for record in exports.parse(exports.chunks(file), "item"):
                 is_empty = False
                 yield record
         if is_empty:
             with self.open(name) as file:
-                if next(json_stream.parse(json_stream.chunks(file)))[1] != "start_array":
+                if next(exports.parse(exports.chunks(file)))[1] != "start_array":
                     raise ValueError("it is not a JSON list")
 
 

@@ -24,8 +24,9 @@ from host_core import (
     Privacy,
     ServerInfo,
     Text,
+    exports,
 )
-from mcpl_host_telegram import export_file, export_text, json_stream, login_codes, privacy
+from mcpl_host_telegram import export_file, export_text, login_codes, privacy
 from mcpl_host_telegram.channels import Chat, chat_of
 
 log = logging.getLogger("mcpl_host.telegram")
@@ -106,7 +107,7 @@ class _ChatReader:
 
     def position(self, record: object) -> str:
         name = self.fields.get("name") or self.fields.get("id") or self.fields.get("type")
-        return f"{json_stream.position(self._number, record, 'id')} of the chat {name!r}"
+        return f"{exports.position(self._number, record, 'id')} of the chat {name!r}"
 
     def read(self, record: Any) -> PastMessage | BadRecord | None:
         self._number += 1
@@ -115,8 +116,8 @@ class _ChatReader:
         except _WrongChat as error:
             self._is_skipped = True
             return BadRecord(self.position(record), f"the chat is skipped from here: {error}")
-        except json_stream.RECORD_ERRORS as error:
-            return BadRecord(self.position(record), json_stream.problem(error))
+        except exports.RECORD_ERRORS as error:
+            return BadRecord(self.position(record), exports.problem(error))
 
     def _message(self, record: Any) -> PastMessage | None:
         id = int(record["id"])
@@ -132,14 +133,14 @@ class _ChatReader:
             return None
         author, tags = self._author(record, chat, is_old)
         content = export_text.content_of(record)
-        json_stream.check_decoded(author.name, *(b.text for b in content if isinstance(b, Text)))
+        exports.check_decoded(author.name, *(b.text for b in content if isinstance(b, Text)))
         if not content:
             return None
         destination = Destination(self._server.id, chat.channel_id)
         return PastMessage(
             place=Place(destination, topic if chat.may_have_topics else None),
             time=_time(record),
-            content=tuple(content),  # type: ignore[arg-type, unused-ignore]
+            content=tuple(content),
             message_id=str(id),
             author=author,
             label=self._label,

@@ -12,7 +12,7 @@ from typing import Any
 
 from ijson import ObjectBuilder  # type: ignore[import-untyped]
 
-from mcpl_host_telegram import json_stream
+from host_core import exports
 
 # Where a chat can be, as ijson's prefixes.
 _CHATS = ("", "chats.list.item", "left_chats.list.item")
@@ -103,7 +103,7 @@ def _chats(file: Path) -> Iterator[dict[str, Any]]:
 
 def _events(file: Path) -> Iterator[Any]:
     with file.open("rb") as opened:
-        yield from json_stream.parse(map(_with_valid_escapes, json_stream.chunks(opened)))
+        yield from exports.parse(map(_with_valid_escapes, exports.chunks(opened)))
 
 
 def _with_valid_escapes(text: str) -> str:

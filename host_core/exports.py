@@ -1,4 +1,7 @@
-"""Reads a JSON file of any size piece by piece, keeping all that comes before any damage."""
+"""The public kit for an `ImportFormat` that reads JSON.
+
+It reads a file of any size piece by piece, and keeps all that comes before any damage.
+"""
 
 import codecs
 import io
@@ -8,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import ijson  # type: ignore[import-untyped]
+
+__all__ = ["RECORD_ERRORS", "check_decoded", "chunks", "parse", "position", "problem"]
 
 _CHUNK = 16_384
 # Unicode reserves this character for a program's own use. Here it replaces undecodable bytes, so
