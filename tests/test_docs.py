@@ -17,10 +17,12 @@ from host_core import (
     Config,
     Control,
     Delivery,
+    Erasure,
     Event,
     EventPage,
     EventRecord,
     Host,
+    PastMessage,
     PluginContext,
     ReloadResult,
     Round,
@@ -69,7 +71,7 @@ def test_every_hook_event_setting_and_command_is_documented(tmp_path):
     }
     config = Config.from_mapping(tables, tmp_path)
     sections = config.agent, config.model, config.plugins, config.speech, config.wake[0]
-    sections += *config.people["owner"], *config.permissions
+    sections += config.privacy, *config.people["owner"], *config.permissions
     public = [getattr(host_core, name) for name in host_core.__all__]
     names = {
         "plugins": [name for name in vars(hookspecs) if name.startswith("mcpl_")],
@@ -88,7 +90,7 @@ def test_every_hook_event_setting_and_command_is_documented(tmp_path):
     [
         ("control", [Control, EventPage, EventRecord, ReloadResult]),
         ("embedding", [Host, Delivery]),
-        ("plugins", [PluginContext, Round, TurnInfo, Act, Rig]),
+        ("plugins", [PluginContext, Round, TurnInfo, Act, PastMessage, Erasure, Rig]),
     ],
 )
 def test_every_member_has_a_row(topic, kinds):

@@ -1,5 +1,6 @@
 """The plugin guide shows every hook, its examples work, and its Zulip family installs."""
 
+import base64
 import functools
 import importlib
 import logging
@@ -220,6 +221,54 @@ async def test_history_tools(rig, load, chat):
     assert "For more, call archive_read with id" in results(rig)[0]
 
 
+async def test_converting_files(rig, load, chat):
+    def attached(data):
+        file = {"mimeType": "message/rfc822", "blob": base64.b64encode(data).decode()}
+        return {"type": "resource", "resource": {"uri": "file:a.eml", **file}}
+
+    await rig.start(chat, plugins=[load("mcpl_converters")])
+    mail = b"Subject: Lunch\n\nSoup.", b"Content-Type: text/html\n\n<p>Stew."
+    await rig.turn(chat, "a", "Thanks.", content=list(map(attached, mail)))
+    assert "[The attached e-mail]\nSoup." in rig.model.seen()
+    assert "could not be converted: it has no plain text" in rig.model.seen()
+
+
+async def test_importing(rig, chat, install):
+    install("irc", example_of("mcpl_import_formats"))
+    (rig.folder / "mcpl-host.toml").write_text('plugins.enable = ["irc"]\n[servers.chat]')
+    (rig.folder / "old.irclog").write_text("torn\n2019-05-04T10:00:00Z\ta\tbo\tA greyhound!\n")
+    await rig.start(chat)
+    command = [Path(sys.executable).with_name("mcpl-host"), "history", "import", "old.irclog"]
+    command += "--server", "chat"
+    done = await anyio.run_process(command, cwd=rig.folder, check=False)
+    assert (done.returncode, done.stderr[:7]) == (1, b"line 1:")
+    await rig.turn(chat, "a", reply(call("history--search", query="greyhound", author="bo")))
+    assert "2019-05-04T10:00:00" in results(rig)[0]
+
+
+async def test_ranking(rig, load, chat):
+    await rig.start(chat, plugins=[load("mcpl_rankers")])
+    await rig.turn(chat, "b", text="The annual general meeting is on Friday.")
+    questions = (call("history--recall", query=each) for each in ("Which AGM?", "Which EGM?"))
+    await rig.turn(chat, "a", reply(*questions))
+    assert ["Friday" in each for each in results(rig)] == [True, False]
+
+
+async def test_erasing(rig, load, chat):
+    kept = "Ann lives at 4 Mill Lane"
+    chat.tools["read"] = f"On file: {kept}"
+    await rig.start(chat, plugins=[load("mcpl_erasers")])
+    await rig.turn(chat, "a", "Noted.")
+    await rig.turn(chat, "b", reply(call("chat--read")), author={"id": "bo"})
+    (folder := rig.folder / "data" / "plugins" / "mcpl_erasers").mkdir(parents=True, exist_ok=True)
+    (folder / "turn-1.txt").write_text(kept)
+    (folder / "turn-2.txt").write_text("Bo's")
+    await rig.host.control.forget(server_id="chat", author_id="ann")
+    await rig.turn(chat, "b", "Hello.", author={"id": "bo"})
+    assert [each.name for each in folder.iterdir()] == ["turn-2.txt"]
+    assert results(rig) == ["On file: [forgotten]"]
+
+
 async def test_models(rig, load, chat):
     await rig.start(chat, plugins=[load("mcpl_models")], model={"provider": "away"})
     await rig.turn(chat, "a")
@@ -248,10 +297,10 @@ async def test_the_command_line_finds_the_examples(rig, chat, install):
         done = await anyio.run_process([command, *arguments, "--config", config])
         return done.stdout.decode()
 
-    install("notes", PLUGINS[0])
+    install("board", PLUGINS[0])
     install("nudge", example_of("mcpl_commands"))
     config = rig.folder / "agent.toml"
-    config.write_text('plugins = { enable = ["notes", "nudge"], nudge.channel = "b" }')
+    config.write_text('plugins = { enable = ["board", "nudge"], nudge.channel = "b" }')
     rig.model.will("On my way.")
     await rig.start(chat)
     assert "post_note(body)" in await run("plugins")

@@ -1,6 +1,7 @@
 """The commands that the manual shows do what it says."""
 
 import configparser
+import json
 import re
 import shlex
 import shutil
@@ -150,6 +151,31 @@ async def test_the_session_of_approvals(rig, session, mcpl_host, monkeypatch):
     assert club.calls("delete_channel") == [{"channelId": "old"}]
 
 
+@pytest.fixture
+def old_messages(mcpl_host):
+    """The manual's line of the plain format, as a message in the club."""
+    [line] = examples(page("memory"), "json")
+    where = {"serverId": "club", "channelId": "general", "text": "We adopted a greyhound today."}
+    (mcpl_host.folder / "old.jsonl").write_text(json.dumps(json.loads(line) | where))
+
+
+@pytest.mark.parametrize("host", ["stopped", "running"])
+async def test_the_sessions_of_import_and_forget(rig, club, old_messages, session, shell, host):
+    if host == "stopped":
+        await rig.stop()
+    await session("history import and history recall")
+    await shell("echo n | mcpl-host forget m1 || test $? = 1")
+    await shell("mcpl-host forget m1 m99 --yes || test $? = 1")
+    await session("forget")
+    assert "forgotten before: 1" in await shell("mcpl-host history import old.jsonl")
+    assert await shell("mcpl-host history export") == ""
+
+
+async def test_forgetting_someone_who_has_no_messages_yet(club, old_messages, shell):
+    await shell("mcpl-host forget --server club --author bo --yes")
+    assert "Messages added: 0" in await shell("mcpl-host history import old.jsonl")
+
+
 async def test_the_session_of_cancel(rig, club, session, mcpl_host):
     rig.model.will(anyio.sleep_forever)
     await club.hear("general", "Write an epic.")
@@ -211,8 +237,12 @@ async def test_a_summary_that_context_names_can_be_read(rig, chat, shell):
         *((each, 1, 4) for each in ("reload", "say hi --channel a", "drafts send d-1")),
         *((each, 1, 4) for each in ("context m1", "context --channel a")),
         *((each, 1, FORMAT) for each in ("drafts dismiss d-1", "approve x", "deny x")),
+        ("history recall hall", 1, 4),
+        ("history import old.jsonl", 0, FORMAT),
+        ("forget m1", 1, FORMAT),  # Its question gets no answer.
     ],
 )
+@pytest.mark.usefixtures("old_messages")
 def test_which_commands_migrate_a_store(mcpl_host, command, arguments, status, format_after):
     restore(next(each for each in KEPT_STORES if each.stem == "format-4"), mcpl_host.folder)
     assert command(*arguments.split()).exit_code == status

@@ -30,15 +30,22 @@ from click.testing import CliRunner
 import host_core
 from host_core import Config, Host, ModelReply, Place, ServerLost, Text, Thinking, hookspecs
 from host_core.cli import logs, main
+from host_core.cli.group import plugins_for
+from host_core.config.reading import Source
 from host_core.config.sections import PluginChoice, Sections
 from host_core.testing import RpcError, ScriptedModel, StandInServer, call, channel, fixtures, reply
 from host_core.values import reports
 from host_core.values.tools import Channels, Drafts
 
 PINNED = Path(__file__).with_name("surface.txt")
-MODULES = "host_core", "host_core.providers", "host_core.testing", "send_tool_specs"
+MODULES = "host_core", "host_core.exports", "host_core.providers", "host_core.testing"
+MODULES += ("send_tool_specs",)
 MADE_BY_THE_HOST = "ChannelRegistry", "Config", "SendTable"
-PLUGINS = "anthropic discord eidoverse openai scripts semantic slack telegram"
+PLUGINS = "anthropic discord eidoverse media notes openai schedule scripts semantic slack telegram"
+WITH_COMMANDS = "notes", "schedule"
+"""The plugins that add a command of their own name. Their READMEs list its keys."""
+
+TOOLS = "history--", "notes--", "schedule--"
 MANUAL = Path(__file__).parents[2] / "docs" / "json.md"
 FREE_FORM = "arguments", "data", "details", "feature_sets", "input_schema", "raw"
 """The objects whose keys a server, a model or a plugin chooses, or that are not promised."""
@@ -143,6 +150,14 @@ def of_plugin(name):
         yield from (f"family {family.name} has the quirk {quirk}" for quirk in family.quirks)
 
 
+def of_tool(tool):
+    """Permissions name tools, and scripts call them."""
+    name, schema = f"tool {tool['name']}", tool["input_schema"]
+    yield name
+    for key in schema["properties"]:
+        yield f"{name} {key}" + ", required" * (key in schema.get("required", ()))
+
+
 def fields_within(path, kind, enters=attrs.has):
     """Yields the path and the type of each field of a class, and of the classes inside it."""
     for field in attrs.fields(kind):
@@ -187,7 +202,7 @@ class Example:
             stack.enter_context(portal.wrap_async_context_manager(server))
         settings = {
             "model": {"provider": "scripted", "name": "m", "context_tokens": 16_000},
-            "plugins": {"enable": ["scripted", "discord"]},
+            "plugins": {"enable": ["scripted", "discord", *WITH_COMMANDS]},
             "servers": {each.id: each.settings for each in (self.chat, self.far)},
             "send_tools": [{"name": "send", "words": ["text"], "silences": True}],
             "people": {"owner": [{"server": "chat", "author": "olga"}]},
@@ -199,7 +214,8 @@ class Example:
 
     @contextmanager
     def running(self):
-        self.host = Host(Config.load("mcpl-host.toml"), plugins=[self.model, Whispers()])
+        plugins = [self.model, Whispers(), *WITH_COMMANDS]
+        self.host = Host(Config.load("mcpl-host.toml"), plugins=plugins)
         with self.portal.wrap_async_context_manager(self.host):
             self.portal.call(self.host.wait_ready)
             yield
@@ -258,9 +274,16 @@ def run_every_command(example):
         example.run("why")
         example.turn("a", "psst, the hall", threadId="t")
         whisper = example.run("history search", "the hall")[0]
+        example.run("history recall", "Who whispered of the hall?")
         example.run("history show")
         example.run("history show ID", whisper["id"])
         example.run("history export")
+
+        example.turn("a", "Remind me.", reply(call("schedule--add", text="Tea.", in_seconds=9000)))
+        example.run("schedule cancel", example.run("schedule list")[0]["id"])
+        note = example.run("notes add", "Tea is at four.", "--server", "chat", "--channel", "a")
+        example.run("notes list")
+        example.run("notes delete", note["id"])
 
         posts = (call("channel_publish", content=text, channelId="b") for text in "123")
         example.turn("a", "Tell the others.", reply(*posts))
@@ -282,6 +305,11 @@ def run_every_command(example):
         example.run("resume")
         example.run("backup")
 
+    past = {"serverId": "chat", "channelId": "a", "timestamp": "2019-05-04", "text": "Hello."}
+    Path("old.jsonl").write_text(json.dumps(past | {"authorId": "bo"}))
+    example.run("history import", "old.jsonl")
+    example.run("forget", "--server", "chat", "--author", "bo", "--yes")
+
 
 def keys_in(path, value):
     if isinstance(value, list):
@@ -295,8 +323,8 @@ def keys_in(path, value):
 
 
 @cache
-def json_keys():
-    """Returns the path of each key that a command prints, such as `status.servers[].id`."""
+def observed():
+    """Returns each command's name with what it printed, and the commands that plugins add."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         (info := folder / "scripted-1.dist-info").mkdir()
@@ -310,7 +338,13 @@ def json_keys():
         patch.setattr(logs, "to_stderr", lambda *_: None)  # It would change this process's logging.
         example = Example(stack.enter_context(start_blocking_portal()), stack)
         run_every_command(example)
-    return {key for name, output in example.printed for key in keys_in(name, output)}
+        catalog = plugins_for(Source.from_file(Path("mcpl-host.toml")))
+        return example.printed, catalog.collect("mcpl_commands", click.Command)
+
+
+def json_keys():
+    """Returns the path of each key that a command prints, such as `status.servers[].id`."""
+    return {key for name, output in observed()[0] for key in keys_in(name, output)}
 
 
 def surface():
@@ -319,7 +353,13 @@ def surface():
             yield from of_name(f"{module.__name__}.{name}", getattr(module, name))
     for kind in REPORTS.values():
         yield from of_report(kind)
-    yield from (f"json {key}" for key in json_keys())
+    for key in json_keys():
+        yield f"plugin json {key}" if key.startswith(WITH_COMMANDS) else f"json {key}"
+    printed, added_commands = observed()
+    for tool in dict(printed)["context"]["tools"]:
+        yield from of_tool(tool) if tool["name"].startswith(TOOLS) else ()
+    for _, command in added_commands:
+        yield from of_command(f"plugin command {command.name}", command)
     yield from of_class("host_core.Round.channels", Channels)
     yield from of_class("host_core.Round.drafts", Drafts)
     for name, value in vars(hookspecs).items():
@@ -395,6 +435,14 @@ def test_the_manual_has_exactly_the_pinned_keys():
     }
     assert sorted(pinned_keys() - {name for name, _ in found}) == []
     assert sorted({name for name, is_own in found if is_own} - pinned_keys()) == []
+
+
+@pytest.mark.parametrize("name", WITH_COMMANDS)
+def test_a_plugins_readme_has_the_keys_of_its_command(name):
+    readme = (MANUAL.parents[1] / "plugins" / name / "README.md").read_text()
+    keys = re.findall(rf"(?m)^plugin json {name} [^.\n]*\.(\w+)$", PINNED.read_text())
+    assert keys
+    assert [key for key in keys if f"`{key}`" not in readme] == []
 
 
 if __name__ == "__main__":
