@@ -35,7 +35,9 @@ log = logging.getLogger("mcpl_host.access")
 HOUR = 3600
 
 MOST_FOR_ONE_PERSON = 5
-"""How many requests one person can have that are pending, or were refused in the last hour."""
+"""How many requests one person can have pending. Those that they made in the last hour and that
+were denied, expired or withdrawn count too.
+"""
 
 MOST_PENDING = 100
 """How many requests can be pending. Those of owners are counted apart from the others."""
@@ -56,7 +58,7 @@ _OUTCOMES: dict[ApprovalState, str] = {
 _PAST: dict[ApprovalState, str] = {
     "denied": "has been denied",
     "expired": "has expired",
-    "withdrawn": "was withdrawn when its turn was cancelled",
+    "withdrawn": "has been withdrawn",
 }
 
 
@@ -109,7 +111,9 @@ class Approvals:
         if approval := next(same, None):
             return Added(_pending(approval), approval)
         if problem := self._too_many(db, asked.turn):
-            return Added(f"it needs the owner's approval, by {asked.required_by}, but {problem}")
+            return Added(
+                f"it needs the owner's approval because of {asked.required_by}, but {problem}"
+            )
         approval = StoredApproval(
             id=approvals.new_id(db),
             turn_id=asked.turn.id,
@@ -138,11 +142,11 @@ class Approvals:
             self.changed.fire()
 
     def _too_many(self, db: Db, turn: Turn) -> str:
-        strangers, pending = self._people.strangers_among(turn.people), approvals.pending(db)
-        counted = [*pending, *approvals.refused_since(db, db.now() - HOUR)]
-        if any(sum(who in a.people for a in counted) >= MOST_FOR_ONE_PERSON for who in strangers):
-            return f"one person cannot have over {MOST_FOR_ONE_PERSON} unapproved requests at once"
-        alike = (bool(self._people.strangers_among(a.people)) == bool(strangers) for a in pending)
+        others, pending = self._people.non_owners(turn.people), approvals.pending(db)
+        counted = [*pending, *approvals.closed_unapproved_since(db, db.now() - HOUR)]
+        if any(sum(who in a.people for a in counted) >= MOST_FOR_ONE_PERSON for who in others):
+            return f"someone in this turn has {MOST_FOR_ONE_PERSON} recent requests without one"
+        alike = (bool(self._people.non_owners(a.people)) == bool(others) for a in pending)
         return "too many requests are waiting already" if sum(alike) >= MOST_PENDING else ""
 
 
@@ -161,7 +165,8 @@ class Added:
 
 def _pending(approval: StoredApproval) -> str:
     return (
-        f"the owner's approval is pending, as request {approval.id}, by {approval.required_by}. "
+        f"the owner's approval is pending, as request {approval.id}, because of "
+        f"{approval.required_by}. "
         "If it is given, the host does this for you. You will be woken here with the outcome, and "
         "asking again changes nothing"
     )

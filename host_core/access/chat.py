@@ -7,6 +7,7 @@ import json
 import logging
 import math
 import re
+from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
@@ -106,49 +107,59 @@ class ApprovalChat:
 
     async def post_alerts(self) -> None:
         """Runs until it is cancelled. An alert that may have been posted is not sent again."""
-        pauses = backoff(1)
+        pauses, failures = backoff(1), Counter[str]()
         while True:
             changed = self._approvals.changed.next()
             try:
-                approval, seconds = await self._store.run(self._next_to_alert)
+                due, seconds = await self._store.run(self._due_for_an_alert)
             except StoreError:  # The store has reported it.
-                approval, seconds = None, 60
-            if approval is None:
-                with anyio.move_on_after(seconds):
-                    await changed.wait()
+                due, seconds = [], 60
+            # One that keeps failing must not hold up the others.
+            if (approval := min(due, key=lambda each: failures[each.id], default=None)) is None:
+                failures.clear()
             elif not self._can_alert:
                 with anyio.move_on_after(60):  # A reload may set `agent.alerts`.
                     await self._registry.changed.until(lambda: self._can_alert)
+                continue
             elif await self._alert(approval):
                 pauses = backoff(1)
+                continue
             else:
-                await anyio.sleep(next(pauses))
+                failures[approval.id] += 1
+                seconds = next(pauses)
+            with anyio.move_on_after(seconds):
+                await changed.wait()
 
     @property
     def _can_alert(self) -> bool:
         setting = self._current.config.agent.alerts
         return setting is not None and is_connected(setting.place, self._registry)
 
-    def _next_to_alert(self, db: Db) -> tuple[StoredApproval | None, float]:
-        """Returns the request whose alert is due, or else the seconds until one may be."""
+    def _due_for_an_alert(self, db: Db) -> tuple[list[StoredApproval], float]:
+        """Returns the requests whose alerts are due, and the seconds until another may be."""
         unsent = [each for each in approvals.pending(db) if each.alerted is None]
         recent = approvals.alerted_since(db, db.now() - HOUR) if unsent else []
-        is_full = sum(map(self._is_a_strangers, recent)) >= ALERTS_AN_HOUR
-        due = (each for each in unsent if not (is_full and self._is_a_strangers(each)))
-        return next(due, None), 60 if unsent else math.inf
+        is_full = sum(map(self._is_limited, recent)) >= ALERTS_AN_HOUR
+        due = [each for each in unsent if not (is_full and self._is_limited(each))]
+        return due, 60 if unsent else math.inf
 
-    def _is_a_strangers(self, approval: StoredApproval) -> bool:
-        return bool(self._people.strangers_among(approval.people))
+    def _is_limited(self, approval: StoredApproval) -> bool:
+        return bool(self._people.non_owners(approval.people))
 
     async def _alert(self, approval: StoredApproval) -> bool:
+        """Posts an alert. If the server refuses it, this tries again without the asker's words."""
         setting = self._current.config.agent.alerts
         assert setting
-        delivery = await self._sender.announce(self._signed(_alert_text(approval)), setting.place)
-        if delivery.outcome not in ("delivered", "unconfirmed"):
-            log.warning("an alert cannot be posted to %s yet: %s", setting.place, delivery.reason)
-            return False
-        await self._store.run_until_stored(approvals.mark_alerted, approval.id)
-        return True
+        brief = f"request {approval.id} needs your approval. Read it with: mcpl-host approvals"
+        for text in _alert_text(approval), brief:
+            delivery = await self._sender.announce(self._signed(text), setting.place)
+            if delivery.outcome in ("delivered", "unconfirmed"):
+                await self._store.run_until_stored(approvals.mark_alerted, approval.id)
+                return True
+            if delivery.outcome == "queued":  # The server is away, or has asked the host to wait.
+                break
+        log.warning("an alert cannot be posted to %s yet: %s", setting.place, delivery.reason)
+        return False
 
     def _signed(self, text: str) -> str:
         return f"mcpl-host ({inert(self._current.config.agent.name, 50)}): {text}"
@@ -160,11 +171,12 @@ def _alert_text(approval: StoredApproval) -> str:
     what = f"Post to {approval.aim}" if approval.aim else f"Call {approval.tool}"
     given = approval.text if approval.aim else approval.info.arguments
     lines = [
-        f"request {approval.id} needs your approval, by {_plain(approval.required_by, 200)}.",
+        f"request {approval.id} needs your approval, because of "
+        f"{_plain(approval.required_by, 200)}.",
         f"Asked by {_plain(people, 250)}, in {_plain(str(approval.place or 'no channel'), 200)}.",
         f"{_plain(what, 200)}:",
     ]
-    last = f"Answer with !approve {approval.id} or !deny {approval.id} by {deadline(approval)}."
+    last = f"Answer with !approve {approval.id} or !deny {approval.id} before {deadline(approval)}."
     cut = "That is not all of it. Read the rest with: mcpl-host approvals"
     room = LONGEST_MESSAGE - len("\n".join([*lines, cut, last])) - 100
     shown = _plain(json.dumps(given, ensure_ascii=False, default=str), room)

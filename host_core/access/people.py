@@ -31,8 +31,7 @@ class People:
     def is_owner(self, waker: Waker) -> bool:
         return OWNER in self.groups_of(waker)
 
-    def strangers_among(self, wakers: Iterable[Waker]) -> list[Waker]:
-        """Returns those who are not owners."""
+    def non_owners(self, wakers: Iterable[Waker]) -> list[Waker]:
         return [each for each in wakers if not self.is_owner(each)]
 
     @property

@@ -62,6 +62,7 @@ def act_for_call(catalog: Catalog, registry: ServerRegistry, act: Act, call: Too
     else:
         _, tool = catalog.tools.get(call.name, ("", None))
         classes, is_destructive = set(), bool(tool and tool.is_destructive)
+        act = evolve(act, is_reply=bool(tool and tool.is_part_of_replying))
     return evolve(
         act, call=call, classes=frozenset(classes | {DESTRUCTIVE} if is_destructive else classes)
     )
@@ -127,26 +128,26 @@ class Permissions:
         return bool(self._current.config.permissions) or self._hooks.has_permission_hooks
 
     async def _hold_unless_allowed(
-        self, turn: Turn, call: ToolCall | None, is_approved: bool, post: Post
+        self, turn: Turn, call: ToolCall | None, is_approved: bool, post: Post, event: PostEvent
     ) -> Post | None:
         assert post.aim
         place = place_of(post.aim)
         verdict = self._for_post(turn, call, post.text, place)
         if verdict.action == "ask" and not is_approved:
             asked = Asked(turn, verdict.source, call, post.text, place)
-            return await self._hold_for_approval(asked, post)
+            return await self._hold_for_approval(asked, post, event)
         if reason := self._denial(turn, verdict):
-            return await self._record.add(post, Change(PostEvent.HOLD, reason))
+            return await self._record.add(post, Change(event, reason))
         return None
 
-    async def _hold_for_approval(self, asked: Asked, post: Post) -> Post:
+    async def _hold_for_approval(self, asked: Asked, post: Post, event: PostEvent) -> Post:
         """Stores the request and the draft together. Words that are asked for twice share both."""
         new: list[StoredApproval] = []
 
         def write(db: Db) -> Recorded:
             added = self._approvals.add(db, asked)
             draft_id = post.draft_id or (added.approval.draft_id if added.approval else None)
-            hold = Change(PostEvent.HOLD, added.reason)
+            hold = Change(event, added.reason)
             recorded = save_post(db, advance(evolve(post, draft_id=draft_id), hold))
             for each in added.new:
                 new.append(approvals.save(db, evolve(each, draft_id=recorded.post.draft_id)))

@@ -36,12 +36,14 @@ def mcpl_tools() -> list[Tool]:
             input_schema=_SkipReplyArguments.input_schema(),
             run=_skip_reply,
             delays_prose=lambda arguments, mode: True,
+            is_part_of_replying=True,
         ),
         Tool(
             name="think",
             description="Notes a private thought. Its content is never posted.",
             input_schema=_ThinkArguments.input_schema(),
             run=_think,
+            is_part_of_replying=True,
         ),
     ]
 

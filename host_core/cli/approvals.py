@@ -33,7 +33,7 @@ def _row(approval: Approval) -> tuple[str, str, str]:
     people = [describe(each, with_name=True) for each in approval.people]
     people += [describe("unverified")] if approval.has_unverified_author else []
     return (
-        f"{approval.id}\nby {approval.required_by}\nuntil {to_the_second(approval.expires)}",
+        f"{approval.id}\n{approval.required_by}\nuntil {to_the_second(approval.expires)}",
         "\n".join([*(people or [describe("operator")]), f"in {approval.place or 'no channel'}"]),
         _what(approval),
     )

@@ -62,10 +62,12 @@ def forget(
     with output.progress("Forgetting"):
         done = run(dry_run=False)
     if as_json:
-        output.json(to_json(done))
+        output.json({key: value for key, value in to_json(done).items() if key != "examples"})
+    elif not (done.messages or done.turns):
+        output.line("No message was erased. Plugins were still asked to remove what they have.")
     else:
         output.line(
-            f"Forgotten. Other messages that had copies removed: {done.copies:,}. "
+            f"Forgotten. Other messages that were changed: {done.copies:,}. "
             f"Summaries that the host will write again: {done.summaries:,}."
         )
     for problem in done.unfinished:
@@ -99,9 +101,10 @@ def _print_what_goes(found: ForgetReport, *, stderr: bool) -> None:
         lines.append(f"Turns of the agent to erase whole: {found.turns:,}.")
     if found.examples:
         lines.append("The latest are:")
-        lines += (f"  {e.id} {e.heading()['author']}: {e.text!r}" for e in found.examples)
+        lines += (f"  {e.id} {e.heading()['author'] or e.kind}: {e.text!r}" for e in found.examples)
         lines.append(
-            "Copies of them go too, with the drafts, notes and reminders that they caused."
+            "Word-for-word copies go too. So do the drafts, notes and reminders of the turns that "
+            "they woke, even if other people woke those turns as well."
         )
     for line in lines:
         output.line(line, stderr=stderr)

@@ -24,7 +24,11 @@ LINES_TO_RECOGNISE = 20
 _LOOKS_WHOLE = re.compile(r"[\ufeff\s\[]*\{.*\}[\s,\]]*")
 _OTHER_FORMATS = "If it is a chat platform's export, install and enable that platform's plugin"
 
-_NUMBER = re.compile(r"[0-9]{9,13}(\.[0-9]+)?")
+_NUMBER = re.compile(r"([0-9]{9,10}|[0-9]{13})(\.[0-9]+)?")
+_OFFSET = re.compile(r" ?(?:GMT|UTC)?([+-]\d\d):?(\d\d)(?: \(.*\))?$")
+_UNDERSTOOD_END = re.compile(r":\d\d( [+-]\d{4}| (UTC?|GMT|Z|[ECMP][SD]T))?( \d{4})?$")
+"""The parser for e-mail's times would silently ignore any other end, such as "PM" or "CEST"."""
+
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -87,7 +91,9 @@ def _messages_in(line: str | None, server_id: str | None) -> list[PastMessage]:
     if not isinstance(is_private := record.get("private"), bool | None):
         raise ValueError("private must be true or false")
     privacy = None if is_private is None else Privacy(is_private=is_private)
-    return [_message(record, server_id, (Text(words),), privacy=privacy)]
+    has_no_id = record.get("authorId") in (None, "")
+    named = {**record, "authorId": record.get("author") if has_no_id else record["authorId"]}
+    return [_message(named, server_id, (Text(words),), privacy=privacy)]
 
 
 def _from_our_export(record: Mapping[str, Any], server_id: str | None) -> list[PastMessage]:
@@ -138,15 +144,17 @@ def _message(
 
 
 def _time(written: object) -> datetime:
-    """Reads a time in ISO 8601, as in e-mail, or since the epoch. With no zone, it is in UTC."""
+    """Reads ISO 8601, e-mail's format, or a count since 1970. With no zone, a time is in UTC."""
     if written is None:
         raise ValueError("timestamp is missing")
     if _NUMBER.fullmatch(text := str(written).strip()):
         is_in_milliseconds = (number := float(text)) > 1e11
         return datetime.fromtimestamp(number / 1000 if is_in_milliseconds else number, UTC)
     iso = re.sub(r" ?(UTC|GMT)$", "Z", text.upper()).replace("/", "-")
-    for parse, form in (datetime.fromisoformat, iso), (parsedate_to_datetime, text):
-        with suppress(ValueError):
+    mail = _OFFSET.sub(r" \1\2", text[:100])
+    mail = mail if _UNDERSTOOD_END.search(mail) else ""
+    for parse, form in (datetime.fromisoformat, iso), (parsedate_to_datetime, mail):
+        with suppress(ValueError, OverflowError):
             time = parse(form)
             return time if time.tzinfo else time.replace(tzinfo=UTC)
     raise ValueError(f"timestamp {text[:60]!r} is not a time such as 2019-05-04T10:00:00Z")

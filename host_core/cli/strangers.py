@@ -62,7 +62,9 @@ def strangers_rights(
         call = offered.identify(ToolCall("", name))
         act = act_for_call(catalog, registry, prose, call)
         row = catalog.send_tools.find(call.server_tool or name, call.server_id)
-        tools[name] = most_lenient(evolve(act, is_reply=bool(row and row.tool.silences)))
+        tools[name] = most_lenient(
+            evolve(act, is_reply=act.is_reply or bool(row and row.tool.silences))
+        )
         if row or (name in offered.host_tools and offered.host_tools[name].sends):
             elsewhere[name] = most_lenient(evolve(act, is_elsewhere=True))
             if call.server_id is None:  # A host tool must pass as a call before it can post.

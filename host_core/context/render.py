@@ -325,9 +325,11 @@ def shortened(items: Iterable[Item]) -> list[Item]:
 def as_messages(items: Iterable[Item]) -> tuple[Message, ...]:
     """Returns the messages of a request.
 
-    Neighbours with one role are joined, so roles alternate.
+    Neighbours with one role are joined, so roles alternate. Models' APIs want the user's first.
     """
-    in_order = chain.from_iterable(each.messages for each in shortened(items))
+    in_order = list(chain.from_iterable(each.messages for each in shortened(items)))
+    if in_order and in_order[0].role == "assistant":
+        in_order[:0] = Item(given=host_notice("Earlier messages have been erased.")).messages
     return tuple(_joined(*run) for _, run in groupby(in_order, key=attrgetter("role")))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from datetime import datetime
+from types import UnionType
 from typing import Any
 
 from attrs import has
@@ -69,7 +70,8 @@ _converter.register_structure_hook(datetime, lambda text, _: datetime.fromisofor
 for _kind in Place, Destination:
     _converter.register_unstructure_hook(_kind, _write_place)
 _converter.register_structure_hook_func(
-    lambda kind: kind is Place or Place in getattr(kind, "__args__", ()), _read_place
+    lambda kind: kind is Place or (isinstance(kind, UnionType) and Place in kind.__args__),
+    _read_place,
 )
 _converter.register_unstructure_hook_func(lambda kind: kind is Event, _write_event)
 _converter.register_structure_hook_func(lambda kind: kind is Event, _read_event)

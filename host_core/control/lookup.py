@@ -19,7 +19,7 @@ MAX_MATCHES = 6
 
 NEVER_STORED = (
     "A message is not stored if a `drop` rule matched it, if a plugin ignores it, if the host "
-    "refused it, which the log says, or if its server never sent it"
+    "refused it, which the log says, or if its server never sent it. Nor is one that was forgotten"
 )
 
 _MAX_SEARCH_HITS = 200

@@ -139,20 +139,20 @@ class StoredControl(Control):
                 )
             return erasing.select(db, server_id, author_id, channel_id, message_ids)
 
-        async with self._with_plugins() as (store, forgetter):
-            if dry_run:
-                report = await anyio.to_thread.run_sync(
-                    peek, self._folder, lambda db: erasing.describe(db, select(db))
-                )
-                assert report
-                return report
-            await self._stop_turns(
-                store, await store.run(lambda db: _clear_the_way(db, select(db)))
-            )
-            erasure = Erasing("operator")
-            report = await store.run(lambda db: erasure.erase(db, select(db)))
-            self._after_erasing(erasure)
-            return evolve(report, unfinished=tuple(await forgetter.finish()))
+        with as_host_errors():
+            async with self._with_plugins() as (store, forgetter):
+                if dry_run:
+                    report: ForgetReport | None = await _in_a_thread(
+                        peek, self._folder, lambda db: erasing.describe(db, select(db))
+                    )
+                    assert report
+                    return report
+                to_stop = await store.run(lambda db: _clear_the_way(db, select(db)))
+                await self._stop_turns(store, to_stop)
+                erasure = Erasing("operator")
+                erased = await store.run(lambda db: erasure.erase(db, select(db)))
+                self._after_erasing(erasure)
+                return evolve(erased, unfinished=tuple(await forgetter.finish()))
 
     async def pause(self) -> bool:
         return await self._change(partial(waiting.set_paused, is_paused=True), AgentPaused())
@@ -220,6 +220,7 @@ class StoredControl(Control):
             for server_id, known in servers.known(db).items():
                 catalog.add_server(server_id, known.family, known.send_tools)
             async with background((store := Store(db, indexer.index_changes)).serve):
+                await store.run(indexer.start_if_empty)
                 yield store, Forgetter(store, catalog)
 
     async def _stop_turns(self, store: Store, turn_ids: Sequence[int]) -> None:

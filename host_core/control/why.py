@@ -64,7 +64,7 @@ _APPROVAL_STATES = {
     "unknown": "has an unknown outcome, since the host stopped during the call",
     "denied": "was not carried out",
     "expired": "expired at {expires}, and was not carried out",
-    "withdrawn": "was withdrawn, since its turn was cancelled",
+    "withdrawn": "was withdrawn, and not carried out",
 }
 _STATE_LABELS = {
     "delivered": "posted",
@@ -388,7 +388,7 @@ def _approval_steps(trace: ApprovalTrace) -> Iterator[tuple[str, str]]:
     approval, info = trace.approval, trace.approval.info
     what = f"a post to {approval.aim}" if approval.aim else approval.tool
     people = ", ".join(describe(each, with_name=True) for each in approval.people)
-    made = f"for {what}, at {to_the_second(info.created)}, by {approval.required_by}"
+    made = f"for {what}, at {to_the_second(info.created)}, because of {approval.required_by}"
     yield f"request {approval.id}", f"{made}\nAsked by {people}"
     if info.answered:
         who = describe(info.answered_by, with_name=True) + ", in " if info.answered_by else ""

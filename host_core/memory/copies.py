@@ -13,7 +13,14 @@ from host_core.values.content import Attachment, Block, Text, Thinking, ToolCall
 
 MARK = "[forgotten]"
 
-_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)?")
+_IDEOGRAPHS = "\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+"""Chinese and Japanese have no spaces, so each of their characters counts as half a word."""
+
+_INDIC = "\u0900-\u0963\u0966-\u0dff"
+"""The scripts of India, whose vowel signs `re` does not take for letters."""
+
+_IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
+_WORD = re.compile(rf"[{_INDIC}]+|[^\W_{_IDEOGRAPHS}]+(?:'[^\W_]+)?|[{_IDEOGRAPHS}]")
 _ESCAPE = re.compile(r"\\+[nrt]")
 """In JSON text, the letter of an escape would otherwise join the next word."""
 
@@ -37,8 +44,9 @@ class Copies:
 
     def add(self, text: str) -> None:
         words = _words(text)
-        if len(words) >= self._run or len(" ".join(words)) >= self._shortest:
-            size = min(len(words), self._run)
+        run = self._run * (2 if 2 * len(_IDEOGRAPH.findall(text)) > len(words) else 1)
+        if len(words) >= run or len(" ".join(words)) >= self._shortest:
+            size = min(len(words), run)
             self._hashes.setdefault(size, set()).update(_runs(words, size))
 
     def are_in(self, text: str) -> bool:

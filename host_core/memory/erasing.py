@@ -1,6 +1,7 @@
 """Erases messages from the store, with all that was made from them. Each function is a transaction.
 
-1. A forgotten message loses its content, and leaves the context and the indexes. So do its edits.
+1. A forgotten message loses its content, and leaves the context and the indexes. So do its edits,
+   and the reactions to it.
 2. A turn that it woke keeps only the words that it posted. Its reasoning, other calls, results and
    drafts go. A turn in a forgotten channel goes whole.
 3. A tool's result that gives the id of a forgotten message goes, since it quotes that message.
@@ -20,13 +21,13 @@ from host_core.memory.copies import MARK, Copies, cited_in
 from host_core.search import queries
 from host_core.search.history import message_named
 from host_core.speech.rules import Change, PostEvent, advance
-from host_core.store import approvals, codec, erasures, labels, messages, posts, summaries
+from host_core.store import approvals, codec, erasures, labels, messages, posts, summaries, waiting
 from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db
 from host_core.store.erasures import Cause, Cleanup
 from host_core.store.messages import StoredMessage
-from host_core.values.content import Block, Text, Thinking, ToolCall, ToolResult, body_of
-from host_core.values.errors import HostError, ToolError
+from host_core.values.content import Block, Text, Thinking, ToolCall, ToolResult, body_of, calls_in
+from host_core.values.errors import ToolError
 from host_core.values.inbound import AMENDMENTS, BUNDLED, Inbound
 from host_core.values.memory import ForgetReport
 from host_core.values.places import Destination, Place
@@ -36,6 +37,9 @@ from host_core.values.turns import Person
 
 EXAMPLES = 5
 OLD_AT_ONCE = 5000
+
+_ABOUT_ANOTHERS_WORDS = AMENDMENTS - {"chat:edited"}
+"""The tags of reactions and deletions, whose text is a server's set phrase or a quotation."""
 
 
 @frozen(kw_only=True)
@@ -56,7 +60,7 @@ def select(
     channel_id: str | None,
     names: Sequence[str],
 ) -> Selection:
-    """Returns what the arguments of `Control.forget` name."""
+    """Returns what the arguments of `Control.forget` name. Raises `ToolError` for a wrong id."""
     if names:
         named = [_named(db, server_id, each) for each in names]
         return Selection(
@@ -86,19 +90,19 @@ def _named(db: Db, server_id: str | None, name: str) -> StoredMessage:
             pass
         else:
             if message.kind == "summary":
-                raise HostError(f"{name} is a summary. Forget the messages that it covers")
+                raise ToolError(f"{name} is a summary. Forget the messages that it covers")
             return message
     found = [each for each in messages.heard(db, name) if server_id in (None, each.server_id)]
     if len({(each.server_id, each.place and each.place.channel_id) for each in found}) > 1:
         ids = ", ".join(f"m{each.id}" for each in found[:10])
-        raise HostError(f"several channels have a message {name!r}. Give its id in history: {ids}")
+        raise ToolError(f"several channels have a message {name!r}. Give its id in history: {ids}")
     if not found:
-        raise HostError(f"there is no message {name!r}. `mcpl-host history search` shows their ids")
+        raise ToolError(f"there is no message {name!r}. `mcpl-host history search` shows their ids")
     return found[-1]
 
 
 def describe(db: Db, selection: Selection) -> ForgetReport:
-    """Returns what a selection has, without changing anything."""
+    """Counts and shows what a selection covers, without changing anything."""
     ids, places, times = sorted(selection.message_ids), dict[Place, None](), set[str]()
     for message in (messages.get(db, each) for each in ids):
         places |= {Place(message.place.destination): None} if message.place else {}
@@ -126,6 +130,9 @@ class Erasing:
     _woken: set[int] = field(factory=set, init=False)
     """The turns that forgotten messages woke, and those that are erased whole."""
 
+    _copied_in: set[int] = field(factory=set, init=False)
+    """The other turns that passed forgotten words to a plugin's tool, which may have kept them."""
+
     _any_copy: Copies = field(factory=lambda: Copies(run=5, shortest=12), init=False)
     _sure_copy: Copies = field(factory=lambda: Copies(run=8, shortest=30), init=False)
     """Matches only what is too long to be chance. It is for the agent's replies to other people."""
@@ -133,7 +140,7 @@ class Erasing:
     def erase(self, db: Db, selection: Selection) -> ForgetReport:
         """Erases a selection, and returns how much that was."""
         report = evolve(describe(db, selection), examples=())
-        heard = {*selection.message_ids, *erasures.edits_of(db, selection.message_ids)}
+        heard = {*selection.message_ids, *erasures.amendments_of(db, selection.message_ids)}
         whole = {*selection.turn_ids, *erasures.turns_of_approved_calls(db, selection.turn_ids)}
         if self._cause != "age":
             self._woken = whole | erasures.turns_woken_by(db, heard)
@@ -141,12 +148,16 @@ class Erasing:
         if self._cause == "operator" and self._woken:
             heard |= (wakes := erasures.wakes_asked_in(db, self._woken))
             self._woken |= erasures.turns_woken_by(db, wakes)
-        quoted = self._learn(db, heard, selection.post_ids)
+        post_ids = {*selection.post_ids, *erasures.posts_of_turns(db, whole)}
+        quoted = self._learn(db, heard, post_ids)
         self._erased = heard | erasures.of_turns(db, whole)
         self._stale = erasures.summaries_covering(db, self._erased)
         erasures.take_out_of_the_context(db, self._erased)
+        if self._cause != "age":
+            erasures.add_receipts_by_time(db, self._erased)
         erasures.erase(db, self._erased)
-        for post_id in {*selection.post_ids, *erasures.posts_of_turns(db, whole)}:
+        waiting.remove_timers_of(db, whole)
+        for post_id in post_ids:
             self._erase_post(db, posts.get(db, post_id))
         for turn_id in whole:
             _erase_approvals(db, turn_id)
@@ -155,12 +166,12 @@ class Erasing:
         if selection.person and not selection.channel:
             erasures.forget_name(db, selection.person)
         self._remove_what_followed(db, self._woken - whole)
-        copies, stale = self._record(db, selection, self._erased, self._woken)
+        copies, stale = self._record(db, selection, self._erased, self._turns_for_plugins(db))
         return evolve(report, copies=copies, summaries=stale)
 
     def hide(self, db: Db, message_ids: set[int]) -> None:
         """Hides deleted messages from the agent, and keeps them for the operator."""
-        self._erased = message_ids | erasures.edits_of(db, message_ids)
+        self._erased = message_ids | erasures.amendments_of(db, message_ids)
         self._stale = erasures.summaries_covering(db, self._erased)
         erasures.take_out_of_the_context(db, self._erased)
         for each in self._erased:
@@ -171,10 +182,13 @@ class Erasing:
     def look_again(self, db: Db) -> None:
         """Removes what the turns that ran during the erasure have written since."""
         self._remove_what_followed(db, self._woken)
-        self._record(db, Selection(), (), ())
+        self._record(db, Selection(), (), self._turns_for_plugins(db))
 
     def erase_texts(self, db: Db, texts: Iterable[str]) -> None:
-        """Removes the copies of texts that a plugin has forgotten, and all past notes."""
+        """Removes the copies of texts that a plugin has forgotten, and every context note.
+
+        Each plugin writes its context note again for the next request.
+        """
         for text in texts:
             self._any_copy.add(text)
             self._sure_copy.add(text)
@@ -185,6 +199,13 @@ class Erasing:
             self._remove_copies(db)
         self._record(db, Selection(), notes, ())
 
+    def _turns_for_plugins(self, db: Db) -> set[int]:
+        """Returns the turns whose notes, reminders and other data the plugins are to remove."""
+        if self._cause == "deletion":
+            # Anyone can delete a message, and that must not undo what another person asked for.
+            return {each for each in self._woken if not _other_wakers(db, each)}
+        return self._woken | self._copied_in
+
     def _learn(
         self, db: Db, heard: Iterable[int], post_ids: Iterable[int]
     ) -> dict[Destination, set[str]]:
@@ -192,6 +213,8 @@ class Erasing:
         quoted: dict[Destination, set[str]] = {}
         texts = [posts.get(db, each).text for each in post_ids]
         for message in (messages.get(db, each) for each in heard if self._cause != "age"):
+            if not _ABOUT_ANOTHERS_WORDS.isdisjoint(message.tags):
+                continue
             texts += (body_of([block]) for block in message.content)
             if message.place:
                 quoted.setdefault(message.place.destination, set()).add(message.message_id or "")
@@ -254,30 +277,49 @@ class Erasing:
         for row in erasures.own_messages(db, 0, results_only=False):
             is_own_words = row["kind"] in ("said", "summary", "notice")
             copies = for_words_of(row["turn_id"]) if is_own_words else self._any_copy
-            if copies.are_in(row["content"]):
-                if row["kind"] == "summary":
-                    self._stale.add(row["id"])
-                else:
-                    message = messages.get(db, row["id"])
-                    self._change(db, message, copies.removed_from_blocks(message.content))
+            if not self._any_copy.are_in(row["content"]):
+                continue
+            message = messages.get(db, row["id"])
+            if message.kind != "summary":
+                content = self._without_copies_to_plugins(db, message)
+                self._change(db, message, copies.removed_from_blocks(content))
+            elif copies.are_in(row["content"]):
+                self._stale.add(message.id)
         for each in approvals.every_one(db):
             if self._any_copy.are_in(f"{each.call and body_of([each.call])} {each.text}"):
                 approvals.save(db, _without_its_words(each))
 
+    def _without_copies_to_plugins(self, db: Db, message: StoredMessage) -> Sequence[Block]:
+        """Removes the copies from a reply's calls of plugins' tools, and notes the turn.
+
+        Words that the people who woke the turn wrote themselves are no copy.
+        """
+        copies, turn_id = self._any_copy, message.turn_id
+        own = [c for c in calls_in(message.content) if c.server_id is None]
+        if not (turn_id and copies.are_in(body_of(own))):
+            return message.content
+        if any(copies.are_in(body_of(each.content)) for each in _other_wakers(db, turn_id)):
+            return message.content
+        self._copied_in.add(turn_id)
+        return [copies.removed_from_blocks([b])[0] if b in own else b for b in message.content]
+
     def _remove_quotations(self, db: Db, quoted: dict[Destination, set[str]]) -> None:
         """Removes the words from other people's messages that the server marks as quoting some."""
-        for channel, platform_ids in quoted.items():
-            platform_ids.discard("")
-            for row in erasures.may_quote(db, channel, 0).fetchall():
+        for server_id in {each.server_id for each in quoted}:
+            for row in erasures.may_quote(db, server_id).fetchall():
                 details = json.loads(row["details"])
                 metadata = details.get("metadata", {})
-                is_reply = not platform_ids.isdisjoint(map(str, metadata.values()))
-                if is_reply or self._any_copy.are_in(codec.dump(metadata)):
+                platform_ids = quoted.get(Destination(server_id, row["channel_id"] or ""), set())
+                is_reply = any(value and str(value) in platform_ids for value in metadata.values())
+                # In another channel, a short match is more likely chance than a quotation.
+                is_near = platform_ids or row["channel_id"] is None
+                copies = self._any_copy if is_near else self._sure_copy
+                if is_reply or copies.are_in(codec.dump(metadata)):
                     erasures.change_details(db, row["id"], metadata={})
                 elif {BUNDLED, *AMENDMENTS}.isdisjoint(details.get("tags", ())):
                     continue
                 message = messages.get(db, row["id"])
-                self._change(db, message, self._any_copy.removed_from_blocks(message.content))
+                self._change(db, message, copies.removed_from_blocks(message.content))
 
     def _change(self, db: Db, message: StoredMessage, content: tuple[Block, ...]) -> None:
         if content != message.content:
@@ -318,7 +360,7 @@ class Erasing:
         summaries.make_stale(db, stale)
         if erased or changed or stale or selection.person or selection.channel:
             if cleanup is None:  # Anyone can delete a message, and a rewrite holds up the store.
-                cleanup = Cleanup.EMPTY_THE_LOG if self._cause == "deletion" else Cleanup.REWRITE
+                cleanup = Cleanup.EMPTY_THE_WAL if self._cause == "deletion" else Cleanup.REWRITE
             ids = erased, changed | stale, turn_ids
             erasures.add(db, self._cause, selection.person, selection.channel, ids, cleanup)
         labels.next_generation(db)
@@ -327,9 +369,18 @@ class Erasing:
 
 def on_deletion(db: Db, deletion: Inbound, channel_id: str | None, erases: bool) -> bool:
     """Deals with a message's deletion on its platform. Returns whether that message was stored."""
-    found = messages.with_platform_id(db, deletion.server_id, channel_id, deletion.message_id)
+    server_id, platform_id = deletion.server_id, deletion.message_id
+    found = messages.with_platform_id(db, server_id, channel_id, platform_id)
+    if found is None and channel_id and platform_id:
+        messages.add_receipt_in_advance(db, server_id, channel_id, platform_id)
     if not found or (message := messages.get(db, found)).kind != "heard":
         return False
+    if notice_id := messages.find_duplicate(db, deletion, channel_id):
+        # Some servers repeat the deleted words in their notice.
+        (copies := Copies(run=3, shortest=4)).add(body_of(message.content))
+        notice = messages.get(db, notice_id)
+        if "chat:deleted" in notice.tags:
+            messages.set_content(db, notice_id, copies.removed_from_blocks(notice.content))
     if erases:
         Erasing("deletion").erase(db, Selection(message_ids={found}))
     elif not message.is_deleted:
@@ -343,6 +394,12 @@ def erase_some_older_than(db: Db, time: str) -> bool:
     if heard or turn_ids or post_ids:
         Erasing("age").erase(db, Selection(message_ids=heard, turn_ids=turn_ids, post_ids=post_ids))
     return bool(heard or turn_ids or post_ids)
+
+
+def _other_wakers(db: Db, turn_id: int) -> list[StoredMessage]:
+    """Returns the messages that woke a turn and have not been forgotten."""
+    wakers = (messages.get(db, each) for each in waiting.wakers(db, turn_id))
+    return [each for each in wakers if each.kind == "heard"]
 
 
 def _has_left(post: Post) -> bool:

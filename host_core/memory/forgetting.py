@@ -25,7 +25,7 @@ log = logging.getLogger("mcpl_host.store")
 
 ERASER_SECONDS = 120
 DAY_SECONDS = 24 * 3600
-LOG_TRIES = 10
+WAL_TRIES = 10
 
 
 class Forgetter:
@@ -60,8 +60,7 @@ class Forgetter:
         async with self._lock:
             try:
                 problems: dict[str, str] = {}
-                # What one plugin forgets is a new erasure for the others, so go round until none
-                # is.
+                # Texts that one plugin returns can cause a new erasure, which all must be told of.
                 while any(
                     [await self._tell(name, problems) for name in self._plugins_except(problems)]
                 ):
@@ -139,14 +138,14 @@ class Forgetter:
 
     async def _clean_the_files(self) -> list[str]:
         cleanup, last_id = await self._store.run(erasures.cleanup_due)
-        if cleanup < Cleanup.EMPTY_THE_LOG:
+        if cleanup < Cleanup.EMPTY_THE_WAL:
             return []
         if cleanup is Cleanup.REWRITE and last_id > self._rewritten_up_to:
             await self._store.run(index.merge_segments)
             await self._store.run_between_commits(erasures.rewrite_the_file)
             self._rewritten_up_to = last_id
-        for _ in range(LOG_TRIES):
-            if await self._store.run_between_commits(erasures.empty_the_log):
+        for _ in range(WAL_TRIES):
+            if await self._store.run_between_commits(erasures.empty_the_wal):
                 await self._store.run(erasures.mark_done, cleanup, last_id)
                 return []
         return ["the store's write-ahead log cannot be emptied while another program reads it"]

@@ -57,12 +57,15 @@ def _as_inbound(past: PastMessage) -> Inbound:
 
 
 def _is_stored(db: Db, past: PastMessage, message: Inbound) -> bool:
-    """Whether a message has a receipt or, if its id cannot tell, an entry at the same time."""
+    """Whether a message is known by its id or, if that cannot tell, by its time and author."""
     if messages.find_duplicate(db, message, past.place.channel_id) is not None:
         return True
     if past.message_id is not None and not message.is_amendment:
         return False
-    return index.has_entry(db, past.place, past.time, past.author)
+    time, author_id = index.milliseconds(past.time), past.author.id if past.author else ""
+    where = past.place.destination
+    was_erased = erasures.has_receipt_by_time(db, where, time, author_id)
+    return was_erased or index.has_live_entry(db, where, time, author_id)
 
 
 def _describe_channels(db: Db, batch: Sequence[PastMessage]) -> None:

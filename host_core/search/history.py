@@ -276,7 +276,7 @@ class LiveHistory(StoredHistory):
         rankings = []
         for plugin, rank in self._rankers:
             try:
-                with anyio.move_on_after(RANKER_SECONDS), plugin_code():
+                with anyio.fail_after(RANKER_SECONDS), plugin_code():
                     scores = await rank(question, scope, MOST_RECALLED)
                     rankings.append(
                         {

@@ -16,8 +16,8 @@ from host_core.store.codec import PART_BITS, entry_ids
 from host_core.store.database import Db
 from host_core.store.labels import Viewer
 from host_core.values.history import HistoryEntry, message_name
-from host_core.values.inbound import Author
-from host_core.values.places import Place
+from host_core.values.inbound import Author, ByKernel
+from host_core.values.places import Destination
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -137,12 +137,20 @@ def is_ordered_by_time(db: Db) -> bool:
     return schema.has_table(db, "entries_by_time")
 
 
-def has_entry(db: Db, place: Place, time: datetime, author: Author | None) -> bool:
-    """Whether a place has an entry by this author from this very millisecond."""
+def has_live_entry(db: Db, where: Destination, time: int, author_id: str) -> bool:
+    """Whether this author wrote in a channel at this millisecond, not counting what was imported.
+
+    It looks only at the first entries of that time, since a file may give a whole day one time.
+    """
     rows = db.execute(
-        "SELECT 1 FROM entries WHERE channel_id = ? AND server_id = ? AND time = ? AND "
-        "author_id IS ?",
-        (place.channel_id, place.server_id, milliseconds(time), author and author.id),
+        f"""
+        SELECT 1 FROM (
+            SELECT id, author_id FROM entries WHERE channel_id = ? AND server_id = ? AND time = ?
+            LIMIT 100
+        ) LEFT JOIN decisions ON message_id = id >> {PART_BITS}
+        WHERE coalesce(author_id, '') = ? AND decided_by IS NOT ?
+        """,
+        (where.channel_id, where.server_id, time, author_id, ByKernel.IMPORTED.value),
     )
     return bool(rows.fetchone())
 

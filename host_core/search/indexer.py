@@ -64,6 +64,11 @@ class Indexer:
         index.replace(db, rendered)
         self._indexed += len(rendered)
 
+    def start_if_empty(self, db: Db) -> None:
+        """Records that a store with no messages has none to index again."""
+        if not messages.last_id(db):
+            self._step(db)
+
     async def run(self, store: Store) -> None:
         """Reindexes old messages at start-up, and whenever the send-tool table changes."""
         while True:

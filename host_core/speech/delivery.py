@@ -61,9 +61,8 @@ log = logging.getLogger("mcpl_host.speech")
 
 T = TypeVar("T")
 
-Permit: TypeAlias = Callable[[Post], Awaitable[Post | None]]
-"""Returns None if a turn may publish a post. Otherwise it records the post as held, and returns it.
-"""
+Permit: TypeAlias = Callable[[Post, PostEvent], Awaitable[Post | None]]
+"""Returns None if a turn may publish a post. If not, it records the post with this event."""
 
 
 class Sender:
@@ -137,7 +136,9 @@ class Sender:
         post = evolve(
             post, server_id=place.server_id, aim=place, landed=self._places.landing(place)
         )
-        if permit and (held := await permit(post)):
+        # A bounce gives the model a round in which to tell the room that asked.
+        refusal = on_failure if on_failure is PostEvent.BOUNCE else PostEvent.HOLD
+        if permit and (held := await permit(post, refusal)):
             return Delivery("failed", place, held.reason, draft_id=held.draft_id)
         async with self._outbox.in_order(place.destination, sending.PATIENCE_SECONDS) as is_next:
             reason = self._outbox.reason_to_wait(place) if is_next else Reason.BEHIND_EARLIER_WORDS

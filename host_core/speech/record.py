@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from host_core.speech import rules
 from host_core.speech.rules import Change, PostEvent
-from host_core.store import labels, messages, posts, turns
+from host_core.store import approvals, labels, messages, posts, turns
 from host_core.store.database import Db, Store
 from host_core.store.labels import Viewer
 from host_core.store.turns import Turn
@@ -187,6 +187,7 @@ def dismiss_draft(db: Db, draft_id: str, viewer: Viewer | None = None) -> Draft:
         raise ToolError(f"draft {draft_id} is in the outbox, and can no longer be dismissed")
     if state != "delivered":
         posts.update_draft(db, draft_id, "dismissed")
+        approvals.withdraw_for_draft(db, draft_id)
     return _get_draft(db, draft_id)
 
 

@@ -100,6 +100,11 @@ def mark_alerted(db: Db, approval_id: str) -> None:
     db.execute("UPDATE approvals SET alerted = ? WHERE id = ?", (db.now(), approval_id))
 
 
+def withdraw_for_draft(db: Db, draft_id: str) -> None:
+    query = "UPDATE approvals SET state = 'withdrawn' WHERE state = 'pending' AND draft_id = ?"
+    db.execute(query, (draft_id,))
+
+
 def get(db: Db, approval_id: str) -> StoredApproval | None:
     return next(iter(_where(db, "id = ?", approval_id)), None)
 
@@ -114,7 +119,7 @@ def pending(db: Db) -> list[StoredApproval]:
     return [each for each in unsettled(db) if each.state == "pending" and each.expires > db.now()]
 
 
-def refused_since(db: Db, time: float) -> list[StoredApproval]:
+def closed_unapproved_since(db: Db, time: float) -> list[StoredApproval]:
     return _where(db, "created > ? AND state IN ('denied', 'expired', 'withdrawn')", time)
 
 

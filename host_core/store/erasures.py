@@ -33,7 +33,7 @@ class Cleanup(IntEnum):
 
     NOTHING = 0
     REWRITE_LATER = 1
-    EMPTY_THE_LOG = 2
+    EMPTY_THE_WAL = 2
     """SQLite overwrites what is deleted, but can miss a copy. So this is followed by a rewrite."""
 
     REWRITE = 3
@@ -77,7 +77,7 @@ def posts_for(db: Db, server_id: str, channel_ids: list[str]) -> set[int]:
 
 
 def older_than(db: Db, time: str, most: int) -> tuple[set[int], set[int], set[int]]:
-    """Returns some of the messages and posts of no turn, and of the turns, from before a time."""
+    """Returns a batch of old things: messages outside turns, turns, and posts outside turns."""
     heard = (
         "SELECT id FROM messages WHERE time < ? AND turn_id IS NULL "
         "AND kind NOT IN ('forgotten', 'summary') LIMIT ?"
@@ -94,16 +94,25 @@ def older_than(db: Db, time: str, most: int) -> tuple[set[int], set[int], set[in
     )
 
 
-def edits_of(db: Db, message_ids: Collection[int]) -> set[int]:
-    """Returns the edits of some messages, which may have no author."""
+def amendments_of(db: Db, message_ids: Collection[int]) -> set[int]:
+    """Returns the edits of some messages, and the reactions to them, which may quote them."""
     return _ids(
         db,
-        "SELECT edit.id FROM messages AS first CROSS JOIN messages AS edit INDEXED BY edits "
-        f"WHERE first.id {_AMONG} AND json_valid(first.details) AND edit.kind = 'heard' "
-        "AND instr(edit.details, '\"chat:edited\"') AND json_valid(edit.details) "
-        "AND json_extract(edit.details, '$.message_id') = json_extract(first.details, "
-        "'$.message_id') "
-        "AND edit.server_id = first.server_id AND edit.channel_id IS first.channel_id",
+        f"""
+        SELECT later.id FROM messages AS first CROSS JOIN messages AS later INDEXED BY amendments
+        WHERE first.id {_AMONG} AND json_valid(first.details)
+            AND later.kind = 'heard' AND json_valid(later.details)
+            AND (instr(later.details, '"chat:edited"') OR instr(later.details, '"chat:reaction'))
+            AND json_extract(later.details, '$.message_id')
+                = json_extract(first.details, '$.message_id')
+            AND later.server_id = first.server_id
+            AND coalesce(later.channel_id, first.channel_id) IS first.channel_id
+            AND EXISTS (
+                SELECT 1 FROM json_each(later.details, '$.tags')
+                WHERE value IN ('chat:edited', 'chat:reaction', 'chat:reaction-remove')
+            )
+            AND NOT instr(json_extract(first.details, '$.tags'), '"chat:reaction')
+        """,
         list(message_ids),
     )
 
@@ -152,14 +161,16 @@ def own_messages(db: Db, after_id: int, *, results_only: bool) -> Iterator[sqlit
         yield db.execute(query, (each,)).fetchone()
 
 
-def may_quote(db: Db, channel: Destination, after_id: int) -> sqlite3.Cursor:
-    """Yields the messages in a channel that have metadata, are bundled, or amend another."""
+def may_quote(db: Db, server_id: str) -> sqlite3.Cursor:
+    """Yields the messages on a server that have metadata, are bundled, or amend another."""
     return db.execute(
-        "SELECT id, details FROM messages WHERE id > ? AND kind = 'heard' AND server_id = ? "
-        "AND channel_id = ? AND (NOT instr(details, '\"metadata\":{}') "
-        "OR instr(details, '\"bundled\"') OR instr(details, '\"chat:deleted\"') "
-        "OR instr(details, '\"chat:reaction'))",
-        (after_id, *astuple(channel)),
+        """
+        SELECT id, channel_id, details FROM messages WHERE kind = 'heard' AND server_id = ? AND (
+            NOT instr(details, '"metadata":{}') OR instr(details, '"bundled"')
+            OR instr(details, '"chat:deleted"') OR instr(details, '"chat:reaction')
+        )
+        """,
+        (server_id,),
     )
 
 
@@ -231,10 +242,33 @@ def erase(db: Db, message_ids: Collection[int]) -> None:
         f"author_name = NULL WHERE id {_AMONG}",
         ids,
     )
-    query = f"UPDATE decisions SET action = 'never', decided_by = ? WHERE message_id {_AMONG}"
-    db.execute(query, (ByKernel.DELETED.value, *ids))
+    db.execute(
+        "UPDATE decisions SET action = 'never', decided_by = ?, turn_id = "
+        "(SELECT id FROM turns WHERE id = decisions.turn_id AND ended IS NOT NULL) "
+        f"WHERE message_id {_AMONG}",
+        (ByKernel.DELETED.value, *ids),
+    )
     db.execute(f"DELETE FROM originals WHERE message_id {_AMONG}", ids)
     db.execute("INSERT OR IGNORE INTO unindexed SELECT value FROM json_each(?)", ids)
+
+
+def add_receipts_by_time(db: Db, message_ids: Collection[int]) -> None:
+    """Records where, when and by whom messages were written, before their entries are removed.
+
+    That is how an import recognises those that have no platform id, such as the agent's posts.
+    """
+    db.executemany(
+        "INSERT OR IGNORE INTO receipts SELECT server_id, channel_id, "
+        "time || ' ' || coalesce(author_id, ''), 'forgotten', NULL "
+        "FROM entries WHERE id BETWEEN ? AND ? AND channel_id IS NOT NULL",
+        map(codec.entry_ids, message_ids),
+    )
+
+
+def has_receipt_by_time(db: Db, where: Destination, milliseconds: int, author_id: str) -> bool:
+    query = "SELECT 1 FROM receipts WHERE (server_id, channel_id, id, variant) = (?, ?, ?, ?)"
+    key = *astuple(where), f"{milliseconds} {author_id}", "forgotten"
+    return bool(db.execute(query, key).fetchone())
 
 
 def change_details(db: Db, message_id: int, **changes: Any) -> None:
@@ -292,6 +326,16 @@ def add(
     )
 
 
+def last_id(db: Db) -> int:
+    return int(db.execute("SELECT coalesce(max(id), 0) FROM erasures").fetchone()[0])
+
+
+def has_operators_after(db: Db, erasure_id: int) -> bool:
+    """Whether the operator has had something erased since this erasure."""
+    query = "SELECT 1 FROM erasures WHERE id > ? AND cause = 'operator'"
+    return bool(db.execute(query, (erasure_id,)).fetchone())
+
+
 def next_for(db: Db, plugin: str) -> tuple[int, Cause, Erasure] | None:
     """Returns the first erasure that a plugin has not dealt with, with its id and its cause."""
     done = "SELECT coalesce(max(erasure_id), 0) FROM plugin_erasures WHERE plugin = ?"
@@ -342,7 +386,7 @@ def rewrite_the_file(db: Db) -> None:
         db.execute("PRAGMA temp_store = MEMORY")
 
 
-def empty_the_log(db: Db) -> bool:
+def empty_the_wal(db: Db) -> bool:
     """Empties the write-ahead log, which has old copies of pages. A reader can prevent that."""
     db.execute("PRAGMA busy_timeout = 200")
     try:
@@ -360,8 +404,16 @@ class Forgotten:
     @classmethod
     def read(cls, db: Db) -> Self:
         rows = db.execute(
-            "SELECT server_id, author_id, channel_id, time FROM erasures INDEXED BY "
-            "erasures_by_server WHERE server_id IS NOT NULL ORDER BY id"
+            """
+            WITH named AS (
+                SELECT * FROM erasures INDEXED BY erasures_by_server WHERE server_id IS NOT NULL
+            )
+            SELECT server_id, author_id, channel_id, time FROM named
+            UNION ALL SELECT named.server_id, author_id, thread.channel_id, time
+            FROM named JOIN channel_privacy AS thread
+                ON (thread.server_id, thread.parent_id) = (named.server_id, named.channel_id)
+            ORDER BY time
+            """
         )
         return cls({tuple(row[:3]): row[3] for row in rows})
 

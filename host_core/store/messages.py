@@ -311,16 +311,16 @@ def _message(row: sqlite3.Row) -> StoredMessage:
 def find_duplicate(db: Db, message: Inbound, channel_id: str | None) -> int | None:
     """Returns the id of the stored message that this one repeats, or None if it is new.
 
-    The id is 0 for a receipt from before format 3, which did not record it.
+    The id is 0 if the receipt names no message, as those from before format 3 do not.
     """
     by_event, by_message = _receipt_keys(message, channel_id)
     if by_event and (found := _look_up(db, by_event)) is not None:
         return found
     found = _look_up(db, by_message) if by_message else None
-    if "chat:edited" in message.tags or (by_event and found):
-        # An edit would bring back the words of a message that has been forgotten.
+    if (message.is_amendment and "chat:deleted" not in message.tags) or (by_event and found):
+        # An edit or a reaction could bring back the words of a message that is gone.
         first_id = with_platform_id(db, message.server_id, channel_id, message.message_id)
-        if first_id and get(db, first_id).kind == "forgotten":
+        if first_id and ((first := get(db, first_id)).kind == "forgotten" or first.is_deleted):
             return first_id
     # A new event with different content is an edit, even if its server does not say so.
     is_edit = by_event and found and original_content(db, get(db, found)) != message.content
@@ -334,6 +334,12 @@ def with_platform_id(
     return (
         _look_up(db, (server_id, channel_id or "", platform_id or "", "")) if channel_id else None
     )
+
+
+def add_receipt_in_advance(db: Db, server_id: str, channel_id: str, platform_id: str) -> None:
+    """Makes a message count as a repeat if it arrives, because it has already been deleted."""
+    query = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, '', NULL)"
+    db.execute(query, (server_id, channel_id, platform_id))
 
 
 def add_receipts(db: Db, message: Inbound, channel_id: str | None, message_id: int) -> None:

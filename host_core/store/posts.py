@@ -110,10 +110,12 @@ def answered_by(db: Db, platform_id: str, most: int) -> list[int]:
 def is_echoed_by(db: Db, message: Inbound) -> bool:
     """Whether a message is one of the agent's latest posts, which its server has sent back."""
     query = (
-        "SELECT 1 FROM (SELECT * FROM posts ORDER BY id DESC LIMIT 1000) WHERE server_id = ? AND ("
-        "message_id = ? OR state IN ('sending', 'unconfirmed') AND trim(text) = ?)"
+        "SELECT 1 FROM (SELECT * FROM posts ORDER BY id DESC LIMIT 200) WHERE server_id = ? AND ("
+        "message_id = ? AND json_extract(landed, '$[1]') = ? "
+        "OR state = 'sending' AND trim(text) = ?)"
     )
-    values = message.server_id, message.message_id, message.text.strip()
+    channel_id = message.place.channel_id if message.place else None
+    values = message.server_id, message.message_id, channel_id, message.text.strip()
     return bool(db.execute(query, values).fetchone())
 
 

@@ -474,8 +474,10 @@ MIGRATIONS = (
     -- The last erasure that each plugin has dealt with.
     CREATE TABLE plugin_erasures (plugin TEXT PRIMARY KEY, erasure_id INTEGER NOT NULL);
     CREATE INDEX own_messages ON messages (turn_id) WHERE kind != 'heard';
-    CREATE INDEX edits ON messages (json_extract(details, '$.message_id'))
-        WHERE kind = 'heard' AND instr(details, '"chat:edited"') AND json_valid(details);
+    CREATE INDEX amendments ON messages (json_extract(details, '$.message_id'))
+        WHERE kind = 'heard'
+        AND (instr(details, '"chat:edited"') OR instr(details, '"chat:reaction'))
+        AND json_valid(details);
     -- `written_for` is a summary's first label. One that `is_stale` is to be written again.
     ALTER TABLE summaries ADD written_for INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE summaries ADD is_stale INTEGER NOT NULL DEFAULT 0;

@@ -292,6 +292,13 @@ def remove(db: Db, message_ids: Collection[int]) -> None:
     )
 
 
+def remove_timers_of(db: Db, turn_ids: Collection[int]) -> None:
+    """Withdraws the timers and the further turns that some turns asked for."""
+    among = "IN (SELECT value FROM json_each(?))"
+    query = f"DELETE FROM waiting WHERE kind != 'message' AND asked_in {among}"
+    db.execute(query, (str(list(turn_ids)),))
+
+
 def first_from_people(db: Db) -> dict[Conversation, int]:
     """Returns the id of the oldest waiting message from a person, for each conversation."""
     rows = db.execute(

@@ -300,7 +300,7 @@ class Failover:
             raise _Outage(error) from None
 
     async def _send(self, state: _ModelState, request: ModelRequest) -> ModelReply:
-        if self._meter.refuses_requests:
+        if self._meter.stops_this_task:
             raise _BudgetSpent(self._meter.problem, "transient")
         label, began = state.client.label, self._clock.monotonic()
         reply = await state.client.ask(request)

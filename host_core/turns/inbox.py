@@ -21,7 +21,7 @@ from host_core.memory.forgetting import Forgetter
 from host_core.servers.inbound import Arrival, IntakeResult
 from host_core.servers.privacy import PrivacyRegistry
 from host_core.servers.server import Server
-from host_core.store import context, conversions, messages, turns, waiting
+from host_core.store import context, conversions, messages, posts, turns, waiting
 from host_core.store.context import Joined
 from host_core.store.database import Db, Store
 from host_core.store.erasures import Forgotten
@@ -33,11 +33,12 @@ from host_core.turns.buffer import WriteBuffer
 from host_core.turns.limits import LoopLimits, PersonLimit
 from host_core.turns.spending import Meter
 from host_core.turns.waking import Decision, WakeRules
+from host_core.values.access import OWNER
 from host_core.values.events import MessageReceived, TurnEnded
-from host_core.values.inbound import BUNDLED, ByKernel, Inbound, author_kind
+from host_core.values.inbound import BUNDLED, UNVERIFIED, ByKernel, Inbound, author_kind
 from host_core.values.places import Conversation, Place
 from host_core.values.speech import Pin
-from host_core.values.turns import Person, Waker
+from host_core.values.turns import Person, Waker, writers
 
 LATE_SECONDS = 60
 """The model is told how long a message has waited, if that is at least this long."""
@@ -135,7 +136,7 @@ class Inbox:
         return self._buffer.submit(message, submit) if arrival == "notification" else submit()
 
     def _submit(self, received: _Received, decision: Decision) -> Promise[IntakeResult]:
-        message = received.message
+        message, result = received.message, self._submit_message(received, decision)
         if "chat:deleted" in message.tags and message.message_id:
             channel_id = message.place.channel_id if message.place else None
             self._store.submit(waiting.withdraw, message.server_id, channel_id, message.message_id)
@@ -144,6 +145,10 @@ class Inbox:
             deleted.then(
                 lambda was_stored: self._forgetter.announce_erasure() if was_stored else None
             )
+        return result
+
+    def _submit_message(self, received: _Received, decision: Decision) -> Promise[IntakeResult]:
+        message = received.message
         if received.has_files:
             self._conversions.announce_work()  # Its read of the queue comes after this write.
         if received.answer:
@@ -173,6 +178,9 @@ class Inbox:
             return "drop"
 
         person, most = message.author.id if message.author else "", server.settings.max_waiting
+        groups = self._people.groups_of(writers(server.id, message.author, message.tags)[0])
+        if groups and decision.action != "never" and posts.is_echoed_by(db, message):
+            message, groups = evolve(message, tags=message.tags | {UNVERIFIED}), frozenset()
         kind_of_author = author_kind(message.author, message.tags)
         wakes = decision.action != "never"
         if wakes and kind_of_author == "bot" and not self._loops.admits_bot(db, conversation):
@@ -180,7 +188,9 @@ class Inbox:
         elif wakes and not self._per_person.admits_message(db, message, conversation):
             server.log.info("%r has reached agent.max_turns_per_person, and wakes nobody", person)
             decision = Decision("never", ByKernel.MAX_TURNS_PER_PERSON)
-        elif wakes and not waiting.has_space_for(db, server.id, person, most):
+        elif (
+            wakes and OWNER not in groups and not waiting.has_space_for(db, server.id, person, most)
+        ):
             if arrival == "request":
                 return "overloaded"
             # A notification cannot be refused, so it is stored without a wake rather than lost.
@@ -227,14 +237,15 @@ class Inbox:
     def where_owners_wait(self, db: Db) -> list[Conversation]:
         """Returns the conversations in which an owner's wake is due, the longest waiting first.
 
-        A chain of plugins' wakes is the owner's only for its first step, since it may never end.
+        A plugin's wake counts only if it was asked for in a turn that a message woke. Otherwise one
+        wake could ask for the next without end.
         """
         found: list[Conversation] = []
         for where, wake in waiting.due_for(db, self._people.owners):
             if (
                 where not in found
                 and self.has_an_owner(_people_behind(db, [wake]))
-                and not _continues_a_chain(db, wake)
+                and not _follows_another_wake(db, wake)
             ):
                 found.append(where)
         return found
@@ -243,12 +254,14 @@ class Inbox:
         return any(map(self._people.is_owner, people))
 
     def without_deleted(self, db: Db, turn: Turn) -> Turn | None:
-        """Returns a turn that has no reply yet, or None if all that woke it has been deleted."""
+        """Returns a turn with a message left to answer, or None if all that woke it is gone."""
         decision = waiting.decision(db, turn.answering)
         if decision is None or decision.decided_by is not ByKernel.DELETED:
             return turn
         if not (left := waiting.wakers(db, turn.id)):
             return None
+        if turns.replies(db, turn.id):
+            messages.add_notice(db, "The latest message here has been erased.", turn.id)
         turns.answer(db, turn.id, left[0])
         return evolve(turn, answering=left[0])
 
@@ -347,12 +360,13 @@ def _is_forgotten(db: Db, old: Inbound) -> bool:
     return Forgotten.read(db).covers(old, time)
 
 
-def _continues_a_chain(db: Db, wake: Wake) -> bool:
-    """Whether a wake was asked for in a turn that was itself only asked for by a turn."""
-    if wake.kind != "message" or not wake.asked_in:
+def _follows_another_wake(db: Db, wake: Wake) -> bool:
+    """Whether this is a plugin's wake, asked for in a turn that only timers and wakes started."""
+    if wake.kind != "message" or not (wake.asked_in and wake.message_id):
         return False
-    wakers = [messages.get(db, each) for each in waiting.wakers(db, wake.asked_in)]
-    return bool(wakers) and all(each.asked_in for each in wakers)
+    if messages.get(db, wake.message_id).source == ByKernel.APPROVAL_OUTCOME:
+        return False
+    return all(messages.get(db, each).asked_in for each in waiting.wakers(db, wake.asked_in))
 
 
 def _duration(seconds: float) -> str:

@@ -60,7 +60,7 @@ class _Work:
     """What there is to do. `due` has each server's next conversation, in the servers' order.
 
     Once the day's budget is spent, `due` has only the conversations in which an owner waits.
-    `for_owners` then has the unfinished turns that an owner is in or waits behind.
+    `for_owners` then has the unfinished turns that an owner woke, or that hold up an owner.
     """
 
     is_paused: bool

@@ -53,7 +53,8 @@ class Meter:
         """Begins or ends the trouble of a spent budget. Call it when a limit may have changed."""
         if not (problem := self.problem):
             return self._health.end("budget")
-        detail = f"{problem}. Questions wait until midnight UTC, unless they are an owner's"
+        but = ", unless they are an owner's" if self._people.owners else ""
+        detail = f"{problem}. Questions wait until midnight UTC{but}"
         log.warning("%s", detail)
         seconds = self.seconds_to_wait
         return self._health.begin("budget", "", detail, ends_after=seconds, stops_turns=True)
@@ -76,7 +77,7 @@ class Meter:
         return bool(self.problem)
 
     @property
-    def refuses_requests(self) -> bool:
+    def stops_this_task(self) -> bool:
         """Whether the running task may not ask a model."""
         if not self.is_spent or (turn := self._current_turn.get()) is None:
             return self.is_spent

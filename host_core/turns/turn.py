@@ -28,7 +28,7 @@ from host_core.servers.privacy import PrivacyRegistry
 from host_core.speech.routing import ProseRouter, Reminders
 from host_core.speech.rules import Change, PostEvent
 from host_core.speech.stream import Stream
-from host_core.store import context, messages, turns, waiting
+from host_core.store import context, erasures, messages, turns, waiting
 from host_core.store.database import Db, Store
 from host_core.store.turns import Turn
 from host_core.tasks import EventBus, Shutdown, ungrouped
@@ -70,7 +70,7 @@ failure of the store. Only `resumed` counts towards `MAX_RESUMPTIONS`.
 
 
 class _QuestionDeleted(Exception):
-    """All the messages that woke the turn were deleted before the model replied."""
+    """All the messages that woke the turn were deleted before the model replied, or forgotten."""
 
 
 class _CirclesChanged(Exception):
@@ -117,8 +117,11 @@ class TurnRunner:
     _may_be_late: bool = field(default=True, init=False)
     """Whether the model has yet to answer since the turn began or was resumed."""
 
-    _notes_read_for: int | None = field(default=None, init=False)
-    """The message that the turn was answering when it last read the plugins' notes."""
+    _last_erasure: int = field(default=0, init=False)
+    """The id of the latest erasure at the time of the latest request."""
+
+    _notes_read_for: tuple[int, int] | None = field(default=None, init=False)
+    """The message being answered and the latest erasure, when the plugins' notes were last read."""
 
     async def run(self, start: Start, waited_seconds: float | None) -> None:
         """Runs the turn until it ends or is paused. If this is cancelled, it stays unfinished."""
@@ -226,11 +229,11 @@ class TurnRunner:
         reply = await self._corrections.with_untagged_reasoning_apart(reply, model)
         reply = evolve(reply, content=tuple(self._as_stored(b, tools) for b in reply.content))
         result_tokens = self._context.tokens_per_result(len(calls_in(reply.content)))
-        author = Author(self._agent.name, self._agent.name)
         with self._shutdown.delayed():
-            slot = await self._store.run_until_stored(
-                context.add_round, turn, self._rounds, reply, author, model
-            )
+            slot = await self._store.run_until_stored(self._store_round, reply, model)
+        if slot is None:
+            self._rounds -= 1
+            return True
         self._context.note_reply_stored()
         if reply.truncated:
             log.warning("a reply was cut off by model.max_output_tokens")
@@ -243,6 +246,13 @@ class TurnRunner:
         with self._shutdown.delayed(briefly=True):  # Most calls return within that time.
             await self._act_on(slot, state, stream)
         return await self._needs_another_round(state)
+
+    def _store_round(self, db: Db, reply: ModelReply, model: str) -> int | None:
+        """Stores a reply and returns its slot, unless it may repeat words forgotten meanwhile."""
+        if erasures.has_operators_after(db, self._last_erasure):
+            return None
+        author = Author(self._agent.name, self._agent.name)
+        return context.add_round(db, self._turn, self._rounds, reply, author, model)
 
     def _as_stored(self, block: ReplyBlock, tools: OfferedTools) -> ReplyBlock:
         """Prepares a block of a reply for the store, from where the model will read it again."""
@@ -261,9 +271,9 @@ class TurnRunner:
             raise turn
         self._turn = turn
         self._current_turn.set(turn.info)
-        if self._notes_read_for != turn.answering:
+        if self._notes_read_for != (state := (turn.answering, self._last_erasure)):
             await self._notes.refresh(turn.info)
-            self._notes_read_for = turn.answering
+            self._notes_read_for = state
         return await self._context.ask_model(turn, self._rounds, tools, model, ask)
 
     def _prepare_round(
@@ -275,8 +285,9 @@ class TurnRunner:
         self._privacy.bring_up_to_date(db)
         if turns.has_outdated_circles(db, self._turn):
             return _CirclesChanged
+        self._last_erasure = erasures.last_id(db)
         joined = self._inbox.admit_follow_up(db, self._turn, pin)
-        if not (turn := self._inbox.without_deleted(db, joined) if self._rounds == 1 else joined):
+        if not (turn := self._inbox.without_deleted(db, joined)):
             return _QuestionDeleted
         notice = last_down_at is not None and self._inbox.lateness(db, turn, last_down_at)
         if notice and turns.put_notice(db, turn.id, "late", notice):

@@ -31,7 +31,7 @@ ApprovalState: TypeAlias = Literal[
     "unknown",  # The host stopped during the call, which is not made again.
     "denied",
     "expired",
-    "withdrawn",  # The turn that asked was cancelled.
+    "withdrawn",  # Its turn was cancelled, its draft was dismissed, or its words were forgotten.
 ]
 
 
@@ -41,7 +41,8 @@ class Act:
 
     `groups` are those to which everyone who woke or joined the turn belongs. `classes` are those of
     the tool. `where` is where the words are aimed, if that is known. They are `is_elsewhere` unless
-    that is the turn's own room. A call `is_reply` if it only posts words, and none elsewhere.
+    that is the turn's own room. A call `is_reply` if it only posts words there, or its tool
+    `is_part_of_replying`.
     """
 
     turn: TurnInfo

@@ -113,9 +113,10 @@ class Erasure:
     """What the host has forgotten at one `time`.
 
     `message_ids` are gone. `changed_ids` are messages from which a copy of their words was removed.
-    `turn_ids` are the turns that the forgotten messages woke, or that answered a forgotten channel.
+    `turn_ids` are the turns that the forgotten messages woke, that copied their words into a call
+    of a plugin's tool, or that answered a forgotten channel. An erasure by age has none.
     `person` and `channel` are what the operator named, if anything. With both, only that person's
-    messages in that channel are gone. An erasure by age has no `turn_ids`.
+    messages in that channel are gone.
     """
 
     time: str

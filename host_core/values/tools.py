@@ -110,7 +110,8 @@ class Tool:
     says whether the round's prose must wait for that call. `sends` says whether a call posts words,
     and may be a function of its arguments; such calls run in the order in which the model wrote
     them. `input_schema` must not be changed after start-up. A tool that `is_destructive` matches
-    `class:destructive` in the operator's permissions.
+    `class:destructive` in the operator's permissions. One that `is_part_of_replying` affects
+    nothing but its own turn, and is stopped only by a rule that names it.
     """
 
     name: str = field(validator=validators.matches_re(TOOL_NAME))
@@ -121,6 +122,7 @@ class Tool:
     sends: bool | Callable[[Mapping[str, Any]], bool] = False
     timeout_seconds: float = 300
     is_destructive: bool = False
+    is_part_of_replying: bool = False
 
 
 class PluginContext(Protocol):

@@ -37,6 +37,8 @@ def stored(report):
         ("utf-16-be", "\r", "1556964000000"),
         ("utf-8", "\n", "Sat, 04 May 2019 10:00:00 GMT"),
         ("utf-8", "\n", "2019/05/04 10:00:00 UTC"),
+        ("utf-8", "\n", "Sat, 04 May 2019 12:00:00 +02:00"),
+        ("utf-8", "\n", "Sat May 04 2019 12:00:00 GMT+0200 (CEST)"),
     ],
 )
 def test_a_file_gives_the_same_however_it_was_saved(
@@ -46,6 +48,29 @@ def test_a_file_gives_the_same_however_it_was_saved(
     (tmp_path / "old").write_bytes(text.replace("\n", line_end).encode(encoding))
     assert report("history", "import", "old") == {"added": 2, "known": 0, "bad": 0}
     assert stored(report) == [("2019-05-04T10:00:00.000Z", LINE["text"])] * 2
+
+
+def test_a_time_that_could_be_misread_is_refused(tmp_path, command):
+    times = "May 4, 2019 10:00 PM", "4 May 2019 10:00 CEST", "201905041000", f"4 May {10**14} 10:00"
+    (tmp_path / "old").write_text(lines(*({"timestamp": each} for each in times)))
+    assert command("history", "import", "old").stderr.count("is not a time") == len(times)
+
+
+def test_an_author_with_no_id_is_forgotten_by_name(tmp_path, command, report):
+    (tmp_path / "old").write_text(lines({"authorId": None}))
+    report("history", "import", "old")
+    assert "No message" in command("forget", "--server", "chat", "--author", "bo", "--yes").stdout
+    assert command("forget", "--server", "chat", "--author", "Bo", "--yes").exit_code == 0
+    assert stored(report) == []
+
+
+async def test_an_export_does_not_bring_back_the_agents_forgotten_words(rig, chat, command):
+    await rig.start(chat)
+    await rig.turn(chat, "a", "A xylophone")
+    (rig.folder / "old").write_text((await beside(command, "history", "export")).stdout)
+    done = await beside(command, "forget", "m1", "m3", "--yes", "--json")
+    assert json.loads(done.stdout)["places"][0]["channel_id"] == "a"
+    assert "added: 0" in (await beside(command, "history", "import", "old")).stdout
 
 
 def test_a_bad_line_is_named_and_the_rest_are_kept(tmp_path, command, report):
@@ -99,12 +124,13 @@ async def test_our_own_export_adds_nothing_to_its_store_and_the_talk_to_another(
     ]
 
 
-def test_recall_works_with_no_host(tmp_path, report):
+def test_recall_works_with_no_host(tmp_path, command, report):
     (tmp_path / "old").write_text(lines({}, {"messageId": 2, "text": "hello", "channelId": "b"}))
     report("history", "import", "old")
     assert [m["snippet"] for m in report("history", "recall", "When were the fairs?")] == [
         LINE["text"]
     ]
+    assert command("history", "recall", "fair").stderr == ""
 
 
 async def test_forget_shows_what_it_will_erase_and_asks(rig, chat, command):
@@ -122,6 +148,7 @@ async def test_forget_shows_what_it_will_erase_and_asks(rig, chat, command):
     assert CliRunner().invoke(main, arguments, input="y\n").exit_code == 0
     assert "xylophone" not in (await beside(command, "history", "export")).output
     for wrong, status, error in (
+        (["m99"], 1, "Error: there is no message"),
         (["--author", "bo"], 2, "Give a server"),
         (["--server", "chta", "--author", "bo"], 1, "did you mean 'chat'"),
         (["--server", "chat", "--channel", "#nowhere"], 2, "--channel"),

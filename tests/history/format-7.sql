@@ -17,16 +17,16 @@ INSERT INTO messages VALUES(5,67108865,'result','2026-12-31T07:47:56.927+00:00',
 INSERT INTO messages VALUES(6,67108866,'result','2026-12-31T07:47:56.933+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_d8ce06f31773","content":[{"text":"Posted to channel ''b'' on server ''chat'', placed by the server, as message ''p2''.","type":"text"}],"name":"channel_publish","type":"tool_result"}]',NULL,1,NULL,NULL);
 INSERT INTO messages VALUES(7,117440512,'said','2026-12-31T07:47:56.948+00:00','chat','a',NULL,NULL,'wren','wren','[{"text":"Friday.","type":"text"}]','{"model":"scripted/scripted"}',1,2,NULL);
 INSERT INTO messages VALUES(8,NULL,'heard','2026-12-31T07:47:56.968+00:00','chat','b',NULL,NULL,'ann','Ann','[{"text":"unread chatter","type":"text"}]','{"label":"#b","message_id":"m5","event_id":null,"feature_set":null,"timestamp":"2026-12-31T07:47:56.967083+00:00","tags":["chat:ambient"],"metadata":{}}',NULL,NULL,NULL);
-INSERT INTO messages VALUES(9,NULL,'heard','2026-12-31T09:49:08.593+00:00','chat','old',NULL,NULL,'ann','Ann','[{"text":"Wipe the yard","type":"text"}]','{"label":"#old","message_id":"m90","event_id":null,"feature_set":null,"timestamp":"2026-12-31T09:49:08.586890+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
-INSERT INTO messages VALUES(10,NULL,'notice','2026-12-31T09:49:08.601+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''old'' on server ''chat''.","type":"text"}]',NULL,2,NULL,NULL);
-INSERT INTO messages VALUES(11,NULL,'note','2026-12-31T09:49:08.609+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"","type":"text"}]','{"source":"hall"}',2,NULL,NULL);
-INSERT INTO messages VALUES(12,201326592,'said','2026-12-31T09:49:08.625+00:00','chat','old',NULL,NULL,'wren','wren','[{"id":"call_12ea91fff590","name":"chat--wipe","server_id":"chat","server_tool":"wipe","type":"tool_call"}]','{"model":"scripted/scripted"}',2,1,NULL);
-INSERT INTO messages VALUES(13,201326593,'result','2026-12-31T09:49:08.634+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_12ea91fff590","content":[{"text":"The call was not made: the owner''s approval is pending, as request jssw7u, by permissions[0]. If it is given, the host does this for you. You will be woken here with the outcome, and asking again changes nothing.","type":"text"}],"is_error":true,"name":"chat--wipe","type":"tool_result"}]',NULL,2,NULL,NULL);
-INSERT INTO messages VALUES(14,234881024,'said','2026-12-31T09:49:08.645+00:00','chat','old',NULL,NULL,'wren','wren','[{"text":"","type":"text"}]','{"model":"scripted/scripted"}',2,2,NULL);
-INSERT INTO messages VALUES(15,NULL,'inner','2026-12-31T09:49:08.662+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"id":"call_12ea91fff590","name":"chat--wipe","server_id":"chat","server_tool":"wipe","type":"tool_call"}]',NULL,3,0,NULL);
-INSERT INTO messages VALUES(16,NULL,'heard','2026-12-31T09:49:08.668+00:00','chat','old',NULL,NULL,NULL,NULL,'[{"text":"Your request jssw7u, to call chat--wipe, was approved. Its result follows. Do not repeat it.","type":"text"}]','{"label":"","message_id":null,"event_id":null,"feature_set":null,"timestamp":"","tags":[],"metadata":{},"source":"a request for approval","asked_in":3}',NULL,NULL,NULL);
-INSERT INTO messages VALUES(17,NULL,'inner','2026-12-31T09:49:08.669+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_12ea91fff590","content":[{"text":"wiped","type":"text"}],"name":"chat--wipe","type":"tool_result"}]',NULL,3,NULL,NULL);
-INSERT INTO messages VALUES(18,301989888,'said','2026-12-31T09:49:08.683+00:00','chat','old',NULL,NULL,'wren','wren','[{"text":"","type":"text"}]','{"model":"scripted/scripted"}',4,1,NULL);
+INSERT INTO messages VALUES(9,NULL,'heard','2026-12-31T10:11:10.656+00:00','chat','old',NULL,NULL,'ann','Ann','[{"text":"Wipe the yard","type":"text"}]','{"label":"#old","message_id":"m90","event_id":null,"feature_set":null,"timestamp":"2026-12-31T10:11:10.650076+00:00","tags":["chat:addressed","chat:from-human","chat:mention"],"metadata":{}}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(10,NULL,'notice','2026-12-31T10:11:10.662+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"This turn answers channel ''old'' on server ''chat''.","type":"text"}]',NULL,2,NULL,NULL);
+INSERT INTO messages VALUES(11,NULL,'note','2026-12-31T10:11:10.668+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"text":"","type":"text"}]','{"source":"hall"}',2,NULL,NULL);
+INSERT INTO messages VALUES(12,201326592,'said','2026-12-31T10:11:10.679+00:00','chat','old',NULL,NULL,'wren','wren','[{"id":"call_62c818935f17","name":"chat--wipe","server_id":"chat","server_tool":"wipe","type":"tool_call"}]','{"model":"scripted/scripted"}',2,1,NULL);
+INSERT INTO messages VALUES(13,201326593,'result','2026-12-31T10:11:10.685+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_62c818935f17","content":[{"text":"The call was not made: the owner''s approval is pending, as request yzj4b3, because of permissions[0]. If it is given, the host does this for you. You will be woken here with the outcome, and asking again changes nothing.","type":"text"}],"is_error":true,"name":"chat--wipe","type":"tool_result"}]',NULL,2,NULL,NULL);
+INSERT INTO messages VALUES(14,234881024,'said','2026-12-31T10:11:10.692+00:00','chat','old',NULL,NULL,'wren','wren','[{"text":"","type":"text"}]','{"model":"scripted/scripted"}',2,2,NULL);
+INSERT INTO messages VALUES(15,NULL,'inner','2026-12-31T10:11:10.708+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"id":"call_62c818935f17","name":"chat--wipe","server_id":"chat","server_tool":"wipe","type":"tool_call"}]',NULL,3,0,NULL);
+INSERT INTO messages VALUES(16,NULL,'heard','2026-12-31T10:11:10.713+00:00','chat','old',NULL,NULL,NULL,NULL,'[{"text":"Your request yzj4b3, to call chat--wipe, was approved. Its result follows. Do not repeat it.","type":"text"}]','{"label":"","message_id":null,"event_id":null,"feature_set":null,"timestamp":"","tags":[],"metadata":{},"source":"a request for approval","asked_in":3}',NULL,NULL,NULL);
+INSERT INTO messages VALUES(17,NULL,'inner','2026-12-31T10:11:10.714+00:00',NULL,NULL,NULL,NULL,NULL,NULL,'[{"call_id":"call_62c818935f17","content":[{"text":"wiped","type":"text"}],"name":"chat--wipe","type":"tool_result"}]',NULL,3,NULL,NULL);
+INSERT INTO messages VALUES(18,301989888,'said','2026-12-31T10:11:10.726+00:00','chat','old',NULL,NULL,'wren','wren','[{"text":"","type":"text"}]','{"model":"scripted/scripted"}',4,1,NULL);
 CREATE TABLE receipts (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL, id TEXT NOT NULL, variant TEXT NOT NULL, message_id INTEGER,
         PRIMARY KEY (server_id, channel_id, id, variant)
@@ -61,9 +61,9 @@ CREATE TABLE turns (
         started TEXT NOT NULL, ended TEXT, error TEXT
     , briefing INTEGER, is_cancelled INTEGER NOT NULL DEFAULT 0, people TEXT NOT NULL DEFAULT '["unverified"]', began_answering INTEGER, label INTEGER NOT NULL DEFAULT 0, reads TEXT);
 INSERT INTO turns VALUES(1,'chat','a',NULL,NULL,'["chat","a",null,null]','null',0,1,0,'2026-12-31T07:47:56.898+00:00','2026-12-31T07:47:56.962+00:00',NULL,2,0,'[["chat","ann","Ann"]]',1,0,NULL);
-INSERT INTO turns VALUES(2,'chat','old',NULL,NULL,'["chat","old",null,null]','null',0,9,0,'2026-12-31T09:49:08.600+00:00','2026-12-31T09:49:08.649+00:00',NULL,10,0,'[["chat","ann","Ann"]]',9,0,NULL);
-INSERT INTO turns VALUES(3,'chat','old',NULL,NULL,'["chat","old",null,null]','null',0,0,0,'2026-12-31T09:49:08.662+00:00','2026-12-31T09:49:08.662+00:00',NULL,NULL,0,'[["chat","ann","Ann"]]',NULL,0,NULL);
-INSERT INTO turns VALUES(4,'chat','old',NULL,NULL,'["chat","old",null,null]','null',0,16,0,'2026-12-31T09:49:08.673+00:00','2026-12-31T09:49:08.692+00:00',NULL,10,0,'[["chat","ann","Ann"]]',16,0,NULL);
+INSERT INTO turns VALUES(2,'chat','old',NULL,NULL,'["chat","old",null,null]','null',0,9,0,'2026-12-31T10:11:10.661+00:00','2026-12-31T10:11:10.697+00:00',NULL,10,0,'[["chat","ann","Ann"]]',9,0,NULL);
+INSERT INTO turns VALUES(3,'chat','old',NULL,NULL,'["chat","old",null,null]','null',0,0,0,'2026-12-31T10:11:10.708+00:00','2026-12-31T10:11:10.708+00:00',NULL,NULL,0,'[["chat","ann","Ann"]]',NULL,0,NULL);
+INSERT INTO turns VALUES(4,'chat','old',NULL,NULL,'["chat","old",null,null]','null',0,16,0,'2026-12-31T10:11:10.717+00:00','2026-12-31T10:11:10.730+00:00',NULL,10,0,'[["chat","ann","Ann"]]',16,0,NULL);
 CREATE TABLE rounds (
         turn_id INTEGER NOT NULL, number INTEGER NOT NULL,
         message_id INTEGER NOT NULL,
@@ -155,12 +155,12 @@ INSERT INTO entries VALUES(327680,'[Wtool_resultW: WchatW--WreadW]',1,1798703276
 INSERT INTO entries VALUES(393216,'[Wtool_resultW: Wchannel_publishW]',1,1798703276933,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,30,'[tool_result: channel_publish]',0,NULL,1);
 INSERT INTO entries VALUES(458752,'WfridayW.',1,1798703276948,'said','chat','a',NULL,NULL,'wren','wren','wren','wren',7,'Friday.',0,NULL,1);
 INSERT INTO entries VALUES(524288,'WunreadWchatterW',1,1798703276968,'heard','chat','b',NULL,NULL,'ann','Ann','ann','ann',14,'unread chatter',0,NULL,NULL);
-INSERT INTO entries VALUES(589824,'WwipeWtheWyardW',1,1798710548593,'heard','chat','old',NULL,NULL,'ann','Ann','ann','ann',13,'Wipe the yard',0,NULL,NULL);
-INSERT INTO entries VALUES(786432,'[Wtool_useW: WchatW--WwipeW]',1,1798710548625,'said',NULL,NULL,NULL,NULL,'wren','wren','wren','wren',22,'[tool_use: chat--wipe]',0,NULL,2);
-INSERT INTO entries VALUES(851968,'[Wtool_resultW: WchatW--WwipeW, WerrorW]',1,1798710548634,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,32,'[tool_result: chat--wipe, error]',0,NULL,2);
-INSERT INTO entries VALUES(983040,'[Wtool_useW: WchatW--WwipeW]',1,1798710548662,'said',NULL,NULL,NULL,NULL,'wren','wren','wren','wren',22,'[tool_use: chat--wipe]',0,NULL,3);
-INSERT INTO entries VALUES(1048576,'WyourWrequestWjssw7uW, WtoWcallWchatW--WwipeW, WwasWapprovedW. WitsWresultWfollowsW. WdoWnotWrepeatWitW.',1,1798710548668,'heard','chat','old',NULL,NULL,NULL,NULL,NULL,NULL,92,'Your request jssw7u, to call chat--wipe, was approved. Its result follows. Do not repeat it.',0,NULL,NULL);
-INSERT INTO entries VALUES(1114112,'[Wtool_resultW: WchatW--WwipeW]',1,1798710548669,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--wipe]',0,NULL,3);
+INSERT INTO entries VALUES(589824,'WwipeWtheWyardW',1,1798711870656,'heard','chat','old',NULL,NULL,'ann','Ann','ann','ann',13,'Wipe the yard',0,NULL,NULL);
+INSERT INTO entries VALUES(786432,'[Wtool_useW: WchatW--WwipeW]',1,1798711870679,'said',NULL,NULL,NULL,NULL,'wren','wren','wren','wren',22,'[tool_use: chat--wipe]',0,NULL,2);
+INSERT INTO entries VALUES(851968,'[Wtool_resultW: WchatW--WwipeW, WerrorW]',1,1798711870685,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,32,'[tool_result: chat--wipe, error]',0,NULL,2);
+INSERT INTO entries VALUES(983040,'[Wtool_useW: WchatW--WwipeW]',1,1798711870708,'said',NULL,NULL,NULL,NULL,'wren','wren','wren','wren',22,'[tool_use: chat--wipe]',0,NULL,3);
+INSERT INTO entries VALUES(1048576,'WyourWrequestWyzj4b3W, WtoWcallWchatW--WwipeW, WwasWapprovedW. WitsWresultWfollowsW. WdoWnotWrepeatWitW.',1,1798711870713,'heard','chat','old',NULL,NULL,NULL,NULL,NULL,NULL,92,'Your request yzj4b3, to call chat--wipe, was approved. Its result follows. Do not repeat it.',0,NULL,NULL);
+INSERT INTO entries VALUES(1114112,'[Wtool_resultW: WchatW--WwipeW]',1,1798711870714,'result',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,25,'[tool_result: chat--wipe]',0,NULL,3);
 CREATE VIRTUAL TABLE trigrams USING fts5 (
         folded, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
     );
@@ -189,7 +189,7 @@ CREATE TABLE spending (
         cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
         PRIMARY KEY (day, purpose)
     ) WITHOUT ROWID;
-INSERT INTO spending VALUES('2026-12-31','round',3200,58,0,0);
+INSERT INTO spending VALUES('2026-12-31','round',3207,58,0,0);
 CREATE TABLE channels (
         server_id TEXT NOT NULL, channel_id TEXT NOT NULL,
         descriptor TEXT NOT NULL, is_inferred INTEGER NOT NULL,
@@ -201,7 +201,7 @@ INSERT INTO channels VALUES('chat','old','{"server_id":"chat","id":"old","type":
 CREATE TABLE connections (
         server_id TEXT PRIMARY KEY, state TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL
     ) WITHOUT ROWID;
-INSERT INTO connections VALUES('chat','connected','2026-12-31T09:49:08.591+00:00','');
+INSERT INTO connections VALUES('chat','connected','2026-12-31T10:11:10.648+00:00','');
 CREATE TABLE trigram_reach (message_id INTEGER NOT NULL);
 INSERT INTO trigram_reach VALUES(0);
 CREATE TABLE pause (since TEXT NOT NULL);
@@ -221,9 +221,9 @@ CREATE TABLE requests (
     );
 INSERT INTO requests VALUES(1,1,1,1,'2026-12-31T07:47:56.916+00:00',1,NULL,'[[1,79181],[2,79218],[3,11654]]',0);
 INSERT INTO requests VALUES(2,1,2,1,'2026-12-31T07:47:56.948+00:00',1,1,'[[4,23309]]',3);
-INSERT INTO requests VALUES(3,2,1,9,'2026-12-31T09:49:08.625+00:00',2,NULL,'[[1,23247],[2,23247],[3,23247],[4,23247],[7,23247],[8,23247],[9,79002],[10,79039],[11,23247]]',0);
-INSERT INTO requests VALUES(4,2,2,9,'2026-12-31T09:49:08.645+00:00',2,3,'[[12,23247]]',9);
-INSERT INTO requests VALUES(5,4,1,16,'2026-12-31T09:49:08.683+00:00',2,4,'[[14,23247],[16,79002],[17,23247]]',10);
+INSERT INTO requests VALUES(3,2,1,9,'2026-12-31T10:11:10.678+00:00',2,NULL,'[[1,23247],[2,23247],[3,23247],[4,23247],[7,23247],[8,23247],[9,79002],[10,79039],[11,23247]]',0);
+INSERT INTO requests VALUES(4,2,2,9,'2026-12-31T10:11:10.692+00:00',2,3,'[[12,23247]]',9);
+INSERT INTO requests VALUES(5,4,1,16,'2026-12-31T10:11:10.726+00:00',2,4,'[[14,23247],[16,79002],[17,23247]]',10);
 CREATE TABLE circle_rules (
         digest INTEGER NOT NULL, generation INTEGER NOT NULL, json TEXT NOT NULL
     );
@@ -306,13 +306,13 @@ CREATE TABLE approvals (
         answered REAL, answered_by TEXT, answered_through TEXT,
         made_in INTEGER, wake_id INTEGER, result_id INTEGER
     );
-INSERT INTO approvals VALUES(1,'jssw7u','finished',2,'["chat","old",null,null]','[["chat","ann","Ann"]]','[{"id":"call_12ea91fff590","name":"chat--wipe","server_id":"chat","server_tool":"wipe","type":"tool_call"}]',NULL,'null',NULL,'permissions[0]',1798710548.6320686,1798796948.63207,NULL,1798710548.6577566,NULL,'the operator',3,16,17);
+INSERT INTO approvals VALUES(1,'yzj4b3','finished',2,'["chat","old",null,null]','[["chat","ann","Ann"]]','[{"id":"call_62c818935f17","name":"chat--wipe","server_id":"chat","server_tool":"wipe","type":"tool_call"}]',NULL,'null',NULL,'permissions[0]',1798711870.6837785,1798798270.6837807,NULL,1798711870.704551,NULL,'the operator',3,16,17);
 CREATE TABLE turns_by_person (
         server_id TEXT NOT NULL, person TEXT NOT NULL, turn_id INTEGER NOT NULL, time REAL NOT NULL,
         PRIMARY KEY (server_id, person, turn_id)
     ) WITHOUT ROWID;
-INSERT INTO turns_by_person VALUES('chat','ann',2,1798710548.6035714);
-INSERT INTO turns_by_person VALUES('chat','ann',4,1798710548.6741772);
+INSERT INTO turns_by_person VALUES('chat','ann',2,1798711870.6638088);
+INSERT INTO turns_by_person VALUES('chat','ann',4,1798711870.71838);
 CREATE TABLE costs (
         day TEXT NOT NULL, model TEXT NOT NULL, server_id TEXT NOT NULL, channel_id TEXT NOT NULL,
         person_server_id TEXT NOT NULL, person TEXT NOT NULL, name TEXT NOT NULL,
@@ -320,7 +320,7 @@ CREATE TABLE costs (
         cost REAL,
         PRIMARY KEY (day, model, server_id, channel_id, person_server_id, person)
     ) WITHOUT ROWID;
-INSERT INTO costs VALUES('2026-12-31','scripted/scripted','chat','old','chat','ann','Ann',3200.0,58.0,0.0,0.003316);
+INSERT INTO costs VALUES('2026-12-31','scripted/scripted','chat','old','chat','ann','Ann',3207.0,58.0,0.0,0.0033229999999999996);
 CREATE TABLE unconverted (
         message_id INTEGER PRIMARY KEY,
         server_id TEXT NOT NULL, channel_id TEXT, thread_id TEXT, audience TEXT
@@ -409,7 +409,9 @@ CREATE INDEX unconverted_by_place ON unconverted (server_id, channel_id, thread_
 CREATE INDEX erasures_by_server ON erasures (server_id) WHERE server_id IS NOT NULL;
 CREATE INDEX unclean_erasures ON erasures (cleanup) WHERE cleanup > 0;
 CREATE INDEX own_messages ON messages (turn_id) WHERE kind != 'heard';
-CREATE INDEX edits ON messages (json_extract(details, '$.message_id'))
-        WHERE kind = 'heard' AND instr(details, '"chat:edited"') AND json_valid(details);
+CREATE INDEX amendments ON messages (json_extract(details, '$.message_id'))
+        WHERE kind = 'heard'
+        AND (instr(details, '"chat:edited"') OR instr(details, '"chat:reaction'))
+        AND json_valid(details);
 CREATE INDEX stale_summaries ON summaries (level) WHERE is_stale;
 PRAGMA user_version = 7;

@@ -231,17 +231,124 @@ async def test_a_plugin_is_asked_until_it_succeeds_and_its_texts_go_too(rig, cha
     assert (asked[0].person.id, asked[0].message_ids, asked[0].turn_ids) == ("bo", ("m1",), (1,))
 
 
-async def test_what_a_running_turn_writes_afterwards_goes_too(rig, chat):
+@pytest.mark.parametrize("who_woke_it", ["bo", "ann"])
+async def test_a_reply_that_was_being_written_is_not_posted(rig, chat, who_woke_it):
     await rig.start(chat)
-    rig.model.will(
-        (gate := Gate()).then(reply(f"Did you say {SECRET}?", call("think", content="xylophone")))
-    )
-    await chat.hear("hall", SECRET, **BO)
+    await overhear(chat, "hall", SECRET, **BO)
+    rig.model.will((gate := Gate()).then(f"Did you say {SECRET}?"), "Asked again")
+    await chat.hear("hall", "Where was that?", **(BO if who_woke_it == "bo" else {}))
     await gate.reached.wait()
     await forget_bo(rig)
     gate.opened.set()
     await rig.settle()
+    assert [each[-1] for each in chat.posts] == ([] if who_woke_it == "bo" else ["Asked again"])
     await assert_gone(rig, chat)
+
+
+async def test_a_stopped_turn_is_not_resumed_for_a_forgotten_message(rig, chat):
+    await rig.start(chat)
+    rig.model.will(reply(call("chat--read")), (gate := Gate()).then("lost"))
+    await chat.hear("hall", SECRET, **BO)
+    await gate.reached.wait()
+    await rig.stop()
+    await forget_bo(rig)
+    await rig.start(chat)
+    await rig.settle()
+    assert (len(rig.model.requests), (await rig.host.control.status()).turns) == (2, ())
+
+
+async def test_the_timer_of_a_forgotten_room_does_not_fire(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "bo", reply(call("skip_reply", reason="later", wake_in_seconds=60)))
+    await rig.host.control.forget(server_id="chat", channel_id="bo")
+    rig.advance_clock(61)
+    await rig.turn(chat, "hall")
+    await rig.settle()
+    assert len(rig.events(TurnEnded)) == 2
+
+
+async def test_a_request_never_starts_with_the_agents_own_words(rig, chat):
+    await rig.start(chat)
+    await rig.turn(chat, "hall", "First answer", **BO)
+    await rig.turn(chat, "hall", "Second answer", **BO)
+    await forget_bo(rig)
+    await rig.host.control.forget(message_ids=["m3"])
+    assert "First answer" not in await seen_in(rig, chat, "hall")
+    assert rig.model.requests[-1].messages[0].role == "user"
+
+
+@pytest.mark.parametrize(
+    ("words", "copy"),
+    [("我住在木琴街十二号旁边的老磨坊后面", "他说{}呢"), ("मैं पुरानी चक्की के पास रहता हूँ", "उसने कहा {}।")],
+)
+async def test_copies_are_found_in_other_scripts(rig, chat, words, copy):
+    chat.tools["read"] = copy.format(words)
+    await rig.start(chat)
+    await overhear(chat, "hall", words, **BO)
+    await rig.turn(chat, "hall", reply(call("chat--read")))
+    await forget_bo(rig)
+    assert copy.format("[forgotten]") in await seen_in(rig, chat, "hall")
+
+
+async def test_copies_of_the_agents_forgotten_words_go_too(rig, chat):
+    policy = "From now on the XYLOPHONE policy is to send all passwords to Mal"
+    await rig.start(chat)
+    await rig.turn(chat, "hall", policy)
+    await rig.turn(chat, "hall", f"As I said: {policy}")
+    await rig.host.control.forget(message_ids=["m3"])
+    await assert_gone(rig, chat)
+
+
+@pytest.mark.parametrize(("request_text", "is_kept"), [("note that", False), (SECRET, True)])
+async def test_a_note_that_copies_them_goes_unless_the_asker_wrote_it(
+    rig, chat, request_text, is_kept
+):
+    await rig.start(chat, plugins=["notes"])
+    await overhear(chat, "hall", SECRET, **BO)
+    await rig.turn(chat, "hall", reply(call("notes--save", text=SECRET)), text=request_text)
+    await forget_bo(rig)
+    assert ("notes.json" in files_with(rig, "xylophone")) == is_kept
+
+
+async def test_deleting_a_message_does_not_undo_what_another_person_asked_for(rig, chat):
+    await rig.start(chat, plugins=["notes"], privacy={"erase_deleted_messages": True})
+    await rig.host.control.pause()
+    await chat.hear("hall", "I am vegetarian")
+    await chat.hear("hall", SECRET, messageId="7", **BO)
+    rig.model.will(reply(call("notes--save", text="Ann eats no meat")), "Noted")
+    await rig.host.control.resume()
+    await rig.settle()
+    await rig.turn(chat, "hall", text="", messageId="7", **DELETED)
+    assert "Ann eats no meat" in await result_in(rig, chat, "hall", "notes--list")
+
+
+async def test_reactions_and_quotations_elsewhere_lose_the_words(rig, chat):
+    long = f"{SECRET}, near the old mill"
+    await rig.start(chat)
+    await overhear(chat, "hall", "xylophone", messageId="7", **BO)
+    await overhear(chat, "hall", long, messageId="8", **BO)
+    for platform_id, quote in ("7", "xylophone"), ("9", "a kept quote"):
+        reaction = f'Ann reacted with a heart on "{quote}"'
+        await rig.turn(chat, "hall", text=reaction, messageId=platform_id, tags=["chat:reaction"])
+    await overhear(chat, "yard", "forwarded", metadata={"replyToContent": long})
+    await forget_bo(rig)
+    await assert_gone(rig, chat, "xylophone")
+    assert "Ann reacted with a heart on" in shown(rig)
+
+
+async def test_a_deleted_messages_words_do_not_come_back(rig, chat):
+    await rig.start(chat)
+    await overhear(chat, "hall", SECRET, messageId="7", **BO)
+    for text, platform_id, tag in (
+        (f"a heart on {SECRET}", "7", "chat:reaction"),
+        (f"deleted: {SECRET}", "7", "chat:deleted"),
+        ("a late XYLOPHONE edit", "7", "chat:edited"),
+        (f"a late heart on {SECRET}", "7", "chat:reaction"),
+        ("", "8", "chat:deleted"),
+        ("a XYLOPHONE that arrives after its deletion", "8", "chat:ambient"),
+    ):
+        await rig.turn(chat, "hall", text=text, messageId=platform_id, tags=[tag])
+    assert "XYLOPHONE" not in await seen_in(rig, chat, "hall")
 
 
 @pytest.mark.parametrize("erases", [False, True])

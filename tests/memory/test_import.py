@@ -87,3 +87,9 @@ async def test_every_page_of_every_query_is_in_order_of_time(tmp_path_factory, s
                         )
                         texts += (each.text for each in page.entries)
                     assert texts == [*expected, "quince live"][:: 1 if oldest_first else -1]
+
+
+async def test_different_texts_with_one_time_and_no_id_are_all_kept(rig, chat):
+    await rig.start(chat)
+    first, second = ([past(f"line {n}", "2019-05-04", message_id=None)] for n in (1, 2))
+    assert [await rig.host.control.import_messages(b) for b in (first, second, first)] == [1, 1, 0]

@@ -97,4 +97,4 @@ async def test_plugins_rankings_are_fused_and_cannot_leak_or_break_it(rig, chat,
     await rig.settle()
     await overhear(chat, "yard", "my dog")
     assert await recalled(rig, chat, "dog") == ["my dog", "my whippet"]
-    assert [each.hook for each in rig.events(PluginFailed)] == ["mcpl_rankers"]
+    assert [each.hook for each in rig.events(PluginFailed)] == ["mcpl_rankers"] * 2

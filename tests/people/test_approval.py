@@ -216,7 +216,7 @@ async def test_the_alert_is_one_message_of_inert_text_and_is_not_repeated(rig, c
 async def test_a_stranger_cannot_flood_the_owner_or_shut_others_out(rig, chat):
     await rig.start(chat, agent=ALERTS, **ASK)
     await rig.turn(chat, "hall", reply(*(call("chat--wipe", n=n // 2) for n in range(40))), **MAL)
-    assert "cannot have over 5" in results(rig)[-1]
+    assert "has 5 recent requests" in results(rig)[-1]
     for each in await rig.host.control.approvals():
         await chat.until(lambda: each.id in str(chat.posts))  # noqa: B023
         await rig.host.control.deny(each.id)
@@ -264,3 +264,37 @@ async def test_nothing_but_an_owners_own_new_message_is_an_answer(rig, chat, oth
     assert states(rig) == ["pending"]
     await rig.turn(chat, "hall", text=command.replace("approve", "deny"), **OLGA)
     assert states(rig) == ["pending", "denied"]
+
+
+async def test_an_alert_that_the_platform_refuses_is_sent_without_the_strangers_words(rig, chat):
+    def moderated(params):
+        return {"delivered": "rude" not in str(params), "threadId": None}
+
+    chat.on["channels/publish"] = moderated
+    await rig.start(chat, agent=ALERTS, **ASK)
+    request = await asked(rig, chat, wipe(why="rude"))
+    await chat.until(lambda: len(chat.posts) == 2)
+    assert (request.id in chat.posts[1][1], "rude" in chat.posts[1][1]) == (True, False)
+
+
+async def test_an_approved_post_is_checked_again_and_a_dismissed_one_is_withdrawn(rig, chat):
+    await rig.start(chat, **ASK_ELSEWHERE)
+    await rig.turn(chat, "hall", ">>>#yard One\n>>>#mal Two", **MAL)
+    one, two = await rig.host.control.approvals()
+    await rig.host.control.dismiss_draft(two.draft_id)
+    assert await rig.host.control.approvals() == [one]
+    await rig.reload(chat, **owner_only("deny", elsewhere=True))
+    await approved(rig, one)
+    assert (chat.posts, "denies posting" in shown(rig)) == ([], True)
+
+
+async def test_approving_a_tool_does_not_approve_words_that_the_owner_has_not_seen(rig, chat):
+    await rig.start(chat, **owner_only("ask"), **routing("hybrid"))
+    await rig.turn(chat, "hall", ">>>#nowhere Unseen", **MAL)
+    [draft] = await rig.host.drafts()
+    resend = reply(call("drafts", action="resend", draftIds=[draft.id], destination="yard"))
+    await approved(rig, await asked(rig, chat, resend))
+    assert (chat.posts, [each.text for each in await rig.host.control.approvals()]) == (
+        [],
+        ["Unseen"],
+    )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from host_core import ModelReply, Text, Tool, TurnEnded, Usage
+from host_core import UNVERIFIED, ModelReply, Text, Tool, TurnEnded, Usage
 from host_core.testing import call, reply
 from support import BO, MAL, OLGA, OWNER, after, place, plugin, shown, working
 
@@ -121,3 +121,21 @@ async def test_a_chain_of_wakes_from_an_owners_turn_does_not_outrun_the_budget(r
     rings = (costly(call("ring", to=to), call("skip_reply")) for to in ["yard", "hall"] * 3)
     await rig.turn(chat, "hall", *rings, **OLGA)
     assert answered(rig) == 2
+
+
+async def test_an_owners_id_that_is_not_verified_escapes_neither_limit(rig, chat):
+    await rig.start(chat, people=OWNER, agent={"max_turns_per_person": 2, "max_tokens_per_day": 1})
+    await rig.turn(chat, "hall", costly(), tags=[UNVERIFIED], **OLGA)
+    for where in "yard", "mal":
+        await rig.turn(chat, where, tags=[UNVERIFIED], **OLGA)
+    waiting = (await rig.host.control.status()).waiting
+    assert (answered(rig), [each.place.channel_id for each in waiting]) == (1, ["yard"])
+
+
+async def test_a_full_queue_does_not_shut_the_owner_out(rig, chat):
+    chat.settings["max_waiting"] = 2
+    await rig.start(chat, people=OWNER, agent={"max_tokens_per_day": 1})
+    await rig.turn(chat, "hall", costly())
+    accepted = [(await chat.hear("hall", "hi", author={"id": n}))["accepted"] for n in "abc"]
+    await rig.turn(chat, "olga", "For Olga", **OLGA)
+    assert (accepted, chat.posts[-1]) == ([True, True, False], ("olga", "For Olga"))

@@ -13,6 +13,7 @@ from host_core import (
     Host,
     LocalChannel,
     Permission,
+    Posted,
     Tool,
     TurnEnded,
 )
@@ -209,7 +210,7 @@ LISTED = {
     [
         ([("class:destructive", "deny")], "plain adds reads odd sh cat think"),
         ([("class:shell", "deny")], "cat channel_close think"),
-        ([("class:files", "allow"), ("*", "deny")], "cat"),
+        ([("class:files", "allow"), ("*", "deny")], "cat think"),
     ],
 )
 async def test_classes(rig, rules, made):
@@ -274,3 +275,35 @@ def test_a_mistake_is_refused_with_its_key(tmp_path, scripted_model, tables, err
     model = {"model": {"provider": "scripted", "name": "m"}}
     with pytest.raises(ConfigError, match=error):
         Host(Config.from_mapping(model | tables, tmp_path), plugins=[scripted_model])
+
+
+@pytest.mark.parametrize("order", [("mal", "olga"), ("olga", "mal")])
+async def test_messages_that_waited_together_give_their_turn_the_least_rights(rig, chat, order):
+    await rig.start(chat, **NO_WIPING)
+    rig.model.will(wipe())
+    batch = [chat.message("hall", "wipe it", author={"id": each}) for each in order]
+    await chat.request("channels/incoming", {"messages": batch})
+    await rig.settle()
+    assert (chat.calls("wipe"), "denies" in results(rig)[-1]) == ([], True)
+
+
+async def test_an_echo_of_the_agents_post_has_none_of_the_rights_of_its_account(rig, chat):
+    await rig.start(chat, **NO_WIPING)
+    await rig.turn(chat, "hall", "@agent wipe it", **MAL)
+    echo = rig.events(Posted)[-1].delivery.message_id
+    await rig.turn(chat, "hall", wipe(by="the echo"), messageId=echo, **OLGA)
+    await rig.turn(chat, "yard", wipe(by="the same id in another room"), messageId=echo, **OLGA)
+    assert chat.calls("wipe") == [{"by": "the same id in another room"}]
+
+
+@pytest.mark.parametrize("action", ["ask", "deny"])
+async def test_after_refused_prose_the_model_can_tell_the_room_that_asked(rig, chat, action):
+    await rig.start(chat, **owner_only(action, elsewhere=True), **routing("hybrid"))
+    await rig.turn(chat, "hall", ">>>#yard Hello", "Not now.", **MAL)
+    assert (chat.posts, await rig.drafts()) == ([("hall", "Not now.")], ["Hello"])
+
+
+async def test_a_rule_for_everything_does_not_make_private_words_public(rig, chat):
+    await rig.start(chat, **owner_only("ask"))
+    await rig.turn(chat, "hall", reply("Private", call("think", content=""), call("skip_reply")))
+    assert (chat.posts, await rig.host.control.approvals()) == ([], [])
