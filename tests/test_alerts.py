@@ -92,8 +92,8 @@ async def test_the_days_tokens_are_reported_when_spent_and_at_midnight(rig, chat
     await wait_for(ops, 1)
     rig.advance_clock(24 * 3600)
     began, ended = await wait_for(ops, 2)
-    assert "The day's tokens are spent: agent.max_tokens_per_day is 100" in began
-    assert ended == "There are tokens to spend again."
+    assert began.startswith("The day's budget is spent") and "agent.max_tokens_per_day" in began
+    assert ended == "There is a budget to spend again."
 
 
 async def test_a_service_that_dies_is_reported_until_it_runs_again(rig, ops):

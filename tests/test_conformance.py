@@ -10,11 +10,11 @@ from send_tool_specs import SendTool
 
 @hookimpl
 def mcpl_families():
-    return [Family("notes", ("notes-server",))]
+    return [Family("board", ("board-server",))]
 
 @hookimpl
 def mcpl_send_tools():
-    return [SendTool("post_note", words=("body",), silences=True, family="notes")]
+    return [SendTool("post_note", words=("body",), silences=True, family="board")]
 """
 
 
@@ -86,7 +86,7 @@ BODY = {"body": {"anyOf": [{"type": "null"}, {"type": "string"}]}}
             None,
         ),
         (
-            "@hookimpl\ndef mcpl_families(): return [Family('notes')]",
+            "@hookimpl\ndef mcpl_families(): return [Family('board')]",
             listing(post_note=BODY),
             "recognises the server name",
             None,
@@ -94,16 +94,16 @@ BODY = {"body": {"anyOf": [{"type": "null"}, {"type": "string"}]}}
     ],
 )
 def test_each_problem_is_named(install, more, tools, problem, excuse):
-    install("notes", f"{GOOD}\n{more}")
+    install("board", f"{GOOD}\n{more}")
     with pytest.raises(AssertionError, match=problem):
-        check_plugin("notes", tools, server_name="notes-server")
+        check_plugin("board", tools, server_name="board-server")
     if excuse:
-        check_plugin("notes", tools, server_name="notes-server", **excuse)
+        check_plugin("board", tools, server_name="board-server", **excuse)
 
 
 def test_the_entry_point_must_be_installed_and_have_hooks(install):
-    install("notes", "")
-    with pytest.raises(AssertionError, match=r"entry point 'note'.*did you mean 'notes'"):
-        check_plugin("note")
+    install("board", "")
+    with pytest.raises(AssertionError, match=r"entry point 'boar'.*did you mean 'board'"):
+        check_plugin("boar")
     with pytest.raises(AssertionError, match="implements no hook"):
-        check_plugin("notes")
+        check_plugin("board")

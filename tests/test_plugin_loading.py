@@ -10,7 +10,7 @@ from host_core.testing import ScriptedModel
 from send_tool_specs import SendTool
 from support import plugin, raising
 
-NOTES = """
+BOARD = """
 from host_core import hookimpl
 from send_tool_specs import SendTool
 
@@ -30,8 +30,8 @@ def host(tmp_path):
 
 
 def test_only_picked_plugins_are_imported(install, host):
-    picked, unpicked = install("notes", NOTES), install("broken", "raise SystemExit")
-    host("notes")
+    picked, unpicked = install("board", BOARD), install("broken", "raise SystemExit")
+    host("board")
     assert (picked in sys.modules, unpicked in sys.modules) == (True, False)
 
 
@@ -40,24 +40,24 @@ def test_only_picked_plugins_are_imported(install, host):
     [
         ("import nonesuch", "failed to import .*nonesuch.*reinstall it"),
         ("raise SystemExit(3)", "failed to import"),
-        (NOTES.replace("return [", "raise SystemExit; ["), "failed in mcpl_send_tools"),
-        (f"{NOTES}from host_core import Family; Family('z', 'zulip')", "server_names"),
-        (NOTES.replace("send_tools", "send_tool"), "did you mean 'mcpl_send_tools'"),
-        (NOTES.replace("def ", "async def "), "hooks are synchronous; write it with `def`"),
-        (NOTES.replace("@hookimpl", ""), "add @hookimpl"),
-        (NOTES.replace("@hookimpl", "@hookimpl(tryfirst=True)"), "the operator sets the order"),
-        (NOTES.replace("tools()", "tools(host)"), "'host'"),
-        (NOTES.replace("tools()", "tools(context=None)"), "make it a plain argument"),
-        (NOTES.replace('("body",)', '"body"'), "words lists argument names"),
-        (NOTES.replace("[SendTool", "[dict").replace('"post_note", ', ""), "which is no SendTool"),
+        (BOARD.replace("return [", "raise SystemExit; ["), "failed in mcpl_send_tools"),
+        (f"{BOARD}from host_core import Family; Family('z', 'zulip')", "server_names"),
+        (BOARD.replace("send_tools", "send_tool"), "did you mean 'mcpl_send_tools'"),
+        (BOARD.replace("def ", "async def "), "hooks are synchronous; write it with `def`"),
+        (BOARD.replace("@hookimpl", ""), "add @hookimpl"),
+        (BOARD.replace("@hookimpl", "@hookimpl(tryfirst=True)"), "the operator sets the order"),
+        (BOARD.replace("tools()", "tools(host)"), "'host'"),
+        (BOARD.replace("tools()", "tools(context=None)"), "make it a plain argument"),
+        (BOARD.replace('("body",)', '"body"'), "words lists argument names"),
+        (BOARD.replace("[SendTool", "[dict").replace('"post_note", ', ""), "which is no SendTool"),
     ],
 )
 def test_a_broken_plugin_stops_start_up_with_its_name_and_the_remedy(
     install, host, source, problem
 ):
-    install("notes", source)
-    with pytest.raises(ConfigError, match=f"(?s)plugin 'notes'.*{problem}"):
-        host("notes")
+    install("board", source)
+    with pytest.raises(ConfigError, match=f"(?s)plugin 'board'.*{problem}"):
+        host("board")
 
 
 def test_a_missing_plugin_stops_start_up(host):
@@ -66,9 +66,9 @@ def test_a_missing_plugin_stops_start_up(host):
 
 
 def test_two_distributions_cannot_share_a_plugin_name(install, host):
-    install("notes", NOTES, "one"), install("notes", NOTES, "two")
-    with pytest.raises(ConfigError, match="'notes' comes from one and two"):
-        host("notes")
+    install("board", BOARD, "one"), install("board", BOARD, "two")
+    with pytest.raises(ConfigError, match="'board' comes from one and two"):
+        host("board")
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def mcpl_tools(context: PluginContext) -> list[Tool]:
             "history--recall",
             _recall,
             _RecallArguments,
-            "Finds the past messages that best answer a question in plain words, best first.",
+            "Finds past messages that answer a question, best first.",
         ),
         tool(
             TOOLS.extract,
@@ -125,11 +125,11 @@ def _is_cursor(call: object, argument: object, value: str | None) -> None:
 class _RangeArguments(ToolArguments):
     """The arguments that select a time range and a channel. `history--stats` takes only these."""
 
-    from_: Annotated[str | None, "ISO 8601 date or time, in UTC."] = field(
+    from_: Annotated[str | None, "ISO 8601, UTC."] = field(
         default=None, converter=_unchecked
     )
     to: Annotated[str | None, "Included."] = field(default=None, converter=_unchecked)
-    channelId: Annotated[str | None, "An id or a label."] = field(
+    channelId: Annotated[str | None, "Id or label."] = field(
         default=None, converter=_unchecked
     )
     serverId: str | None = field(default=None, converter=_unchecked)

@@ -317,7 +317,8 @@ class Summariser:
             count += 1
         taken = _within(items[:count], budget)
         old = written[: len(taken)]
-        blank = evolve(old[-1], level=max(each.level for each in old) + 1, since=old[0].since)
+        level = max(each.level for each in old) + 1
+        blank = evolve(old[-1], id=0, level=level, since=old[0].since)
         return _Job(blank, _transcript(taken), labels.generation(db), old)
 
 

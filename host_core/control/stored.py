@@ -19,6 +19,7 @@ from host_core.memory.erasing import Erasing, Selection
 from host_core.memory.forgetting import Forgetter
 from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
+from host_core.search import terms
 from host_core.search.entries import EntryRenderer
 from host_core.search.indexer import Indexer
 from host_core.speech.record import dismiss_draft, recover_posts
@@ -117,7 +118,9 @@ class StoredControl(Control):
         ):
             raise ValueError(f"give a list of at most {importing.MOST_AT_ONCE:,} PastMessage")
         async with self._with_plugins() as (store, _):
-            return await store.run(importing.add, messages)
+            added = await store.run(importing.add, messages)
+            await store.run(terms.extend, 2 * added)  # It needs the entries that the commit wrote.
+            return added
 
     async def forget(
         self,

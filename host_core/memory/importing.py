@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from host_core.clock import iso_time
-from host_core.search import index, terms
+from host_core.search import index
 from host_core.store import codec, erasures, labels, messages, relabelling, servers, waiting
 from host_core.store.database import Db
 from host_core.values.content import body_of
@@ -20,7 +20,6 @@ MOST_AT_ONCE = 5000
 def add(db: Db, batch: Sequence[PastMessage]) -> int:
     """Stores the messages that are neither stored already nor forgotten. Returns their count."""
     index.order_by_time(db)
-    terms.extend(db, 2 * len(batch))  # The entries of this batch are written only as it commits.
     _describe_channels(db, batch)
     forgotten, added = erasures.Forgotten.read(db), 0
     for past in batch:

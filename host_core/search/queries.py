@@ -54,12 +54,14 @@ Hit: TypeAlias = tuple[int, Span]
 class Filter:
     """A SQL condition on the `entries` table, with its parameters.
 
-    `among_few` is a further condition that changes no result, and makes a scan short.
+    `among_few` is a further condition that changes no result, and makes a scan short. `channel`
+    has the ids of the server and the channel to which the condition is limited, if it is.
     """
 
     sql: str
     parameters: tuple[object, ...] = ()
     among_few: str = ""
+    channel: tuple[str, str] | None = None
 
     def where(self, condition: str, *parameters: object) -> Self:
         sql = f"{self.sql} AND ({condition})"
@@ -123,6 +125,8 @@ def readable_by(db: Db, viewer: Viewer | None) -> Filter:
 def within(scope: HistoryScope, readable: Filter = EVERYTHING) -> Filter:
     """Returns the condition that selects a scope."""
     found = readable
+    if scope.server_id and scope.channel_id:
+        found = evolve(found, channel=(scope.server_id, scope.channel_id))
     for condition, value in (
         ("server_id = ?", scope.server_id),
         ("channel_id = ?", scope.channel_id),

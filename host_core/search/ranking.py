@@ -155,15 +155,18 @@ def _index_the_newest(db: Db, wanted: Filter) -> int:
 def _postings(db: Db, wanted: Filter, *all_of: str) -> list[_Row]:
     """Returns the newest wanted entries that have all these terms."""
     rows: list[_Row] = []
+    words = " ".join(f'"{each}"' for each in all_of)
+    # The channel's index is small, so it rules out other channels faster than their rows would.
+    in_channel = (
+        "AND EXISTS (SELECT 1 FROM entries INDEXED BY entries_by_channel "
+        "WHERE server_id = ? AND channel_id = ? AND id = found.rowid)"
+    ) * bool(wanted.channel)
     for table in "newest", "terms":
         rows += db.execute(
-            f"SELECT {_COLUMNS} FROM {table} CROSS JOIN entries NOT INDEXED ON id = {table}.rowid "
-            f"WHERE {table} MATCH ? AND {wanted.sql} ORDER BY {table}.rowid DESC LIMIT ?",
-            (
-                " ".join(f'"{each}"' for each in all_of),
-                *wanted.parameters,
-                MOST_POSTINGS - len(rows),
-            ),
+            f"SELECT {_COLUMNS} FROM {table} AS found CROSS JOIN entries NOT INDEXED "
+            f"ON id = found.rowid WHERE found.{table} MATCH ? {in_channel} AND {wanted.sql} "
+            "ORDER BY found.rowid DESC LIMIT ?",
+            (words, *(wanted.channel or ()), *wanted.parameters, MOST_POSTINGS - len(rows)),
         )
     return rows
 

@@ -91,9 +91,15 @@ def test_a_recipe(convert, tmp_path):
     assert tables == {
         "agent": {
             "max_concurrent_turns": 4,
+            "max_turns_per_person": 30,
             "name": "wren",
             "system_prompt": RECIPE["agent"]["systemPrompt"],
         },
+        "permissions": [
+            {"action": "allow", "people": ["owner"]},
+            {"action": "ask", "tools": ["class:destructive"]},
+            {"action": "ask", "elsewhere": True},
+        ],
         "privacy": {"isolate_private_rooms": True},
         "model": {
             "provider": "anthropic",

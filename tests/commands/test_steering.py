@@ -8,7 +8,7 @@ import pytest
 from host_core.testing import StandInServer, channel
 from support import Gate, overhear
 
-NOTES = """
+BOARD = """
 import anyio
 import attrs
 import click
@@ -29,16 +29,16 @@ def mcpl_settings():
 @hookimpl
 def mcpl_commands(context):
     @click.group()
-    def notes():
+    def board():
         pass
 
-    @notes.command()
+    @board.command()
     def ring():
         (context.data_dir / "rang").touch()
         wake = context.control.wake(Destination("chat", "a"), context.settings.greeting, key="k")
         print(anyio.run(lambda: wake))
 
-    return [notes]
+    return [board]
 """
 
 
@@ -138,16 +138,16 @@ async def test_context_and_the_summaries_that_it_names(rig, chat, beside):
 async def test_a_plugins_command_has_its_settings_its_folder_and_the_host(
     rig, chat, beside, install
 ):
-    install("notes", NOTES)
-    settings = 'plugins.enable = ["notes"]\nplugins.notes.greeting = "good day"'
+    install("board", BOARD)
+    settings = 'plugins.enable = ["board"]\nplugins.board.greeting = "good day"'
     (rig.folder / "agent.toml").write_text(settings)
     await rig.start(chat)
     rig.model.will("And to you.")
-    assert (await beside("notes", "ring", "--config", "agent.toml")).stdout == "True\n"
-    assert (await beside("notes", "--config", "agent.toml", "ring")).stdout == "False\n"
+    assert (await beside("board", "ring", "--config", "agent.toml")).stdout == "True\n"
+    assert (await beside("board", "--config", "agent.toml", "ring")).stdout == "False\n"
     await rig.settle()
-    assert 'from="plugin notes"' in rig.model.seen() and "good day" in rig.model.seen()
-    assert (rig.folder / "data" / "plugins" / "notes" / "rang").exists()
+    assert 'from="plugin board"' in rig.model.seen() and "good day" in rig.model.seen()
+    assert (rig.folder / "data" / "plugins" / "board" / "rang").exists()
     assert chat.posts == [("a", "And to you.")]
 
 

@@ -193,6 +193,24 @@ async def test_summaries_that_covered_them_are_written_again_even_after_an_outag
     assert "Summary: TRUMPET" in await seen_in(rig, chat, "hall")
 
 
+async def test_merged_summaries_are_written_again_from_their_parts(rig, chat):
+    async def repeating():
+        source = str(rig.model.summaries[-1].messages)
+        kept = (w for w in ("XYLOPHONE", "TRUMPET") if w in source)
+        return " ".join(["Summary:", *kept, "and more. " * 300])
+
+    rig.model.summary = repeating
+    await rig.start(chat, **SMALL)
+    await rig.turn(chat, "hall", text=SECRET, **BO)
+    await rig.turn(chat, "hall", text="I play the TRUMPET")
+    await fill(rig, chat, "hall", 20)
+    assert "Summary: XYLOPHONE TRUMPET" in shown(rig)
+    assert (await forget_bo(rig)).summaries > 1
+    await rig.settle()
+    await assert_gone(rig, chat)
+    assert "Summary: TRUMPET" in shown(rig)
+
+
 async def test_a_summary_from_before_a_room_moved_is_not_missed(rig, chat):
     rig.model.summary = "Bo has a xylophone."
     await rig.start(chat, circles=[{"name": "staff", "channel": ["bo", "yard"]}], **SMALL)

@@ -248,7 +248,11 @@ class Example:
 
         events, self.far.on["initialize"] = self.host.events(), refuse
         self.model.will(self.hang)
+        asked = len(self.model.requests)
         await self.chat.hear("a", "This one is never answered.")
+        while len(self.model.requests) == asked:
+            await anyio.sleep(0.01)
+        await self.chat.hear("a", "This one waits.")
         self.far.disconnect()
         while not isinstance(await anext(events), ServerLost):
             pass

@@ -12,8 +12,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio.to_thread
-
 from host_core import Author, Channel, Erasure, Inbound, PluginContext
 from mcpl_host_discord.channels import DM, guild_of, raw_id
 
@@ -76,7 +74,10 @@ def find(context: PluginContext, channel: Channel, names: Iterable[str]) -> dict
 async def erase(context: PluginContext, erasure: Erasure) -> None:
     """Deletes the records of a forgotten person, and those that came from a forgotten channel."""
     if erasure.person or erasure.channel:
-        await anyio.to_thread.run_sync(_erase, context.data_dir / _FOLDER, erasure)
+        # Imported here, so that importing this plugin stays quick.
+        from anyio import to_thread  # noqa: PLC0415
+
+        await to_thread.run_sync(_erase, context.data_dir / _FOLDER, erasure)
 
 
 def _erase(folder: Path, erasure: Erasure) -> None:
