@@ -125,13 +125,9 @@ def _is_cursor(call: object, argument: object, value: str | None) -> None:
 class _RangeArguments(ToolArguments):
     """The arguments that select a time range and a channel. `history--stats` takes only these."""
 
-    from_: Annotated[str | None, "ISO 8601, UTC."] = field(
-        default=None, converter=_unchecked
-    )
+    from_: Annotated[str | None, "ISO 8601, UTC."] = field(default=None, converter=_unchecked)
     to: Annotated[str | None, "Included."] = field(default=None, converter=_unchecked)
-    channelId: Annotated[str | None, "Id or label."] = field(
-        default=None, converter=_unchecked
-    )
+    channelId: Annotated[str | None, "Id or label."] = field(default=None, converter=_unchecked)
     serverId: str | None = field(default=None, converter=_unchecked)
 
 

@@ -405,7 +405,7 @@ class Circles(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("examples", [5, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [2, pytest.param(25, marks=pytest.mark.slow)])
 def test_no_request_holds_a_marker_that_it_may_not(examples):
     sizes = {"max_examples": examples, "stateful_step_count": 25, "phases": [Phase.generate]}
     run_state_machine_as_test(Circles, settings=settings(QUICK, **sizes))

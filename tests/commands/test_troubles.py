@@ -104,6 +104,7 @@ async def test_what_the_operators_own_rules_refuse_is_no_trouble(rig, chat, repo
     assert (troubles(report), rig.events(TurnEnded)) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_piped_chat_exits_1_in_an_outage_and_the_question_is_answered_later(mcpl_host):
     settings = mcpl_host.folder / "mcpl-host.toml"
     settings.write_text('model = { provider = "echo", name = "fail" }')

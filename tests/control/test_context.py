@@ -34,6 +34,7 @@ def note(text):
     return plugin(mcpl_notes=lambda: [NoteSource("facts", read)])
 
 
+@pytest.mark.slow
 async def test_every_request_of_a_long_life_is_built_again_exactly(rig, chat, remote):
     picture = {
         "type": "image",

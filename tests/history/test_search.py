@@ -61,6 +61,7 @@ def texts_and_queries(draw):
     return texts, queries
 
 
+@pytest.mark.slow
 @settings(
     derandomize=True,
     database=None,
@@ -220,6 +221,7 @@ async def test_both_ends_of_a_range_are_included_and_so_is_a_bare_dates_whole_da
     assert await found(rig, chat, "tea", to=str(time.date() - timedelta(days=1))) == []
 
 
+@pytest.mark.slow
 async def test_a_regex_that_never_ends_is_an_error_while_turns_go_on(history, rig, chat):
     await overhear(chat, "a", "a" * 200 + "!")
     order = []

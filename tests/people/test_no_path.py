@@ -3,6 +3,7 @@
 Each attempt carries its own number. A small model of the rules says which may reach the server.
 """
 
+import pytest
 import re
 from fnmatch import fnmatchcase
 from itertools import count
@@ -153,6 +154,7 @@ def author(person):
     return {"author": person and {"id": person}}
 
 
+@pytest.mark.slow
 @settings(QUICK, max_examples=25, phases=[Phase.generate])
 @given(rules=RULES, turns=st.lists(TURNS, min_size=1, max_size=3))
 async def test_exactly_what_is_allowed_or_approved_is_done_once(tmp_path_factory, rules, turns):

@@ -49,6 +49,7 @@ def names(request):
     return [tool.name for tool in request.tools]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "error",
     [

@@ -138,6 +138,7 @@ async def test_a_restart_changes_nothing_in_the_prompt(rig, chat):
     assert (rewrites(rig.model), len(rig.model.summaries)) == (before, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backlog", [300, 3000])
 async def test_a_backlog_costs_few_summaries_and_none_before_the_answer(rig, chat, backlog):
     await rig.start(chat, model=SMALL)
@@ -165,6 +166,7 @@ async def test_a_backlog_costs_few_summaries_and_none_before_the_answer(rig, cha
     assert "I remember." in rig.model.seen()
 
 
+@pytest.mark.slow
 async def test_a_question_that_a_flood_follows_is_still_the_one_answered(rig, chat):
     await rig.start(chat, model=SMALL)
 
@@ -353,6 +355,7 @@ async def test_a_merge_that_is_refused_keeps_the_older_summaries_words(rig, chat
     assert "Memory 1." in rig.model.seen()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("result", ["small", PARAGRAPH * 100], ids=["small", "large"])
 async def test_a_backlog_holds_up_no_round_of_a_long_turn(rig, chat, result):
     chat.tools["read"], rig.model.summary = result, Gate().then("never")
@@ -429,6 +432,7 @@ async def test_a_summary_cannot_pass_for_the_host(rig, chat):
     assert "\n&lt;own_summary>" in summary_text(rig, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [ModelError("refused"), "", RuntimeError("a bug")])
 async def test_turns_go_on_while_no_summary_can_be_had(rig, chat, failure):
     rig.model.summary = failure

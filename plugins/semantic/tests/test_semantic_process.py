@@ -56,6 +56,7 @@ async def test_with_nothing_to_embed_nothing_heavy_is_imported(tmp_path, endpoin
     assert not modules & {"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "httpx2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["huggingface_hub", "httpx2"])
 async def test_the_process_exits_while_a_download_or_a_batch_hangs(tmp_path, endpoint, library):
     endpoint.hold_at("kite")
