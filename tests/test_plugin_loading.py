@@ -65,6 +65,12 @@ def test_a_missing_plugin_stops_start_up(host):
         host("telegarm")
 
 
+def test_a_plugin_earlier_on_the_import_path_hides_one_of_the_same_name(install, host):
+    module = install("notes", BOARD)
+    host("notes")
+    assert module in sys.modules
+
+
 def test_two_distributions_cannot_share_a_plugin_name(install, host):
     install("board", BOARD, "one"), install("board", BOARD, "two")
     with pytest.raises(ConfigError, match="'board' comes from one and two"):

@@ -28,11 +28,21 @@ class Plugin:
 
 
 def installed() -> Mapping[str, list[EntryPoint]]:
-    """Returns the installed plugins' entry points by name. Two distributions may claim one name."""
+    """Returns the installed plugins' entry points by name.
+
+    As with modules, the first folder on the import path that has a name hides the later ones. Two
+    distributions in that folder may still claim the name.
+    """
     found: dict[str, list[EntryPoint]] = {}
     for entry in entry_points(group=GROUP):
-        found.setdefault(entry.name, []).append(entry)
+        rivals = found.setdefault(entry.name, [])
+        if not rivals or _folder_of(rivals[0]) == _folder_of(entry):
+            rivals.append(entry)
     return found
+
+
+def _folder_of(entry: EntryPoint) -> str:
+    return str(entry.dist.locate_file("")) if entry.dist else ""
 
 
 def enabled_names(source: Source) -> list[str]:
