@@ -145,7 +145,7 @@ class Approvals:
         others, pending = self._people.non_owners(turn.people), approvals.pending(db)
         counted = [*pending, *approvals.closed_unapproved_since(db, db.now() - HOUR)]
         if any(sum(who in a.people for a in counted) >= MOST_FOR_ONE_PERSON for who in others):
-            return f"someone in this turn has {MOST_FOR_ONE_PERSON} recent requests without one"
+            return f"someone here has {MOST_FOR_ONE_PERSON} recent requests that were not approved"
         alike = (bool(self._people.non_owners(a.people)) == bool(others) for a in pending)
         return "too many requests are waiting already" if sum(alike) >= MOST_PENDING else ""
 
@@ -169,7 +169,7 @@ def _pending(approval: StoredApproval) -> str:
         f"{approval.required_by}. "
         "If it is given, the host does this for you. You will be woken here with the outcome, and "
         "asking again changes nothing"
-    )
+    ) + ("" if approval.call else ". Dismissing the draft withdraws the request")
 
 
 def deadline(approval: StoredApproval) -> str:

@@ -12,8 +12,9 @@ Step 4 reads much of the store, so it is left out for deletions on a platform an
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from attrs import define, evolve, field, frozen
 
@@ -29,7 +30,7 @@ from host_core.store.messages import StoredMessage
 from host_core.values.content import Block, Text, Thinking, ToolCall, ToolResult, body_of, calls_in
 from host_core.values.errors import ToolError
 from host_core.values.inbound import AMENDMENTS, BUNDLED, Inbound
-from host_core.values.memory import ForgetReport
+from host_core.values.memory import ForgetReport, digest_of
 from host_core.values.places import Destination, Place
 from host_core.values.posts import Post
 from host_core.values.text import shorten
@@ -130,8 +131,8 @@ class Erasing:
     _woken: set[int] = field(factory=set, init=False)
     """The turns that forgotten messages woke, and those that are erased whole."""
 
-    _copied_in: set[int] = field(factory=set, init=False)
-    """The other turns that passed forgotten words to a plugin's tool, which may have kept them."""
+    _copied: set[str] = field(factory=set, init=False)
+    """The digests of the arguments, in calls of plugins' tools, that had forgotten words."""
 
     _any_copy: Copies = field(factory=lambda: Copies(run=5, shortest=12), init=False)
     _sure_copy: Copies = field(factory=lambda: Copies(run=8, shortest=30), init=False)
@@ -155,6 +156,9 @@ class Erasing:
         erasures.take_out_of_the_context(db, self._erased)
         if self._cause != "age":
             erasures.add_receipts_by_time(db, self._erased)
+        # Whoever deletes a message must not be able to stop what the agent is doing about it.
+        if self._cause != "deletion":
+            erasures.leave_unanswered(db, self._erased)
         erasures.erase(db, self._erased)
         waiting.remove_timers_of(db, whole)
         for post_id in post_ids:
@@ -204,7 +208,7 @@ class Erasing:
         if self._cause == "deletion":
             # Anyone can delete a message, and that must not undo what another person asked for.
             return {each for each in self._woken if not _other_wakers(db, each)}
-        return self._woken | self._copied_in
+        return self._woken
 
     def _learn(
         self, db: Db, heard: Iterable[int], post_ids: Iterable[int]
@@ -281,7 +285,7 @@ class Erasing:
                 continue
             message = messages.get(db, row["id"])
             if message.kind != "summary":
-                content = self._without_copies_to_plugins(db, message)
+                content = self._without_copies_in_calls(db, message)
                 self._change(db, message, copies.removed_from_blocks(content))
             elif copies.are_in(row["content"]):
                 self._stale.add(message.id)
@@ -289,37 +293,51 @@ class Erasing:
             if self._any_copy.are_in(f"{each.call and body_of([each.call])} {each.text}"):
                 approvals.save(db, _without_its_words(each))
 
-    def _without_copies_to_plugins(self, db: Db, message: StoredMessage) -> Sequence[Block]:
-        """Removes the copies from a reply's calls of plugins' tools, and notes the turn.
+    def _without_copies_in_calls(self, db: Db, message: StoredMessage) -> Sequence[Block]:
+        """Removes the copies from a reply's calls of plugins' tools, and notes what was copied.
 
         Words that the people who woke the turn wrote themselves are no copy.
         """
         copies, turn_id = self._any_copy, message.turn_id
-        own = [c for c in calls_in(message.content) if c.server_id is None]
-        if not (turn_id and copies.are_in(body_of(own))):
+        calls = [each for each in calls_in(message.content) if each.server_id is None]
+        texts = (v for each in calls for v in each.arguments.values() if isinstance(v, str))
+        if not (turn_id and (copied := list(filter(copies.are_in, texts)))):
             return message.content
         if any(copies.are_in(body_of(each.content)) for each in _other_wakers(db, turn_id)):
             return message.content
-        self._copied_in.add(turn_id)
-        return [copies.removed_from_blocks([b])[0] if b in own else b for b in message.content]
+        self._copied.update(map(digest_of, copied))
+        return [copies.removed_from_blocks([b])[0] if b in calls else b for b in message.content]
 
     def _remove_quotations(self, db: Db, quoted: dict[Destination, set[str]]) -> None:
         """Removes the words from other people's messages that the server marks as quoting some."""
         for server_id in {each.server_id for each in quoted}:
+            by_channel = {
+                c.channel_id: ids for c, ids in quoted.items() if c.server_id == server_id
+            }
+            on_the_server = set[str]().union(*by_channel.values())
             for row in erasures.may_quote(db, server_id).fetchall():
                 details = json.loads(row["details"])
-                metadata = details.get("metadata", {})
-                platform_ids = quoted.get(Destination(server_id, row["channel_id"] or ""), set())
-                is_reply = any(value and str(value) in platform_ids for value in metadata.values())
-                # In another channel, a short match is more likely chance than a quotation.
-                is_near = platform_ids or row["channel_id"] is None
-                copies = self._any_copy if is_near else self._sure_copy
-                if is_reply or copies.are_in(codec.dump(metadata)):
-                    erasures.change_details(db, row["id"], metadata={})
-                elif {BUNDLED, *AMENDMENTS}.isdisjoint(details.get("tags", ())):
-                    continue
-                message = messages.get(db, row["id"])
-                self._change(db, message, copies.removed_from_blocks(message.content))
+                named = {str(each) for each in details.get("metadata", {}).values() if each}
+                here = by_channel.get(row["channel_id"], set())
+                if here or row["channel_id"] is None or not named.isdisjoint(on_the_server):
+                    self._remove_quotation(db, row["id"], details, not named.isdisjoint(here))
+
+    def _remove_quotation(
+        self, db: Db, message_id: int, details: Mapping[str, Any], is_reply: bool
+    ) -> None:
+        copies = self._any_copy
+        is_quoting = is_reply or not {BUNDLED, *_ABOUT_ANOTHERS_WORDS}.isdisjoint(
+            details.get("tags", ())
+        )
+        if not (is_quoting or copies.are_in(codec.dump(details.get("metadata", {})))):
+            return
+        message = messages.get(db, message_id)
+        # Metadata often repeats its own message. Words that an author wrote are theirs to keep.
+        if is_quoting or not copies.are_in(body_of(message.content)):
+            left = {} if is_reply else copies.removed_from_json(details.get("metadata", {}))
+            erasures.change_details(db, message_id, metadata=left)
+        if is_quoting:
+            self._change(db, message, copies.removed_from_blocks(message.content))
 
     def _change(self, db: Db, message: StoredMessage, content: tuple[Block, ...]) -> None:
         if content != message.content:
@@ -361,7 +379,7 @@ class Erasing:
         if erased or changed or stale or selection.person or selection.channel:
             if cleanup is None:  # Anyone can delete a message, and a rewrite holds up the store.
                 cleanup = Cleanup.EMPTY_THE_WAL if self._cause == "deletion" else Cleanup.REWRITE
-            ids = erased, changed | stale, turn_ids
+            ids = erased, changed | stale, turn_ids, self._copied
             erasures.add(db, self._cause, selection.person, selection.channel, ids, cleanup)
         labels.next_generation(db)
         return len(changed), len(stale)
@@ -377,7 +395,10 @@ def on_deletion(db: Db, deletion: Inbound, channel_id: str | None, erases: bool)
         return False
     if notice_id := messages.find_duplicate(db, deletion, channel_id):
         # Some servers repeat the deleted words in their notice.
-        (copies := Copies(run=3, shortest=4)).add(body_of(message.content))
+        copies = Copies(run=3, shortest=4)
+        for each in (messages.get(db, n) for n in (found, *erasures.amendments_of(db, [found]))):
+            if _ABOUT_ANOTHERS_WORDS.isdisjoint(each.tags):
+                copies.add(body_of(each.content))
         notice = messages.get(db, notice_id)
         if "chat:deleted" in notice.tags:
             messages.set_content(db, notice_id, copies.removed_from_blocks(notice.content))

@@ -62,7 +62,7 @@ log = logging.getLogger("mcpl_host.speech")
 T = TypeVar("T")
 
 Permit: TypeAlias = Callable[[Post, PostEvent], Awaitable[Post | None]]
-"""Returns None if a turn may publish a post. If not, it records the post with this event."""
+"""Returns None if a turn may publish a post. If not, it applies the event and returns the post."""
 
 
 class Sender:

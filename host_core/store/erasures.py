@@ -235,18 +235,22 @@ def take_out_of_the_context(db: Db, message_ids: Collection[int]) -> None:
         unread.release(db, conversation)
 
 
+def leave_unanswered(db: Db, message_ids: Collection[int]) -> None:
+    """Takes messages away from the unfinished turns that they woke."""
+    db.execute(
+        "UPDATE decisions SET action = 'never', decided_by = ?, turn_id = "
+        "(SELECT id FROM turns WHERE id = decisions.turn_id AND ended IS NOT NULL) "
+        f"WHERE message_id {_AMONG}",
+        (ByKernel.DELETED.value, str(list(message_ids))),
+    )
+
+
 def erase(db: Db, message_ids: Collection[int]) -> None:
     ids = (str(list(message_ids)),)
     db.execute(
         "UPDATE messages SET kind = 'forgotten', content = '[]', details = NULL, author_id = NULL, "
         f"author_name = NULL WHERE id {_AMONG}",
         ids,
-    )
-    db.execute(
-        "UPDATE decisions SET action = 'never', decided_by = ?, turn_id = "
-        "(SELECT id FROM turns WHERE id = decisions.turn_id AND ended IS NOT NULL) "
-        f"WHERE message_id {_AMONG}",
-        (ByKernel.DELETED.value, *ids),
     )
     db.execute(f"DELETE FROM originals WHERE message_id {_AMONG}", ids)
     db.execute("INSERT OR IGNORE INTO unindexed SELECT value FROM json_each(?)", ids)
@@ -314,15 +318,15 @@ def add(
     cause: Cause,
     person: Person | None,
     channel: Destination | None,
-    ids: Iterable[Collection[int]],
+    ids: Iterable[Collection[int] | Collection[str]],
     cleanup: Cleanup,
 ) -> None:
-    """Records an erasure. `ids` are of the erased messages, the changed ones and the turns."""
+    """Records an erasure. `ids` are the four lists of an `Erasure`, in the order of its fields."""
     named = person or channel
     about = named and named.server_id, person and person.id, channel and channel.channel_id
     db.execute(
-        "INSERT INTO erasures VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (db.timestamp(), cause, *about, *(str(sorted(each)) for each in ids), cleanup),
+        "INSERT INTO erasures VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (db.timestamp(), cause, *about, *(codec.dump(sorted(each)) for each in ids), cleanup),
     )
 
 
@@ -330,7 +334,7 @@ def last_id(db: Db) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM erasures").fetchone()[0])
 
 
-def has_operators_after(db: Db, erasure_id: int) -> bool:
+def operator_erased_since(db: Db, erasure_id: int) -> bool:
     """Whether the operator has had something erased since this erasure."""
     query = "SELECT 1 FROM erasures WHERE id > ? AND cause = 'operator'"
     return bool(db.execute(query, (erasure_id,)).fetchone())
@@ -349,6 +353,7 @@ def next_for(db: Db, plugin: str) -> tuple[int, Cause, Erasure] | None:
         message_ids=tuple(map(message_name, json.loads(row["message_ids"]))),
         changed_ids=tuple(map(message_name, json.loads(row["changed_ids"]))),
         turn_ids=tuple(json.loads(row["turn_ids"])),
+        copy_digests=frozenset(json.loads(row["copy_digests"])),
         person=Person(row["server_id"], row["author_id"]) if row["author_id"] else None,
         channel=Destination(row["server_id"], row["channel_id"]) if row["channel_id"] else None,
     )

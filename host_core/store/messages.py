@@ -322,6 +322,9 @@ def find_duplicate(db: Db, message: Inbound, channel_id: str | None) -> int | No
         first_id = with_platform_id(db, message.server_id, channel_id, message.message_id)
         if first_id and ((first := get(db, first_id)).kind == "forgotten" or first.is_deleted):
             return first_id
+        in_advance = message.server_id, channel_id or "", message.message_id or "", "deleted"
+        if first_id == 0 and _look_up(db, in_advance) is not None:
+            return 0
     # A new event with different content is an edit, even if its server does not say so.
     is_edit = by_event and found and original_content(db, get(db, found)) != message.content
     return None if is_edit else found
@@ -337,9 +340,9 @@ def with_platform_id(
 
 
 def add_receipt_in_advance(db: Db, server_id: str, channel_id: str, platform_id: str) -> None:
-    """Makes a message count as a repeat if it arrives, because it has already been deleted."""
-    query = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, '', NULL)"
-    db.execute(query, (server_id, channel_id, platform_id))
+    """Makes a message and its edits count as repeats, because it has already been deleted."""
+    query = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, NULL)"
+    db.executemany(query, [(server_id, channel_id, platform_id, each) for each in ("", "deleted")])
 
 
 def add_receipts(db: Db, message: Inbound, channel_id: str | None, message_id: int) -> None:

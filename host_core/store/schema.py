@@ -467,7 +467,7 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY, time TEXT NOT NULL, cause TEXT NOT NULL,
         server_id TEXT, author_id TEXT, channel_id TEXT,
         message_ids TEXT NOT NULL, changed_ids TEXT NOT NULL, turn_ids TEXT NOT NULL,
-        cleanup INTEGER NOT NULL
+        copy_digests TEXT NOT NULL, cleanup INTEGER NOT NULL
     );
     CREATE INDEX erasures_by_server ON erasures (server_id) WHERE server_id IS NOT NULL;
     CREATE INDEX unclean_erasures ON erasures (cleanup) WHERE cleanup > 0;

@@ -261,7 +261,7 @@ class Inbox:
         if not (left := waiting.wakers(db, turn.id)):
             return None
         if turns.replies(db, turn.id):
-            messages.add_notice(db, "The latest message here has been erased.", turn.id)
+            messages.add_notice(db, "A message that woke you has been erased.", turn.id)
         turns.answer(db, turn.id, left[0])
         return evolve(turn, answering=left[0])
 

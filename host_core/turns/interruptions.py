@@ -117,6 +117,8 @@ def requeue_follow_up(db: Db, turn: Turn) -> None:
 
 
 def _requeue(db: Db, turn: Turn, message: StoredMessage) -> None:
+    if message.kind == "forgotten":
+        return
     kind = author_kind(message.author, message.tags)
     person = message.author.id if message.author else ""
     waiting.add(

@@ -249,7 +249,7 @@ class TurnRunner:
 
     def _store_round(self, db: Db, reply: ModelReply, model: str) -> int | None:
         """Stores a reply and returns its slot, unless it may repeat words forgotten meanwhile."""
-        if erasures.has_operators_after(db, self._last_erasure):
+        if erasures.operator_erased_since(db, self._last_erasure):
             return None
         author = Author(self._agent.name, self._agent.name)
         return context.add_round(db, self._turn, self._rounds, reply, author, model)

@@ -1,5 +1,6 @@
 """The values with which plugins add to the agent's memory, rank it, and follow what it forgets."""
 
+import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -113,8 +114,8 @@ class Erasure:
     """What the host has forgotten at one `time`.
 
     `message_ids` are gone. `changed_ids` are messages from which a copy of their words was removed.
-    `turn_ids` are the turns that the forgotten messages woke, that copied their words into a call
-    of a plugin's tool, or that answered a forgotten channel. An erasure by age has none.
+    `turn_ids` are the turns that the forgotten messages woke, or that answered a forgotten channel.
+    An erasure by age has none. `copy_digests` is for `is_copy`.
     `person` and `channel` are what the operator named, if anything. With both, only that person's
     messages in that channel are gone.
     """
@@ -123,8 +124,18 @@ class Erasure:
     message_ids: tuple[str, ...] = ()
     changed_ids: tuple[str, ...] = ()
     turn_ids: tuple[int, ...] = ()
+    copy_digests: frozenset[str] = frozenset()
     person: Person | None = None
     channel: Destination | None = None
+
+    def is_copy(self, text: str) -> bool:
+        """Whether a text that the agent passed to a tool, as one argument, has forgotten words."""
+        return digest_of(text) in self.copy_digests
+
+
+def digest_of(text: str) -> str:
+    """Identifies a text, whatever its spacing, without keeping its words."""
+    return hashlib.sha256("".join(text.split()).encode(errors="replace")).hexdigest()[:32]
 
 
 Eraser: TypeAlias = Callable[[Erasure], Awaitable[Iterable[str] | None]]

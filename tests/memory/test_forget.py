@@ -348,10 +348,35 @@ async def test_reactions_and_quotations_elsewhere_lose_the_words(rig, chat):
     for platform_id, quote in ("7", "xylophone"), ("9", "a kept quote"):
         reaction = f'Ann reacted with a heart on "{quote}"'
         await rig.turn(chat, "hall", text=reaction, messageId=platform_id, tags=["chat:reaction"])
-    await overhear(chat, "yard", "forwarded", metadata={"replyToContent": long})
+    await overhear(chat, "yard", "forwarded", metadata={"replyTo": "8", "quoted": long})
     await forget_bo(rig)
     await assert_gone(rig, chat, "xylophone")
     assert "Ann reacted with a heart on" in shown(rig)
+
+
+async def test_other_peoples_own_words_and_notes_stay_although_they_are_the_same(rig, chat):
+    words = "The meeting is tomorrow morning at ten"
+    await rig.start(chat, plugins=["notes"])
+    await overhear(chat, "hall", words, metadata={"rawContent": words})
+    await overhear(chat, "hall", words, **BO)
+    calls = call("think", content=words), call("notes--save", text="Ann eats no meat")
+    await rig.turn(chat, "hall", reply(*calls), text="I am vegetarian")
+    await forget_bo(rig)
+    assert words in await found(rig, chat, "meeting")
+    assert "Ann eats no meat" in await result_in(rig, chat, "hall", "notes--list")
+
+
+async def test_deleting_a_message_does_not_stop_what_the_agent_does_about_it(rig, chat):
+    await rig.start(chat, privacy={"erase_deleted_messages": True})
+    rig.model.will(
+        reply(call("chat--read")), (gate := Gate()).then(reply(call("chat--read"))), "Banned"
+    )
+    await chat.hear("hall", "spam", messageId="7", **BO)
+    await gate.reached.wait()
+    await chat.hear("hall", "", messageId="7", **DELETED)
+    gate.opened.set()
+    await rig.settle()
+    assert [text for _, text in chat.posts] == ["Banned"]
 
 
 async def test_a_deleted_messages_words_do_not_come_back(rig, chat):
@@ -359,11 +384,13 @@ async def test_a_deleted_messages_words_do_not_come_back(rig, chat):
     await overhear(chat, "hall", SECRET, messageId="7", **BO)
     for text, platform_id, tag in (
         (f"a heart on {SECRET}", "7", "chat:reaction"),
-        (f"deleted: {SECRET}", "7", "chat:deleted"),
+        ("an edit about a XYLOPHONE", "7", "chat:edited"),
+        (f"deleted: {SECRET}, then an edit about a XYLOPHONE", "7", "chat:deleted"),
         ("a late XYLOPHONE edit", "7", "chat:edited"),
         (f"a late heart on {SECRET}", "7", "chat:reaction"),
         ("", "8", "chat:deleted"),
         ("a XYLOPHONE that arrives after its deletion", "8", "chat:ambient"),
+        ("and its XYLOPHONE edit", "8", "chat:edited"),
     ):
         await rig.turn(chat, "hall", text=text, messageId=platform_id, tags=[tag])
     assert "XYLOPHONE" not in await seen_in(rig, chat, "hall")

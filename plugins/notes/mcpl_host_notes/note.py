@@ -33,7 +33,7 @@ class Note:
         return askers <= set(self.askers)
 
     def is_erased_by(self, erasure: Erasure) -> bool:
-        if self.turn_id in erasure.turn_ids:
+        if self.turn_id in erasure.turn_ids or erasure.is_copy(self.text):
             return True
         person, channel = erasure.person, erasure.channel
         # An erasure can arrive late, and does not cover what was saved after it.

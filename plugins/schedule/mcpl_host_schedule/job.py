@@ -55,7 +55,7 @@ class Job:
         return askers <= set(self.askers)
 
     def is_erased_by(self, erasure: Erasure) -> bool:
-        if self.turn_id in erasure.turn_ids:
+        if self.turn_id in erasure.turn_ids or erasure.is_copy(self.text):
             return True
         person, channel = erasure.person, erasure.channel
         if self.is_configured or not (person or channel):
