@@ -19,6 +19,8 @@ from host_core import PluginFailed, Posted, hookspecs
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
 from support import after, examples, page, raising, results, routing, working
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 ZULIP = ROOT / "docs" / "zulip"
 GUIDE = page("plugins")
@@ -291,7 +293,6 @@ async def test_tools(rig, load, chat):
     assert results(rig) == ["a"]
 
 
-@pytest.mark.slow
 async def test_the_command_line_finds_the_examples(rig, chat, install):
     async def run(*arguments):
         command = Path(sys.executable).with_name("mcpl-host")
@@ -310,7 +311,6 @@ async def test_the_command_line_finds_the_examples(rig, chat, install):
     assert ("Go to the hall." in rig.model.seen(), chat.posts) == (True, [("b", "On my way.")])
 
 
-@pytest.mark.slow
 def test_the_example_of_a_test(tmp_path):
     (its_test,) = TESTS
     (tmp_path / "test_dice.py").write_text(its_test)

@@ -14,7 +14,7 @@ from host_core.values import tokens
 from host_core.values.errors import HostError
 from host_core.values.model import ModelReply, ModelRequest, ModelSettings, ToolSpec
 
-SMALLEST_BUDGET = 600
+SMALLEST_BUDGET = 320
 RESERVE = 150
 """Tokens kept for what an API adds to a request, and for the notice of what was left out."""
 LARGEST_CORRECTION = 3

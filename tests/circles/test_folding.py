@@ -8,6 +8,8 @@ import pytest
 from host_core.testing import call, reply
 from support import APART, DM, STAFF, Gate, after, overhear, seen_in, shown
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"model": {"context_tokens": 12_000, "max_output_tokens": 1000}}
 PARAGRAPH = "Some words that take up room. " * 40
 

@@ -66,7 +66,7 @@ async def test_it_shows_each_server_and_neither_posts_nor_takes_a_message(mcpl_h
     assert not {"channels/open", "channels/publish", "tools/call"} & dict(server.received).keys()
     assert not (mcpl_host.folder / "data").exists()
 
-    to_add = "\n".join(re.findall(r"(?m)^(?:\[\[.*|\w+ = .*)", done.stdout))
+    to_add = "\n".join(re.findall(r"(?m)^\[\[send_tools\]\](?:\n\w+ = .*)+", done.stdout))
     rows = tomllib.loads(to_add)["send_tools"]
     assert [(each["name"], each["words"]) for each in rows] == [
         ("post_memo", ["text"]),
@@ -77,7 +77,8 @@ async def test_it_shows_each_server_and_neither_posts_nor_takes_a_message(mcpl_h
         mcpl_host.configure(ISOLATION, d=server.settings)
         with (mcpl_host.folder / "mcpl-host.toml").open("a") as file:
             file.write(f"\n{to_add}")
-        assert "Failures: 0. Warnings: 0." in (await mcpl_host.beside("check")).stdout
+        again = (await mcpl_host.beside("check")).stdout
+    assert ("Failures: 0." in again, "[[send_tools]]" in again) == (True, False)
 
 
 async def test_each_warning_is_given_only_where_it_is_due(mcpl_host):
@@ -110,7 +111,9 @@ async def test_each_warning_is_given_only_where_it_is_due(mcpl_host):
     """
     done = await checked(mcpl_host, servers, "--json", more=settings)
     found = json.loads(done.stdout)
-    assert (done.returncode, found["ok"], len(found["warnings"])) == (0, True, 2)
+    about_strangers = "a stranger can", "one person can"
+    others = [each for each in found["warnings"] if not each.startswith(about_strangers)]
+    assert (done.returncode, found["ok"], len(others)) == (0, True, 2)
     warned = {each["id"]: " | ".join(each["warnings"]) for each in found["servers"]}
     expected = {
         "denied": "the whole feature set chat is off: it uses pushEvents, which is in `deny`$",

@@ -26,6 +26,8 @@ from host_core import (
 from host_core.testing import Rig, StandInServer, call, channel, reply
 from support import Gate, after, ask, overhear, working
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"context_tokens": 10_000, "max_output_tokens": 1000}
 PARAGRAPH = "Some words that take up room. " * 30
 
@@ -138,7 +140,6 @@ async def test_a_restart_changes_nothing_in_the_prompt(rig, chat):
     assert (rewrites(rig.model), len(rig.model.summaries)) == (before, 1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("backlog", [300, 3000])
 async def test_a_backlog_costs_few_summaries_and_none_before_the_answer(rig, chat, backlog):
     await rig.start(chat, model=SMALL)
@@ -166,7 +167,6 @@ async def test_a_backlog_costs_few_summaries_and_none_before_the_answer(rig, cha
     assert "I remember." in rig.model.seen()
 
 
-@pytest.mark.slow
 async def test_a_question_that_a_flood_follows_is_still_the_one_answered(rig, chat):
     await rig.start(chat, model=SMALL)
 
@@ -327,7 +327,6 @@ async def test_calls_that_leave_no_room_for_a_page_get_an_error_and_no_broken_js
     assert all("fewer calls" in result.text for result in rig.model.results())
 
 
-@pytest.mark.slow
 async def test_an_outage_costs_nothing_of_the_context(rig, chat):
     rig.model.summary = ModelError("no credit")
     await rig.start(chat, model=SMALL)
@@ -355,7 +354,6 @@ async def test_a_merge_that_is_refused_keeps_the_older_summaries_words(rig, chat
     assert "Memory 1." in rig.model.seen()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("result", ["small", PARAGRAPH * 100], ids=["small", "large"])
 async def test_a_backlog_holds_up_no_round_of_a_long_turn(rig, chat, result):
     chat.tools["read"], rig.model.summary = result, Gate().then("never")
@@ -432,7 +430,6 @@ async def test_a_summary_cannot_pass_for_the_host(rig, chat):
     assert "\n&lt;own_summary>" in summary_text(rig, 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("failure", [ModelError("refused"), "", RuntimeError("a bug")])
 async def test_turns_go_on_while_no_summary_can_be_had(rig, chat, failure):
     rig.model.summary = failure
@@ -516,8 +513,7 @@ TURNS = st.tuples(st.lists(TEXTS, max_size=4), TEXTS, st.lists(ROUNDS, max_size=
     max_examples=5,
     suppress_health_check=list(HealthCheck),
 )
-@given(st.sampled_from([4500, 6000, 16_000]), TEXTS, st.lists(TURNS, min_size=2, max_size=5))
-@pytest.mark.slow
+@given(st.sampled_from([4300, 6000, 16_000]), TEXTS, st.lists(TURNS, min_size=2, max_size=5))
 async def test_whatever_is_said_every_request_fits(tmp_path_factory, context, summary, turns):
     chat = StandInServer("chat", [channel("a"), channel("b")], tools={"echo": lambda a: a["text"]})
     async with Rig(tmp_path_factory.mktemp("window")) as rig:

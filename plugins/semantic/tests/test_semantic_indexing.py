@@ -12,6 +12,8 @@ from host_core import Config, ConfigError, Host, PluginFailed
 from host_core.testing import ScriptedModel
 from mcpl_host_semantic import service
 
+pytestmark = pytest.mark.slow
+
 
 async def test_a_restart_resumes_where_indexing_was_stopped(agent, endpoint, monkeypatch):
     monkeypatch.setattr(service, "POLL_SECONDS", 0.01)

@@ -8,6 +8,8 @@ from host_core import Posted
 from host_core.testing import RpcError, call, reply
 from mcpl_host_slack import SlackPlugin
 
+pytestmark = pytest.mark.slow
+
 CODE = "An API error occurred: ratelimited"
 WAITS = {
     "ratelimited": 0,

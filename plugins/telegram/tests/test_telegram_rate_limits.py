@@ -8,6 +8,8 @@ from host_core import Posted
 from host_core.testing import RpcError
 from mcpl_host_telegram import mcpl_retry_after
 
+pytestmark = pytest.mark.slow
+
 CLUB = "home:supergroup:77"
 SLOW_MODE = (
     "A wait of 2 seconds is required before sending another message in this chat"
