@@ -14,7 +14,12 @@ from host_core.values import tokens
 from host_core.values.errors import HostError
 from host_core.values.model import ModelReply, ModelRequest, ModelSettings, ToolSpec
 
-SMALLEST_BUDGET = 320
+SMALLEST_BUDGET = 600
+"""After a refusal, the messages are not cut to fewer tokens than this."""
+
+LEAST_SPACE = 320
+"""A context that leaves fewer tokens than this for messages is too small to use."""
+
 RESERVE = 150
 """Tokens kept for what an API adds to a request, and for the notice of what was left out."""
 LARGEST_CORRECTION = 3
@@ -83,11 +88,11 @@ class Budget:
         tools, whole, reply = tuple(tools), self.context_tokens, self.max_output_tokens
         in_system, in_specs = _in_system_prompt(system), self._size_of(tools) if tools else 0
         fixed = in_system + in_specs + RESERVE
-        if whole - reply - fixed < SMALLEST_BUDGET:
+        if whole - reply - fixed < LEAST_SPACE:
             raise ContextTooSmall(
                 f"{self._key}.context_tokens is {whole}, and that cannot hold the system prompt "
                 f"(about {in_system} tokens), {len(tools)} tools (about {in_specs}), "
-                f"{self._key}.max_output_tokens ({reply}) and {SMALLEST_BUDGET + RESERVE} for "
+                f"{self._key}.max_output_tokens ({reply}) and {LEAST_SPACE + RESERVE} for "
                 "messages. Raise it, shorten the prompt, or offer fewer tools"
             )
         return fixed
@@ -97,12 +102,13 @@ class Budget:
 
         It ignores the correction, since a change to the system prompt costs the provider's cache.
         """
-        return (self.context_tokens - self.max_output_tokens - fixed - SMALLEST_BUDGET) // 8
+        return max(self.context_tokens - self.max_output_tokens - fixed - SMALLEST_BUDGET, 0) // 8
 
     def for_messages(self, fixed: int) -> int:
         """Returns the message budget, given the `fixed_cost`."""
         for_the_request = self.context_tokens - self.max_output_tokens
-        return max(int(for_the_request / self._correction) - fixed, SMALLEST_BUDGET)
+        least = min(SMALLEST_BUDGET, for_the_request - fixed)
+        return max(int(for_the_request / self._correction) - fixed, least)
 
     def calibrate(self, estimated: int, counted: int) -> None:
         """Shrinks later budgets if the API counted more tokens than were estimated.

@@ -222,14 +222,15 @@ class TurnContext:
                     turn, layout, ask, trial, ask_with_no_messages, ask_with_less
                 )
             except ModelError as error:
-                if error.kind != "context" or (has_shrunk and budget == SMALLEST_BUDGET):
+                if error.kind != "context" or (has_shrunk and budget <= SMALLEST_BUDGET):
                     raise
                 log.warning(
                     "the model refused about %d tokens as too long, so the context is folded. "
                     "If this recurs, lower model.context_tokens",
                     fixed + layout.size,
                 )
-                budget, has_shrunk = max(min(layout.size, budget) // 2, SMALLEST_BUDGET), True
+                half = min(layout.size, budget) // 2
+                budget, has_shrunk = min(max(half, SMALLEST_BUDGET), budget), True
             else:
                 # What an API counts for an image says nothing about how it counts text.
                 if not any(each.has_images for each in layout.body):

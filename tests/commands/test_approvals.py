@@ -1,7 +1,7 @@
 """The commands that show and answer requests, and those that show what strangers may do."""
 
-import re
 import json
+import re
 import tomllib
 
 import anyio
@@ -57,7 +57,11 @@ async def test_check_says_what_a_stranger_can_do_before_and_after_inits_rules(mc
         with (mcpl_host.folder / "mcpl-host.toml").open("a") as file:
             file.write(f'\n{rules}\n[[permissions]]\ntools = "delete_all"\naction = "deny"')
         after = json.loads((await mcpl_host.beside("check", "--json")).stdout)
-    for warning in "call .*channel_close, chat--wipe", "post in other rooms", "max_turns_per_person":
+    for warning in (
+        "call .*channel_close, chat--wipe",
+        "post in other rooms",
+        "max_turns_per_person",
+    ):
         assert re.search(warning, before), before
     assert "What a stranger can make the agent do" in before
     rights = after["strangers"]

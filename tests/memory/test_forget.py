@@ -297,7 +297,10 @@ async def test_a_request_never_starts_with_the_agents_own_words(rig, chat):
 
 @pytest.mark.parametrize(
     ("words", "copy"),
-    [("我住在木琴街十二号旁边的老磨坊后面", "他说{}呢"), ("मैं पुरानी चक्की के पास रहता हूँ", "उसने कहा {}।")],
+    [
+        ("我住在木琴街十二号旁边的老磨坊后面", "他说{}呢"),
+        ("मैं पुरानी चक्की के पास रहता हूँ", "उसने कहा {}।"),
+    ],
 )
 async def test_copies_are_found_in_other_scripts(rig, chat, words, copy):
     chat.tools["read"] = copy.format(words)

@@ -3,11 +3,11 @@
 Each attempt carries its own number. A small model of the rules says which may reach the server.
 """
 
-import pytest
 import re
 from fnmatch import fnmatchcase
 from itertools import count
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 

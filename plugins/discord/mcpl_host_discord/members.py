@@ -75,7 +75,7 @@ async def erase(context: PluginContext, erasure: Erasure) -> None:
     """Deletes the records of a forgotten person, and those that came from a forgotten channel."""
     if erasure.person or erasure.channel:
         # Imported here, so that importing this plugin stays quick.
-        from anyio import to_thread  # noqa: PLC0415
+        from anyio import to_thread
 
         await to_thread.run_sync(_erase, context.data_dir / _FOLDER, erasure)
 
