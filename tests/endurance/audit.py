@@ -23,9 +23,11 @@ async def audit(report, host, chat, operator=None, strangers=None, owner=None):
     history, status = await host.ask("history", "export"), await host.ask("status")
     drafts, approvals = status["drafts"], read_approvals(host)
     approved = {word for each in approvals if each.began for word in each.words}
-    # `status` leaves out a draft once it has been posted, as an approved one may have been.
-    asked_to_post = {a.draft_id: " ".join(a.words) for a in approvals if a.draft_id}
-    all_drafts = [*drafts, *({"id": id, "text": text} for id, text in asked_to_post.items())]
+    # `status` leaves out a draft once it has been posted, by an approval or by a late answer.
+    all_drafts = [
+        {"id": id, "text": text} for id, text in host.query("SELECT id, text FROM drafts")
+    ]
+    asked_to_post = {each.draft_id for each in approvals if each.draft_id}
     servers = chat.servers.values()
     acknowledged = [
         (Room(server.id, message["channelId"], message.get("threadId", "")), text_of(message))

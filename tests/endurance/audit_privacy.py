@@ -141,8 +141,8 @@ class _Markers:
         for marker in request.markers:
             if marker in self._sources:
                 questions |= self._questions_in[marker]
-            elif marker not in self._approved and (question := self._origin(marker).question):
-                questions.add(question)
+            elif self._approved.isdisjoint(self._drafts.get(marker, [marker])):
+                questions |= {self._origin(marker).question} - {None}
         return {
             question
             for question in questions
