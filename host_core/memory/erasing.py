@@ -193,9 +193,7 @@ class Erasing:
 
         Each plugin writes its context note again for the next request.
         """
-        for text in texts:
-            self._any_copy.add(text)
-            self._sure_copy.add(text)
+        self._look_for(texts)
         notes = erasures.notes(db)
         erasures.take_out_of_the_context(db, notes)
         erasures.erase(db, notes)
@@ -210,6 +208,11 @@ class Erasing:
             return {each for each in self._woken if not _other_wakers(db, each)}
         return self._woken
 
+    def _look_for(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self._any_copy.add(text)
+            self._sure_copy.add(text)
+
     def _learn(
         self, db: Db, heard: Iterable[int], post_ids: Iterable[int]
     ) -> dict[Destination, set[str]]:
@@ -222,9 +225,7 @@ class Erasing:
             texts += (body_of([block]) for block in message.content)
             if message.place:
                 quoted.setdefault(message.place.destination, set()).add(message.message_id or "")
-        for text in texts:
-            self._any_copy.add(text)
-            self._sure_copy.add(text)
+        self._look_for(texts)
         return quoted
 
     def _remove_what_followed(self, db: Db, turn_ids: Collection[int]) -> None:
@@ -294,9 +295,9 @@ class Erasing:
                 approvals.save(db, _without_its_words(each))
 
     def _without_copies_in_calls(self, db: Db, message: StoredMessage) -> Sequence[Block]:
-        """Removes the copies from a reply's calls of plugins' tools, and notes what was copied.
+        """Removes the copies from a reply's calls of plugins' tools, and keeps their digests.
 
-        Words that the people who woke the turn wrote themselves are no copy.
+        If someone else who woke the turn wrote the same words, the calls are left as they are.
         """
         copies, turn_id = self._any_copy, message.turn_id
         calls = [each for each in calls_in(message.content) if each.server_id is None]
