@@ -87,7 +87,16 @@ if TYPE_CHECKING:
         Usage,
     )
     from host_core.values.places import Channel, Destination, Place, Privacy
-    from host_core.values.reports import ContextView, Explanation, Status
+    from host_core.values.reports import (
+        ContextView,
+        Explanation,
+        GroupRights,
+        RoomReport,
+        Status,
+        SummaryReport,
+        Transcript,
+        TranscriptMessage,
+    )
     from host_core.values.servers import Family, LocalChannel, Manifest, ServerInfo
     from host_core.values.speech import (
         Carrier,
@@ -164,6 +173,7 @@ __all__ = [
     "Explanation",
     "Family",
     "ForgetReport",
+    "GroupRights",
     "History",
     "HistoryCount",
     "HistoryEntry",
@@ -211,6 +221,7 @@ __all__ = [
     "Ranker",
     "ReloadResult",
     "Reloaded",
+    "RoomReport",
     "Round",
     "Routing",
     "RoutingMode",
@@ -221,6 +232,7 @@ __all__ = [
     "ServerInfo",
     "ServerLost",
     "Status",
+    "SummaryReport",
     "Text",
     "Thinking",
     "Tool",
@@ -230,6 +242,8 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "ToolSpec",
+    "Transcript",
+    "TranscriptMessage",
     "TroubleBegan",
     "TroubleEnded",
     "TurnEnded",

@@ -131,6 +131,10 @@ class CircleRules:
     def are_active(self) -> bool:
         return self._isolates or bool(self._rules)
 
+    @property
+    def named(self) -> Iterable[Circle]:
+        return self._circles.values()
+
     def circle_of(self, room: Room, privacy_of: PrivacyOf) -> Circle:
         return self._locate(room, privacy_of)[0]
 

@@ -456,7 +456,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     )
     control = LiveControl(
         folder=config.data_dir,
-        server_ids=lambda: list(current.config.servers),
+        source=lambda: current.config.source,
         plugin=None,
         clock=clock,
         store=store,

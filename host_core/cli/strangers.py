@@ -11,18 +11,16 @@ from attrs import evolve, frozen
 
 from host_core.access import rules
 from host_core.access.people import People
-from host_core.access.permissions import act_for_call
 from host_core.cli import output
 from host_core.config import Config
 from host_core.config.sections import CLASS, any_glob
+from host_core.control.rights import PROSE_ELSEWHERE, acts_for_tools
 from host_core.plugins.catalog import Catalog
 from host_core.servers.registry import ServerRegistry
-from host_core.turns.tools import OfferedTools
 from host_core.values.access import ACTIONS, DESTRUCTIVE, PROSE, Act, PermissionAction
-from host_core.values.content import ToolCall
 from host_core.values.parsing import suggestion
 from host_core.values.text import as_toml
-from host_core.values.turns import Person, TurnInfo
+from host_core.values.turns import Person
 
 _LOOKS_DESTRUCTIVE = re.compile(
     r"(?:^|[_-])(delete|destroy|drop|wipe|purge|erase|ban|kick)(?:$|[_A-Z-])"
@@ -52,22 +50,17 @@ def strangers_rights(
         actions = (rules.decide(config.permissions, act, groups)[0] for groups in kinds)
         return min(actions, key=ACTIONS.index)
 
-    offered, prose = (
-        OfferedTools(catalog, registry.servers.values()),
-        Act(turn=TurnInfo(id=0, place=None)),
-    )
-    tools, elsewhere = {}, {PROSE: most_lenient(evolve(prose, is_elsewhere=True))}
-    destructive = set()
-    for name in offered.names:
-        call = offered.identify(ToolCall("", name))
-        act = act_for_call(catalog, registry, prose, call)
+    tools, elsewhere, destructive = {}, {PROSE: most_lenient(PROSE_ELSEWHERE)}, set()
+    for name, act in acts_for_tools(catalog, registry).items():
+        call = act.call
+        assert call
         row = catalog.send_tools.find(call.server_tool or name, call.server_id)
-        tools[name] = most_lenient(
-            evolve(act, is_reply=act.is_reply or bool(row and row.tool.silences))
-        )
-        if row or (name in offered.host_tools and offered.host_tools[name].sends):
-            elsewhere[name] = most_lenient(evolve(act, is_elsewhere=True))
-            if call.server_id is None:  # A host tool must pass as a call before it can post.
+        _, host_tool = catalog.tools.get(name, ("", None))
+        tools[name] = most_lenient(act)
+        if row or (host_tool and host_tool.sends):
+            is_reply = bool(host_tool and host_tool.is_part_of_replying)
+            elsewhere[name] = most_lenient(evolve(act, is_elsewhere=True, is_reply=is_reply))
+            if host_tool:  # It must pass as a call before it can post.
                 elsewhere[name] = max(elsewhere[name], tools[name], key=ACTIONS.index)
         if DESTRUCTIVE in act.classes and not (row and row.tool.silences):
             destructive.add(name)

@@ -12,7 +12,14 @@ from typing import Any, Self, TypeVar
 
 from attrs import frozen
 
-from host_core.config.sections import AgentSettings, Globs, PluginChoice, SendToolRule
+from host_core.config.sections import (
+    AgentSettings,
+    Globs,
+    Member,
+    PermissionRule,
+    PluginChoice,
+    SendToolRule,
+)
 from host_core.values.errors import ConfigError
 from host_core.values.parsing import Invalid, parse, strict_converter, suggestion
 
@@ -96,6 +103,27 @@ class Source:
         written = {k: value for k, value in self._table("agent").items() if k == key}
         return self.parse(AgentSettings, written, "agent")
 
+    def agent_name(self) -> str:
+        """Returns the agent's name, to show to the operator."""
+        return _for_display(self._table("agent").get("name", AgentSettings().name))
+
+    def model_names(self) -> list[tuple[str, str]]:
+        """Returns each model's provider and name, in order of preference, to show likewise."""
+        first = self.data.get("model")
+        fallbacks = first.get("fallbacks") if isinstance(first, Mapping) else None
+        return [
+            (_for_display(each.get("provider", "")), _for_display(each.get("name", "")))
+            for each in (first, *(fallbacks if isinstance(fallbacks, list | tuple) else ()))
+            if isinstance(each, Mapping)
+        ]
+
+    def people(self) -> Mapping[str, tuple[Member, ...]]:
+        return self.parse(dict[str, tuple[Member, ...]], self.data.get("people", {}), "people")
+
+    def permissions(self) -> tuple[PermissionRule, ...]:
+        written = self.data.get("permissions", [])
+        return self.parse(tuple[PermissionRule, ...], written, "permissions")
+
     def send_tools(self) -> tuple[SendToolRule, ...]:
         return self.parse(tuple[SendToolRule, ...], self.data.get("send_tools", []), "send_tools")
 
@@ -151,6 +179,14 @@ def _toml(text: str) -> dict[str, Any]:
                 name = unicodedata.name(found, "character").lower()
                 raise ValueError(f"{error}: a stray {name} (U+{ord(found):04X})") from None
         raise
+
+
+def _for_display(value: object) -> str:
+    """Returns a setting as text. It is left as it was written if a variable in it is not set."""
+    try:
+        return str(_expand(value, ""))
+    except Invalid:
+        return str(value)
 
 
 def _expand(value: object, key: str) -> object:

@@ -26,7 +26,13 @@ from host_core.values.turns import CurrentTurn
 STARTING_SECONDS = 15
 """How long a call waits for a host that has locked its store, and is not listening yet."""
 
-_READS = ("status", "why", "context", "drafts", "approvals")
+_READS = {"status", "why", "context", "drafts", "approvals"} | {
+    "rooms",
+    "transcript",
+    "search",
+    "recall",
+    "summaries",
+}
 """These always read the store directly, so they work even if the host is stuck."""
 
 
@@ -101,7 +107,7 @@ class _Client:
         folder = self._source.data_dir()
         stored = StoredControl(
             folder=folder,
-            server_ids=self._server_ids,
+            source=self._source_now,
             plugin=self._plugin,
             clock=self._clock,
             load_plugins=self._load_plugins,
@@ -121,9 +127,10 @@ class _Client:
             "starting, or be of an older version. Its log says if it could not make the socket"
         )
 
-    def _server_ids(self) -> list[str]:
-        """Returns the servers in the file as it is now, or as it was if it has a mistake now."""
+    def _source_now(self) -> Source:
+        """Returns the file as it is now, or as it was if it has a mistake now."""
         with suppress(ConfigError):
             if self._source.path:
-                return Source.from_file(self._source.path).server_ids()
-        return self._source.server_ids()
+                (source := Source.from_file(self._source.path)).server_ids()
+                return source
+        return self._source

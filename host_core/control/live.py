@@ -1,7 +1,7 @@
 """The `Control` of a running host."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from host_core.access.approvals import Approvals
 from host_core.control.events import EventLog
 from host_core.control.preview import Previewer
 from host_core.control.reload import Reloader
+from host_core.control.rights import acts_for_tools
 from host_core.control.stored import StoredControl, as_host_errors, checked_place, require_server
 from host_core.memory.erasing import Erasing
 from host_core.memory.forgetting import Forgetter
@@ -25,6 +26,7 @@ from host_core.store.database import Db, Store
 from host_core.tasks import EventBus
 from host_core.turns.inbox import Inbox
 from host_core.turns.scheduler import Scheduler
+from host_core.values.access import Act
 from host_core.values.control import EventPage, ReloadResult
 from host_core.values.errors import HostError
 from host_core.values.events import Event
@@ -149,3 +151,6 @@ class LiveControl(StoredControl):
 
     def _servers_to_wake(self, db: Db) -> Collection[str]:
         return list(self._registry.servers)
+
+    def _acts_for_tools(self) -> Mapping[str, Act]:
+        return acts_for_tools(self._load_plugins(), self._registry)

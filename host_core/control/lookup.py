@@ -23,6 +23,7 @@ NEVER_STORED = (
 )
 
 _MAX_SEARCH_HITS = 200
+_RECENT_MESSAGES = 5000
 _NO_REPLY_EXPECTED = AMENDMENTS | {BACKSCROLL, "chat:from-self"}
 
 
@@ -34,13 +35,15 @@ def find_messages(db: Db, name: str) -> list[StoredMessage]:
     if not (name := repair_surrogates(name.strip())):
         return []
     with_host_id = list(by_host_id(db, name))
-    with_platform_id = sorted(islice(messages.heard(db, name), MAX_MATCHES), key=expects_no_reply)
-    if with_host_id and with_host_id[0].kind == "heard":
-        in_order = chain(with_host_id, with_platform_id)
-    else:
-        in_order = chain(with_platform_id, with_host_id)
+    is_host_id = bool(with_host_id) and with_host_id[0].kind == "heard"
+    # Platforms' ids have no index. If they can only be the other matches, the latest are enough.
+    after_id = messages.last_id(db) - _RECENT_MESSAGES if is_host_id else 0
+    by_platform_id = islice(messages.heard(db, name, after_id), MAX_MATCHES)
+    with_platform_id = sorted(by_platform_id, key=expects_no_reply)
+    if is_host_id:
+        return _incoming_messages(db, chain(with_host_id, with_platform_id))
     posted = (messages.get(db, each) for each in posts.answered_by(db, name, MAX_MATCHES))
-    by_id = _incoming_messages(db, chain(in_order, posted))
+    by_id = _incoming_messages(db, chain(with_platform_id, with_host_id, posted))
     return by_id or _incoming_messages(db, _by_text(db, name))
 
 
@@ -77,9 +80,8 @@ def _incoming_messages(db: Db, matches: Iterable[StoredMessage]) -> list[StoredM
 def _incoming_message(db: Db, message: StoredMessage) -> StoredMessage | None:
     """Returns an incoming message itself, or the message that the agent's own was answering."""
     if message.turn_id and message.round:
-        rounds = turns.rounds(db, message.turn_id)
-        answering = next(each.answering for each in rounds if each.number == message.round)
-        message = messages.get(db, answering)
+        answering = turns.answered_in(db, message.turn_id, message.round)
+        message = messages.get(db, answering) if answering else message
     return message if message.kind == "heard" else None
 
 

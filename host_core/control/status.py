@@ -1,19 +1,21 @@
 """Reads a `Status` from the data folder, whether or not the host is running."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from attrs import asdict, evolve
 
 from host_core.clock import Clock, iso_time
+from host_core.config.reading import Source
 from host_core.health import Trouble, read_record
 from host_core.speech.outbox import aim_of
 from host_core.store import approvals, integrity, posts, schema, servers, spending, turns, waiting
 from host_core.store.database import Db, StoreDamaged, is_in_use, peek
 from host_core.store.spending import Spent
-from host_core.values.places import Channel
+from host_core.turns.model import labels_for
+from host_core.values.places import Destination
 from host_core.values.reports import (
     Cost,
     QueuedPost,
@@ -29,15 +31,16 @@ SCAN_SECONDS = 0.5
 """How long to look for damage. The host's start and `check` read the whole of a larger store."""
 
 
-def read_status(folder: Path, server_ids: Sequence[str], days: int, clock: Clock) -> Status:
+def read_status(folder: Path, source: Source, days: int, brief: bool, clock: Clock) -> Status:
     """Reads the snapshot, with the troubles that the host recorded and any damage found now."""
     record, now = read_record(folder), clock.now()
     troubles = [each for each in record.troubles if not each.is_over(now)]
     found = None
     try:
         first_day = clock.utc().date() - timedelta(days=days - 1)
-        found = _read_store(folder, server_ids, first_day.isoformat(), clock)
-        integrity.verify(folder, SCAN_SECONDS)
+        found = _read_store(folder, source.server_ids(), first_day.isoformat(), brief, clock)
+        if not brief:
+            integrity.verify(folder, SCAN_SECONDS)
     except StoreDamaged as error:
         if found is None and not is_in_use(folder):
             raise
@@ -49,21 +52,25 @@ def read_status(folder: Path, server_ids: Sequence[str], days: int, clock: Clock
         ok=found.running and not troubles,
         troubles=tuple(map(_trouble_status, troubles)),
         unsent_alerts=len(record.unsent_alerts),
+        name=source.agent_name(),
+        models=tuple(labels_for(source.model_names())),
     )
 
 
-def _read_store(folder: Path, server_ids: Sequence[str], first_day: str, clock: Clock) -> Status:
+def _read_store(
+    folder: Path, server_ids: Sequence[str], first_day: str, brief: bool, clock: Clock
+) -> Status:
     """Reads all that comes from the store, in a single transaction."""
     is_running = is_in_use(folder)
 
     def read(db: Db) -> Status:
         schema.require_readable(db)
-        channels = [channel for channel, _ in servers.last_channels(db)]
-        labels: dict[object, str] = {(each.server_id, each.id): each.label for each in channels}
+        labels = servers.labels_now(db)
+        spent = [] if brief else spending.usage_since(db, first_day)
         return Status(
             running=is_running,
             paused_since=waiting.paused_since(db),
-            servers=_read_servers(db, server_ids, channels, is_running),
+            servers=_read_servers(db, server_ids, labels, is_running),
             turns=tuple(
                 TurnStatus(
                     id=turn.id,
@@ -93,7 +100,7 @@ def _read_store(folder: Path, server_ids: Sequence[str], first_day: str, clock: 
                 for post in posts.queued(db)
             ),
             drafts=tuple(posts.unsettled_drafts(db)),
-            tokens=tuple(_token_use(each, labels) for each in spending.usage_since(db, first_day)),
+            tokens=tuple(_token_use(each, labels) for each in spent),
             costs=tuple(_with_label(each, labels) for each in spending.costs_since(db, first_day)),
             approvals=tuple(each.info for each in approvals.unsettled(db)),
         )
@@ -103,7 +110,7 @@ def _read_store(folder: Path, server_ids: Sequence[str], first_day: str, clock: 
 
 
 def _read_servers(
-    db: Db, server_ids: Sequence[str], channels: list[Channel], is_running: bool
+    db: Db, server_ids: Sequence[str], channels: Iterable[Destination], is_running: bool
 ) -> tuple[ServerStatus, ...]:
     known, connections = servers.known(db), servers.connections(db)
     counts = Counter(channel.server_id for channel in channels)
@@ -136,19 +143,19 @@ def _trouble_status(trouble: Trouble) -> TroubleStatus:
     )
 
 
-def _token_use(spent: Spent, labels: Mapping[object, str]) -> TokenUse:
+def _token_use(spent: Spent, labels: Mapping[Destination, str]) -> TokenUse:
     usage = spent.usage
     return TokenUse(
         day=spent.day,
         purpose=spent.purpose,
         server_id=spent.server_id,
         channel_id=spent.channel_id,
-        label=labels.get((spent.server_id, spent.channel_id), ""),
+        label=labels.get(Destination(spent.server_id or "", spent.channel_id or ""), ""),
         **asdict(usage),
         cache_hit_rate=usage.cache_read_tokens / usage.input_tokens if usage.input_tokens else None,
     )
 
 
-def _with_label(cost: Cost, labels: Mapping[object, str]) -> Cost:
-    label = labels.get((cost.place.server_id, cost.place.channel_id)) if cost.place else None
+def _with_label(cost: Cost, labels: Mapping[Destination, str]) -> Cost:
+    label = labels.get(cost.place.destination) if cost.place else None
     return evolve(cost, name=label or cost.name)

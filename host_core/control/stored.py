@@ -1,6 +1,14 @@
 """The part of `Control` that needs only the store, and so works with no host running."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +19,10 @@ from attrs import evolve, frozen
 
 from host_core.access.approvals import answer
 from host_core.clock import Clock
+from host_core.config.reading import Source
 from host_core.control.context import find_context
+from host_core.control.rights import rights_of_groups
+from host_core.control.rooms import read_rooms, read_summaries, read_transcript
 from host_core.control.status import read_status
 from host_core.control.why import explain
 from host_core.memory import erasing, importing
@@ -21,6 +32,7 @@ from host_core.plugins.catalog import Catalog
 from host_core.plugins.hooks import Hooks
 from host_core.search import terms
 from host_core.search.entries import EntryRenderer
+from host_core.search.history import LARGEST_COUNT, Reader, StoredHistory
 from host_core.search.indexer import Indexer
 from host_core.speech.record import dismiss_draft, recover_posts
 from host_core.store import approvals, labels, messages, posts, schema, servers, turns, waiting
@@ -28,16 +40,25 @@ from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db, Store, open_database, peek
 from host_core.tasks import background
 from host_core.turns import interruptions
-from host_core.values.access import Approval
+from host_core.values.access import Act, Approval
 from host_core.values.content import Text
 from host_core.values.control import Control, EventPage, ReloadResult
 from host_core.values.errors import HostError, NotRunning, ToolError, UnknownTarget
 from host_core.values.events import AgentPaused, AgentResumed, Event, MessageReceived
+from host_core.values.history import HistoryPage, HistoryQuery, HistoryScope
 from host_core.values.inbound import Author, ByKernel, ByPlugin, Decider, Inbound
 from host_core.values.memory import ForgetReport, PastMessage
 from host_core.values.parsing import suggestion
-from host_core.values.places import Conversation, Destination, Place, place_of
-from host_core.values.reports import ContextView, Explanation, Status
+from host_core.values.places import Conversation, Destination, Place, Room, place_of
+from host_core.values.reports import (
+    ContextView,
+    Explanation,
+    GroupRights,
+    RoomReport,
+    Status,
+    SummaryReport,
+    Transcript,
+)
 from host_core.values.speech import Delivery, Draft
 from host_core.values.text import repair_surrogates
 
@@ -46,32 +67,88 @@ T = TypeVar("T")
 LONGEST_WAKE = 100_000
 LONGEST_KEY = 500
 MOST_DAYS = 36_500
+LARGEST_PAGE = 1000
 
 
 @frozen(kw_only=True)
 class StoredControl(Control):
     """Acts on the store of a host that is not running. `plugin` is the caller, if it is one.
 
-    `server_ids` returns the servers in the settings, and `load_plugins` their plugins. A method
+    `source` returns the settings, and `load_plugins` their plugins. A method
     that writes raises `StoreInUse` if a host has started meanwhile.
     """
 
     _folder: Path
-    _server_ids: Callable[[], list[str]]
+    _source: Callable[[], Source]
     _plugin: str | None
     _clock: Clock
     _load_plugins: Callable[[], Catalog]
 
-    async def status(self, *, days: int = 7) -> Status:
+    async def status(self, *, days: int = 7, brief: bool = False) -> Status:
         if not 1 <= days <= MOST_DAYS:
             raise ValueError(f"days must be from 1 to {MOST_DAYS}")
-        return await _in_a_thread(read_status, self._folder, self._server_ids(), days, self._clock)
+        return await _in_a_thread(
+            read_status, self._folder, self._source(), days, brief, self._clock
+        )
 
     async def why(self, message: str | None = None) -> Explanation | None:
         return await _in_a_thread(explain, self._folder, message, self._clock)
 
     async def context(self, message: str | None = None, *, round: int | None = None) -> ContextView:
         return await _in_a_thread(find_context, self._folder, message, round)
+
+    async def rooms(self) -> list[RoomReport]:
+        return await self._read(read_rooms) or []
+
+    async def transcript(
+        self,
+        server_id: str,
+        channel_id: str | None,
+        *,
+        limit: int = 50,
+        before: int | None = None,
+        around: str | None = None,
+    ) -> Transcript:
+        _check_page(limit, before)
+        channel = repair_surrogates(server_id), channel_id and repair_surrogates(channel_id)
+        found = await self._read(lambda db: read_transcript(db, *channel, limit, before, around))
+        return found or Transcript(messages=(), earlier=None)
+
+    async def search(
+        self,
+        query: HistoryQuery,
+        scope: HistoryScope | None = None,
+        *,
+        seen_from: Place | Destination | None = None,
+        limit: int = 20,
+        cursor: int | None = None,
+    ) -> HistoryPage:
+        _check_page(limit, cursor)
+        return await self._find(
+            seen_from,
+            lambda h: h.search(query, scope or HistoryScope(), limit=limit, cursor=cursor),
+        )
+
+    async def recall(
+        self,
+        question: str,
+        scope: HistoryScope | None = None,
+        *,
+        seen_from: Place | Destination | None = None,
+        limit: int = 20,
+    ) -> HistoryPage:
+        _check_page(limit, None)
+        return await self._find(
+            seen_from, lambda h: h.recall(question, scope or HistoryScope(), limit=limit)
+        )
+
+    async def summaries(self, *, limit: int = 50, offset: int = 0) -> list[SummaryReport]:
+        _check_page(limit, offset)
+        return await self._read(lambda db: read_summaries(db, limit, offset)) or []
+
+    async def rights(self) -> list[GroupRights]:
+        source = self._source()
+        return rights_of_groups(source.people(), source.permissions(), self._acts_for_tools())
 
     async def drafts(self) -> list[Draft]:
         return await _in_a_thread(lambda: peek(self._folder, posts.unsettled_drafts) or [])
@@ -194,6 +271,31 @@ class StoredControl(Control):
     def _caller(self) -> Decider:
         return ByPlugin(self._plugin) if self._plugin else ByKernel.OPERATOR
 
+    async def _read(self, read: Callable[[Db], T]) -> T | None:
+        """Reads a snapshot of the store. It returns None if nothing has been stored yet."""
+
+        def read_if_possible(db: Db) -> T:
+            schema.require_readable(db)
+            return read(db)
+
+        with as_host_errors():
+            return await _in_a_thread(peek, self._folder, read_if_possible, self._clock)
+
+    async def _find(
+        self,
+        seen_from: Place | Destination | None,
+        query: Callable[[StoredHistory], Awaitable[HistoryPage]],
+    ) -> HistoryPage:
+        room = None if seen_from is None else Room.of(checked_place(seen_from))
+        if not await self._read(schema.version):
+            return HistoryPage((), ())
+        with as_host_errors():
+            return await query(StoredHistory(Reader(self._folder), lambda: (), seen_from=room))
+
+    def _acts_for_tools(self) -> Mapping[str, Act]:
+        """Returns nothing here, because only a running host knows its servers' tools."""
+        return {}
+
     async def _answer(self, approval_id: str, *, approves: bool) -> Approval:
         if not isinstance(approval_id, str):
             raise ValueError(f"the id of a request is a string, not {approval_id!r:.80}")
@@ -235,7 +337,7 @@ class StoredControl(Control):
 
     def _servers_to_wake(self, db: Db) -> Collection[str]:
         """Returns the servers in the settings, and those of earlier runs, such as plugins' own."""
-        return {*self._server_ids(), *servers.known(db)}
+        return {*self._source().server_ids(), *servers.known(db)}
 
     def _refuse(self, advice: str) -> NoReturn:
         raise NotRunning(f"the host is not running on {self._folder}. {advice}")
@@ -254,6 +356,13 @@ def _clear_the_way(db: Db, selection: Selection) -> list[int]:
     if selection.turn_ids:
         waiting.remove(db, selection.message_ids)
     return [turn.id for turn in turns.unfinished(db) if turn.id in selection.turn_ids]
+
+
+def _check_page(limit: int, position: int | None) -> None:
+    if not 1 <= limit <= LARGEST_PAGE:
+        raise ValueError(f"limit must be from 1 to {LARGEST_PAGE:,}")
+    if not 0 <= (position or 0) <= LARGEST_COUNT:
+        raise ValueError(f"there is no page at {position}")
 
 
 def _check_what_to_forget(

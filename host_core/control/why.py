@@ -506,6 +506,10 @@ def _turn_report(trace: TurnTrace) -> TurnReport:
     )
 
 
+def report_post(db: Db, post: Post) -> PostReport:
+    return _post_report(_read_post(db, post))
+
+
 def _post_report(attempt: PostTrace) -> PostReport:
     post = attempt.post
     keys = "turn_id", "round", "kind", "text", "state", "decided_by", "message_id", "server_id"

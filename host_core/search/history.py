@@ -132,13 +132,15 @@ class StoredHistory:
     """The part of `History` that needs only the store, and so works without a running host.
 
     `registered` returns the channels that servers have now, for resolving a channel's name.
-    `can_read` says whether a reader of some circles may read a room.
+    `can_read` says whether a reader of some circles may read a room. With `seen_from`, queries find
+    only what a turn in that room could.
     """
 
     _reader: Reader
     _registered: Callable[[], Sequence[Channel]]
     _current_turn: CurrentTurn = field(factory=new_current_turn, kw_only=True)
     _can_read: Callable[[Reads, Room], bool] = field(default=lambda reads, room: True, kw_only=True)
+    _seen_from: Room | None = field(default=None, kw_only=True)
 
     def may_read(self, where: Place | Destination | None = None) -> bool:
         reads = circles_read_by(self._current_turn.get())
@@ -243,6 +245,8 @@ class StoredHistory:
 
     async def _read(self, read: Callable[[Db, Viewer | None], T]) -> T:
         """Runs `read` for the turn that is calling. Every query goes through this."""
+        if room := self._seen_from:
+            return await self._reader.run(lambda db: read(db, labels.viewer_in(db, room)))
         if (turn := self._current_turn.get()) is None:
             return await self._reader.run(read, None)
         # The id of a preview is that of the next real turn, whose rounds it must not see.

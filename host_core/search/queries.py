@@ -255,6 +255,10 @@ def extract(
     return _page(db, rows[:limit], has_more=len(rows) > limit)
 
 
+def newest(db: Db, wanted: Filter) -> HistoryEntry | None:
+    return next(map(index.entry_in, _rows_after(db, wanted, None, "DESC", 1)), None)
+
+
 def around(db: Db, wanted: Filter, message_id: int, before: int, after: int) -> HistoryPage:
     """Returns a message's entries, with its neighbours in the scope."""
     first, last = entry_ids(message_id)

@@ -55,6 +55,11 @@ def viewer(db: Db, turn_id: int, reads: Reads) -> Viewer:
     return Viewer(turn_id, readable(db, reads), frozenset(row[0] for row in others))
 
 
+def viewer_in(db: Db, room: Room) -> Viewer | None:
+    """Returns a turn that began now in a room. It is None if the store's format has no circles."""
+    return viewer(db, 0, reads_in(db, room)) if has_labels(db) else None
+
+
 def readable(db: Db, reads: Reads) -> frozenset[int] | None:
     """Returns the labels that a reader of these circles may read, or None for all."""
     if reads is None:
@@ -97,6 +102,11 @@ def rules(db: Db) -> CircleRules:
     return db.circle_rules
 
 
+def rules_if_any(db: Db) -> CircleRules:
+    """Like `rules`, but also works on a store whose format has no circles."""
+    return rules(db) if has_labels(db) else CircleRules()
+
+
 def generation(db: Db) -> int:
     """Returns a number that changes whenever a label does, or a message in the context."""
     return int(db.execute("SELECT generation FROM circle_rules").fetchone()[0])
@@ -130,6 +140,20 @@ def servers(db: Db) -> list[str]:
     return [row[0] for row in db.execute("SELECT DISTINCT server_id FROM memberships")]
 
 
+def rooms(db: Db) -> list[Room]:
+    """Returns every room of which turns can have learnt something."""
+    query = "SELECT server_id, channel_id, audience FROM memberships WHERE last_turn IS NULL"
+    return [Room(*row) for row in db.execute(query)]
+
+
+def a_room_in(db: Db, circle: int) -> Room | None:
+    query = (
+        "SELECT server_id, channel_id, audience FROM memberships "
+        "WHERE circle = ? AND last_turn IS NULL LIMIT 1"
+    )
+    return next((Room(*row) for row in db.execute(query, (circle,))), None)
+
+
 def has_labels(db: Db) -> bool:
     """Whether the store's format has circles. A command that only reads may meet an older one."""
     return schema.has_table(db, "circle_rules")
@@ -141,8 +165,7 @@ def _privacy(is_private: int | None, parent_id: str | None, parent_prefix: str |
 
 
 def circle_of(db: Db, room: Room) -> Circle:
-    in_force = rules(db) if has_labels(db) else CircleRules()
-    return in_force.circle_of(room, partial(privacy_of, db))
+    return rules_if_any(db).circle_of(room, partial(privacy_of, db))
 
 
 def reads_in(db: Db, room: Room) -> Reads:
@@ -224,12 +247,8 @@ def reads_needed_for(db: Db, label: int) -> Reads:
     """Returns the least that a turn reads, if it may read this label."""
     if label == EVERY_CIRCLE:
         return None
-    query = (
-        "SELECT server_id, channel_id, audience FROM memberships "
-        "WHERE circle = ? AND last_turn IS NULL LIMIT 1"
-    )
-    rooms = (Room(*row) for each in circles_in(db, label) for row in db.execute(query, (each,)))
-    return union(reads_in(db, room) for room in rooms)
+    found = filter(None, (a_room_in(db, each) for each in circles_in(db, label)))
+    return union(reads_in(db, room) for room in found)
 
 
 def of_message(db: Db, message_id: int, turn_id: int | None, room: Room | None) -> int:

@@ -230,6 +230,13 @@ def with_results(db: Db, message: StoredMessage) -> Exchange:
     return (message, *map(_message, rows))
 
 
+def inner_calls(db: Db, turn_id: int, round: int) -> list[StoredMessage]:
+    """Returns the calls that tools, such as scripts, made during a round."""
+    query = "SELECT * FROM messages WHERE turn_id = ? AND round = ? AND kind = 'inner' ORDER BY id"
+    found = map(_message, db.execute(query, (turn_id, round)))
+    return [each for each in found if calls_in(each.content)]
+
+
 def label_of(db: Db, message: StoredMessage) -> int:
     if message.is_deleted:
         return labels.DELETED
@@ -251,18 +258,20 @@ def by_arrival(
     return map(_message, db.execute(query, (after_id, up_to_id)))
 
 
-def heard(db: Db, platform_id: str | None = None) -> Iterator[StoredMessage]:
-    """Yields the messages from servers, newest first.
+def heard(db: Db, platform_id: str | None = None, after_id: int = 0) -> Iterator[StoredMessage]:
+    """Yields the messages from servers that came after the one with `after_id`, newest first.
 
     With `platform_id`, it yields only those that arrived with that message id or event id.
     """
     query = """
-        SELECT * FROM messages NOT INDEXED WHERE kind = 'heard' AND (:id IS NULL OR (
+        SELECT * FROM messages NOT INDEXED WHERE id > :after AND kind = 'heard'
+        AND (:id IS NULL OR (
             instr(details, :quoted) AND json_valid(details)
             AND :id IN (json_extract(details, '$.message_id'), json_extract(details, '$.event_id'))
         )) ORDER BY id DESC
     """
-    return map(_message, db.execute(query, {"id": platform_id, "quoted": codec.dump(platform_id)}))
+    values = {"id": platform_id, "quoted": codec.dump(platform_id), "after": after_id}
+    return map(_message, db.execute(query, values))
 
 
 def take_unindexed(db: Db) -> list[int]:

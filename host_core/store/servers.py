@@ -98,6 +98,18 @@ def last_channels(db: Db) -> list[tuple[Channel, bool]]:
     return [(Channel(**json.loads(descriptor)), bool(inferred)) for descriptor, inferred in rows]
 
 
+def labels_now(db: Db) -> dict[Destination, str]:
+    """Returns the label of each channel that servers had when last seen."""
+    query = "SELECT server_id, channel_id, json_extract(descriptor, '$.label') FROM channels"
+    return {Destination(row[0], row[1]): row[2] for row in db.execute(query)}
+
+
+def past_labels(db: Db) -> dict[Destination, str]:
+    """Returns one label for each channel that was ever registered or imported."""
+    query = "SELECT server_id, channel_id, label FROM channel_names"
+    return {Destination(row[0], row[1]): row[2] for row in db.execute(query)}
+
+
 def keep_channel(db: Db, channel: Channel, *, inferred: bool) -> None:
     descriptor = codec.dump(asdict(channel))
     query = "INSERT OR REPLACE INTO channels VALUES (?, ?, ?, ?)"

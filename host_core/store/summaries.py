@@ -76,6 +76,13 @@ def current(db: Db, of_labels: Collection[int]) -> list[Link]:
     return _links(db, f"merged_into IS NULL AND {labels.is_among('label', of_labels)}")
 
 
+def newest(db: Db, limit: int, offset: int) -> list[Summary]:
+    """Returns summaries of any label that have not been merged into others, the newest first."""
+    query = "SELECT message_id FROM summaries WHERE merged_into IS NULL ORDER BY 1 DESC"
+    rows = db.execute(f"{query} LIMIT ? OFFSET ?", (limit, offset)).fetchall()
+    return [get(db, row[0]) for row in rows]
+
+
 def detached(db: Db, of_labels: Collection[int]) -> list[Link]:
     """Returns the summaries of these labels that stand for no messages."""
     return _links(

@@ -274,6 +274,12 @@ def rounds(db: Db, turn_id: int) -> Iterator[StoredRound]:
         )
 
 
+def answered_in(db: Db, turn_id: int, number: int | None) -> int | None:
+    """Returns the id of the message that a round answered, or None if there is no such round."""
+    query = "SELECT answering FROM rounds WHERE turn_id = ? AND number = ?"
+    return next((row[0] for row in db.execute(query, (turn_id, number))), None)
+
+
 def input_tokens(db: Db, turn_id: int, number: int) -> int | None:
     """Returns the size of a round's request as its API counted it, or None if that is unknown."""
     query = "SELECT input_tokens FROM rounds WHERE turn_id = ? AND number = ? AND input_tokens"

@@ -7,9 +7,18 @@ from attrs import frozen
 
 from host_core.values.access import Approval
 from host_core.values.events import Event
+from host_core.values.history import HistoryPage, HistoryQuery, HistoryScope
 from host_core.values.memory import ForgetReport, PastMessage
 from host_core.values.places import Destination, Place
-from host_core.values.reports import ContextView, Explanation, Status
+from host_core.values.reports import (
+    ContextView,
+    Explanation,
+    GroupRights,
+    RoomReport,
+    Status,
+    SummaryReport,
+    Transcript,
+)
 from host_core.values.speech import Delivery, Draft
 
 
@@ -62,8 +71,12 @@ class Control(Protocol):
     others act on the store. Later versions may add methods, so do not implement it yourself.
     """
 
-    async def status(self, *, days: int = 7) -> Status:
-        """Returns a snapshot of the agent, with the tokens and costs of the last `days` days."""
+    async def status(self, *, days: int = 7, brief: bool = False) -> Status:
+        """Returns a snapshot of the agent, with the tokens and costs of the last `days` days.
+
+        A `brief` one is quick however large the store is. It has no `tokens`, and does not read
+        the store's file to look for damage.
+        """
 
     async def why(self, message: str | None = None) -> Explanation | None:
         """Explains what happened to a message, named by one of its ids or by some of its words.
@@ -80,6 +93,54 @@ class Control(Protocol):
 
     async def context_now(self, place: Place | Destination) -> ContextView:
         """Returns what the model would be shown if a turn began in a place. It needs a host."""
+
+    async def rooms(self) -> list[RoomReport]:
+        """Returns every room that is registered or has messages, the latest to be active first."""
+
+    async def transcript(
+        self,
+        server_id: str,
+        channel_id: str | None,
+        *,
+        limit: int = 50,
+        before: int | None = None,
+        around: str | None = None,
+    ) -> Transcript:
+        """Returns the latest `limit` messages in a channel, with its threads and whispers.
+
+        The rounds that answered them and posted nothing there are added. `before` is the cursor
+        `earlier` of another transcript. `around` is the id of a message to have in the middle.
+        """
+
+    async def search(
+        self,
+        query: HistoryQuery,
+        scope: HistoryScope | None = None,
+        *,
+        seen_from: Place | Destination | None = None,
+        limit: int = 20,
+        cursor: int | None = None,
+    ) -> HistoryPage:
+        """Finds matching entries in history, newest first.
+
+        With `seen_from`, it finds only what a turn in that place could read.
+        """
+
+    async def recall(
+        self,
+        question: str,
+        scope: HistoryScope | None = None,
+        *,
+        seen_from: Place | Destination | None = None,
+        limit: int = 20,
+    ) -> HistoryPage:
+        """Finds the entries whose words best answer a question, the best first."""
+
+    async def summaries(self, *, limit: int = 50, offset: int = 0) -> list[SummaryReport]:
+        """Returns the summaries that have not been merged into others, the last written first."""
+
+    async def rights(self) -> list[GroupRights]:
+        """Returns what each group of people may do: `owner` first, and those in no group last."""
 
     async def events(self, after: int | None = None, *, wait_seconds: float = 0) -> EventPage:
         """Returns the events after a cursor, or else the oldest that are kept. It needs a host.

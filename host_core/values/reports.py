@@ -1,6 +1,6 @@
-"""The reports that `Control` returns: the host's status, a message's story, and a context.
+"""The reports that `Control` returns: the status, a message's story, a context, rooms and rights.
 
-Their fields are also the keys of the commands' JSON output. A time is ISO 8601 text, in UTC.
+Where a command prints one as JSON, its fields are the keys. A time is ISO 8601 text, in UTC.
 """
 
 from collections.abc import Mapping
@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 from attrs import frozen
 
-from host_core.values.access import Approval
+from host_core.values.access import Approval, PermissionAction
+from host_core.values.content import Block
 from host_core.values.events import TroubleKind
+from host_core.values.history import HistoryEntry
 from host_core.values.inbound import Author, WakeAction
 from host_core.values.model import Message, ToolSpec
 from host_core.values.places import Place
@@ -117,7 +119,8 @@ class Status:
     """A snapshot of one agent.
 
     `ok` means that the host is running and has no trouble. `paused_since` is when the operator
-    paused the agent, or None if it is not paused.
+    paused the agent, or None if it is not paused. `name` is the agent's. `models` has the label of
+    each model in order of preference, which is also the `subject` of its troubles.
     """
 
     running: bool
@@ -133,6 +136,8 @@ class Status:
     tokens: tuple[TokenUse, ...] = ()
     costs: tuple[Cost, ...] = ()
     approvals: tuple[Approval, ...] = ()
+    name: str = ""
+    models: tuple[str, ...] = ()
 
 
 # Why a message was answered, or was not.
@@ -261,3 +266,111 @@ class ContextView:
     system: str
     tools: tuple[ToolSpec, ...]
     messages: tuple[Message, ...]
+
+
+# Rooms, and what was said in them.
+
+
+@frozen(kw_only=True)
+class RoomReport:
+    """One room: a channel with its threads, or the whispers of one `audience` in that channel.
+
+    A room with no channel holds the events of a server that name none. `reads` has the name of each
+    circle that a turn there can read, or only "*" if it reads all. `is_private` is None in doubt.
+    `latest` is the last entry in the channel, with its text shortened. Whispers have none.
+    """
+
+    server_id: str
+    channel_id: str | None
+    audience: str | None
+    label: str
+    is_private: bool | None
+    circle: str
+    reads: tuple[str, ...]
+    latest: HistoryEntry | None
+
+
+@frozen(kw_only=True)
+class TranscriptMessage:
+    """A message that was `heard` in a channel, or one that the agent `said`.
+
+    What the agent said in a turn is one round. Its `content` has the model's reasoning, text and
+    calls, followed by their results, and `posts` say what became of its words. `answering` is the
+    id of the message that it answered. Words that were posted outside a turn have only their text.
+
+    `place` and `circle` are those in which it was heard, or those of its turn. `source` says who
+    called `Control.wake`, if this is a wake. It `is_deleted` if it was deleted on its platform.
+    """
+
+    id: str
+    kind: Literal["heard", "said"]
+    time: str
+    place: Place | None
+    circle: str
+    author: Author | None
+    source: str
+    tags: tuple[str, ...]
+    is_deleted: bool
+    content: tuple[Block, ...]
+    turn_id: int | None
+    answering: str | None
+    posts: tuple[PostReport, ...]
+
+
+@frozen(kw_only=True)
+class Transcript:
+    """Part of a channel's conversation, oldest first.
+
+    `earlier` is the cursor for the part before it, or None if there is nothing before it.
+    """
+
+    messages: tuple[TranscriptMessage, ...]
+    earlier: int | None
+
+
+@frozen(kw_only=True)
+class SummaryReport:
+    """A summary of the messages from `since` to `until`. Its reader needs all of its `circles`.
+
+    Those are only "*" if the reader needs every circle. A `level` above 1 marks a summary of
+    summaries. `text` is empty if the model wrote none.
+    """
+
+    id: str
+    circles: tuple[str, ...]
+    level: int
+    since: str
+    until: str
+    text: str
+
+
+# What people may make the agent do.
+
+
+@frozen(kw_only=True)
+class RuleReport:
+    """One `[[permissions]]` rule. `number` counts from 0, and None stands for a key left out."""
+
+    number: int
+    action: PermissionAction
+    tools: tuple[str, ...] | None
+    elsewhere: bool | None
+
+
+@frozen(kw_only=True)
+class GroupRights:
+    """What the operator's rules let the members of one group do, if they are in no other group.
+
+    A `name` of None stands for everyone who is in no group. A member whose id is "*" stands for
+    everyone on that server. `rules` are those that apply to the group, in order.
+
+    `tools` has the action for each tool, when it is used in the turn's own room. It is empty unless
+    the host is running. `elsewhere` is the action for prose that is aimed at another room. A plugin
+    can be stricter than either.
+    """
+
+    name: str | None
+    members: tuple[Person, ...]
+    rules: tuple[RuleReport, ...]
+    tools: Mapping[str, PermissionAction]
+    elsewhere: PermissionAction
