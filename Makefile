@@ -14,10 +14,13 @@ LOCKED := PIP_CONSTRAINT="$(LOCK_URL)" PIP_BUILD_CONSTRAINT="$(LOCK_URL)"
 # Without cached bytecode, every process that a test starts would compile the host again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo picture test test-slow lowest installs lint lock benchmark benchmark-smoke crash soak
+.PHONY: demo console picture test test-slow test-browser lowest installs lint lock benchmark benchmark-smoke crash soak
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
+
+console: .venv/.demo
+	@$(BIN)/python examples/console.py
 
 picture: .venv/.demo
 	COLUMNS=90 $(BIN)/python examples/demo.py docs/demo.svg
@@ -29,15 +32,19 @@ TEST_OPTIONS := -q -n 3 --dist worksteal
 
 test: .venv/.dev
 	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest $(TEST_OPTIONS) \
-		-m 'not slow and not installs and not benchmarks'
+		-m 'not slow and not browser and not installs and not benchmarks'
 
 test-slow: .venv/.dev
 	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest $(TEST_OPTIONS) -m slow
 
-# Runs both of those with the lowest declared version of each dependency.
+# Needs Chromium on PATH.
+test-browser: .venv/.dev
+	$(SHARED_MEMORY:%=TMPDIR=%) $(BIN)/pytest -q -n 2 -m browser plugins/console
+
+# Runs `test` and `test-slow` with the lowest declared version of each dependency.
 lowest: $(LOWEST)/.installed
 	$(SHARED_MEMORY:%=TMPDIR=%) $(LOWEST)/bin/pytest $(TEST_OPTIONS) \
-		-m 'not installs and not benchmarks'
+		-m 'not browser and not installs and not benchmarks'
 
 installs: .venv/.dev
 	$(LOCKED) $(BIN)/pytest -q -m installs tests/test_guide.py
@@ -74,7 +81,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.demo: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q --disable-pip-version-check -e . -e plugins/discord -e plugins/telegram
+	$(BIN)/pip install -q --disable-pip-version-check -e . \
+		$(patsubst %,-e plugins/%,console discord notes schedule slack telegram)
 	@touch $@
 
 .venv/.dev: $(LOCK) pyproject.toml $(PLUGINS:%=%/pyproject.toml) | $(BIN)/pip
