@@ -47,7 +47,7 @@ lowest: $(LOWEST)/.installed
 		-m 'not browser and not installs and not benchmarks'
 
 installs: .venv/.dev
-	$(LOCKED) $(BIN)/pytest -q -m installs tests/test_guide.py
+	$(LOCKED) $(BIN)/pytest -q -m installs tests/test_guide.py tests/test_bundle.py
 
 # For example: make benchmark OPTIONS='turn calls'
 benchmark: .venv/.dev .venv/nanobot/.installed
