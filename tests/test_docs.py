@@ -1,5 +1,6 @@
 """The manual's examples run, and it leaves nothing out."""
 
+import html
 import re
 import subprocess
 import sys
@@ -142,18 +143,31 @@ async def test_the_example_for_embedders(tmp_path, monkeypatch, chat, scripted_m
     assert printed == ["delivered", "channel 'a' on server 's'", "hello"]
 
 
+@pytest.mark.slow
 def test_the_demo_and_its_picture(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "90")
     demo = [sys.executable, ROOT / "examples" / "demo.py", tmp_path / "demo.svg"]
     shown = subprocess.check_output(demo, text=True)
     pictures = (each / "demo.svg" for each in (tmp_path, ROOT / "docs"))
     drawn, kept = (re.findall(r">([^<]+)</text>", each.read_text()) for each in pictures)
-    assert "".join(drawn).split() == "".join(kept).split() != []
-    assert re.findall(r"(?m)^  (\S+) +wren: (.*)", shown) == [
+    varying = re.compile(r"(request|!approve|!deny)\s\w{6}\b|\d{4}-[\d-]+\s[\d:]+")
+    drawn, kept = (varying.sub("", html.unescape("".join(each))).split() for each in (drawn, kept))
+    assert drawn == kept != []
+    assert re.findall(r"(?m)^  (#\S+|Bo) +wren: (.*)", shown) == [
         ("#general", "Let me look."),
         ("#general", "Friday at 7."),
         ("Bo", "Yes, bring the cake."),
         ("#general", "Then we need another hall."),
+        ("Bo", "Not a word."),
+        ("#general", "I know of none."),
+        ("#general", "I have asked Olga."),
+        ("#general", "Olga agreed, so #news is gone."),
+    ]
+    assert re.findall(r"(?m)^  checked +(.*)", shown) == [
+        "The secret is in the model's request. Search results that have it: 1.",
+        "The secret is not in the model's request. Search results that have it: 0.",
+        "Calls of delete_channel that reached Discord: 0.",
+        "Calls of delete_channel that reached Discord: 1.",
     ]
     assert "the model is scripted" in shown
 
