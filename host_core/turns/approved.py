@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import anyio
+from anyio.abc import TaskStatus
 from attrs import define, evolve, field
 
 from host_core.access.approvals import Approvals, expire, recover, settle
@@ -79,8 +80,10 @@ class ApprovedCalls:
                     if not has_recovered:
                         await self._approvals.change(recover).wait()
                     has_recovered = True
-                    for started in await self._step():
-                        tasks.start_soon(self._make, *started)
+                    # A stop must wait from before a call is marked as running until it is made.
+                    with self._shutdown.delayed():
+                        for started in await self._step():
+                            await tasks.start(self._make, *started)
                     self._is_failing, pauses = False, backoff(1)
                 except StoreError:  # The store has reported it.
                     self._is_failing = True
@@ -151,10 +154,13 @@ class ApprovedCalls:
             messages.append(db, "inner", [approval.call], turn_id=turn.id, round=0)
         return [(approvals.save(db, approval), turn)]
 
-    async def _make(self, approval: StoredApproval, turn: Turn) -> None:
+    async def _make(
+        self, approval: StoredApproval, turn: Turn, *, task_status: TaskStatus[None]
+    ) -> None:
         self._current_turn.set(turn.info)
         try:
             with self._shutdown.delayed():
+                task_status.started()
                 result = await self._result_of(approval, turn)
                 settled = await self._store.run_until_stored(settle, approval, "finished", result)
             self._approvals.announce([settled])

@@ -1,8 +1,11 @@
 """A request for approval, from the call that asks to the turn that hears the outcome."""
 
+import threading
+
+import anyio
 import pytest
 
-from host_core import UNVERIFIED, ApprovalChanged, HostError, TurnEnded
+from host_core import UNVERIFIED, ApprovalChanged, HostError, ToolCall, TurnEnded
 from host_core.testing import call, reply
 from support import (
     ALERTS,
@@ -14,6 +17,7 @@ from support import (
     Gate,
     bring_back,
     owner_only,
+    plugin,
     result_in,
     results,
     routing,
@@ -298,3 +302,25 @@ async def test_approving_a_tool_does_not_approve_words_that_the_owner_has_not_se
         [],
         ["Unseen"],
     )
+
+
+async def test_a_call_that_begins_as_the_host_stops_is_made(rig, chat):
+    is_armed, reached, released = threading.Event(), anyio.Event(), threading.Event()
+
+    def render(block):  # It holds up the commit that marks the call as running.
+        if is_armed.is_set() and isinstance(block, ToolCall):
+            anyio.from_thread.run_sync(reached.set)
+            released.wait(10)
+
+    await rig.start(chat, plugins=[plugin(mcpl_render=render)], **ASK)
+    approval = await asked(rig, chat)
+    is_armed.set()
+    await rig.host.control.approve(approval.id)
+    await reached.wait()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(lambda: rig.stop(gracefully=True))
+        await anyio.wait_all_tasks_blocked()
+        released.set()
+    await rig.start(chat, **ASK)
+    await rig.settle()
+    assert (len(chat.calls("wipe")), states(rig)[-1]) == (1, "finished")
