@@ -1,6 +1,7 @@
 """`mcpl-host run` and `mcpl-host chat`: run a host in this process until it is stopped."""
 
 import gc
+import linecache
 import logging
 import sys
 from collections.abc import Awaitable, Callable
@@ -37,6 +38,7 @@ def _start(
 
     With JSON logs, a fatal error is logged rather than printed, so that every line is JSON.
     """
+    linecache.clearcache()  # attrs keeps a megabyte of its generated source there, for debuggers.
     logs.to_stderr(log_format, level, secrets := set[str]())
     try:
         secrets |= all_secrets(config := Config.load(path))

@@ -42,8 +42,9 @@ class Notes:
     )
 
     async def refresh(self, turn: TurnInfo) -> None:
+        """Reads the notes and queues their write, which shares a commit with the next layout."""
         if texts := await self.read(turn):
-            await self._store.run(context.update_notes, turn.id, texts)
+            self._store.submit(context.update_notes, turn.id, texts)
 
     async def read(self, turn: TurnInfo) -> dict[str, str]:
         """Returns each note's text, in the order of the plugins.

@@ -8,8 +8,7 @@ whole.
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import cached_property, partial
-from itertools import chain, groupby
-from operator import attrgetter
+from itertools import chain
 from typing import Literal, NamedTuple, Self, TypeAlias
 from zoneinfo import ZoneInfo
 
@@ -294,7 +293,7 @@ class ItemRenderer:
 
 
 def size_of(items: Iterable[Item]) -> int:
-    return sum(each.size for each in items)
+    return sum([each.size for each in items])
 
 
 def host_notice(text: str) -> tuple[Text]:
@@ -327,10 +326,18 @@ def as_messages(items: Iterable[Item]) -> tuple[Message, ...]:
 
     Neighbours with one role are joined, so roles alternate. Models' APIs want the user's first.
     """
-    in_order = list(chain.from_iterable(each.messages for each in shortened(items)))
-    if in_order and in_order[0].role == "assistant":
-        in_order[:0] = Item(given=host_notice("Earlier messages have been erased.")).messages
-    return tuple(_joined(*run) for _, run in groupby(in_order, key=attrgetter("role")))
+    joined: list[Message] = []
+    run: list[Message] = []
+    for item in shortened(items):
+        for message in item.messages:
+            if run and run[0].role != message.role:
+                joined.append(run[0] if len(run) == 1 else _joined(run))
+                run = []
+            run.append(message)
+    joined += [_joined(run)] if run else []
+    if joined and joined[0].role == "assistant":
+        joined[:0] = Item(given=host_notice("Earlier messages have been erased.")).messages
+    return tuple(joined)
 
 
 def as_transcript(item: Item) -> str:
@@ -352,10 +359,8 @@ def as_transcript(item: Item) -> str:
     return "\n".join(lines)
 
 
-def _joined(first: Message, *others: Message) -> Message:
-    if not others:
-        return first
-    return Message(first.role, tuple(b for message in (first, *others) for b in message.content))
+def _joined(run: Sequence[Message]) -> Message:
+    return Message(run[0].role, tuple([block for message in run for block in message.content]))
 
 
 def _about(message: StoredMessage, zone: tzinfo | None) -> dict[str, object]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import datetime, tzinfo
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -256,10 +256,14 @@ class _Context:
 
     @property
     def data_dir(self) -> Path:
-        folder = self._source.data_dir() / "plugins" / self._plugin
-        for each in folder.parent.parent, folder.parent, folder:
-            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (folder := self._folder).is_dir():
+            for each in folder.parent.parent, folder.parent, folder:
+                each.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._source.data_dir() / "plugins" / self._plugin
 
     @property
     def send_tools(self) -> SendTable:

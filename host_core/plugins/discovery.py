@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points, version
 from types import ModuleType
 
 from attrs import frozen
-from importlib_metadata import EntryPoint, entry_points, version
 
 from host_core.config.reading import Source
 from host_core.values.errors import ConfigError

@@ -77,7 +77,8 @@ def _finished(reply: ModelReply, history: Iterable[Message]) -> ModelReply:
     ):
         # The call was cut off before its arguments, and would pass for one that takes none.
         content.pop()
-    earlier = (block for message in history for block in message.content)
+    has_calls = any(isinstance(block, ToolCall) for block in content)
+    earlier = (block for message in history for block in message.content) if has_calls else ()
     taken = {block.id for block in earlier if isinstance(block, ToolCall)}
     for index, block in enumerate(content):
         if isinstance(block, ToolCall):

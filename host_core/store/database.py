@@ -116,7 +116,7 @@ class Store:
         self._limiter = anyio.CapacityLimiter(1)
         self._jobs: list[Job] = []
         self._queued = Signal()
-        self._is_urgent = self._closed = False
+        self._is_urgent = self._needs_sync = self._closed = False
 
     def submit(
         self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
@@ -129,11 +129,15 @@ class Store:
         self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Promise[T]:
         """Like `submit`, but lets the work wait a moment to share a commit with later work."""
+        self._needs_sync = True
+        return self._queue(lambda db: work(db, *args, **kwargs))
+
+    def _queue(self, work: Callable[[Db], T]) -> Promise[T]:
         promise = Promise[T]()
         if self._closed:
             promise.fail(StoreError("the store is closed"))
         else:
-            self._jobs.append((lambda db: work(db, *args, **kwargs), promise))
+            self._jobs.append((work, promise))
             self._queued.fire()
         return promise
 
@@ -142,6 +146,17 @@ class Store:
     ) -> T:
         """Queues work, and returns its result once it is on disk."""
         return await self.submit(work, *args, **kwargs).wait()
+
+    async def run_without_sync(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `run`, but does not wait for the disk to flush the commit.
+
+        The commit survives a crash of the host. A power cut can undo it, until a later commit has
+        been flushed. So use it only for work that the host would then simply do again.
+        """
+        self._is_urgent = True
+        return await self._queue(lambda db: work(db, *args, **kwargs)).wait()
 
     async def load(self, work: Callable[[Db], T]) -> T | None:
         """Runs work that the host needs at start-up, or returns None if the store is damaged.
@@ -197,10 +212,12 @@ class Store:
             await self._flush()
 
     async def _flush(self) -> None:
-        jobs, self._jobs, self._is_urgent = self._jobs, [], False
+        jobs, needs_sync = self._jobs, self._needs_sync
+        self._jobs, self._is_urgent, self._needs_sync = [], False, False
+        commit = self._commit if needs_sync else self._commit_without_sync
         try:
             with anyio.CancelScope(shield=True):
-                outcomes = await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._limiter)
+                outcomes = await anyio.to_thread.run_sync(commit, jobs, limiter=self._limiter)
         except (sqlite3.Error, JSONDecodeError, MemoryError) as error:
             outcomes = [_store_error(error) for _ in jobs]
             self._on_error(_store_error(error))
@@ -213,6 +230,13 @@ class Store:
             outcomes = [self._attempt(work) for work, _ in jobs]
             self._attempt(self._before_commit)
             return outcomes
+
+    def _commit_without_sync(self, jobs: list[Job]) -> list[object]:
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        try:
+            return self._commit(jobs)
+        finally:
+            self._db.execute("PRAGMA synchronous = FULL")
 
     def _attempt(self, work: Callable[[Db], object]) -> object:
         """Runs one job in a savepoint, so that its failure does not undo the other jobs."""

@@ -257,7 +257,7 @@ class Scheduler:
         changed, wakes = self._may_have_work.next(), self._inbox.wakes
         running, delay = set(self._running), math.inf  # Those that end during the read count too.
         if self._has_room() or not self._ending <= running:
-            work = await self._store.run(self._read_work)
+            work = await self._store.run_without_sync(self._read_work)
             stopped = [turn for turn in work.unfinished if turn.id not in running]
             for turn in stopped:
                 if turn.is_cancelled or turn.id in self._cancelled:
@@ -347,7 +347,7 @@ class Scheduler:
         try:
             # If a stop cancelled this wait, nobody would note that the turn was stopped cleanly.
             with anyio.CancelScope(shield=True):
-                waited, turn = await self._store.run(
+                waited, turn = await self._store.run_without_sync(
                     lambda db: (waiting.seconds_due(db, conversation), begin(db))
                 )
         finally:

@@ -266,7 +266,7 @@ class TurnRunner:
         """Brings the context up to date, and asks one model. It runs again for each retry."""
         last_down_at = self._models.last_down_at if self._may_be_late else None
         pin = self._router.pin
-        turn = await self._store.run(self._prepare_round, pin, last_down_at)
+        turn = await self._store.run_without_sync(self._prepare_round, pin, last_down_at)
         if not isinstance(turn, Turn):
             raise turn
         self._turn = turn

@@ -43,7 +43,7 @@ class Agent:
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) * 1024 / 1e6
 
 
-def host(folder, model, servers, routing="locus", *, at_once=1, **tables):
+def host(folder, model, /, servers, routing="locus", *, at_once=1, **tables):
     """Returns a context manager that runs `mcpl-host` with these servers, and yields an `Agent`.
 
     It runs up to `at_once` turns at a time. `tables` are further tables of its settings.
@@ -60,6 +60,40 @@ def host(folder, model, servers, routing="locus", *, at_once=1, **tables):
         (folder / "mcpl-host.toml").write_text(tomli_w.dumps(settings | tables))
 
     return _running([MCPL_HOST, "run"], folder, servers, configure, len(servers))
+
+
+def host_with_everything(folder, model, servers):
+    """Like `host`, with the usual plugins and with every protection and limit switched on."""
+    priced = {"provider": "openai", "base_url": model.base_url, "price": {"input": 1, "output": 5}}
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        free_port = probe.getsockname()[1]
+    return host(
+        folder,
+        model,
+        servers,
+        agent={
+            "system_prompt": "You are in a chat.",
+            "timezone": "Europe/Oslo",
+            "alerts": {"server": "chat0", "channel": "room-0"},
+            "max_concurrent_turns": 4,
+            "max_turns_per_person": 100_000,
+            "max_tokens_per_day": 10**9,
+            "max_cost_per_day": 10**6,
+        },
+        model=priced | {"name": "instant", "fallbacks": [priced | {"name": "spare"}]},
+        plugins={
+            "enable": ["openai", "notes", "schedule", "media", "console", "metrics"],
+            "metrics": {"port": free_port},
+        },
+        privacy={"isolate_private_rooms": True, "keep_days": 36_500},
+        circles=[{"name": "staff", "server": "chat0", "channel": ["room-19"]}],
+        people={"owner": [{"server": "chat0", "author": "42"}]},
+        permissions=[
+            {"people": ["owner"], "action": "allow"},
+            {"tools": ["class:destructive"], "action": "ask"},
+            {"elsewhere": True, "action": "ask"},
+        ],
+    )
 
 
 def baselines(folder, model, servers, scale):

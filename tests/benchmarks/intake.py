@@ -28,7 +28,7 @@ def measure(folder, scale):
     texts = corpus.texts(len(WAYS) * count)
     with (
         instant_model() as model,
-        agents.host(folder, model, [agents.server_command(stores.ROOMS)]) as host,
+        agents.host_with_everything(folder, model, [agents.server_command(stores.ROOMS)]) as host,
         closing(sqlite3.connect(folder / "bare" / "history.sqlite3")) as db,
     ):
         db.execute("PRAGMA synchronous = FULL")
@@ -47,8 +47,7 @@ def measure(folder, scale):
         shutil.rmtree(folder / copy)
     for way in WAYS:
         name, rate = f"At {stored:,}, {way}", count / took[way]
-        yield Figure(name, rate, "a second", at_least=5000)
-        yield Figure(name, rate, "a second", "bare SQLite", count / took["bare"])
+        yield Figure(name, rate, "a second", "bare SQLite", count / took["bare"], at_least=0.5)
 
 
 def _insert(db, batches):

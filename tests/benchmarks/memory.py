@@ -12,11 +12,11 @@ REST_SECONDS = 1
 def measure(folder, scale):
     servers = [agents.server_command(channels=20)] * 4
     with instant_model() as model:
-        host = _megabytes(agents.host(folder, model, servers), scale)
+        host = _megabytes(agents.host_with_everything(folder, model, servers), scale)
         others = agents.baselines(folder, model, servers, scale)
         others = {name: _megabytes(agent, scale) for name, agent in others.items()}
     name = "Idle, with four servers"
-    yield Figure(name, host, "MB", "a bare loop", others["a bare loop"], at_most=25, by="excess")
+    yield Figure(name, host, "MB", "a bare loop", others["a bare loop"], at_most=20, by="excess")
     if scale.nanobot:
         yield Figure(name, host, "MB", "nanobot", others["nanobot"], at_most=1)
 

@@ -18,7 +18,7 @@ def against_others(folder, scale):
     """Yields the host's time for a turn, beside that of each baseline agent."""
     servers = [agents.server_command()]
     with instant_model() as model, ExitStack() as stack:
-        running = {"host": stack.enter_context(agents.host(folder, model, servers))}
+        running = {"host": stack.enter_context(agents.host_with_everything(folder, model, servers))}
         running["host"].order("ask", "Which tools are there?")
         tools = len(model.last_request["tools"])
         for name, agent in agents.baselines(folder, model, servers, scale).items():
@@ -26,9 +26,9 @@ def against_others(folder, scale):
         ms, offered = _take_turns(running, model, scale)
     assert set(offered.values()) == {tools}, offered
     name = f"A turn, with {scale.of(CONTEXT)} messages and {tools} tools"
-    yield Figure(name, ms["host"], "ms", "a bare loop", ms["a bare loop"], at_most=2)
+    yield Figure(name, ms["host"], "ms", "a bare loop", ms["a bare loop"], at_most=1.3)
     if scale.nanobot:
-        yield Figure(name, ms["host"], "ms", "nanobot", ms["nanobot"], at_most=0.2)
+        yield Figure(name, ms["host"], "ms", "nanobot", ms["nanobot"], at_most=0.143)
 
 
 def in_a_crowd(folder, scale):

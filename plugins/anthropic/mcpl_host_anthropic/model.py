@@ -51,6 +51,9 @@ _STATUS_OF_TYPE: dict[str, int] = {
     "overloaded_error": 529,
 }
 
+_PlainEvents: Any = AsyncStream[object]
+"""With any other type than `object`, the SDK would check and copy each event."""
+
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
@@ -82,7 +85,7 @@ async def _send(
             content=as_json(write_request(request, settings)),
             cast_to=object,
             stream=True,
-            stream_cls=AsyncStream[dict[str, Any]],
+            stream_cls=_PlainEvents,
         ) as events:
             return await _read(events, settings.idle_seconds)
     except APIStatusError as error:

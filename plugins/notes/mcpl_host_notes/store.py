@@ -36,8 +36,19 @@ class Store:
         return self._folder() / "notes.json"
 
     async def read(self) -> tuple[Note, ...]:
-        """Returns every note, oldest first."""
-        return await anyio.to_thread.run_sync(self._read)
+        """Returns every note, oldest first.
+
+        Every turn waits for this, and reading the small file is quicker than starting a thread.
+        """
+        try:
+            raw = self.path.read_bytes()
+        except FileNotFoundError:
+            return ()
+        except OSError as error:
+            raise StoreError(f"cannot read {self.path}: {error.strerror}") from error
+        if (parsed := self._parsed)[0] != raw:
+            parsed = self._parsed = raw, await anyio.to_thread.run_sync(self._parse, raw)
+        return parsed[1]
 
     @asynccontextmanager
     async def edit(self) -> AsyncIterator[list[Note]]:
@@ -61,17 +72,6 @@ class Store:
             raise StoreError(f"{self.path} has been locked for {LOCK_SECONDS} seconds") from None
         except OSError as error:
             raise StoreError(f"cannot write {self.path}: {error.strerror}") from error
-
-    def _read(self) -> tuple[Note, ...]:
-        try:
-            raw = self.path.read_bytes()
-        except FileNotFoundError:
-            return ()
-        except OSError as error:
-            raise StoreError(f"cannot read {self.path}: {error.strerror}") from error
-        if (parsed := self._parsed)[0] != raw:
-            parsed = self._parsed = raw, self._parse(raw)
-        return parsed[1]
 
     def _parse(self, raw: bytes) -> tuple[Note, ...]:
         try:

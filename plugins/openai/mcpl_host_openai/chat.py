@@ -85,10 +85,18 @@ def _messages(request: ModelRequest) -> Iterator[dict[str, Any]]:
     if request.system.strip():
         yield {"role": "system", "content": request.system}
     for message in request.messages:
-        if message.role == "user":
+        if (text := _only_text(message)) is not None:
+            yield {"role": message.role, "content": text}
+        elif message.role == "user":
             yield from _results_then_user(message)
         else:
             yield _assistant(message)
+
+
+def _only_text(message: Message) -> str | None:
+    """Returns the text of a message that has nothing else, as nearly all in a long chat do."""
+    texts = [block.text for block in message.content if type(block) is Text]
+    return "\n".join(texts) if len(texts) == len(message.content) else None
 
 
 def _assistant(message: Message) -> dict[str, Any]:

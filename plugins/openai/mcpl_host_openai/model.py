@@ -17,6 +17,9 @@ from mcpl_host_openai.truncation import TruncationCheck
 
 _DIALECTS = {"responses": RESPONSES, "chat": CHAT}
 
+_PlainEvents: Any = AsyncStream[object]
+"""With any other type than `object`, the SDK would check and copy each event."""
+
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
@@ -77,7 +80,7 @@ class _AdaptiveClient:
             content=as_json(body),
             cast_to=object,
             stream=True,
-            stream_cls=AsyncStream[dict[str, Any]],
+            stream_cls=_PlainEvents,
         ) as events:
             return await _read(events, self._dialect, self._settings.idle_seconds)
 

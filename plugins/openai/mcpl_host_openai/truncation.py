@@ -12,6 +12,7 @@ its count stops at a usual context length, which is a power of two.
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 from host_core import Block, ModelRequest, ModelSettings, Text, ToolCall, ToolResult, ToolSpec
 from mcpl_host_openai.common import Answer
@@ -47,11 +48,11 @@ class TruncationCheck:
         count = answer.reply.usage.input_tokens
         self._largest_count = max(self._largest_count, count)
         blocks = [block for message in request.messages for block in message.content]
-        texts = [request.system, *_texts(blocks)]
+        texts: Iterable[str] = [request.system, *_texts(blocks)]
         length = sum(map(len, texts))
         # Some chat templates leave out the tools when the last message is a tool's result.
         if self._was_cut or not (blocks and isinstance(blocks[-1], ToolResult)):
-            texts += _tool_texts(request.tools)
+            texts = chain(texts, _tool_texts(request.tools))
         is_cut = self._is_cut(answer, texts, length)
         if request.purpose == "round":
             self._last_count, self._last_length, self._was_cut = count, length, is_cut
@@ -92,13 +93,12 @@ class TruncationCheck:
 def _texts(blocks: Iterable[Block]) -> Iterator[str]:
     """Yields the text that every chat template shows. Many leave out reasoning."""
     for block in blocks:
-        match block:
-            case Text(text):
-                yield text
-            case ToolCall():
-                yield json.dumps(block.arguments, ensure_ascii=False, default=dict)
-            case ToolResult():
-                yield from _texts(block.content)
+        if isinstance(block, Text):
+            yield block.text
+        elif isinstance(block, ToolCall):
+            yield json.dumps(block.arguments, ensure_ascii=False, default=dict)
+        elif isinstance(block, ToolResult):
+            yield from _texts(block.content)
 
 
 def _tool_texts(tools: Iterable[ToolSpec]) -> Iterator[str]:
