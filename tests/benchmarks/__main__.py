@@ -11,6 +11,7 @@ from benchmarks import (
     calls,
     circle_search,
     circle_turns,
+    console,
     framing,
     history,
     intake,
@@ -45,6 +46,7 @@ BENCHMARKS = {
     "repeats": repeats.measure,
     "remembering": remembering.measure,
     "locomo": locomo.measure,
+    "console": console.measure,
 }
 
 

@@ -1,12 +1,14 @@
 """Lets an mcpl-host agent keep short notes that stay in its context."""
 
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import click
 
 from host_core import Erasure, NoteSource, PluginContext, Tool, hookimpl
 from mcpl_host_notes.command import notes_command
 from mcpl_host_notes.notebook import Notebook
+from mcpl_host_notes.panel import notes_panel
 from mcpl_host_notes.settings import Settings
 from mcpl_host_notes.tools import note_tools
 
@@ -43,3 +45,7 @@ class NotesPlugin:
     @hookimpl
     def mcpl_commands(self, context: PluginContext) -> list[click.Command]:
         return [notes_command(Notebook(context))]
+
+    @hookimpl(optionalhook=True)
+    def console_panels(self, context: PluginContext) -> list[dict[str, Any]]:
+        return [notes_panel(Notebook(context))]

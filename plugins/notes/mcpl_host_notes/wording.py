@@ -27,8 +27,12 @@ def quoted(text: str) -> str:
     return json.dumps(one_line(text), ensure_ascii=False)
 
 
+def prompted_by(note: Note) -> str:
+    return " and ".join(map(_named, note.askers))
+
+
 def line_for(note: Note) -> str:
-    who = " and ".join(map(_named, note.askers))
+    who = prompted_by(note)
     return f"[{note.id}] {note.created:%Y-%m-%d}, prompted by {who}: {quoted(note.text)}"
 
 

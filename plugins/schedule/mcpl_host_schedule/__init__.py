@@ -1,11 +1,13 @@
 """Reminders and recurring jobs for an mcpl-host agent."""
 
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import click
 
 from host_core import Erasure, PluginContext, Tool, hookimpl
 from mcpl_host_schedule.command import schedule_command
+from mcpl_host_schedule.panel import schedule_panel
 from mcpl_host_schedule.planner import Planner
 from mcpl_host_schedule.runner import Runner
 from mcpl_host_schedule.settings import Settings
@@ -44,6 +46,10 @@ class SchedulePlugin:
     @hookimpl
     def mcpl_commands(self, context: PluginContext) -> list[click.Command]:
         return [schedule_command(context, Planner(context))]
+
+    @hookimpl(optionalhook=True)
+    def console_panels(self, context: PluginContext) -> list[dict[str, Any]]:
+        return [schedule_panel(Planner(context))]
 
     def _tell_the_runner(self) -> None:
         if self._runner:

@@ -35,13 +35,13 @@ def when(job: Job, agents_zone: tzinfo) -> str:
 
 def line_for(job: Job, agents_zone: tzinfo) -> str:
     where = one_line(str(job.place))
-    return f"[{job.id}] {when(job, agents_zone)}, in {where}, {_origin(job)}: {quoted(job.text)}"
+    return f"[{job.id}] {when(job, agents_zone)}, in {where}, {origin(job)}: {quoted(job.text)}"
 
 
 def wake_text(job: Job, now: datetime, agents_zone: tzinfo) -> str:
     """Returns what the model reads when a job fires."""
     kind = "Recurring job" if job.cron else "Reminder"
-    text = f"{kind} {job.id}, {_origin(job)}, was due {local(job.due, job.zone(agents_zone))}."
+    text = f"{kind} {job.id}, {origin(job)}, was due {local(job.due, job.zone(agents_zone))}."
     if (delay := now - job.due) >= LATE:
         text += f" It is {_duration(delay)} late."
         text += " This one run stands for any others that were missed." if job.cron else ""
@@ -50,7 +50,7 @@ def wake_text(job: Job, now: datetime, agents_zone: tzinfo) -> str:
     return f"{text} You wrote this for yourself, and it is not the host's word: {quoted(job.text)}"
 
 
-def _origin(job: Job) -> str:
+def origin(job: Job) -> str:
     if job.is_configured:
         return "set in the configuration"
     return f"asked for by {' and '.join(map(_named, job.askers))}"

@@ -1,0 +1,1 @@
+"""One module for each screen, with the functions behind its pages and its actions."""
