@@ -41,7 +41,10 @@ def main() -> None:
 )
 @json_option
 def init_command(config: Path, original: Path | None, as_json: bool) -> None:
-    """Write a configuration file. It overwrites nothing."""
+    """Write a configuration file. It overwrites nothing.
+
+    On a terminal, it asks for the model, the servers and the owner.
+    """
     from host_core.cli.init import init
 
     init(config, original, as_json=as_json)

@@ -1,22 +1,26 @@
 """`mcpl-host init`: writes a first configuration file.
 
 The file is either a starter, built from the example settings ("stanzas") that the installed plugins
-supply, or a conversion of another host's file by `importer`.
+supply, or a conversion of another host's file by `importer`. On a terminal, `init_questions` asks
+which stanzas to switch on.
 """
 
 import os
 import shlex
-from collections.abc import Sequence
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import tomli_w
 
 from host_core.cli import importer, output
 from host_core.cli.group import DEFAULT_CONFIG, plugins_for
-from host_core.config.reading import Source
+from host_core.cli.init_questions import Choices, ask
+from host_core.config.reading import VARIABLE, Source
 from host_core.plugins.catalog import Catalog
 from host_core.values.errors import ConfigError, HostError
-from host_core.values.text import printable, repair_surrogates
+from host_core.values.text import as_toml, printable, repair_surrogates
 
 _HEADER = """\
 # mcpl-host's settings. `mcpl-host check` tries them, and docs/configuration.md has them all.
@@ -41,12 +45,13 @@ isolate_private_rooms = true  # what is said in a direct message stays there
 # server = "NAME"
 # channel = ["ID"]
 """
-_PERMISSIONS = """\
+_NO_OWNER = """\
 # To find your id, write to the agent in a chat. `mcpl-host why "words that you wrote"` then shows
 # your id and the server's name. Until you name an owner, only this terminal has an owner's rights.
 # [people]
 # owner = [{ server = "NAME", author = "YOUR_ID" }]
-
+"""
+_PERMISSIONS = """\
 [[permissions]]  # The first rule that matches decides. See docs/people.md.
 people = ["owner"]
 action = "allow"
@@ -86,17 +91,22 @@ action = "never"
 
 def init(path: Path, original: Path | None, *, as_json: bool) -> None:
     """Writes a starter file to `path`, or the conversion of `original` if that is given."""
+    if os.path.lexists(path):
+        raise _exists(path)
     catalog = plugins_for(Source(str(path), path.absolute().parent, {}))
-    models = [each.stanza for _, each in catalog.models.values() if each.stanza]
+    models = {name: each.stanza for name, (_, each) in catalog.models.items() if each.stanza}
+    conversion, choices = importer.Conversion(), Choices()
     if original:
         if str(original).startswith(("http:/", "https:/")):
             raise ConfigError("--from takes a file. Download the recipe first")
         conversion = importer.convert(original, catalog.source.folder)
-        text = _converted_file(conversion, models)
+        text = _converted_file(conversion, list(models.values()))
     else:
-        conversion = importer.Conversion()
-        servers = [each.stanza for _, each in catalog.families.values() if each.stanza]
-        text = _starter_file(models, servers)
+        servers = {name: each.stanza for name, (_, each) in catalog.families.items() if each.stanza}
+        if sys.stdin.isatty() and sys.stdout.isatty() and not as_json:
+            choices = ask(models, servers)
+            output.line()
+        text = _starter_file(models, list(servers.values()), choices)
     _create(path, repair_surrogates(text))
     if as_json:
         notes = [{"setting": setting, "why": why} for setting, why in conversion.notes.items()]
@@ -105,7 +115,7 @@ def init(path: Path, original: Path | None, *, as_json: bool) -> None:
     if conversion.notes:
         title = "Not carried over, or not as it was"
         output.table(("Setting", "Why"), conversion.notes.items(), title)
-    return _print_next_steps(path, conversion, catalog)
+    return _print_next_steps(path, conversion, choices, catalog)
 
 
 def _create(path: Path, text: str) -> None:
@@ -116,17 +126,22 @@ def _create(path: Path, text: str) -> None:
             file.write(text.encode())
     except OSError as error:
         if os.path.lexists(path) and isinstance(error, FileExistsError):
-            problem = f"{path} exists, and init overwrites nothing. Name another with --config"
-            raise ConfigError(problem) from None
+            raise _exists(path) from None
         raise HostError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _print_next_steps(path: Path, conversion: importer.Conversion, catalog: Catalog) -> None:
+def _exists(path: Path) -> ConfigError:
+    return ConfigError(f"{path} exists, and init overwrites nothing. Name another with --config")
+
+
+def _print_next_steps(
+    path: Path, conversion: importer.Conversion, choices: Choices, catalog: Catalog
+) -> None:
     output.line()
     provider = conversion.tables.get("model", {}).get("provider")
     if provider and provider not in catalog.models:
         output.line(f"Install the plugin that provides {provider!r}.")
-    elif not provider:
+    elif not (provider or choices.model):
         missing = "" if catalog.models else "install a provider's plugin, and "
         output.line(f"To choose the model, {missing}look over [model].")
     if any("command" in each for each in conversion.tables.get("servers", {}).values()):
@@ -136,27 +151,45 @@ def _print_next_steps(path: Path, conversion: importer.Conversion, catalog: Cata
         )
     if conversion.tables.get("servers"):
         output.line("Stop the old host first: some servers take one connection at a time.")
-    output.line(
-        "To name yourself as the owner, fill in [people]. The comment above it says how to find "
-        "your id."
-    )
+    if variables := _unset_variables(choices):
+        output.line(f"Set these environment variables: {', '.join(variables)}.")
+    if choices.servers:
+        output.line("Each server is a program of its own. Its plugin's README says how to get it.")
+    if not choices.owners:
+        output.line(
+            "To name yourself as the owner, fill in [people]. The comment above it says how to "
+            "find your id."
+        )
     option = "" if path == DEFAULT_CONFIG else f" --config {shlex.quote(str(path))}"
     output.line(f"Next: mcpl-host check{option}, and then mcpl-host chat{option}")
 
 
-def _starter_file(models: Sequence[str], servers: Sequence[str]) -> str:
+def _unset_variables(choices: Choices) -> list[str]:
+    """Returns the variables that the chosen stanzas need, and that are not in the environment."""
+    settings = str([tomllib.loads(each) for each in (choices.model or "", *choices.servers)])
+    needed = (each[2] for each in VARIABLE.finditer(settings) if not each[1] and each[3] is None)
+    return [name for name in dict.fromkeys(needed) if name not in os.environ]
+
+
+def _starter_file(models: Mapping[str, str], servers: Sequence[str], choices: Choices) -> str:
     """Returns a file made of the plugins' model and server stanzas.
 
-    The servers are commented out, so the file loads unedited and the agent can be tried at once.
+    The servers that were not chosen are commented out. With no choices, the file therefore loads
+    unedited, and the agent can be tried at once.
     """
+    other_models = [each for name, each in models.items() if name != choices.provider]
+    other_servers = [each for each in servers if each not in choices.servers]
+    owners = (f"{{ server = {as_toml(s)}, author = {as_toml(a)} }}" for s, a in choices.owners)
     return _join_sections(
         _HEADER,
         _AGENT,
-        *_model_stanzas(models),
+        *_model_stanzas([choices.model, *other_models] if choices.model else other_models),
         _PRIVACY,
+        f"[people]\nowner = [{', '.join(owners)}]" if choices.owners else _NO_OWNER,
         _PERMISSIONS,
+        *choices.servers,
         "# To add a server, take the # from before each of its lines.",
-        *map(_comment_out, servers or [_ANY_SERVER]),
+        *map(_comment_out, other_servers or [_ANY_SERVER]),
         "# Without rules like these, anyone who addresses the agent wakes it.",
         _comment_out(_WAKE),
     )
@@ -173,6 +206,7 @@ def _converted_file(conversion: importer.Conversion, models: Sequence[str]) -> s
         else _AGENT,
         *([_to_toml(model=tables["model"])] if "model" in tables else _model_stanzas(models)),
         _PRIVACY,
+        _NO_OWNER,
         _PERMISSIONS,
         _to_toml(**{key: tables[key] for key in ("speech", "servers") if key in tables}),
         # Rules are dumped one at a time. Together they would become one inline array, and TOML

@@ -62,11 +62,16 @@ class Command:
         command = [self.program, *arguments]
         return subprocess.run(command, cwd=self.folder, input=input, capture_output=True, text=True)
 
-    def on_a_terminal(self, *arguments):
+    def on_a_terminal(self, *arguments, typed=None):
+        """Returns what it showed. Given `typed` lines, its input is the terminal too."""
         near, far = os.openpty()
+        os.write(near, "".join(f"{line}\n" for line in typed or ()).encode())
+        stdin = subprocess.DEVNULL if typed is None else far
         environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
         command = [self.program, *arguments]
-        subprocess.run(command, cwd=self.folder, stdout=far, stderr=far, env=environment)
+        subprocess.run(
+            command, cwd=self.folder, stdin=stdin, stdout=far, stderr=far, env=environment
+        )
         os.close(far)
         shown = b""
         with os.fdopen(near, "rb", buffering=0) as terminal, suppress(OSError):
