@@ -49,7 +49,7 @@ from host_core.store.database import StoreError
 from host_core.tasks import EventBus, Promise, Shutdown, TaskPool, backoff
 from host_core.values.content import ToolCall, ToolResult, not_sent
 from host_core.values.errors import HostError, ToolError
-from host_core.values.events import Posted
+from host_core.values.events import Posted, SentByTool
 from host_core.values.places import Destination, Place, audience_of, destination_of
 from host_core.values.posts import Post
 from host_core.values.speech import Delivery, Hold, Limits, Reason
@@ -208,11 +208,17 @@ class Sender:
             # Some servers report a private message as sent even if its recipient has left.
             change = Change(PostEvent.HOLD, f"{aim} is out of reach")
         async with self._outbox.in_order(destination_of(aim)) if aim else nullcontext():
-            post = await self._record.add(post, change, rules.screen)
-            if post.state == "sending":
-                return (await self._send_parts(post, self._new_call(server, call, tool, limits)))[0]
-        kept = f"they are kept as draft {post.draft_id}" if post.draft_id else None
-        return not_sent(call, f"{post.reason}, so {kept or 'they were not sent again'}")
+            first = last = await self._record.add(post, change, rules.screen)
+            if first.state == "sending":
+                strategy = self._new_call(server, call, tool, limits)
+                result, last = await self._send_parts(first, strategy)
+            else:
+                kept = f"they are kept as draft {first.draft_id}" if first.draft_id else None
+                result = not_sent(call, f"{first.reason}, so {kept or 'they were not sent again'}")
+        state = last.state
+        outcome = state if state in ("delivered", "unconfirmed", "repeated") else "failed"
+        self._events.emit(SentByTool(server_id=server.id, text=post.text, outcome=outcome))
+        return result
 
     async def run_outbox(self) -> None:
         """Sends queued posts as their servers come back."""

@@ -136,6 +136,16 @@ class Posted(Event):
     delivery: Delivery
 
 
+@frozen(kw_only=True)
+class SentByTool(Event):
+    """A call of a server's send tool has an outcome. Those words get no `Posted`."""
+
+    name: ClassVar[str] = "speech:sent_by_tool"
+    server_id: str
+    text: str
+    outcome: Literal["delivered", "failed", "unconfirmed", "repeated"]
+
+
 @frozen
 class Drafted(Event):
     """Words were kept as a new draft."""

@@ -29,6 +29,7 @@ from host_core import (
     NotRunning,
     PluginContext,
     Posted,
+    SentByTool,
     Status,
     TroubleBegan,
     TurnEnded,
@@ -64,7 +65,7 @@ class Metrics:
             "turn_wait_seconds", "How long turns were due before starting."
         )
         self._tokens = self._counter("tokens", "Tokens spent.", ["model", "kind"])
-        self._posts = self._counter("posts", "Outcomes of publishing text.", ["outcome"])
+        self._posts = self._counter("posts", "Outcomes of posting text.", ["outcome"])
         self._drafts = self._counter("drafts", "Texts that became drafts.")
         self._approvals = self._counter(
             "approvals", "Requests for approval that reached each state.", ["state"]
@@ -125,6 +126,8 @@ class Metrics:
                     self._tokens.labels(model, kind).inc(max(tokens, 0))
             case Posted():
                 self._posts.labels(event.delivery.outcome).inc()
+            case SentByTool():
+                self._posts.labels(event.outcome).inc()
             case Drafted():
                 self._drafts.inc()
             case ApprovalChanged():

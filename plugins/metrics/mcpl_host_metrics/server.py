@@ -9,8 +9,8 @@ from contextlib import suppress
 from http import HTTPStatus
 
 import anyio
+import h11
 from anyio.abc import SocketStream
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from host_core import HostError, PluginContext
 from mcpl_host_metrics.metrics import Metrics
@@ -18,10 +18,11 @@ from mcpl_host_metrics.metrics import Metrics
 log = logging.getLogger("mcpl_host.metrics")
 
 CONNECTION_SECONDS = 10
-LONGEST_REQUEST = 16 << 10
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 """Prometheus's text format. To any other client it is plain text."""
+
+HEADERS = ("Content-Type", CONTENT_TYPE), ("Allow", "GET, HEAD"), ("Connection", "close")
 
 
 async def serve(context: PluginContext) -> None:
@@ -50,19 +51,16 @@ class _Handler:
         self._one_at_a_time = anyio.Lock()
 
     async def handle(self, stream: SocketStream) -> None:
-        bad_client = anyio.IncompleteRead, anyio.DelimiterNotFound, anyio.BrokenResourceError
+        bad_client = h11.RemoteProtocolError, anyio.EndOfStream, anyio.BrokenResourceError
+        http = h11.Connection(h11.SERVER)
         async with stream:
             with anyio.move_on_after(CONNECTION_SECONDS), suppress(*bad_client):
-                reader = BufferedByteReceiveStream(stream)
-                request = await reader.receive_until(b"\r\n\r\n", LONGEST_REQUEST)
-                method, _, rest = request.partition(b" ")
-                path = rest.partition(b" ")[0].partition(b"?")[0]
-                status, body = await self._answer(method, path)
-                head = (
-                    f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {CONTENT_TYPE}\r\n"
-                    f"Content-Length: {len(body)}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n"
-                )
-                await stream.send(head.encode() + (b"" if method == b"HEAD" else body))
+                while not isinstance(request := http.next_event(), h11.Request):
+                    http.receive_data(await stream.receive())
+                status, body = await self._answer(request.method, request.target.partition(b"?")[0])
+                headers = [*HEADERS, ("Content-Length", str(len(body)))]
+                head = http.send(h11.Response(status_code=status, headers=headers))
+                await stream.send(head + (b"" if request.method == b"HEAD" else body))
 
     async def _answer(self, method: bytes, path: bytes) -> tuple[HTTPStatus, bytes]:
         if method not in (b"GET", b"HEAD"):
@@ -81,8 +79,7 @@ class _Handler:
             return HTTPStatus.SERVICE_UNAVAILABLE, b"The status cannot be read. See the log.\n"
 
     async def _health(self) -> tuple[HTTPStatus, bytes]:
-        # A brief status would not look for damage to the store, as `status --check` does.
-        status = await self._control.status(days=1)
+        status = await self._control.status(days=1, brief=True)
         if status.ok:
             return HTTPStatus.OK, b"ok\n"
         kinds = ", ".join(sorted({each.kind for each in status.troubles})) or "stopped"

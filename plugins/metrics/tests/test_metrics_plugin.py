@@ -117,6 +117,14 @@ async def test_failed_and_cancelled_turns_and_an_unconfirmed_post(agent):
     )
 
 
+async def test_what_a_send_tool_posts_is_counted(agent):
+    agent.chat.tools["send"] = "sent"
+    await agent.start(send_tools=[{"name": "send", "words": ["text"], "silences": True}])
+    twice = [reply(call("chat--send", text="Hello.")) for _ in range(2)]
+    await agent.rig.turn(agent.chat, "hall", *twice)
+    await agent.shows({"posts_total delivered": 1, "posts_total repeated": 1})
+
+
 async def test_a_pause_shows_what_waits_and_is_healthy(agent):
     await agent.start()
     await agent.rig.host.control.pause()
