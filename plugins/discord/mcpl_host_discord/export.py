@@ -39,7 +39,7 @@ _PRIVATE_THREADS = ("GuildPrivateThread", "12")
 # An export made with `--markdown false` has mentions and emoji as Discord stores them.
 _RAW_MARKUP = re.compile(r"<@!?(?P<user>[0-9]++)>|<a?(?P<emoji>:\w++:)[0-9]++>")
 # The start of an export has one of these, even if a tool has put its keys in another order.
-_SIGNS = ("guild.id", "channel.categoryId", "messages.item.timestampEdited")
+_IDENTIFYING_KEYS = ("guild.id", "channel.categoryId", "messages.item.timestampEdited")
 _FIRST_SNOWFLAKE = datetime(2015, 1, 1, tzinfo=UTC)
 
 
@@ -77,7 +77,7 @@ def _parse(file: Path, prefix: str | None = None) -> Iterator[Any]:
 
 def _is_export(file: Path) -> bool:
     with suppress(OSError, ValueError):
-        return any(event[0] in _SIGNS for event in islice(_parse(file), 200))
+        return any(event[0] in _IDENTIFYING_KEYS for event in islice(_parse(file), 200))
     return False
 
 

@@ -152,7 +152,7 @@ def _own_words(message: Inbound) -> str:
         return ""
     if _FORWARDED in first.text:
         return ""
-    # A push lacks this, so there the words have to be found in the text.
+    # A push has no `rawContent`, so its words have to be found in the text.
     if isinstance(typed := message.metadata.get("rawContent"), str):
         return typed
     # Anyone can give a thread a name that imitates the prefix. The real one then follows it.

@@ -28,7 +28,7 @@ _HARMLESS = r"(?<=[\w+-])@[A-Za-z0-9-]++\.[A-Za-z0-9]|(?<=<)@[0-9]++>"
 _PING = re.compile(rf"@(?P<mass>(?={_MASS_PING}))|{_HARMLESS}|@(?P<name>{lengths.NAME})")
 
 # Only the plainest code counts: a block with each fence at the edge of a line, or code in one line.
-# A link is matched because it takes in a backtick that follows it.
+# Links are matched too, because Discord treats a backtick right after one as part of the link.
 _CODE = re.compile(
     r"(?P<code>^[ \t]*+```(?!`)(?s:(?!```).)++```(?=[ \t\r]*+$)"
     r"|(?<![\\`])(?P<ticks>`{1,3}+)[^`\n]++(?P=ticks)(?!`))"
@@ -95,7 +95,11 @@ def _without_pings(text: str, known: Mapping[str, str | None] | None) -> Iterato
 def _replacement(
     ping: re.Match[str], known: Mapping[str, str | None] | None, *, in_link: bool
 ) -> str:
-    """Returns what to write for one `@`. `known` is None if every name is allowed."""
+    """Returns what to write for one `@`.
+
+    `known` maps each known member's name to their id if they are a bot, and otherwise to None. It
+    is itself None if every name is allowed.
+    """
     if ping["mass"] is not None:
         return "%40" if in_link else f"@{_BREAK}"
     if (name := ping["name"]) is None or known is None:

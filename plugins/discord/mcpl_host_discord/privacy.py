@@ -50,7 +50,7 @@ _WITHHELD = "The result is withheld, because the host cannot tell which channels
 
 
 def of_channel(channel: Channel, message: Inbound | None) -> Privacy:
-    """Returns whether a channel is a DM, and whose thread it is or could be."""
+    """Returns whether a channel is a DM and, if it is or may be a thread, what its parent is."""
     kind, guild = text_at(channel.metadata, "channelType"), guild_of(channel.id)
     if DM in (kind, guild):
         return Privacy(is_private=True)
@@ -88,7 +88,7 @@ def revealed_by(server: ServerInfo, call: ToolCall, context: PluginContext) -> R
         target = _target(arguments, "channelId")
         return _with_id(server, target) or _with_name(server, target) or "all"
     if tool == "list_channels":
-        # `with_readable_channels` takes the others out of the result.
+        # `with_readable_channels` removes the channels that the turn may not read from the result.
         guild = _listed_guild(call)
         return list(filter(context.history.may_read, _in_guild(server, guild))) if guild else "all"
     if tool in _READS_ALL:
@@ -153,8 +153,8 @@ def _target(arguments: Mapping[str, Any], key: str) -> str:
     A number is never certain. The server rounds one as long as an id, which makes it another id.
     """
     given = (name for name, value in arguments.items() if value not in (None, ""))
-    has_rival = any(name != key and _MAY_NAME_A_ROOM.search(name) for name in given)
-    return "" if has_rival else text_at(arguments, key).strip()
+    names_another_room = any(name != key and _MAY_NAME_A_ROOM.search(name) for name in given)
+    return "" if names_another_room else text_at(arguments, key).strip()
 
 
 def _with_id(server: ServerInfo, target: str) -> list[Destination]:

@@ -80,7 +80,7 @@ class EidoversePlugin:
             quirks=(*sending.QUIRKS, *inbound.QUIRKS),
             stanza=_STANZA,
             connection_hazard="any connection marks the mentions that the agent missed as seen, "
-            "and ends that of a running host",
+            "and disconnects a running host",
             destructive_tools=_DESTRUCTIVE_TOOLS,
         )
         return [family]
@@ -94,7 +94,7 @@ class EidoversePlugin:
         async def erase(erasure: Erasure) -> None:
             person, world = erasure.person, erasure.channel
             if named := person or world:
-                people = self._people_on(named.server_id, context)
+                people = self._people(named.server_id, context)
                 people.forget(person.id if person else None, world.channel_id if world else None)
 
         return [erase]
@@ -114,7 +114,7 @@ class EidoversePlugin:
     def mcpl_read_message(
         self, server: ServerInfo, message: Inbound, context: PluginContext
     ) -> Inbound:
-        inbound.track_people(message, self._people(server, context))
+        inbound.track_people(message, self._people(server.id, context))
         return inbound.read_message(server, message)
 
     @hookimpl
@@ -138,7 +138,7 @@ class EidoversePlugin:
 
     @hookimpl
     def mcpl_guard(self, server: ServerInfo, call: ToolCall, context: PluginContext) -> str | None:
-        return sending.guard(call, _send_tool(call), self._people(server, context))
+        return sending.guard(call, _send_tool(call), self._people(server.id, context))
 
     @hookimpl
     def mcpl_limits(self, call: ToolCall | None, context: PluginContext) -> Limits:
@@ -147,7 +147,7 @@ class EidoversePlugin:
     @hookimpl
     def mcpl_follow(self, server: ServerInfo, place: Place, context: PluginContext) -> Place | None:
         person = place.audience
-        seen = None if person is None else self._people(server, context).last_seen(person)
+        seen = None if person is None else self._people(server.id, context).last_seen(person)
         return sending.follow(server, place, seen)
 
     @hookimpl
@@ -156,11 +156,11 @@ class EidoversePlugin:
     ) -> Carrier | str | None:
         if not (person := place.audience):
             return None
-        return sending.carry(person, place.destination, text, self._people(server, context))
+        return sending.carry(person, place.destination, text, self._people(server.id, context))
 
     @hookimpl
     def mcpl_aim(self, server: ServerInfo, call: ToolCall, context: PluginContext) -> Place | None:
-        return sending.aim(server, call, self._people(server, context))
+        return sending.aim(server, call, self._people(server.id, context))
 
     @hookimpl
     def mcpl_read_send(
@@ -168,12 +168,9 @@ class EidoversePlugin:
     ) -> SendOutcome | None:
         if _send_tool(call) is None:
             return None
-        return sending.read_send(server, call, result, self._people(server, context))
+        return sending.read_send(server, call, result, self._people(server.id, context))
 
-    def _people(self, server: ServerInfo, context: PluginContext) -> PeopleTracker:
-        return self._people_on(server.id, context)
-
-    def _people_on(self, server_id: str, context: PluginContext) -> PeopleTracker:
+    def _people(self, server_id: str, context: PluginContext) -> PeopleTracker:
         """Returns the server's tracker, and loads it from its file on first use."""
         if server_id not in self._people_by_server:
             path = context.data_dir / f"people-{quote(server_id, safe='')}.json"

@@ -18,8 +18,9 @@ QUIRKS = (RETAG_NOTICES,)
 _CATCH_UP = "eidoverse:catchup"
 _REPLAY_TAGS = frozenset({_CATCH_UP, "backscroll"})
 
-# Any of the first tags shows that a message is a whisper. Every whisper is then given the second.
+# Any one of these tags shows that a message is a whisper.
 _TAGS_MEANING_WHISPER = "eidoverse:whisper", "chat:private", "whisper"
+# The plugin gives these tags to every whisper.
 _WHISPER_TAGS = frozenset({"eidoverse:whisper", "chat:dm"})
 # What the server writes before the text of a live whisper, and of a replayed one.
 _LIVE_PREFIX, _REPLAY_PREFIX = "(whispers to you) ", "(whisper) "

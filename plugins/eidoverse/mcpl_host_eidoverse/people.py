@@ -59,7 +59,7 @@ class PeopleTracker:
         return self._people.get(person)
 
     def is_elsewhere(self, person: str, world: Destination) -> bool:
-        """Returns whether the person was last seen in another world. A stranger was not."""
+        """Returns whether the person was last seen in another world, or False if never seen."""
         seen = self.last_seen(person)
         return seen is not None and seen.world != world.channel_id
 

@@ -322,7 +322,7 @@ def _merge_extra_content(fields: dict[str, Any], piece: dict[str, Any]) -> None:
 
 
 class _Reasoning:
-    """Collects streamed reasoning under the field that the server used, and expects it back in."""
+    """Collects streamed reasoning by field, because it must be sent back in the same field."""
 
     def __init__(self) -> None:
         self._fields: dict[str, Any] = {}

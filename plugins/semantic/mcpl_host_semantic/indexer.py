@@ -47,7 +47,8 @@ class Indexer:
         """Does a bounded piece of work, and returns whether there may be more.
 
         `model_wanted` means that a search is waiting, so the model is loaded even if there is
-        nothing to embed. So is the model of an existing index, since a ranking cannot wait for it.
+        nothing to embed. It is also loaded if the index has been used before, because a ranking
+        cannot wait for it.
         """
         if not (self._resumed and self._index.is_open):
             await self._resume()
@@ -65,7 +66,7 @@ class Indexer:
         more |= await self._read_changed()
         if not more or anyio.current_time() >= self._blank_due:
             await self._read_blank()
-        more |= await self._index.go_on_loading()
+        more |= await self._index.load_more()
         return more or await self._continue_walk()
 
     def recheck_model(self) -> None:

@@ -16,14 +16,15 @@ from mcpl_host_semantic.index import Index
 from mcpl_host_semantic.records import Record
 from mcpl_host_semantic.selection import Hit, Room, Selection
 
+# Each batch of candidates is this many times larger than the one before.
 GROWTH = 4
 LARGEST_BATCH = 4000
-# Listing a readable message costs about this many times less than checking a candidate.
+# Checking one candidate costs about as much as listing this many readable messages.
 LISTED_FOR_EACH_CANDIDATE = 8
 # Posted words can match better than the whole reply by which they were ranked, so a search looks
 # this many hits beyond its limit.
 SPARE_HITS = 20
-MOST_SCORED_AFRESH = 100
+MAX_RESCORED = 100
 LATEST_ENTRIES = 100
 
 
@@ -48,9 +49,10 @@ class ReadableSearch:
         return len(await self._history.entries(lacking, "semantic")) if lacking else 0
 
     async def _in_every_circle(self, query: bytes, selection: Selection) -> list[Hit]:
-        """Such a turn reads all of a message, or none of it if another turn is still making it.
+        """Searches for a turn that may read every circle.
 
-        An entry that has changed since it was indexed shows its new text, with its old score.
+        Such a turn reads all of a message, or none of it if another turn is still making it. An
+        entry that has changed since it was indexed shows its new text, with its old score.
         """
         hits: dict[bytes, Hit] = {}
         async with aclosing(self._candidates(query, selection)) as candidates:
@@ -62,10 +64,11 @@ class ReadableSearch:
         return list(hits.values())
 
     async def _in_some_circles(self, query: bytes, selection: Selection) -> list[Hit]:
-        """Uses a stored hit only if history gives this turn the very entry that was indexed.
+        """Searches for a turn from which some circles are hidden.
 
-        Otherwise the indexed text may have hidden parts, and even its score would tell of them. So
-        what history gives is scored afresh, and `min_score` is applied only after that.
+        A stored hit is used only if history gives this turn exactly the entry that was indexed.
+        Otherwise the indexed text may have hidden parts, which even its score could reveal. So the
+        readable text is scored again, and `min_score` is applied only after that.
         """
         hits: dict[bytes, Hit] = {}
         changed: dict[bytes, Record] = {}
@@ -76,7 +79,7 @@ class ReadableSearch:
                     hits[hit.digest] = Hit.of(same, hit.score, hit.part)
                 else:
                     changed |= {each.digest: each for each in records}
-                if len(hits) >= wider.limit or len(changed) >= MOST_SCORED_AFRESH:
+                if len(hits) >= wider.limit or len(changed) >= MAX_RESCORED:
                     break
         fresh = await self._scored(query, [r for r in changed.values() if r.digest not in hits])
         ranked = sorted([*hits.values(), *fresh], key=lambda hit: -hit.score)
@@ -106,7 +109,9 @@ class ReadableSearch:
                 return
             size = min(GROWTH * selection.limit, LARGEST_BATCH)
             if not self._history.may_read() and selection.only_messages is None:
-                listed = await listing.go_on(min(LISTED_FOR_EACH_CANDIDATE * size, LARGEST_BATCH))
+                listed = await listing.read_more(
+                    min(LISTED_FOR_EACH_CANDIDATE * size, LARGEST_BATCH)
+                )
                 selection = evolve(selection, only_messages=listed)
                 if listed is None and not checked:
                     selection = evolve(selection, hidden_rooms=await self._hidden_rooms())
@@ -147,7 +152,7 @@ class _Listing:
         self._cursor: int | None = None
         self._has_gaps = False
 
-    async def go_on(self, count: int) -> set[str] | None:
+    async def read_more(self, count: int) -> set[str] | None:
         """Reads up to `count` more entries. Returns all the ids if the list is now complete."""
         if self._has_gaps:
             return None

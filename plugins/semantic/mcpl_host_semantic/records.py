@@ -28,7 +28,8 @@ class Record:
 
     `digest` changes whenever the text or `shown` does. `shown` has the fields that a hit shows, and
     `private` is true if the text may include one of the agent's notes. `thread`, `author_id` and
-    `author_name` are keys. The index stores neither `shown` nor the text of the `passages`.
+    `author_name` are hashes from `key_of`. The index stores neither `shown` nor the text of the
+    `passages`.
     """
 
     digest: bytes

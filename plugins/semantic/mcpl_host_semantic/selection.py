@@ -18,10 +18,12 @@ class Selection:
     """The filters of a search.
 
     `summaries` is true for only summaries, false for only messages, and None for both. `thread` and
-    the authors are keys. With `in_a_hurry`, a search does not wait until all vectors are in memory.
+    the authors are hashes from `key_of`. With `allow_partial`, a search does not wait until all
+    vectors are in memory.
 
-    The last three narrow a search that is repeated. It leaves out the `skipped` entries, what was
-    heard in `hidden_rooms`, and any message, but no summary, that is not among `only_messages`.
+    The last three fields narrow a search that is repeated. It leaves out the `skipped` entries,
+    what was heard in `hidden_rooms`, and any message that is not among `only_messages`. That last
+    filter does not apply to summaries.
     """
 
     limit: int
@@ -35,7 +37,7 @@ class Selection:
     summaries: bool | None = None
     level: int | None = None
     min_score: float | None = None
-    in_a_hurry: bool = False
+    allow_partial: bool = False
     skipped: Collection[int] = ()
     hidden_rooms: Collection[Room] = ()
     only_messages: Collection[str] | None = None
@@ -54,7 +56,7 @@ class Selection:
         )
 
     def has_place_of(self, record: Record) -> bool:
-        """Checks the filters by which the entries of one message can differ."""
+        """Checks the filters on place, because a reply has an entry for each place it went to."""
         return (
             self.server_id in (None, record.server)
             and self.channel_id in (None, record.channel)

@@ -55,7 +55,7 @@ class Service:
         self._woken, self._stepped = anyio.Event(), anyio.Event()
 
     async def run(self) -> None:
-        """Only the host calls this, outside any turn. In a turn the feed would skip circles."""
+        """Runs the indexer. Call it outside any turn, or history would hide some circles."""
         try:
             await self._keep_indexing()
         finally:
@@ -73,11 +73,10 @@ class Service:
         # These are read before the ranking. Otherwise the answer could claim to cover entries
         # that were indexed only after it.
         behind, last_error = self._indexer.behind, self._last_error
-        history, settings = self.context.history, self.context.settings
-        search = ReadableSearch(history, self._index, self._model, settings.batch_size)
+        search = self._readable_search()
         try:
             vector = await self._embed(query)
-            if not history.may_read():
+            if not self.context.history.may_read():
                 behind = await search.behind()
                 return Answer(await search.best(vector, selection), behind)
             hits = await search.best(vector, selection)
@@ -95,9 +94,8 @@ class Service:
         self._ask()
         if not (self._indexer.searchable and question.strip() and count > 0):
             return {}
-        history, settings = self.context.history, self.context.settings
-        search = ReadableSearch(history, self._index, self._model, settings.batch_size)
-        selection = Selection.within(scope, limit=count, summaries=False, in_a_hurry=True)
+        search = self._readable_search()
+        selection = Selection.within(scope, limit=count, summaries=False, allow_partial=True)
         hits: list[Hit] = []
         try:
             with anyio.move_on_after(RANK_SECONDS):
@@ -119,6 +117,10 @@ class Service:
         await self._index.erase(erasure.message_ids, erasure.changed_ids)
         if erasure.changed_ids:
             self._woken.set()
+
+    def _readable_search(self) -> ReadableSearch:
+        history, settings = self.context.history, self.context.settings
+        return ReadableSearch(history, self._index, self._model, settings.batch_size)
 
     async def _embed(self, query: str) -> bytes:
         # JSON allows a lone surrogate, such as half of an emoji, which UTF-8 cannot encode.

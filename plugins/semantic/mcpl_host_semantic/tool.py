@@ -63,12 +63,9 @@ class _Arguments(ToolArguments):
         return None if self.kinds == "both" else self.kinds == "summaries"
 
     def selection(self, scope: HistoryScope) -> Selection:
-        return Selection(
+        return Selection.within(
+            scope,
             limit=min(self.limit, MAX_HITS),
-            since=scope.since,
-            until=scope.until,
-            server_id=scope.server_id,
-            channel_id=scope.channel_id,
             summaries=self.summaries,
             level=self.level,
             min_score=self.minScore,

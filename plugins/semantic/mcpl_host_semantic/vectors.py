@@ -107,8 +107,9 @@ class Matrix:
             return np.concatenate([np.vecdot(block, vector) for block in self._blocks])
         scores = np.zeros(self._size, np.float32)
         starts = range(BLOCK_ROWS, self._size, BLOCK_ROWS)
-        for block, its in zip(self._blocks, np.split(rows, rows.searchsorted(starts)), strict=True):
-            scores[its] = np.vecdot(block[its % BLOCK_ROWS], vector)
+        rows_by_block = np.split(rows, rows.searchsorted(starts))
+        for block, wanted in zip(self._blocks, rows_by_block, strict=True):
+            scores[wanted] = np.vecdot(block[wanted % BLOCK_ROWS], vector)
         return scores
 
     def _selected(self, selection: Selection, among: Sequence[int] | None) -> NDArray[np.bool_]:

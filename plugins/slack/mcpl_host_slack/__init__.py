@@ -143,7 +143,7 @@ class SlackPlugin:
 
     @hookimpl
     def mcpl_may_stream(self) -> bool:
-        """The first build posts a stream's text again when it ends, and later ones ignore it."""
+        """Never streams: the first build would post the text twice, and later ones ignore it."""
         return False
 
     @hookimpl

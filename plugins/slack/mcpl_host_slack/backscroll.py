@@ -67,7 +67,10 @@ def _earlier(message: Inbound, entry: str) -> Inbound:
 
 
 def _is_by_the_person_of_a_dm(message: Inbound, entry: str) -> bool:
-    """Only one person can write in a DM. A line under another name is the agent's or an app's."""
+    """Returns whether the message is a DM, and the entry is under the name of its author.
+
+    Only one person can write in a DM, so an entry under another name is the agent's or an app's.
+    """
     bare_id = channels.bare_id(message.place.channel_id) if message.place else None
     if not (bare_id and bare_id.startswith("D") and message.author and message.author.name):
         return False

@@ -61,7 +61,9 @@ def _glob(folder: Path, *patterns: str) -> list[str]:
 
 def _top_folder(names: list[str]) -> str:
     """Returns the folder that has the lists, with a final slash unless it is the root."""
-    tops = {name.removesuffix(each) for name in names for each in LISTS if _is(name, each)}
+    tops = {
+        name.removesuffix(each) for name in names for each in LISTS if _has_file_name(name, each)
+    }
     if "" in tops:
         return ""
     if len(tops) != 1:
@@ -69,7 +71,7 @@ def _top_folder(names: list[str]) -> str:
     return tops.pop()
 
 
-def _is(path: str, name: str) -> bool:
+def _has_file_name(path: str, name: str) -> bool:
     return path.rpartition("/")[2] == name
 
 

@@ -61,7 +61,10 @@ def split_at_fence(line: str, fence: str) -> tuple[str, str] | None:
 
 
 def is_wide(character: str) -> bool:
-    """Returns whether a character is East Asian, so fills two columns and needs no space by it."""
+    """Returns whether a character is a wide East Asian one.
+
+    Such a character fills two columns, and its script puts no spaces between words.
+    """
     return bool(character) and east_asian_width(character) in "WF"
 
 

@@ -174,6 +174,7 @@ def _emphasised(text: str, mark: str) -> str:
 
 
 def _gap(neighbour: str) -> str:
+    """Returns an invisible space if a mark would otherwise touch this letter or digit."""
     return _ZERO_WIDTH_SPACE if neighbour.isalnum() else ""
 
 

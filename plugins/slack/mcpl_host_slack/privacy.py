@@ -42,7 +42,7 @@ _FILE_LINE = re.compile(r"- .* fetch_attachment: (https://\S{1,2000})")
 def with_kind(channel: Channel) -> Channel:
     """Marks a registered channel as public if it has no `kind` and nothing suggests otherwise.
 
-    This is what tells it from an inferred channel, which has no `kind` either.
+    The mark tells it from a channel that is known only from its messages, which also has no `kind`.
     """
     may_be_private = _first_letter(channel) in ("D", "G") or _looks_like_a_dm(channel)
     if may_be_private or "kind" in channel.metadata:
@@ -51,7 +51,10 @@ def with_kind(channel: Channel) -> Channel:
 
 
 def of_channel(channel: Channel, message: Inbound | None) -> Privacy:
-    """Any sign of privacy decides. An id that starts with C proves nothing: it can be any kind."""
+    """Returns whether a conversation is private, which any one sign of privacy is enough to show.
+
+    An id that starts with C proves nothing, because a conversation of any kind can have one.
+    """
     kinds = channel.metadata.get("kind"), message and message.metadata.get("channel_type")
     if _looks_like_a_dm(channel) or any(kind in _PRIVATE_KINDS for kind in kinds):
         return Privacy(is_private=True)

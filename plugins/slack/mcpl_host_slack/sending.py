@@ -215,7 +215,7 @@ def read_send(
 
 
 def retry_after(error: str) -> float | None:
-    """Returns the seconds to wait if the error is a refusal for a rate limit, or 0 if it has none.
+    """Returns a rate-limit error's seconds to wait, or 0 if it gives none. Other errors give None.
 
     The server posts each text with a single request to Slack, so a refusal covers all of it.
     """

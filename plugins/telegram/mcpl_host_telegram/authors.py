@@ -6,7 +6,7 @@ from pathlib import Path
 from attrs import evolve
 
 from host_core import UNVERIFIED, Inbound, PluginContext, ServerInfo
-from mcpl_host_telegram.channels import Chat, chat_of, own_ids
+from mcpl_host_telegram.channels import Chat, account_user_ids, chat_of
 
 # The id that the server gives an anonymous admin, or any other sender that it cannot look up.
 _UNKNOWN = "unknown"
@@ -21,19 +21,22 @@ def with_unverified_tag(server: ServerInfo, message: Inbound, context: PluginCon
     if message.author is None:
         return message
     chat = chat_of(message.place.channel_id) if message.place else None
-    accounts = _accounts_heard(context.data_dir, server.id)
+    accounts = _user_ids_seen(context.data_dir, server.id)
     if chat and (own_id := message.metadata.get("botUserId")):
         accounts[chat.account] = str(own_id)
     # One account hears what the agent posts from another, in a chat that they share.
-    is_own = message.author.id in {*accounts.values(), *own_ids(server)}
+    is_own = message.author.id in {*accounts.values(), *account_user_ids(server).values()}
     if is_own or message.author.id == _UNKNOWN or (chat and _is_shared(message, chat)):
         return evolve(message, tags=message.tags | {UNVERIFIED})
     return message
 
 
 @cache
-def _accounts_heard(data_dir: Path, server_id: str) -> dict[str, str]:
-    """Returns the record of each account's user id, for one server of one host."""
+def _user_ids_seen(data_dir: Path, server_id: str) -> dict[str, str]:
+    """Returns the dict in which the caller keeps each account's user id, as messages reveal it.
+
+    The arguments are only the cache's key, so each server of each host gets a dict of its own.
+    """
     return {}
 
 

@@ -139,15 +139,22 @@ def find_account(server: ServerInfo, label: object) -> Account | None:
     return Account(label, {chat: each for chat, each in chats.items() if chat.account == label})
 
 
-def own_ids(server: ServerInfo) -> set[str]:
-    """Returns the user ids of the server's accounts that have registered Saved Messages."""
-    return {
-        str(each.address["peerId"])
-        for each in server.channels.values()
-        if each.id.endswith(":saved")
-        and isinstance(each.address, Mapping)
-        and "peerId" in each.address
-    }
+def find_chat(server: ServerInfo, label: object, chat_id: object) -> Chat | None:
+    """Returns the chat that a tool's `account` and `chat_id` mean, or None if that is uncertain."""
+    account = find_account(server, label)
+    return account.by_chat_id(chat_id) if account else None
+
+
+def account_user_ids(server: ServerInfo) -> dict[str, str | None]:
+    """Maps each account's label to its user id, which only a registered Saved Messages gives."""
+    user_ids: dict[str, str | None] = {}
+    for channel in server.channels.values():
+        if chat := chat_of(channel.id):
+            user_ids.setdefault(chat.account, None)
+            address = channel.address if isinstance(channel.address, Mapping) else {}
+            if chat.kind == "saved" and "peerId" in address:
+                user_ids[chat.account] = str(address["peerId"])
+    return user_ids
 
 
 def _only(chats: list[Chat]) -> Chat | None:

@@ -7,7 +7,7 @@ channel, topic and author that the live server would.
 import logging
 import re
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from host_core import (
     exports,
 )
 from mcpl_host_telegram import export_file, export_text, login_codes, privacy
-from mcpl_host_telegram.channels import Chat, chat_of
+from mcpl_host_telegram.channels import Chat, account_user_ids
 
 log = logging.getLogger("mcpl_host.telegram")
 
@@ -44,7 +44,7 @@ _DEFAULT_ACCOUNT = "default"
 _SENDER = re.compile(r"(?P<kind>user|chat|channel)?(?P<id>[0-9]{1,19})")
 # Old versions wrote ids as numbers, with the kind of peer in the bits above these.
 _OLD_ID_BITS = 0xFFFF_FFFF
-_MAX_IN_TOPICS = 100_000
+_MAX_REMEMBERED_MESSAGES = 100_000
 _OTHER_ACCOUNT = "another account exported it, so its ids are not those that the server sees"
 
 
@@ -53,7 +53,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, server: ServerInfo) -> Iterator[PastMessage | BadRecord]:
-    file, accounts = export_file.find(path), _accounts(server)
+    file = export_file.find(path)
+    accounts = account_user_ids(server) or {_DEFAULT_ACCOUNT: None}
     reader, record, has_warned = None, None, False
     try:
         for fields, record in export_file.messages(file):
@@ -71,18 +72,6 @@ def read(path: Path, server: ServerInfo) -> Iterator[PastMessage | BadRecord]:
             yield found
     except (OSError, ValueError) as error:
         yield BadRecord(f"after {reader.position(record)}" if reader else file.name, str(error))
-
-
-def _accounts(server: ServerInfo) -> dict[str, str | None]:
-    """Returns the labels of the server's accounts, each with its user id if that is known."""
-    accounts: dict[str, str | None] = {}
-    for channel in server.channels.values():
-        if chat := chat_of(channel.id):
-            accounts.setdefault(chat.account, None)
-            address = channel.address if isinstance(channel.address, Mapping) else {}
-            if chat.kind == "saved" and "peerId" in address:
-                accounts[chat.account] = str(address["peerId"])
-    return accounts or {_DEFAULT_ACCOUNT: None}
 
 
 class _WrongChat(ValueError):
@@ -197,14 +186,15 @@ class _ChatReader:
             raise ValueError(f"{record['from_id']!r} is not the id of a sender")
         number = int(sender["id"])
         id = str(number & _OLD_ID_BITS if is_old else number)
+        # In an old id, any bit from 33 up means that the sender is a group or a channel.
         if sender["kind"] in ("chat", "channel") or (is_old and number >> 33):
             is_anonymous_admin = chat.kind != "channel" and id == str(chat.peer_id)
             return Author("unknown" if is_anonymous_admin else id, name), (UNVERIFIED,)
-        is_reply_to_peer = chat.kind == "dm" and id != str(chat.peer_id)
-        if is_reply_to_peer and self._own_id not in (None, id):
+        is_outgoing_dm = chat.kind == "dm" and id != str(chat.peer_id)
+        if is_outgoing_dm and self._own_id not in (None, id):
             raise _WrongChat(_OTHER_ACCOUNT)
         own_id = self._own_id or self.fields["owner"]
-        if id == str(own_id) or (is_reply_to_peer and own_id is None):
+        if id == str(own_id) or (is_outgoing_dm and own_id is None):
             return Author(id, name), ("chat:from-self",)
         if chat.kind in ("channel", "saved"):
             return Author(id, name), (UNVERIFIED,)
@@ -234,7 +224,7 @@ class _Topics:
         if (topic := parent if parent in self._opened else self._recent.get(parent)) is None:
             return None
         self._recent[id] = topic
-        if len(self._recent) > _MAX_IN_TOPICS:
+        if len(self._recent) > _MAX_REMEMBERED_MESSAGES:
             self._recent.popitem(last=False)
         return str(topic)
 

@@ -25,7 +25,7 @@ _LISTS = frozenset(prefix for prefix, key in _FIELDS.items() if key == "messages
 _MESSAGES = frozenset(f"{prefix}.item" for prefix in _LISTS)
 _OWNER = "personal_information.user_id"
 # The start of an export has one of these, whichever parts of it were chosen.
-_SIGNS = frozenset(
+_IDENTIFYING_KEYS = frozenset(
     {
         *(_OWNER, "profile_pictures", "stories", "profile_music", "contacts.list"),
         *("frequent_contacts.list", "sessions.list", "chats.list", "left_chats.list"),
@@ -44,7 +44,7 @@ def find(path: Path) -> Path:
 def is_export(file: Path) -> bool:
     with suppress(OSError, ValueError):
         return any(
-            prefix in _SIGNS or (prefix == "type" and _CHAT_TYPE.fullmatch(str(value)))
+            prefix in _IDENTIFYING_KEYS or (prefix == "type" and _CHAT_TYPE.fullmatch(str(value)))
             for prefix, _, value in islice(_events(file), 100)
         )
     return False

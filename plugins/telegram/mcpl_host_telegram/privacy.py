@@ -7,7 +7,7 @@ from attrs import evolve
 
 from host_core import Channel, Destination, Inbound, Privacy, ServerInfo, ToolCall
 from mcpl_host_telegram.arguments import chats_named
-from mcpl_host_telegram.channels import chat_of, find_account
+from mcpl_host_telegram.channels import chat_of, find_chat
 
 TRANSCRIPT_CHAT = "transcript_chat"
 QUIRKS = (TRANSCRIPT_CHAT,)
@@ -29,7 +29,7 @@ _REVEAL_NO_CHAT = frozenset(
         *("get_me", "list_accounts", "update_profile", "set_profile_photo", "delete_profile_photo"),
         *("set_privacy_settings", "set_bot_commands", "reorder_folders", "disable_incoming_feed"),
         *("get_sticker_sets", "get_gif_search", "upload_file"),
-        # These answer with nothing about a chat that was already there.
+        # The results of these say nothing about any existing chat.
         *("create_group", "create_channel", "block_user", "unblock_user"),
         *("add_contact", "import_contacts", "delete_contact"),
     }
@@ -76,7 +76,8 @@ _IDENTIFIER = re.compile(r"[-+]?[0-9]++|@?\w{5,}+|me|self", re.ASCII | re.IGNORE
 def with_visibility(channel: Channel) -> Channel:
     """Records whether a registered supergroup or broadcast channel is public.
 
-    An inferred one has no username either, but only because messages do not give it.
+    This tells a private one from one that is known only from its messages. Neither has a username,
+    because messages do not give it.
     """
     if (chat := chat_of(channel.id)) is None or chat.kind not in _KINDS_THAT_CAN_BE_PUBLIC:
         return channel
@@ -87,8 +88,8 @@ def with_visibility(channel: Channel) -> Channel:
 def of_channel(channel: Channel) -> Privacy:
     """Returns whether a chat is private.
 
-    A registered chat with no username is private, and not in doubt. Doubt would leave it public if
-    it had a username before.
+    A registered chat with no username gets True rather than None. With None, the host would keep
+    treating it as public if it once had a username.
     """
     if (chat := chat_of(channel.id)) is None:
         # This could stand for any chat, so it is kept apart if any chat has a circle.
@@ -134,8 +135,7 @@ def _room(server: ServerInfo, label: object, chat_id: object) -> Destination | N
     if _may_be_a_nickname(chat_id) or (isinstance(chat_id, str) and "+" in chat_id):
         return None
     # With several accounts and none named, a tool that only reads runs for each of them.
-    account = find_account(server, label)
-    chat = account.by_chat_id(chat_id) if account else None
+    chat = find_chat(server, label, chat_id)
     return Destination(server.id, chat.channel_id) if chat else None
 
 

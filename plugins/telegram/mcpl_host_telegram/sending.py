@@ -17,7 +17,7 @@ from host_core import (
     ToolCall,
     ToolResult,
 )
-from mcpl_host_telegram.channels import Chat, chat_of, find_account
+from mcpl_host_telegram.channels import Chat, chat_of, find_account, find_chat
 
 TOPICS_BY_REPLY = "topics_by_reply"
 QUIRKS = (TOPICS_BY_REPLY,)
@@ -60,13 +60,12 @@ def carry(server: ServerInfo, place: Place, reply_to: str | None) -> PublishWith
         # The server ignores an id that is not a number, and would post in the General topic.
         if message_id and re.fullmatch("[1-9][0-9]*", message_id):
             return PublishWith({"replyToMessageId": message_id})
-    return f"{place.thread_id!r} is no topic's id"
+    return f"{place.thread_id!r} is not the id of a topic"
 
 
 def aim(server: ServerInfo, call: ToolCall) -> Place | Destination | None:
     """Returns where a send's arguments point, or None if the chat is unknown."""
-    account = find_account(server, call.arguments.get("account"))
-    chat = account.by_chat_id(call.arguments.get("chat_id")) if account else None
+    chat = find_chat(server, call.arguments.get("account"), call.arguments.get("chat_id"))
     return _where_in_chat(server, chat, call) if chat else None
 
 
@@ -157,7 +156,7 @@ _RATE_LIMITED = re.compile(
 
 
 def retry_after(error: str) -> float | None:
-    """Returns the seconds to wait if the error is a refusal for a rate limit, or 0 if it has none.
+    """Returns a rate-limit error's seconds to wait, or 0 if it gives none. Other errors give None.
 
     The server posts each text with a single request to Telegram, so a refusal covers all of it.
     """

@@ -79,8 +79,9 @@ def _with_one_retry(post: Callable[[], httpx2.Response]) -> httpx2.Response:
 
 def _text_in(response: httpx2.Response) -> str:
     if not response.is_success:
-        hint = _HINTS.get(response.status_code)
-        raise Problem(f"the endpoint answered {response.status_code}" + (f" ({hint})" * bool(hint)))
+        status = response.status_code
+        hint = f" ({_HINTS[status]})" if status in _HINTS else ""
+        raise Problem(f"the endpoint answered {status}{hint}")
     try:
         text = response.json()["text"]
     except (ValueError, LookupError, TypeError):

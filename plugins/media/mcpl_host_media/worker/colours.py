@@ -22,9 +22,10 @@ def in_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _from_deep_grey(image: Image.Image) -> Image.Image:
-    """Maps deep grey to 8 bits. A plain conversion would make every value over 255 white.
+    """Maps 16-bit or 32-bit grey to 8 bits. A plain conversion would clip values over 255.
 
-    Files often use only part of their range, so white is the first usual limit that fits.
+    Files often use only part of their range, so white is taken to be the smallest usual maximum
+    that no pixel exceeds.
     """
     image = image.convert("F")
     low, high = cast(tuple[float, float], image.getextrema())

@@ -144,8 +144,8 @@ class Index:
         while await self._run(self._load_step):
             pass
 
-    async def go_on_loading(self) -> bool:
-        """Loads more vectors, if a search has begun to. Returns whether any remain."""
+    async def load_more(self) -> bool:
+        """Loads more vectors, if a search has started loading them. Returns whether any remain."""
         return self._matrix is not None and await self._run(self._load_step)
 
     async def search(self, query: bytes, selection: Selection) -> list[Hit]:
@@ -168,7 +168,7 @@ class Index:
         self, db: sqlite3.Connection, query: bytes, selection: Selection
     ) -> list[Hit] | None:
         """Loads the next step of vectors, and then searches, or returns None if more remain."""
-        if self._load_step(db) and not selection.in_a_hurry:
+        if self._load_step(db) and not selection.allow_partial:
             return None
         assert self._matrix
         among = None
@@ -225,7 +225,7 @@ class Index:
         return [record for record in records if record.message not in self._erased]
 
     def _without_erased_landmark(self, progress: Progress) -> Progress:
-        """An erased landmark would make the next start read all of history again."""
+        """Clears an erased landmark, which would make the next start read all of history again."""
         return evolve(progress, landmark=None) if progress.landmark_id in self._erased else progress
 
     async def _drop(self, entries: Sequence[int]) -> None:
