@@ -77,7 +77,7 @@ class Console:
         self.templates = load_templates()
         self._context = context
         self._changes = changes
-        self._directory = DirectoryCache(context.control)
+        self._directory = DirectoryCache(context.control, changes.announce)
         self._outcomes: OrderedDict[str, _Outcome] = OrderedDict()
 
     def app(self, root: str) -> Starlette:

@@ -1,6 +1,6 @@
 """The list of rooms, and the names by which pages call rooms and circles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import anyio
@@ -60,10 +60,12 @@ class DirectoryCache:
     """Reads the rooms for each page, unless there are so many that this would slow pages down.
 
     A long list is kept, and is read again in the background once it is a few seconds old.
+    `on_refresh` is called after that.
     """
 
-    def __init__(self, control: Control) -> None:
+    def __init__(self, control: Control, on_refresh: Callable[[], None]) -> None:
         self._control = control
+        self._on_refresh = on_refresh
         self._kept: Directory | None = None
         self._expires = 0.0
 
@@ -78,6 +80,7 @@ class DirectoryCache:
                 await self._read()
             except HostError:
                 self.clear()  # The next page then shows the error.
+            self._on_refresh()
 
     def clear(self) -> None:
         self._kept = None

@@ -11,13 +11,9 @@ from mcpl_host_console.parameters import Parameters
 
 
 @frozen(kw_only=True)
-class Visit:
-    """One request for a page, with the status and the rooms that every page shows something of."""
-
+class _Request:
     context: PluginContext
     query: Parameters
-    status: Status
-    directory: Directory
 
     @property
     def control(self) -> Control:
@@ -25,16 +21,18 @@ class Visit:
 
 
 @frozen(kw_only=True)
-class Submission:
+class Visit(_Request):
+    """One request for a page, with the status and the rooms that every page shows something of."""
+
+    status: Status
+    directory: Directory
+
+
+@frozen(kw_only=True)
+class Submission(_Request):
     """One posted form. Its `query` has the ids of what it acts on."""
 
-    context: PluginContext
-    query: Parameters
     form: Parameters
-
-    @property
-    def control(self) -> Control:
-        return self.context.control
 
 
 @frozen

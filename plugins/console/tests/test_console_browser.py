@@ -2,10 +2,12 @@
 
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import pytest
+from anyio.abc import SocketAttribute
 
 from host_core import ModelReply, Text, Thinking, Usage
 from host_core.testing import call, channel, reply
@@ -275,6 +277,36 @@ async def test_it_works_without_javascript(agent, console, visit, expect):
     await button(page, "Post").click()
     await expect(page.locator("#transcript")).to_contain_text("No script")
     assert agent.chat.posts == [("hall", "No script")]
+
+
+async def test_a_page_on_another_port_gets_no_cookie_and_cannot_act(agent, console, page, expect):
+    requests = []
+
+    async def serve(stream):
+        with suppress(anyio.EndOfStream, anyio.BrokenResourceError):
+            async with stream:
+                requests.append(await stream.receive())
+                await stream.send(
+                    "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n"
+                    f"<a href={console.address}>Open</a>"
+                    f"<form method=post action={console.origin}{console.root}pause>"
+                    "<input name=once value=1><button>Pause</button></form>".encode()
+                )
+
+    other = await page.context.browser.new_page()
+    listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
+    async with listener, anyio.create_task_group() as tasks:
+        tasks.start_soon(listener.serve, serve)
+        address = f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}/"
+        await other.goto(address)
+        await link(other, "Open").click()  # A link with the token works from anywhere.
+        await expect(other.locator("#host-state")).to_have_text("Running")
+        await other.goto(f"{address}again")
+        await button(other, "Pause").click()
+        await expect(other.locator("#problem")).to_contain_text("did not come from the console")
+        tasks.cancel_scope.cancel()
+    assert len(requests) >= 2 and b"mcpl_console" not in b"".join(requests)
+    assert (await agent.control.status()).paused_since is None
 
 
 async def test_the_example_on_a_phone_with_reloading(agent, visit, expect, tmp_path):

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from host_core import ModelError, TroubleBegan
-from host_core.testing import call, channel, reply
+from host_core.testing import channel
 
 pytestmark = pytest.mark.slow
 
@@ -162,8 +162,8 @@ async def test_the_readmes_panel_works_beside_ones_that_fail(agent, tmp_path):
     assert "There is no link 'map'." in await console.act(remove)
 
 
-async def test_a_whisper_is_answered_in_private_or_not_at_all(agent, console):
-    await agent.turn("hall", "hello", reply(call("chat--read")), "Hello.")
+async def test_words_for_a_whisper_never_go_to_the_whole_channel(agent, console):
+    await agent.turn("hall", "hello", "Hello.")
     room = (await console.get("room?server=chat&channel=hall&audience=bo")).text
     action = re.search(r'action="(speak[^"]*)', room)[1].replace("&amp;", "&")
     assert "whispers with bo" in await console.act(action, text="Only for Bo")

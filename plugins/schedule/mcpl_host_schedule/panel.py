@@ -29,7 +29,7 @@ def _row(job: Job) -> dict[str, Any]:
         "Repeats": job.cron,
         "Time zone": job.timezone,
         "In": job.place,
-        "It was": origin(job),
+        "Origin": origin(job),
         "Waiting because": job.problem,
     }
     return {"id": job.id, "text": job.text, "details": details, "is_locked": job.is_configured}

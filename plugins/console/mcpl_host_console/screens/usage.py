@@ -89,4 +89,4 @@ def _top_of_axis(values: Sequence[float]) -> float:
     if (largest := max(values)) <= 0:
         return 1
     unit = 10.0 ** math.floor(math.log10(largest))
-    return next(unit * each for each in (1, 2, 3, 4, 6, 8, 10, 20) if unit * each >= largest)
+    return next(unit * each for each in (1, 1.2, 1.6, 2, 3, 4, 6, 8, 12) if unit * each >= largest)
