@@ -9,6 +9,9 @@ from datetime import UTC, datetime, tzinfo
 
 import anyio
 
+HOUR_SECONDS = 3600
+DAY_SECONDS = 24 * HOUR_SECONDS
+
 
 class Clock:
     """Reads the system's clocks."""

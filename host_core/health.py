@@ -21,7 +21,7 @@ import anyio
 import cattrs
 from attrs import asdict, define, field
 
-from host_core.clock import Clock, SetBackDetector
+from host_core.clock import HOUR_SECONDS, Clock, SetBackDetector
 from host_core.tasks import EventBus, Signal
 from host_core.values.events import TroubleBegan, TroubleEnded, TroubleKind
 from host_core.values.text import inert, redacted
@@ -38,7 +38,6 @@ PATIENCE_SECONDS = 120
 START_SECONDS = 10
 """An alert left from the last run waits this long, in case its trouble has passed meanwhile."""
 
-HOUR = 3600
 ALERTS_AN_HOUR = 3
 """How often one trouble's beginning may be announced, if it keeps coming and going."""
 
@@ -203,7 +202,9 @@ class Health:
         Refusals get no alert, because the server is told of each. If it cannot be, they are lost.
         """
         alert_after = None if kind == "refused" else 0
-        self.begin(kind, subject, latest, alert_after=alert_after, ends_after=HOUR, count=number)
+        self.begin(
+            kind, subject, latest, alert_after=alert_after, ends_after=HOUR_SECONDS, count=number
+        )
 
     def end(self, kind: TroubleKind, subject: str = "") -> None:
         """Reports that a trouble is over. It does nothing if there was none."""
@@ -256,7 +257,7 @@ class Health:
         now, record, key = self._now(), self._record, (trouble.kind, trouble.subject)
         if trouble.alert_at is None or now < trouble.alert_at:
             return False
-        record.announced = [each for each in record.announced if each[2] > now - HOUR]
+        record.announced = [each for each in record.announced if each[2] > now - HOUR_SECONDS]
         if (times := sum(each[:2] == key for each in record.announced)) >= ALERTS_AN_HOUR:
             return False
         record.announced.append((*key, now))

@@ -491,7 +491,7 @@ async def _build(prepared: _Prepared, stack: AsyncExitStack) -> tuple[_Running, 
     tasks: list[_Task] = [
         health.run,
         watch.scan,
-        partial(watch.wait_for_room, store),
+        partial(watch.watch_for_recovery, store),
         partial(indexer.run, store),
         partial(indexer.keep_terms_current, store),
         partial(forgetter.run, current),

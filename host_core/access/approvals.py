@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from attrs import evolve, frozen
 
 from host_core.access.people import People
+from host_core.clock import HOUR_SECONDS
 from host_core.config import CurrentConfig
 from host_core.store import approvals, messages, turns, waiting
 from host_core.store.approvals import StoredApproval
@@ -32,7 +33,6 @@ from host_core.values.turns import Person
 
 log = logging.getLogger("mcpl_host.access")
 
-HOUR = 3600
 
 MOST_FOR_ONE_PERSON = 5
 """How many requests one person can have pending. Those that they made in the last hour and that
@@ -106,7 +106,7 @@ class Approvals:
         return (await added.wait()).reason
 
     def add(self, db: Db, asked: Asked) -> "Added":
-        """Stores a request, unless the same is open already or its people have too many."""
+        """Stores a request, unless the same one is open already or there are too many."""
         same = (each for each in approvals.unsettled(db) if asked.repeats(each))
         if approval := next(same, None):
             return Added(_pending(approval), approval)
@@ -143,7 +143,7 @@ class Approvals:
 
     def _too_many(self, db: Db, turn: Turn) -> str:
         others, pending = self._people.non_owners(turn.people), approvals.pending(db)
-        counted = [*pending, *approvals.closed_unapproved_since(db, db.now() - HOUR)]
+        counted = [*pending, *approvals.closed_unapproved_since(db, db.now() - HOUR_SECONDS)]
         if any(sum(who in a.people for a in counted) >= MOST_FOR_ONE_PERSON for who in others):
             return f"someone here has {MOST_FOR_ONE_PERSON} recent requests that were not approved"
         alike = (bool(self._people.non_owners(a.people)) == bool(others) for a in pending)

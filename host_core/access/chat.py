@@ -14,11 +14,12 @@ from typing import NamedTuple
 import anyio
 from attrs import frozen
 
-from host_core.access.approvals import HOUR, Approvals, answer, deadline
+from host_core.access.approvals import Approvals, answer, deadline
 from host_core.access.people import People, describe
+from host_core.clock import HOUR_SECONDS
 from host_core.config import CurrentConfig
 from host_core.servers.registry import ServerRegistry
-from host_core.speech.alerts import LONGEST_MESSAGE, is_connected
+from host_core.speech.alerts import LONGEST_MESSAGE, place_for_alerts
 from host_core.speech.delivery import Sender
 from host_core.store import approvals, messages, posts
 from host_core.store.approvals import StoredApproval
@@ -26,6 +27,7 @@ from host_core.store.database import Db, Store, StoreError
 from host_core.tasks import TaskPool, backoff
 from host_core.values.errors import HostError
 from host_core.values.inbound import BACKSCROLL, Inbound
+from host_core.values.places import Place
 from host_core.values.text import inert
 from host_core.values.turns import Person, writers
 
@@ -117,11 +119,11 @@ class ApprovalChat:
             # One that keeps failing must not hold up the others.
             if (approval := min(due, key=lambda each: failures[each.id], default=None)) is None:
                 failures.clear()
-            elif not self._can_alert:
+            elif (place := self._place()) is None:
                 with anyio.move_on_after(60):  # A reload may set `agent.alerts`.
-                    await self._registry.changed.until(lambda: self._can_alert)
+                    await self._registry.changed.until(self._place)
                 continue
-            elif await self._alert(approval):
+            elif await self._alert(approval, place):
                 pauses = backoff(1)
                 continue
             else:
@@ -130,15 +132,13 @@ class ApprovalChat:
             with anyio.move_on_after(seconds):
                 await changed.wait()
 
-    @property
-    def _can_alert(self) -> bool:
-        setting = self._current.config.agent.alerts
-        return setting is not None and is_connected(setting.place, self._registry)
+    def _place(self) -> Place | None:
+        return place_for_alerts(self._current, self._registry)
 
     def _due_for_an_alert(self, db: Db) -> tuple[list[StoredApproval], float]:
         """Returns the requests whose alerts are due, and the seconds until another may be."""
         unsent = [each for each in approvals.pending(db) if each.alerted is None]
-        recent = approvals.alerted_since(db, db.now() - HOUR) if unsent else []
+        recent = approvals.alerted_since(db, db.now() - HOUR_SECONDS) if unsent else []
         is_full = sum(map(self._is_limited, recent)) >= ALERTS_AN_HOUR
         due = [each for each in unsent if not (is_full and self._is_limited(each))]
         return due, 60 if unsent else math.inf
@@ -146,19 +146,17 @@ class ApprovalChat:
     def _is_limited(self, approval: StoredApproval) -> bool:
         return bool(self._people.non_owners(approval.people))
 
-    async def _alert(self, approval: StoredApproval) -> bool:
+    async def _alert(self, approval: StoredApproval, place: Place) -> bool:
         """Posts an alert. If the server refuses it, this tries again without the asker's words."""
-        setting = self._current.config.agent.alerts
-        assert setting
         brief = f"request {approval.id} needs your approval. Read it with: mcpl-host approvals"
         for text in _alert_text(approval), brief:
-            delivery = await self._sender.announce(self._signed(text), setting.place)
+            delivery = await self._sender.announce(self._signed(text), place)
             if delivery.outcome in ("delivered", "unconfirmed"):
                 await self._store.run_until_stored(approvals.mark_alerted, approval.id)
                 return True
             if delivery.outcome == "queued":  # The server is away, or has asked the host to wait.
                 break
-        log.warning("an alert cannot be posted to %s yet: %s", setting.place, delivery.reason)
+        log.warning("an alert cannot be posted to %s yet: %s", place, delivery.reason)
         return False
 
     def _signed(self, text: str) -> str:
@@ -178,8 +176,8 @@ def _alert_text(approval: StoredApproval) -> str:
     ]
     last = f"Answer with !approve {approval.id} or !deny {approval.id} before {deadline(approval)}."
     cut = "That is not all of it. Read the rest with: mcpl-host approvals"
-    room = LONGEST_MESSAGE - len("\n".join([*lines, cut, last])) - 100
-    shown = _plain(json.dumps(given, ensure_ascii=False, default=str), room)
+    space = LONGEST_MESSAGE - len("\n".join([*lines, cut, last])) - 100
+    shown = _plain(json.dumps(given, ensure_ascii=False, default=str), space)
     return "\n".join([*lines, shown, *([cut] if shown.endswith("…") else []), last])
 
 

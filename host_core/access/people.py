@@ -31,6 +31,9 @@ class People:
     def is_owner(self, waker: Waker) -> bool:
         return OWNER in self.groups_of(waker)
 
+    def has_an_owner(self, wakers: Iterable[Waker]) -> bool:
+        return any(map(self.is_owner, wakers))
+
     def non_owners(self, wakers: Iterable[Waker]) -> list[Waker]:
         return [each for each in wakers if not self.is_owner(each)]
 

@@ -1,8 +1,9 @@
 """The `mcpl-host` command line: every command's arguments, options and help text.
 
-The work of each command is in the module of the same name. The exceptions are `chat`, which is in
-`run`; `completion`, which is here; and the short commands in `steering`. A module is imported only
-when its command runs, so that `--help` and shell completion are quick.
+The work of most commands is in the module of the same name. `chat` is in `run`, `approve` and
+`deny` are in `approvals`, `history import` is in `history_import`, `completion` is here, and the
+short commands that steer a host are in `steering`. A module is imported only when its command runs,
+so that `--help` and shell completion are quick.
 
 The docstrings of the commands here are the help text that the operator sees.
 """
@@ -365,7 +366,7 @@ _FILTERS = (
 
 
 def _history_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the filters and `--config`, which every `history` command takes."""
+    """Adds the filters and `--config`, for the `history` commands that read."""
     for option in reversed((*_FILTERS, config_option)):
         command = option(command)
     return command

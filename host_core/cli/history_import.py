@@ -43,7 +43,8 @@ def import_history(
     as_json: bool,
 ) -> None:
     source, counts = Source.from_file(path), Counter[str]()
-    records, strangers = _records(source, file, server, format_name, encoding), set[str]()
+    records = _records(source, file, server, format_name, encoding)
+    servers_seen = set[str]()
 
     async def run(control: Control) -> None:
         with output.progress("Importing") as show:
@@ -51,7 +52,7 @@ def import_history(
                 added = await control.import_messages(batch)
                 before, done = counts.total(), counts.total() + len(batch)
                 counts.update(added=added, known=len(batch) - added)
-                strangers.update({each.place.server_id for each in batch} - {*source.server_ids()})
+                servers_seen.update(each.place.server_id for each in batch)
                 show(done, None)
                 if done // REPORT_EVERY > before // REPORT_EVERY and not sys.stderr.isatty():
                     output.line(f"{done:,} messages so far", stderr=True)
@@ -61,7 +62,7 @@ def import_history(
     except OSError as error:
         raise HostError(f"cannot read {file}: {error.strerror or error}") from None
     finally:
-        for name in sorted(strangers)[:10]:
+        for name in sorted(servers_seen - {*source.server_ids()})[:10]:
             output.line(f"Warning: the settings have no server {name!r}.", stderr=True)
         _report(counts, as_json)
     sys.exit(1 if counts["bad"] else 0)

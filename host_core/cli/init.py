@@ -151,6 +151,8 @@ def _print_next_steps(
         )
     if conversion.tables.get("servers"):
         output.line("Stop the old host first: some servers take one connection at a time.")
+    if choices.model and "base_url" not in tomllib.loads(choices.model).get("model", {}):
+        output.line("Set the model's key, as the comment in [model] says.")
     if variables := _unset_variables(choices):
         output.line(f"Set these environment variables: {', '.join(variables)}.")
     if choices.servers:

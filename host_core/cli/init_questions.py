@@ -6,12 +6,12 @@ It never asks for a secret. The file refers to those as environment variables.
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from urllib.parse import urlsplit
 
 import click
 from attrs import frozen
 
 from host_core.cli import output
+from host_core.providers.model import is_http_url
 from host_core.values.text import as_toml
 
 
@@ -53,7 +53,7 @@ def _ask_for_model(stanza: str) -> str:
     stanza = _with_setting(stanza, "name", name)
     address = _ask_optionally(
         "The address of its API, if it is local or behind a gateway",
-        _is_address,
+        is_http_url,
         "Give an address such as http://127.0.0.1:8080/v1",
     )
     if not address:
@@ -96,14 +96,6 @@ def _checked(is_valid: Callable[[str], object], advice: str) -> Callable[[str], 
         return answer
 
     return check
-
-
-def _is_address(answer: str) -> bool:
-    try:
-        url = urlsplit(answer)
-    except ValueError:
-        return False
-    return url.scheme in ("http", "https") and bool(url.hostname)
 
 
 def _is_one_id(answer: str) -> bool:

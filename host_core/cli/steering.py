@@ -110,7 +110,7 @@ def reload(path: Path, *, as_json: bool) -> None:
     for warning in result.warnings:
         output.line(f"Warning: {warning}", colour="yellow", stderr=True)
     if result.changed:
-        when = "will change when the turn under way ends" if result.is_pending else "have changed"
+        when = "will change when no turn is under way" if result.is_pending else "have changed"
         output.line(f"These settings {when}: {', '.join(result.changed)}.")
     if result.needs_restart:
         output.line(f"These settings need a restart: {', '.join(result.needs_restart)}.")

@@ -108,7 +108,7 @@ class Source:
         return _for_display(self._table("agent").get("name", AgentSettings().name))
 
     def model_names(self) -> list[tuple[str, str]]:
-        """Returns each model's provider and name, in order of preference, to show likewise."""
+        """Returns each model's provider and name, in order of preference, for display."""
         first = self.data.get("model")
         fallbacks = first.get("fallbacks") if isinstance(first, Mapping) else None
         return [

@@ -5,5 +5,6 @@ prompt cache keeps hitting. When it is nearly full, its oldest part is folded in
 
 `builder` asks the model for a round. `budget` shares out the tokens, `layout` picks the messages,
 `render` formats and clips them, `summaries` writes the summaries, and `prompts` has the wording.
-`refusals` withholds a message that the model's API will not take.
+`refusals` withholds a message that the model's API will not take. `notes` reads plugins' notes,
+and `requests` records each request so that it can be shown again.
 """

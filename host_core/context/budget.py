@@ -14,10 +14,10 @@ from host_core.values import tokens
 from host_core.values.errors import HostError
 from host_core.values.model import ModelReply, ModelRequest, ModelSettings, ToolSpec
 
-SMALLEST_BUDGET = 600
-"""After a refusal, the messages are not cut to fewer tokens than this."""
+SHRINK_FLOOR = 600
+"""Neither a refusal nor a corrected estimate shrinks the message budget below this."""
 
-LEAST_SPACE = 320
+REQUIRED_FOR_MESSAGES = 320
 """A context that leaves fewer tokens than this for messages is too small to use."""
 
 RESERVE = 150
@@ -88,12 +88,12 @@ class Budget:
         tools, whole, reply = tuple(tools), self.context_tokens, self.max_output_tokens
         in_system, in_specs = _in_system_prompt(system), self._size_of(tools) if tools else 0
         fixed = in_system + in_specs + RESERVE
-        if whole - reply - fixed < LEAST_SPACE:
+        if whole - reply - fixed < REQUIRED_FOR_MESSAGES:
             raise ContextTooSmall(
                 f"{self._key}.context_tokens is {whole}, and that cannot hold the system prompt "
                 f"(about {in_system} tokens), {len(tools)} tools (about {in_specs}), "
-                f"{self._key}.max_output_tokens ({reply}) and {LEAST_SPACE + RESERVE} for "
-                "messages. Raise it, shorten the prompt, or offer fewer tools"
+                f"{self._key}.max_output_tokens ({reply}) and {REQUIRED_FOR_MESSAGES + RESERVE} "
+                "for messages. Raise it, shorten the prompt, or offer fewer tools"
             )
         return fixed
 
@@ -102,12 +102,12 @@ class Budget:
 
         It ignores the correction, since a change to the system prompt costs the provider's cache.
         """
-        return max(self.context_tokens - self.max_output_tokens - fixed - SMALLEST_BUDGET, 0) // 8
+        return max(self.context_tokens - self.max_output_tokens - fixed - SHRINK_FLOOR, 0) // 8
 
     def for_messages(self, fixed: int) -> int:
         """Returns the message budget, given the `fixed_cost`."""
         for_the_request = self.context_tokens - self.max_output_tokens
-        least = min(SMALLEST_BUDGET, for_the_request - fixed)
+        least = min(SHRINK_FLOOR, for_the_request - fixed)
         return max(int(for_the_request / self._correction) - fixed, least)
 
     def calibrate(self, estimated: int, counted: int) -> None:
@@ -149,11 +149,6 @@ class ChosenModel:
     budget: Budget
     ask: Ask
     left_out: Collection[str]
-
-
-def wrote(model: str, is_fallback: bool, label: str | None) -> bool:
-    """Whether a reply with this label is a model's own. Replies with none predate fallbacks."""
-    return label == model or (label is None and not is_fallback)
 
 
 def in_tools(tools: Iterable[ToolSpec]) -> int:

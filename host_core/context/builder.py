@@ -13,7 +13,7 @@ from attrs import define, evolve, field
 
 from host_core.config import CurrentConfig
 from host_core.context import requests
-from host_core.context.budget import SMALLEST_BUDGET, Ask, ChosenModel, Shares
+from host_core.context.budget import SHRINK_FLOOR, Ask, ChosenModel, Shares
 from host_core.context.layout import (
     MOST_LABELS_IN_A_FOLD,
     ItemCache,
@@ -222,7 +222,7 @@ class TurnContext:
                     turn, layout, ask, trial, ask_with_no_messages, ask_with_less
                 )
             except ModelError as error:
-                if error.kind != "context" or (has_shrunk and budget <= SMALLEST_BUDGET):
+                if error.kind != "context" or (has_shrunk and budget <= SHRINK_FLOOR):
                     raise
                 log.warning(
                     "the model refused about %d tokens as too long, so the context is folded. "
@@ -230,7 +230,7 @@ class TurnContext:
                     fixed + layout.size,
                 )
                 half = min(layout.size, budget) // 2
-                budget, has_shrunk = min(max(half, SMALLEST_BUDGET), budget), True
+                budget, has_shrunk = min(max(half, SHRINK_FLOOR), budget), True
             else:
                 # What an API counts for an image says nothing about how it counts text.
                 if not any(each.has_images for each in layout.body):
@@ -297,7 +297,7 @@ class TurnContext:
         new = size_of(each for each in refused.body if each.position >= accepted)
         budget = refused.size // 2
         needed = 4 * new  # After a cut, the newest messages have about a quarter of the budget.
-        smallest = max(needed if needed <= budget else 0, SMALLEST_BUDGET)
+        smallest = max(needed if needed <= budget else 0, SHRINK_FLOOR)
         while budget >= smallest:
             layout = await self._store.run(
                 _lay_out_a_trial, self._builder.planner(turn, preamble, budget)

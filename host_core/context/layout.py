@@ -44,7 +44,8 @@ class Layout:
 
     `head` has the summaries, and a notice if anything is left out with no summary. `body` has the
     messages. `covered` says how far the summaries go for each label, and `gaps` are the labels with
-    messages between that and the cut. `label` is its view's, and `generation` is the labels'.
+    messages between that and the cut. `label` is its view's. It is out of date once
+    `labels.generation` differs from its `generation`.
 
     It has all of its view up to the position `seen`. If its turn has ended, it also has most of
     that turn's `block`, which may have joined the context behind the blocks of other turns.
@@ -198,7 +199,7 @@ class Planner:
         if late:
             new = self._with_late_summaries(new, late, last.body[-1].position)
             fold = evolve(last.fold, summaries=frozenset(each.id for each in links))
-            last = with_fold(self._db, last, fold, last.gaps, view.base)
+            last = _refolded(self._db, last, fold, last.gaps, view.base)
         grown = evolve(
             last,
             shares=self._shares,
@@ -302,8 +303,8 @@ class Planner:
     def _render_asked(self, budget: int) -> dict[int, Item]:
         """Renders what the turn is to answer, and the notes.
 
-        The first is the notice of its place, the message being answered, and as many as fit of the
-        other messages that woke it.
+        What it is to answer is the notice of its place, the latest message that woke it, and as
+        many of the other such messages as fit.
         """
         asked = self._render_notes(budget)
         essential = self._turn.briefing, self._turn.answering
@@ -368,12 +369,13 @@ def after_joining(db: Db, layout: Layout, turn: Turn, joined: Joined) -> Layout:
     shifted = evolve(layout, body=body, seen=joined.base, block=joined.positions)
     if joined.fold == layout.fold and final.own_label not in layout.covered:
         return shifted
-    return with_fold(db, shifted, joined.fold, context.labels_in(db, final), PROVISIONAL)
+    return _refolded(db, shifted, joined.fold, context.labels_in(db, final), PROVISIONAL)
 
 
-def with_fold(
+def _refolded(
     db: Db, layout: Layout, fold: Fold, may_have_gaps: Iterable[int], base: int
 ) -> Layout:
+    """Returns a layout with the same items and another fold, and what that fold covers."""
     covered = _covered(summaries.with_ids(db, fold.summaries))
     gaps = _gaps(db, may_have_gaps, covered, fold.cut, base)
     return evolve(layout, fold=fold, covered=covered, gaps=gaps)

@@ -160,9 +160,8 @@ class ItemRenderer:
             label=placement.label,
             time=first.time,
         )
-        if (item := new_item(own=own, given=given, heading=heading)).size <= limit * (
-            2 if results else 1
-        ):
+        item = new_item(own=own, given=given, heading=heading)
+        if item.size <= (2 * limit if results else limit):
             return item
         return new_item(given=host_notice(self._too_large(first, results)))
 

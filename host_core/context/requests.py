@@ -10,7 +10,7 @@ from functools import partial
 import cattrs
 from attrs import evolve, frozen
 
-from host_core.context.budget import in_tools, wrote
+from host_core.context.budget import in_tools
 from host_core.context.render import Item, ItemKind, ItemRenderer, as_messages, shortened, size_of
 from host_core.store import labels, messages, requests, summaries, turns
 from host_core.store.context import Placement
@@ -41,8 +41,11 @@ class Preamble:
 
     @property
     def renderer(self) -> ItemRenderer:
-        takes_reasoning = partial(wrote, self.model, self.is_fallback)
-        return ItemRenderer.of(self.history_tools, self.timezone).for_model(takes_reasoning)
+        return ItemRenderer.of(self.history_tools, self.timezone).for_model(self._is_its_model)
+
+    def _is_its_model(self, label: str | None) -> bool:
+        """Whether this model wrote a reply with this label. One with none predates fallbacks."""
+        return label == self.model or (label is None and not self.is_fallback)
 
     def renders_like(self, other: "Preamble") -> bool:
         """Whether a message looks the same in requests with either preamble."""

@@ -71,7 +71,7 @@ class _Job:
     """A summary with no text, which stands for the messages that were skipped before this one."""
 
     def save(self, db: Db, summary: Summary, usage: Usage) -> None:
-        """Stores the summary, unless its messages have had their labels changed meanwhile."""
+        """Stores the summary, unless messages were erased or relabelled, or its turn has ended."""
         turn = turns.get(db, -summary.label) if summary.label < 0 else None
         if self.generation != labels.generation(db) or (turn and turn.ended):
             return
@@ -188,6 +188,9 @@ class Summariser:
                 self._may_have_stale = True
         except (ModelError, ContextTooSmall, StoreError) as error:
             log.warning("a summary could not be written again (%s); trying again later", error)
+            return False
+        except Exception:
+            log.exception("a summary could not be written again")
             return False
         finally:
             self._is_rewriting = False

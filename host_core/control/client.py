@@ -26,12 +26,9 @@ from host_core.values.turns import CurrentTurn
 STARTING_SECONDS = 15
 """How long a call waits for a host that has locked its store, and is not listening yet."""
 
-_READS = {"status", "why", "context", "drafts", "approvals"} | {
-    "rooms",
-    "transcript",
-    "search",
-    "recall",
-    "summaries",
+_READS = {
+    *("status", "why", "context", "drafts", "approvals"),
+    *("rooms", "transcript", "search", "recall", "summaries"),
 }
 """These always read the store directly, so they work even if the host is stuck."""
 

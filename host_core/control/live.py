@@ -61,7 +61,8 @@ class LiveControl(StoredControl):
     _reloader: Reloader
 
     async def context_now(self, place: Place | Destination) -> ContextView:
-        require_server(place := checked_place(place), self._registry.servers)
+        place = checked_place(place)
+        require_server(place.server_id, self._registry.servers)
         return await self._previewer.preview(place)
 
     async def events(self, after: int | None = None, *, wait_seconds: float = 0) -> EventPage:
@@ -125,7 +126,10 @@ class LiveControl(StoredControl):
                 await self.cancel(each)
 
     def _after_erasing(self, erasure: Erasing) -> None:
-        """A turn that is running still has the forgotten words, and may yet write them."""
+        """Drops the kept events, and erases again once the turns under way have ended.
+
+        Those turns still have the forgotten words, and may yet write them.
+        """
 
         async def look_again() -> None:
             await self._store.run(erasure.look_again)
@@ -149,7 +153,7 @@ class LiveControl(StoredControl):
         self._inbox.announce_work()  # The scheduler's next read is queued behind this write.
         return await stored.wait()
 
-    def _servers_to_wake(self, db: Db) -> Collection[str]:
+    def _known_servers(self, db: Db) -> Collection[str]:
         return list(self._registry.servers)
 
     def _acts_for_tools(self) -> Mapping[str, Act]:

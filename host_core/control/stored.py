@@ -74,8 +74,8 @@ LARGEST_PAGE = 1000
 class StoredControl(Control):
     """Acts on the store of a host that is not running. `plugin` is the caller, if it is one.
 
-    `source` returns the settings, and `load_plugins` their plugins. A method
-    that writes raises `StoreInUse` if a host has started meanwhile.
+    `source` returns the settings, and `load_plugins` their plugins. A method that writes raises
+    `StoreInUse` if a host has started meanwhile.
     """
 
     _folder: Path
@@ -167,7 +167,7 @@ class StoredControl(Control):
         conversation, decider = Conversation(place.server_id, place), self._caller
 
         def add(db: Db) -> bool:
-            require_server(place, self._servers_to_wake(db))
+            require_server(place.server_id, self._known_servers(db))
             if key and not messages.claim_wake_key(db, str(decider), repair_surrogates(key)):
                 return False
             waiting.add_with_text(db, conversation, text, decider, asked_in_turn or None)
@@ -211,20 +211,14 @@ class StoredControl(Control):
         _check_what_to_forget(server_id, author_id, channel_id, message_ids)
 
         def select(db: Db) -> Selection:
-            schema.require_readable(db)
             if server_id:
-                require_server(
-                    Place(Destination(server_id, "")),
-                    {*self._servers_to_wake(db), *labels.servers(db)},
-                )
+                require_server(server_id, {*self._known_servers(db), *labels.servers(db)})
             return erasing.select(db, server_id, author_id, channel_id, message_ids)
 
         with as_host_errors():
             async with self._with_plugins() as (store, forgetter):
                 if dry_run:
-                    report: ForgetReport | None = await _in_a_thread(
-                        peek, self._folder, lambda db: erasing.describe(db, select(db))
-                    )
+                    report = await self._read(lambda db: erasing.describe(db, select(db)))
                     assert report
                     return report
                 to_stop = await store.run(lambda db: _clear_the_way(db, select(db)))
@@ -335,7 +329,7 @@ class StoredControl(Control):
     def _after_erasing(self, erasure: Erasing) -> None:
         """Lets a running host catch up with an erasure."""
 
-    def _servers_to_wake(self, db: Db) -> Collection[str]:
+    def _known_servers(self, db: Db) -> Collection[str]:
         """Returns the servers in the settings, and those of earlier runs, such as plugins' own."""
         return {*self._source().server_ids(), *servers.known(db)}
 
@@ -385,8 +379,8 @@ def checked_place(place: object) -> Place:
     return place_of(place)
 
 
-def require_server(place: Place, known: Collection[str]) -> None:
-    if (name := place.server_id) not in known:
+def require_server(name: str, known: Collection[str]) -> None:
+    if name not in known:
         raise UnknownTarget(f"there is no server {name!r}{suggestion(name, known)}")
 
 

@@ -4,7 +4,6 @@ No turn is given a message until that is done, and only its own conversation wai
 the store, so a restart carries on.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -20,8 +19,6 @@ from host_core.values.content import Block, Content, Image, Text
 from host_core.values.errors import ToolError
 from host_core.values.memory import Converter
 from host_core.values.places import Conversation
-
-log = logging.getLogger("mcpl_host.plugins")
 
 AT_ONCE = 4
 """How many conversations have their files converted at the same time."""
@@ -72,6 +69,8 @@ class Conversions:
                 except StoreError:  # The store has reported it.
                     await anyio.sleep(next(pauses))
                     self.announce_work()
+                else:
+                    pauses = backoff(1)
 
     async def _take_next(self) -> StoredMessage | None:
         self._may_have_work, self._is_reading = False, True

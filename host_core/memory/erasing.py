@@ -11,25 +11,24 @@
 Step 4 reads much of the store, so it is left out for deletions on a platform and for old age.
 """
 
-import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 from attrs import define, evolve, field, frozen
 
+from host_core.memory import quotations
 from host_core.memory.copies import MARK, Copies, cited_in
 from host_core.search import queries
 from host_core.search.history import message_named
 from host_core.speech.rules import Change, PostEvent, advance
-from host_core.store import approvals, codec, erasures, labels, messages, posts, summaries, waiting
+from host_core.store import approvals, erasures, labels, messages, posts, summaries, waiting
 from host_core.store.approvals import StoredApproval
 from host_core.store.database import Db
 from host_core.store.erasures import Cause, Cleanup
 from host_core.store.messages import StoredMessage
 from host_core.values.content import Block, Text, Thinking, ToolCall, ToolResult, body_of, calls_in
 from host_core.values.errors import ToolError
-from host_core.values.inbound import AMENDMENTS, BUNDLED, Inbound
+from host_core.values.inbound import Inbound
 from host_core.values.memory import ForgetReport, digest_of
 from host_core.values.places import Destination, Place
 from host_core.values.posts import Post
@@ -38,9 +37,6 @@ from host_core.values.turns import Person
 
 EXAMPLES = 5
 OLD_AT_ONCE = 5000
-
-_ABOUT_ANOTHERS_WORDS = AMENDMENTS - {"chat:edited"}
-"""The tags of reactions and deletions, whose text is a server's set phrase or a quotation."""
 
 
 @frozen(kw_only=True)
@@ -104,19 +100,25 @@ def _named(db: Db, server_id: str | None, name: str) -> StoredMessage:
 
 def describe(db: Db, selection: Selection) -> ForgetReport:
     """Counts and shows what a selection covers, without changing anything."""
-    ids, places, times = sorted(selection.message_ids), dict[Place, None](), set[str]()
-    for message in (messages.get(db, each) for each in ids):
-        places |= {Place(message.place.destination): None} if message.place else {}
-        times = {min({message.time, *times}), max({message.time, *times})}
-    newest = (*reversed(ids), *sorted(erasures.of_turns(db, selection.turn_ids), reverse=True))
+    of_turns = erasures.of_turns(db, selection.turn_ids)
+    newest = *sorted(selection.message_ids, reverse=True), *sorted(of_turns, reverse=True)
     entries = (e for each in newest for e in queries.of_message(db, queries.EVERYTHING, each))
+    examples = tuple(evolve(e, text=shorten(e.text)) for e in islice(entries, EXAMPLES))
+    return evolve(_count(db, selection), examples=examples)
+
+
+def _count(db: Db, selection: Selection) -> ForgetReport:
+    places, times = dict[Place, None](), list[str]()
+    for message in (messages.get(db, each) for each in sorted(selection.message_ids)):
+        times.append(message.time)
+        if message.place:
+            places[Place(message.place.destination)] = None
     return ForgetReport(
-        messages=len(ids),
+        messages=len(times),
         turns=len(selection.turn_ids),
         since=min(times, default=None),
         until=max(times, default=None),
         places=tuple(places),
-        examples=tuple(evolve(e, text=shorten(e.text)) for e in islice(entries, EXAMPLES)),
     )
 
 
@@ -140,7 +142,7 @@ class Erasing:
 
     def erase(self, db: Db, selection: Selection) -> ForgetReport:
         """Erases a selection, and returns how much that was."""
-        report = evolve(describe(db, selection), examples=())
+        report = _count(db, selection)
         heard = {*selection.message_ids, *erasures.amendments_of(db, selection.message_ids)}
         whole = {*selection.turn_ids, *erasures.turns_of_approved_calls(db, selection.turn_ids)}
         if self._cause != "age":
@@ -166,7 +168,9 @@ class Erasing:
         for turn_id in whole:
             _erase_approvals(db, turn_id)
         if self._cause == "operator":
-            self._remove_quotations(db, quoted)
+            for each in quotations.remove_from_metadata(db, quoted, self._any_copy):
+                quoting = messages.get(db, each)
+                self._change(db, quoting, self._any_copy.removed_from_blocks(quoting.content))
         if selection.person and not selection.channel:
             erasures.forget_name(db, selection.person)
         self._remove_what_followed(db, self._woken - whole)
@@ -220,7 +224,7 @@ class Erasing:
         quoted: dict[Destination, set[str]] = {}
         texts = [posts.get(db, each).text for each in post_ids]
         for message in (messages.get(db, each) for each in heard if self._cause != "age"):
-            if not _ABOUT_ANOTHERS_WORDS.isdisjoint(message.tags):
+            if not quotations.has_own_words(message):
                 continue
             texts += (body_of([block]) for block in message.content)
             if message.place:
@@ -309,37 +313,6 @@ class Erasing:
         self._copied.update(map(digest_of, copied))
         return [copies.removed_from_blocks([b])[0] if b in calls else b for b in message.content]
 
-    def _remove_quotations(self, db: Db, quoted: dict[Destination, set[str]]) -> None:
-        """Removes the words from other people's messages that the server marks as quoting some."""
-        for server_id in {each.server_id for each in quoted}:
-            by_channel = {
-                c.channel_id: ids for c, ids in quoted.items() if c.server_id == server_id
-            }
-            on_the_server = set[str]().union(*by_channel.values())
-            for row in erasures.may_quote(db, server_id).fetchall():
-                details = json.loads(row["details"])
-                named = {str(each) for each in details.get("metadata", {}).values() if each}
-                here = by_channel.get(row["channel_id"], set())
-                if here or row["channel_id"] is None or not named.isdisjoint(on_the_server):
-                    self._remove_quotation(db, row["id"], details, not named.isdisjoint(here))
-
-    def _remove_quotation(
-        self, db: Db, message_id: int, details: Mapping[str, Any], is_reply: bool
-    ) -> None:
-        copies = self._any_copy
-        is_quoting = is_reply or not {BUNDLED, *_ABOUT_ANOTHERS_WORDS}.isdisjoint(
-            details.get("tags", ())
-        )
-        if not (is_quoting or copies.are_in(codec.dump(details.get("metadata", {})))):
-            return
-        message = messages.get(db, message_id)
-        # Metadata often repeats its own message. Words that an author wrote are theirs to keep.
-        if is_quoting or not copies.are_in(body_of(message.content)):
-            left = {} if is_reply else copies.removed_from_json(details.get("metadata", {}))
-            erasures.change_details(db, message_id, metadata=left)
-        if is_quoting:
-            self._change(db, message, copies.removed_from_blocks(message.content))
-
     def _change(self, db: Db, message: StoredMessage, content: tuple[Block, ...]) -> None:
         if content != message.content:
             messages.set_content(db, message.id, content)
@@ -395,14 +368,7 @@ def on_deletion(db: Db, deletion: Inbound, channel_id: str | None, erases: bool)
     if not found or (message := messages.get(db, found)).kind != "heard":
         return False
     if notice_id := messages.find_duplicate(db, deletion, channel_id):
-        # Some servers repeat the deleted words in their notice.
-        copies = Copies(run=3, shortest=4)
-        for each in (messages.get(db, n) for n in (found, *erasures.amendments_of(db, [found]))):
-            if _ABOUT_ANOTHERS_WORDS.isdisjoint(each.tags):
-                copies.add(body_of(each.content))
-        notice = messages.get(db, notice_id)
-        if "chat:deleted" in notice.tags:
-            messages.set_content(db, notice_id, copies.removed_from_blocks(notice.content))
+        quotations.remove_from_notice(db, notice_id, found)
     if erases:
         Erasing("deletion").erase(db, Selection(message_ids={found}))
     elif not message.is_deleted:

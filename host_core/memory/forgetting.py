@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 import anyio
 
-from host_core.clock import iso_time
+from host_core.clock import DAY_SECONDS, iso_time
 from host_core.config import CurrentConfig
 from host_core.memory import erasing
 from host_core.memory.erasing import Erasing
@@ -24,7 +24,6 @@ from host_core.values.memory import Erasure
 log = logging.getLogger("mcpl_host.store")
 
 ERASER_SECONDS = 120
-DAY_SECONDS = 24 * 3600
 WAL_TRIES = 10
 
 
@@ -84,7 +83,7 @@ class Forgetter:
             self._has_work, self._is_working = False, True
             try:
                 if today != last_day:
-                    await self._store.run(erasures.rewrite_now)
+                    await self._store.run(erasures.make_rewrites_due)
                     if days:
                         await self._erase_older_than(iso_time(clock.now() - days * DAY_SECONDS))
                     last_day = today
@@ -146,6 +145,6 @@ class Forgetter:
             self._rewritten_up_to = last_id
         for _ in range(WAL_TRIES):
             if await self._store.run_between_commits(erasures.empty_the_wal):
-                await self._store.run(erasures.mark_done, cleanup, last_id)
+                await self._store.run(erasures.mark_cleaned, cleanup, last_id)
                 return []
         return ["the store's write-ahead log cannot be emptied while another program reads it"]

@@ -73,8 +73,8 @@ def _describe_channels(db: Db, batch: Sequence[PastMessage]) -> None:
     A file can make any channel private, but it can make only a new one public.
     """
     learned: dict[Destination, Privacy] = {}
-    described = {(m.place, m.label, m.privacy, "chat:private" in m.tags) for m in batch}
-    for place, label, privacy, is_direct in described:
+    described = ((m.place, m.label, m.privacy, "chat:private" in m.tags) for m in batch)
+    for place, label, privacy, is_direct in dict.fromkeys(described):
         where, said = place.destination, privacy or Privacy(is_private=None)
         known = learned.get(where) or labels.privacy_of(db, where) or said
         is_private = said.is_private or (is_direct and place.audience is None)

@@ -32,6 +32,7 @@ from host_core.values.speech import (
 from host_core.values.text import repair_surrogates
 
 T = TypeVar("T")
+_Check = Callable[[Any], object]
 
 
 @frozen
@@ -141,12 +142,8 @@ class Hooks:
             _Expected("a list of Text, Image and Attachment blocks", is_valid)(content)
             return evolve(result, content=tuple(content))
 
-        asked, skip = (
-            {"server": server, "call": call, "result": result},
-            self._not_asked_about(server),
-        )
-        answers = self._manager.dispatch("mcpl_rewrite_result", asked, with_content, skip=skip)
-        return answers[-1].value if answers else result
+        asked = {"server": server, "call": call, "result": result}
+        return self._value("mcpl_rewrite_result", asked, with_content, result)
 
     def ignores(self, server: ServerInfo, message: Inbound) -> bool:
         asked, skip = {"server": server, "message": message}, self._not_asked_about(server)
@@ -168,9 +165,8 @@ class Hooks:
             _is(Mapping, "a dict of the call's arguments")(arguments)
             return evolve(call, arguments=dict(arguments))
 
-        asked, skip = {"server": server, "call": call}, self._not_asked_about(server)
-        answers = self._manager.dispatch("mcpl_rewrite_call", asked, with_arguments, skip=skip)
-        return answers[-1].value if answers else call
+        asked = {"server": server, "call": call}
+        return self._value("mcpl_rewrite_call", asked, with_arguments, call)
 
     def guard(self, server: ServerInfo | None, call: ToolCall) -> str | None:
         """Returns the reason to refuse a call, if there is one."""
@@ -191,10 +187,7 @@ class Hooks:
         return [(answer.plugin, answer.value) for answer in answers]
 
     def route(self, segment: Segment) -> tuple[Routing, str]:
-        """Returns the routing, and the plugin that chose it.
-
-        The usual one is `builtin/routing.py`.
-        """
+        """Returns the routing, and the plugin that chose it, by default `builtin/routing.py`."""
         if answer := self._ask("mcpl_route", {"segment": segment}, _ROUTING):
             return answer.value, answer.plugin
         reason = f"no plugin routes speech in the mode {segment.mode!r}"
@@ -292,7 +285,7 @@ class Hooks:
         answers = self._manager.dispatch("mcpl_render", asked, _TEXT, report=report)
         return answers[-1].value if answers else ""
 
-    def _value(self, hook: str, asked: Mapping[str, Any], expected: _Expected, default: T) -> T:
+    def _value(self, hook: str, asked: Mapping[str, Any], expected: _Check, default: T) -> T:
         answer = self._ask(hook, asked, expected)
         return answer.value if answer else default
 
@@ -303,7 +296,7 @@ class Hooks:
         return (answer.value, answer.failed) if answer else (default, False)
 
     def _ask(
-        self, hook: str, asked: Mapping[str, Any], expected: _Expected, *, everyone: bool = False
+        self, hook: str, asked: Mapping[str, Any], expected: _Check, *, everyone: bool = False
     ) -> Answer | None:
         """Returns the answer that decides a hook, or None if no plugin answered."""
         skip = () if everyone or "server" not in asked else self._not_asked_about(asked["server"])

@@ -127,7 +127,7 @@ def checked_settings(
     if settings.api is not None and settings.api not in apis:
         choices = " or ".join(f'"{each}"' for each in apis)
         raise ConfigError(f'model.api must be {choices}, not "{settings.api}".')
-    if settings.base_url and not _is_http_url(settings.base_url):
+    if settings.base_url and not is_http_url(settings.base_url):
         raise ConfigError("model.base_url must be an http:// or https:// address.")
     if clashes := reserved_options & settings.options.keys():
         raise ConfigError(f"model.options cannot set {', '.join(sorted(clashes))}: the host does.")
@@ -147,7 +147,7 @@ def _api_key(settings: ModelSettings, variable: str) -> str | None:
     return key or None
 
 
-def _is_http_url(text: str) -> bool:
+def is_http_url(text: str) -> bool:
     try:
         url = urlsplit(text)
         has_address = bool(url.hostname) and url.port != 0

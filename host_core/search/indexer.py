@@ -60,6 +60,7 @@ class Indexer:
                 )
             if len(rendered) >= STEP_IDS:  # New rules for circles can change many at once.
                 index.replace(db, rendered)
+                self._indexed += len(rendered)
                 rendered = {}
         index.replace(db, rendered)
         self._indexed += len(rendered)

@@ -93,12 +93,12 @@ def _splits_a_word(text: str, *edges: int) -> bool:
     return any(0 < at < len(text) and _words().fullmatch(text, at - 1, at + 1) for at in edges)
 
 
-def _span_in_original(span: Span, text: str, form: Callable[[str], str], step: int = 4096) -> Span:
+def _span_in_original(span: Span, text: str, form: Callable[[str], str]) -> Span:
     """Maps a span in the case-folded text back to the original, whose length can differ.
 
     A long text is crossed in steps, which can shift the span slightly.
     """
-    (start, end), skipped = span, 0
+    (start, end), skipped, step = span, 0, 4096
     while (
         skipped + step < len(text) and (size := len(form(text[skipped : skipped + step]))) <= start
     ):

@@ -237,9 +237,8 @@ def _with_neighbours(
         # The inner limit keeps this quick if the filter rules out most of the channel.
         nearest = (
             f"SELECT {columns} FROM entries NOT INDEXED WHERE id IN (SELECT id FROM entries "
-            "INDEXED BY "
-            "entries_by_channel WHERE channel_id = ? AND server_id = ? AND id {} ? ORDER BY "
-            "id {} LIMIT 4) "
+            "INDEXED BY entries_by_channel WHERE channel_id = ? AND server_id = ? AND id {} ? "
+            "ORDER BY id {} LIMIT 4) "
             f"AND {wanted.sql} ORDER BY id"
         )
         values = row["channel_id"], row["server_id"], entry_id, *wanted.parameters

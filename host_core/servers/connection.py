@@ -134,7 +134,7 @@ class Connection:
     def _read_handshake(self, answer: object) -> None:
         with suppress(Invalid):
             handshake, server = shapes.read(shapes.Handshake, answer), self._server
-            server.set_version(str(handshake.serverInfo.get("version", "")))
+            server.version = str(handshake.serverInfo.get("version", ""))
             server.set_instructions(handshake.instructions)
             name = str(handshake.serverInfo.get("name", ""))
             self._on_identity(server, evolve(server.known, name=name))

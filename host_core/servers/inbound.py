@@ -170,6 +170,8 @@ class _Read(NamedTuple):
     message: Inbound
     channel_id: str | None
     has_failed: bool = False
+    audience: str | None = None
+    """The audience of the place that it has lost, because that channel is not registered."""
 
 
 @frozen
@@ -253,13 +255,13 @@ class MessageIntake:
             return _Read(read, message.place.channel_id if message.place else None, has_failed)
         if (channel_id := read.place.channel_id) not in server.channels:
             self._channel_intake.infer(server, read, channel_id)
-        return _Read(
-            read if channel_id in server.channels else evolve(read, place=None), channel_id
-        )
+        if channel_id in server.channels:
+            return _Read(read, channel_id)
+        return _Read(evolve(read, place=None), channel_id, audience=read.place.audience)
 
     def _pass_on(self, server: Server, read: _Read, arrival: Arrival) -> Promise[IntakeResult]:
         """Works out a message's conversation and who can hear it, and gives it to the inbox."""
-        message, channel_id, has_failed = read
+        message, channel_id, has_failed, audience = read
         named = channel_id or shapes.optional_id(message.metadata.get("channelId"))
         channel = None
         if named:
@@ -271,7 +273,7 @@ class MessageIntake:
             # A message that its plugin could not read may have been a whisper.
             is_doubtful = has_failed and (named or self._privacy.rules.are_active)
             is_private = is_doubtful or "chat:private" in message.tags
-            person = (message.author.id if message.author else "") if is_private else None
+            person = (message.author.id if message.author else "") if is_private else audience
             if person == "" and not named and self._privacy.rules.are_active:
                 person = message.event_id or ""  # The next may be from someone else.
             conversation = Conversation(server.id, None, channel.id if channel else None, person)

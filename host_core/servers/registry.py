@@ -4,11 +4,10 @@ The channels are also stored, so that words can be addressed and queued while a 
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 
 from host_core.servers.server import Server
 from host_core.store import servers as stored
-from host_core.store.database import Db, Store, StoreError
+from host_core.store.database import Db, Store
 from host_core.tasks import Signal
 from host_core.values.capabilities import PUBLISH, REGISTER
 from host_core.values.places import Channel, Destination
@@ -257,8 +256,7 @@ class _ChannelWriter:
             while True:
                 await self._changed.until(lambda: self._unsaved)
                 changes, self._unsaved = self._unsaved, {}
-                with suppress(StoreError):
-                    await self._store.run(_save, changes)
+                await self._store.run_until_stored(_save, changes)
         finally:
             self._store.submit(_save, self._unsaved)
 

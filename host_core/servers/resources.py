@@ -20,7 +20,7 @@ READ_RESOURCE = ToolDefinition(
 )
 
 
-class Links:
+class ResourceLinks:
     """The latest addresses that one server has linked to since the host started."""
 
     def __init__(self) -> None:

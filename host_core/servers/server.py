@@ -1,7 +1,7 @@
 """One configured server: what the host knows about it, and how to send it a request.
 
-Every request that needs a capability is checked against the grant here. A `Server` lasts as long as
-the host does, across any number of connections.
+Every request that needs a capability is checked against the grant here. A `Server` lasts across any
+number of connections, until the host stops or a reload replaces it.
 """
 
 import logging
@@ -18,7 +18,7 @@ from attrs import define, evolve, field
 from host_core.clock import SYSTEM_CLOCK, Clock
 from host_core.config.sections import ServerSettings
 from host_core.servers.grant import Grant, Restrictions
-from host_core.servers.resources import READ_RESOURCE, Links, as_call_result
+from host_core.servers.resources import READ_RESOURCE, ResourceLinks, as_call_result
 from host_core.store.servers import KnownServer
 from host_core.tasks import Signal
 from host_core.values.content import Text, ToolCall, ToolResult, failure
@@ -65,7 +65,7 @@ class Server:
     known: KnownServer = field(factory=KnownServer)
     version: str = ""
     instructions: str = ""
-    links: Links = field(factory=Links)
+    links: ResourceLinks = field(factory=ResourceLinks)
     quirks: frozenset[str] = frozenset()
     tools: tuple[ToolDefinition, ...] = ()
     restrictions: Restrictions = field(init=False)
@@ -89,7 +89,7 @@ class Server:
     """Whether the first attempt to connect has succeeded or failed."""
 
     is_abandoned: bool = False
-    """Whether a plugin has told the host never to reconnect."""
+    """Whether a plugin has told the host not to reconnect. Only a reload tries again."""
 
     # Its channels, which only the `ServerRegistry` changes.
     channels: MutableMapping[str, Channel] = field(factory=dict)
@@ -155,9 +155,6 @@ class Server:
         """Starts using a new connection."""
         self.peer = peer
         self.connections += 1
-
-    def set_version(self, version: str) -> None:
-        self.version = version
 
     def set_instructions(self, given: object) -> None:
         text = repair_surrogates(given.strip()) if isinstance(given, str) else ""

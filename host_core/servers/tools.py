@@ -61,6 +61,7 @@ class ToolList:
             with anyio.move_on_after(next(pauses) if self._failed else None):
                 await self._changed.until(lambda: self._stale)
             await self.fetch()
+            pauses = pauses if self._failed else backoff(self._server.settings.reconnect_seconds)
 
     async def fetch(self) -> None:
         server, self._stale, self._failed = self._server, False, False

@@ -26,10 +26,7 @@ async def post_alerts(
     """Runs until it is cancelled. An alert that may have been posted is not sent again."""
     changed, pauses = Signal(health.changed, registry.changed), backoff(1)
     while True:
-        setting = current.config.agent.alerts
-        if not (
-            setting and health.unsent_alerts and is_connected(place := setting.place, registry)
-        ):
+        if not (health.unsent_alerts and (place := place_for_alerts(current, registry))):
             await changed.next().wait()
             continue
         alerts = _first_few(health.unsent_alerts)
@@ -45,9 +42,13 @@ async def post_alerts(
             await anyio.sleep(next(pauses))
 
 
-def is_connected(place: Place, registry: ServerRegistry) -> bool:
-    is_ready = registry.servers[place.server_id].ready
-    return is_ready and not registry.is_expected_back(place.destination)
+def place_for_alerts(current: CurrentConfig, registry: ServerRegistry) -> Place | None:
+    """Returns `agent.alerts`, or None if that is not set or its server is away."""
+    if (setting := current.config.agent.alerts) is None:
+        return None
+    is_ready = registry.servers[setting.server].ready
+    is_away = registry.is_expected_back(setting.place.destination)
+    return setting.place if is_ready and not is_away else None
 
 
 def _first_few(alerts: tuple[str, ...]) -> tuple[str, ...]:

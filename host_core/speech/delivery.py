@@ -91,7 +91,6 @@ class Sender:
         self._pool = pool
         self._places = places
         self._registry = registry
-        self._hooks = hooks
         self._shutdown = shutdown
         self._events = events
         self._new_publish = partial(

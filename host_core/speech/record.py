@@ -226,7 +226,7 @@ def save_post(db: Db, post: Post, was: PostState = "new", draft_text: str = "") 
 
     has_just_left = was == "sending" and post.state in ("delivered", "unconfirmed")
     if has_just_left and not (post.turn_id or post.continues):
-        # These words are from `Host.speak`. No reply of the model holds them, so log them here.
+        # These words are from `Sender.speak`. No reply of the model holds them, so log them here.
         place = place_of(post.landed) if post.landed else None
         labels.note_rooms_read(db, [Room.of(place)] if place else [])
         messages.append(db, "inner", [Text(post.text)], where=place)

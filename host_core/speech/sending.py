@@ -417,7 +417,7 @@ class SendToolStrategy:
         async with self._server.paced(pace, aim.channel_id if aim else None):
             if not self._shutdown.allows_new_posts:
                 raise NotSent(Reason.STOPPING)
-            self._check_aim(self._server, aim)
+            self._check_aim(aim)
             part.leave()
             result = await self._server.call_tool(
                 self._call_for(part), lambda late: on_late(self._read(part, late, late))
@@ -456,16 +456,16 @@ class SendToolStrategy:
             return self._call
         return evolve(self._call, arguments=self._tool.with_words(self._call.arguments, part.words))
 
-    def _check_aim(self, server: Server, aim: Destination | None) -> None:
+    def _check_aim(self, aim: Destination | None) -> None:
         """Raises `NotSent` if the call may not post where it is aimed."""
         # A plugin can only guess the id of an unregistered channel, so that counts as unknown.
         channel = self._registry.get(aim) if aim else None
-        if server.restrictions.denies(PUBLISH, channel.id if channel else None):
+        if self._server.restrictions.denies(PUBLISH, channel.id if channel else None):
             where = aim if channel else "some channels, and this may be for one"
             raise NotSent(f"the operator has denied {PUBLISH} in {where}")
         if channel and channel.inbound_only:
             raise NotSent(f"{aim} is inbound-only")
-        if self._outbox.would_overtake(server.id, aim):
+        if self._outbox.would_overtake(self._server.id, aim):
             raise NotSent(Reason.BEHIND_EARLIER_WORDS)
 
     def _read(

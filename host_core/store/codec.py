@@ -104,6 +104,9 @@ def place_in(row: sqlite3.Row) -> Place | None:
     return Place(destination, row["thread_id"], row["audience"])
 
 
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""The test that a value is in a list, which is given as one parameter in JSON."""
+
 HERE = "server_id = ? AND channel_id IS ? AND thread_id IS ? AND audience IS ?"
 """The condition that selects a conversation, given its `conversation_columns`."""
 

@@ -129,9 +129,10 @@ def join(db: Db, turn: Turn) -> Joined:
     """Moves the block of a turn that has ended to the end of the list."""
     view, label, first = view_of(db, turn), labels.of_turn(db, turn.id), _last_position(db)
     is_overtaken = any(after(db, evolve(view, base=first), view.base, with_own=False))
-    has_lost_more = view.fold.cut > PROVISIONAL and is_overtaken
+    is_cut_in_block = view.fold.cut > PROVISIONAL
+    has_lost_more = is_cut_in_block and is_overtaken
     shift = first - _start_of_block(turn.id)
-    fold = evolve(view.fold, cut=shifted(view.fold.cut, shift))
+    fold = evolve(view.fold, cut=view.fold.cut + shift) if is_cut_in_block else view.fold
     if summaries.last_summarised(db, view.own_label):
         covered = summaries.last_summarised(db, label)
         continues_chain = covered <= view.base and not any(of_label(db, label, covered))
@@ -161,11 +162,6 @@ def join(db: Db, turn: Turn) -> Joined:
     db.execute("DELETE FROM views WHERE label = ?", (view.own_label,))
     unread.release(db, turn.conversation)
     return Joined(shift, view.base, range(first + 1, _last_position(db) + 1), fold, has_lost_more)
-
-
-def shifted(position: int, shift: int) -> int:
-    """Returns the position that a provisional one became when its block joined the list."""
-    return position + shift if position > PROVISIONAL else position
 
 
 def _place_block(db: Db, turn: Turn, shift: int) -> None:
@@ -237,8 +233,7 @@ def add_new_messages(db: Db, turn: Turn) -> None:
 
 def _forgotten_or_deleted(db: Db, message_ids: Collection[int]) -> set[int]:
     rows = db.execute(
-        "SELECT id FROM messages WHERE id IN (SELECT value FROM json_each(?)) AND (kind "
-        "= 'forgotten' "
+        f"SELECT id FROM messages WHERE id {codec.AMONG} AND (kind = 'forgotten' "
         "OR json_valid(details) AND json_extract(details, '$.is_deleted'))",
         (str(list(message_ids)),),
     )
@@ -248,7 +243,7 @@ def _forgotten_or_deleted(db: Db, message_ids: Collection[int]) -> set[int]:
 def remove(db: Db, message_ids: Collection[int]) -> None:
     """Takes messages out of the context for good."""
     for table in "placements", "notes":
-        query = f"DELETE FROM {table} WHERE message_id IN (SELECT value FROM json_each(?))"
+        query = f"DELETE FROM {table} WHERE message_id {codec.AMONG}"
         db.execute(query, (str(list(message_ids)),))
     unread.remove(db, message_ids)
 

@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, TypeAlias
 from attrs import astuple, frozen
 
 from host_core.store import codec, context, messages, unread, waiting
+from host_core.store.codec import AMONG
 from host_core.store.database import Db
 from host_core.values.history import message_name
 from host_core.values.inbound import ByKernel, Inbound
@@ -23,8 +24,7 @@ from host_core.values.turns import Person
 
 Cause: TypeAlias = Literal["operator", "deletion", "age"]
 
-_AMONG = "IN (SELECT value FROM json_each(?))"
-_IN_CHANNELS = f"server_id = ? AND coalesce(channel_id, thread_id) {_AMONG}"
+_IN_CHANNELS = f"server_id = ? AND coalesce(channel_id, thread_id) {AMONG}"
 _OWN = "messages INDEXED BY own_messages WHERE kind != 'heard'"
 
 
@@ -33,6 +33,8 @@ class Cleanup(IntEnum):
 
     NOTHING = 0
     REWRITE_LATER = 1
+    """The log has been emptied, and the file waits for the daily rewrite."""
+
     EMPTY_THE_WAL = 2
     """SQLite overwrites what is deleted, but can miss a copy. So this is followed by a rewrite."""
 
@@ -65,14 +67,14 @@ def in_channels(db: Db, server_id: str, channel_ids: list[str]) -> tuple[set[int
     heard = (
         f"SELECT id FROM messages WHERE turn_id IS NULL AND kind != 'forgotten' AND {_IN_CHANNELS}"
     )
-    answering = f"json_extract(place, '$[0]') = ? AND json_extract(place, '$[1]') {_AMONG}"
+    answering = f"json_extract(place, '$[0]') = ? AND json_extract(place, '$[1]') {AMONG}"
     turns = f"SELECT id FROM turns WHERE {_IN_CHANNELS} OR {answering}"
     return _ids(db, heard, server_id, channel_ids), _ids(db, turns, *(server_id, channel_ids) * 2)
 
 
 def posts_for(db: Db, server_id: str, channel_ids: list[str]) -> set[int]:
     where = "iif(landed = 'null', aim, landed)"
-    query = f"SELECT id FROM posts WHERE server_id = ? AND json_extract({where}, '$[1]') {_AMONG}"
+    query = f"SELECT id FROM posts WHERE server_id = ? AND json_extract({where}, '$[1]') {AMONG}"
     return _ids(db, query, server_id, channel_ids)
 
 
@@ -100,7 +102,7 @@ def amendments_of(db: Db, message_ids: Collection[int]) -> set[int]:
         db,
         f"""
         SELECT later.id FROM messages AS first CROSS JOIN messages AS later INDEXED BY amendments
-        WHERE first.id {_AMONG} AND json_valid(first.details)
+        WHERE first.id {AMONG} AND json_valid(first.details)
             AND later.kind = 'heard' AND json_valid(later.details)
             AND (instr(later.details, '"chat:edited"') OR instr(later.details, '"chat:reaction'))
             AND json_extract(later.details, '$.message_id')
@@ -120,28 +122,27 @@ def amendments_of(db: Db, message_ids: Collection[int]) -> set[int]:
 def turns_woken_by(db: Db, message_ids: Collection[int]) -> set[int]:
     """Returns the turns that some messages woke or joined."""
     ids = list(message_ids)
-    return _ids(db, f"SELECT turn_id FROM decisions WHERE message_id {_AMONG}", ids) | _ids(
-        db, f"SELECT turn_id FROM posts WHERE answering {_AMONG}", ids
+    return _ids(db, f"SELECT turn_id FROM decisions WHERE message_id {AMONG}", ids) | _ids(
+        db, f"SELECT turn_id FROM posts WHERE answering {AMONG}", ids
     )
 
 
 def turns_of_approved_calls(db: Db, turn_ids: Collection[int]) -> set[int]:
-    return _ids(db, f"SELECT made_in FROM approvals WHERE turn_id {_AMONG}", list(turn_ids))
+    return _ids(db, f"SELECT made_in FROM approvals WHERE turn_id {AMONG}", list(turn_ids))
 
 
 def wakes_asked_in(db: Db, turn_ids: Collection[int]) -> set[int]:
     """Returns the wakes that some turns asked for, such as reminders."""
     return _ids(
         db,
-        "SELECT id FROM messages WHERE kind = 'heard' AND author_id IS NULL AND "
-        "json_valid(details) "
-        f"AND json_extract(details, '$.asked_in') {_AMONG}",
+        "SELECT id FROM messages WHERE kind = 'heard' AND author_id IS NULL "
+        f"AND json_valid(details) AND json_extract(details, '$.asked_in') {AMONG}",
         list(turn_ids),
     )
 
 
 def of_turns(db: Db, turn_ids: Collection[int]) -> set[int]:
-    query = f"SELECT id FROM {_OWN} AND turn_id {_AMONG} AND kind NOT IN ('forgotten', 'summary')"
+    query = f"SELECT id FROM {_OWN} AND turn_id {AMONG} AND kind NOT IN ('forgotten', 'summary')"
     return _ids(db, query, list(turn_ids))
 
 
@@ -150,7 +151,7 @@ def notes(db: Db) -> set[int]:
 
 
 def posts_of_turns(db: Db, turn_ids: Collection[int]) -> set[int]:
-    return _ids(db, f"SELECT id FROM posts WHERE turn_id {_AMONG}", list(turn_ids))
+    return _ids(db, f"SELECT id FROM posts WHERE turn_id {AMONG}", list(turn_ids))
 
 
 def own_messages(db: Db, after_id: int, *, results_only: bool) -> Iterator[sqlite3.Row]:
@@ -197,7 +198,7 @@ def summaries_covering(db: Db, message_ids: Collection[int]) -> set[int]:
                 coalesce(t.audience, m.audience) AS audience
             FROM placements AS p CROSS JOIN messages AS m ON m.id = p.message_id
                 LEFT JOIN turns AS t ON t.id = m.turn_id
-            WHERE p.message_id {_AMONG}
+            WHERE p.message_id {AMONG}
         )
         SELECT label, time FROM shown UNION SELECT circle, time FROM shown JOIN memberships AS r
             ON r.server_id = shown.server_id AND r.channel_id IS shown.channel_id
@@ -228,8 +229,8 @@ def take_out_of_the_context(db: Db, message_ids: Collection[int]) -> None:
     """Removes messages from the context and from every queue. Those that wait get no turn."""
     ids = (str(list(message_ids)),)
     waiting.remove(db, message_ids)
-    db.execute(f"DELETE FROM unconverted WHERE message_id {_AMONG}", ids)
-    held = db.execute(f"SELECT * FROM unread WHERE is_held AND message_id {_AMONG}", ids).fetchall()
+    db.execute(f"DELETE FROM unconverted WHERE message_id {AMONG}", ids)
+    held = db.execute(f"SELECT * FROM unread WHERE is_held AND message_id {AMONG}", ids).fetchall()
     context.remove(db, message_ids)
     for conversation in set(map(codec.conversation_in, held)):
         unread.release(db, conversation)
@@ -240,7 +241,7 @@ def leave_unanswered(db: Db, message_ids: Collection[int]) -> None:
     db.execute(
         "UPDATE decisions SET action = 'never', decided_by = ?, turn_id = "
         "(SELECT id FROM turns WHERE id = decisions.turn_id AND ended IS NOT NULL) "
-        f"WHERE message_id {_AMONG}",
+        f"WHERE message_id {AMONG}",
         (ByKernel.DELETED.value, str(list(message_ids))),
     )
 
@@ -249,10 +250,10 @@ def erase(db: Db, message_ids: Collection[int]) -> None:
     ids = (str(list(message_ids)),)
     db.execute(
         "UPDATE messages SET kind = 'forgotten', content = '[]', details = NULL, author_id = NULL, "
-        f"author_name = NULL WHERE id {_AMONG}",
+        f"author_name = NULL WHERE id {AMONG}",
         ids,
     )
-    db.execute(f"DELETE FROM originals WHERE message_id {_AMONG}", ids)
+    db.execute(f"DELETE FROM originals WHERE message_id {AMONG}", ids)
     db.execute("INSERT OR IGNORE INTO unindexed SELECT value FROM json_each(?)", ids)
 
 
@@ -372,12 +373,12 @@ def cleanup_due(db: Db) -> tuple[Cleanup, int]:
     return Cleanup(most or 0), last or 0
 
 
-def mark_done(db: Db, done: Cleanup, last_id: int) -> None:
+def mark_cleaned(db: Db, done: Cleanup, last_id: int) -> None:
     left = Cleanup.NOTHING if done is Cleanup.REWRITE else Cleanup.REWRITE_LATER
     db.execute("UPDATE erasures SET cleanup = ? WHERE cleanup > 0 AND id <= ?", (left, last_id))
 
 
-def rewrite_now(db: Db) -> None:
+def make_rewrites_due(db: Db) -> None:
     """Makes the rewrites that were put off due."""
     db.execute("UPDATE erasures SET cleanup = ? WHERE cleanup > 0", (Cleanup.REWRITE,))
 

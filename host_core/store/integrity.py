@@ -103,7 +103,7 @@ class StoreWatch:
         finally:
             stopped.set()
 
-    async def wait_for_room(self, store: Store) -> None:
+    async def watch_for_recovery(self, store: Store) -> None:
         """Whenever the store cannot be written, tries a small write until one succeeds."""
         while True:
             await self._health.changed.until(lambda: self._health.get("store"))

@@ -56,7 +56,7 @@ def viewer(db: Db, turn_id: int, reads: Reads) -> Viewer:
 
 
 def viewer_in(db: Db, room: Room) -> Viewer | None:
-    """Returns a turn that began now in a room. It is None if the store's format has no circles."""
+    """Returns the viewer that a new turn in a room would be, or None for an old format."""
     return viewer(db, 0, reads_in(db, room)) if has_labels(db) else None
 
 
@@ -217,7 +217,7 @@ def of_turn(db: Db, turn_id: int) -> int:
 
 def of_turns(db: Db, turn_ids: Iterable[int]) -> dict[int, int]:
     """Returns the label of each of these turns that exists."""
-    query = "SELECT id, label FROM turns WHERE id IN (SELECT value FROM json_each(?))"
+    query = f"SELECT id, label FROM turns WHERE id {codec.AMONG}"
     return dict(db.execute(query, (str([int(each) for each in turn_ids]),)).fetchall())
 
 

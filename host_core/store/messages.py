@@ -71,10 +71,6 @@ class StoredMessage:
         return self.conversation.room if self.conversation else None
 
 
-Exchange: TypeAlias = tuple[StoredMessage, ...]
-"""A message with the results of its calls. The context shows all of it or none of it."""
-
-
 def append(
     db: Db,
     kind: Kind,
@@ -206,7 +202,7 @@ def authors(db: Db, ids: Iterable[int]) -> Iterator[Waker]:
     rows = db.execute(
         "SELECT server_id, author_id, author_name, json_extract(details, '$.source'), "
         "json_extract(details, '$.tags') "
-        "FROM messages WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
+        f"FROM messages WHERE id {codec.AMONG} ORDER BY id",
         (str(list(ids)),),
     )
     for server_id, author_id, name, source, tags in rows.fetchall():
@@ -221,7 +217,7 @@ def next_slot(db: Db) -> int:
     return last_id(db) + 1 << 24
 
 
-def with_results(db: Db, message: StoredMessage) -> Exchange:
+def with_results(db: Db, message: StoredMessage) -> tuple[StoredMessage, ...]:
     """Returns a message with the results of its calls."""
     if not (calls := len(calls_in(message.content))) or message.slot is None:
         return (message,)

@@ -44,29 +44,27 @@ def get(db: Db, post_id: int | None) -> Post:
 
 def of_turn_or_message(db: Db, turn_id: int | None, answering: int | None) -> list[Post]:
     """Returns a turn's posts, and those of other turns that answered the same message."""
-    query = "SELECT * FROM posts WHERE turn_id = ? OR answering = ? ORDER BY id"
-    return [_post(row) for row in db.execute(query, (turn_id, answering))]
+    return _where(db, "turn_id = ? OR answering = ?", turn_id, answering)
 
 
 def related_to(db: Db, post: Post) -> list[Post]:
     """Returns the posts of the same turn, of the same message being answered or the same draft."""
-    query = "SELECT * FROM posts WHERE turn_id = ? OR answering = ? OR draft_id = ? ORDER BY id"
-    return [_post(row) for row in db.execute(query, (post.turn_id, post.answering, post.draft_id))]
+    condition = "turn_id = ? OR answering = ? OR draft_id = ?"
+    return _where(db, condition, post.turn_id, post.answering, post.draft_id)
 
 
 def of_turn(db: Db, turn_id: int | None) -> list[Post]:
-    return of_turn_or_message(db, turn_id, None)
+    return _where(db, "turn_id = ?", turn_id)
 
 
 def answering(db: Db, message_id: int) -> list[Post]:
     """Returns the posts that answered a message, in any turn."""
-    return of_turn_or_message(db, None, message_id)
+    return _where(db, "answering = ?", message_id)
 
 
 def of_round(db: Db, turn_id: int | None, number: int) -> list[Post]:
     """Returns a round's posts. Words that were sent in several parts appear once."""
-    query = "SELECT * FROM posts WHERE turn_id = ? AND round = ? AND continues IS NULL ORDER BY id"
-    return [_post(row) for row in db.execute(query, (turn_id, number))]
+    return _where(db, "turn_id = ? AND round = ? AND continues IS NULL", turn_id, number)
 
 
 def crossings(db: Db, turn_id: int, number: int) -> list[tuple[Post, int]]:
@@ -97,8 +95,7 @@ def words_sent(db: Db, first: Post) -> str:
 
 
 def of_draft(db: Db, draft_id: str) -> list[Post]:
-    query = "SELECT * FROM posts WHERE draft_id = ? ORDER BY id"
-    return [_post(row) for row in db.execute(query, (draft_id,))]
+    return _where(db, "draft_id = ?", draft_id)
 
 
 def answered_by(db: Db, platform_id: str, most: int) -> list[int]:
@@ -120,15 +117,20 @@ def is_echoed_by(db: Db, message: Inbound) -> bool:
 
 
 def in_flight(db: Db) -> list[Post]:
-    return [_post(row) for row in db.execute("SELECT * FROM posts WHERE state = 'sending'")]
+    return _where(db, "state = 'sending'")
 
 
 def queued(db: Db) -> list[Post]:
-    return [_post(row) for row in db.execute("SELECT * FROM posts WHERE state = 'queued'")]
+    return _where(db, "state = 'queued'")
+
+
+def _where(db: Db, condition: str, *values: object) -> list[Post]:
+    rows = db.execute(f"SELECT * FROM posts WHERE {condition} ORDER BY id", values)
+    return list(map(_post, rows))
 
 
 def _post(row: sqlite3.Row) -> Post:
-    stored = dict(row)  # Format 4 has no column `sent`.
+    stored = dict(row)  # Formats 4 and 5 have no column `sent`.
     values: dict[str, Any] = {name: stored.get(name) for name in _COLUMNS}
     values |= {name: codec.load_where(row[name]) for name in ("aim", "landed")}
     values |= {"silences": bool(row["silences"]), "reason": codec.load_reason(row["reason"])}

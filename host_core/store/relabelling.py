@@ -230,7 +230,7 @@ def _cross_again(db: Db, first_turn: int, changed_turns: Mapping[int, int]) -> N
     )
     rounds = db.execute(
         "SELECT message_id, turn_id, number FROM rounds JOIN turns ON id = turn_id "
-        "WHERE turn_id >= ? AND (label != 0 OR turn_id IN (SELECT value FROM json_each(?)))",
+        f"WHERE turn_id >= ? AND (label != 0 OR turn_id {codec.AMONG})",
         (first_turn, str(list(changed_turns))),
     )
     for reply_id, turn_id, number in rounds.fetchall():

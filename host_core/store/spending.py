@@ -5,14 +5,13 @@ from typing import Literal, TypeAlias
 
 from attrs import astuple, fields_dict, frozen
 
+from host_core.clock import HOUR_SECONDS
 from host_core.store import schema
 from host_core.store.database import Db
 from host_core.values.model import Usage
 from host_core.values.places import Destination, Place
 from host_core.values.reports import Cost
 from host_core.values.turns import Person
-
-HOUR = 3600
 
 _COUNTS = tuple(fields_dict(Usage))
 
@@ -127,11 +126,13 @@ def costs_since(db: Db, day: str) -> Iterator[Cost]:
 
 def count_turn(db: Db, turn_id: int, people: Sequence[Person]) -> None:
     """Records that these people woke or joined a turn, and forgets what is over an hour old."""
-    db.execute("DELETE FROM turns_by_person WHERE time <= ?", (db.now() - HOUR,))
+    db.execute("DELETE FROM turns_by_person WHERE time <= ?", (db.now() - HOUR_SECONDS,))
     rows = [(each.server_id, each.id, turn_id, db.now()) for each in people]
     db.executemany("INSERT OR IGNORE INTO turns_by_person VALUES (?, ?, ?, ?)", rows)
 
 
 def turns_in_the_last_hour(db: Db, person: Person) -> int:
     query = "SELECT count(*) FROM turns_by_person WHERE server_id = ? AND person = ? AND time > ?"
-    return int(db.execute(query, (person.server_id, person.id, db.now() - HOUR)).fetchone()[0])
+    return int(
+        db.execute(query, (person.server_id, person.id, db.now() - HOUR_SECONDS)).fetchone()[0]
+    )

@@ -91,9 +91,7 @@ def detached(db: Db, of_labels: Collection[int]) -> list[Link]:
 
 
 def with_ids(db: Db, ids: Collection[int]) -> list[Link]:
-    return (
-        _links(db, "message_id IN (SELECT value FROM json_each(?))", str(list(ids))) if ids else []
-    )
+    return _links(db, f"message_id {codec.AMONG}", str(list(ids))) if ids else []
 
 
 def last_summarised(db: Db, label: int) -> int:

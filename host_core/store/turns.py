@@ -247,12 +247,6 @@ def mark_routed(db: Db, turn_id: int, number: int, pin: Pin, again: bool) -> Non
     )
 
 
-def first_answering(db: Db, turn_id: int) -> int | None:
-    """Returns the id of the message that the turn's first round answered."""
-    query = "SELECT answering FROM rounds WHERE turn_id = ? AND number = 1"
-    return next((row[0] for row in db.execute(query, (turn_id,))), None)
-
-
 def last_call(db: Db, turn_id: int) -> CallOrder:
     """Returns the position of the last call that the model itself made in a turn."""
     query = "SELECT number, calls FROM rounds WHERE turn_id = ? AND calls"

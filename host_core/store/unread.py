@@ -81,7 +81,7 @@ def skip_backlog(db: Db, readable: Collection[int] | None, most: int) -> int:
 
 
 def remove(db: Db, message_ids: Collection[int]) -> None:
-    query = "DELETE FROM unread WHERE message_id IN (SELECT value FROM json_each(?))"
+    query = f"DELETE FROM unread WHERE message_id {codec.AMONG}"
     db.execute(query, (str(list(message_ids)),))
 
 

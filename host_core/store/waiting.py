@@ -285,17 +285,13 @@ def withdraw(db: Db, server_id: str, channel_id: str | None, platform_id: str) -
 
 def remove(db: Db, message_ids: Collection[int]) -> None:
     """Withdraws the wakes of some messages."""
-    among = "IN (SELECT value FROM json_each(?))"
-    db.execute(
-        f"DELETE FROM waiting WHERE kind = 'message' AND message_id {among}",
-        (str(list(message_ids)),),
-    )
+    query = f"DELETE FROM waiting WHERE kind = 'message' AND message_id {codec.AMONG}"
+    db.execute(query, (str(list(message_ids)),))
 
 
 def remove_timers_of(db: Db, turn_ids: Collection[int]) -> None:
     """Withdraws the timers and the further turns that some turns asked for."""
-    among = "IN (SELECT value FROM json_each(?))"
-    query = f"DELETE FROM waiting WHERE kind != 'message' AND asked_in {among}"
+    query = f"DELETE FROM waiting WHERE kind != 'message' AND asked_in {codec.AMONG}"
     db.execute(query, (str(list(turn_ids)),))
 
 

@@ -85,14 +85,14 @@ class Inbox:
     _store: Store
     _events: EventBus
 
-    wakes: int = field(default=0, init=False)
+    announcements: int = field(default=0, init=False)
     """How often `announce_work` has been called since the host started."""
 
     woken: Signal = field(factory=Signal, init=False)
 
     def announce_work(self) -> None:
         """Tells the scheduler that a turn may be due, once the queued writes are on disk."""
-        self.wakes += 1
+        self.announcements += 1
         self.woken.fire()
 
     def accept(
@@ -251,7 +251,7 @@ class Inbox:
         return found
 
     def has_an_owner(self, people: Iterable[Waker]) -> bool:
-        return any(map(self._people.is_owner, people))
+        return self._people.has_an_owner(people)
 
     def without_deleted(self, db: Db, turn: Turn) -> Turn | None:
         """Returns a turn with a message left to answer, or None if all that woke it is gone."""

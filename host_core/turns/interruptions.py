@@ -111,7 +111,7 @@ def _requeue_those_who_joined(db: Db, turn: Turn) -> None:
 def requeue_follow_up(db: Db, turn: Turn) -> None:
     """Gives a message its own turn, if it joined one that was stopped before answering it."""
     answers = posts.answering(db, turn.answering)
-    has_joined = turns.first_answering(db, turn.id) not in (None, turn.answering)
+    has_joined = turns.answered_in(db, turn.id, 1) not in (None, turn.answering)
     if has_joined and not any(post.may_have_posted for post in answers):
         _requeue(db, turn, messages.get(db, turn.answering))
 

@@ -110,7 +110,7 @@ class PersonLimit:
         """
         if not (self._most and message.author and message.author.id):
             return True
-        if any(map(self._people.is_owner, writers(where.server_id, message.author, message.tags))):
+        if self._people.has_an_owner(writers(where.server_id, message.author, message.tags)):
             return True
         person = Person(where.server_id, message.author.id)
         queued = waiting.conversations_of(db, person, self._most)

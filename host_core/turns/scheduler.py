@@ -129,11 +129,11 @@ class Scheduler:
             inbox.woken, registry.changed, models.changed, self._job_added, self._stopped_running
         )
         self._store_may_work = Signal(health.changed, self._job_added, self._stopped_running)
-        self._wakes_at_last_try = 0
+        self._announced_at_last_try = 0
         self._idle_as_of: float = -1
-        """The value of `Inbox.wakes` when the scheduler last found nothing to do.
+        """The value of `Inbox.announcements` when the scheduler last found nothing to do.
 
-        The scheduler counts as idle until `Inbox.wakes` exceeds this.
+        The scheduler counts as idle until `Inbox.announcements` exceeds this.
         """
 
         self._became_idle = Signal()
@@ -141,7 +141,7 @@ class Scheduler:
     async def wait_idle(self) -> None:
         """Waits until no turn is running or due. A paused turn is not due until its next try."""
         await self._became_idle.until(
-            lambda: self._idle_as_of >= self._inbox.wakes and not self._jobs
+            lambda: self._idle_as_of >= self._inbox.announcements and not self._jobs
         )
 
     @property
@@ -253,10 +253,11 @@ class Scheduler:
             )
 
     async def _step(self) -> None:
-        """Starts one turn if one is due and there is room. Otherwise it waits until one may be."""
-        changed, wakes = self._may_have_work.next(), self._inbox.wakes
+        """Starts one turn if one is due and may start. Otherwise it waits until one may be."""
+        changed, announced = self._may_have_work.next(), self._inbox.announcements
         running, delay = set(self._running), math.inf  # Those that end during the read count too.
-        if self._has_room() or not self._ending <= running:
+        if self._has_a_free_slot() or not self._ending <= running:
+            # This writes only if the clock was set back, to move the wakes with it.
             work = await self._store.run_without_sync(self._read_work)
             stopped = [turn for turn in work.unfinished if turn.id not in running]
             for turn in stopped:
@@ -267,15 +268,15 @@ class Scheduler:
             if self._new_failure or self._can_run_jobs():
                 return None
             if (
-                self._has_room()
-                and (delay := await self._start_one(work, stopped, running, wakes)) <= 0
+                self._has_a_free_slot()
+                and (delay := await self._start_one(work, stopped, running, announced)) <= 0
             ):
                 return None
         with anyio.move_on_after(delay):
             await changed.wait()
         return None
 
-    def _has_room(self) -> bool:
+    def _has_a_free_slot(self) -> bool:
         """Whether another turn may start. In an outage, only one at a time tries the model."""
         if not self._running:
             return True
@@ -284,12 +285,12 @@ class Scheduler:
         return len(self._running) < self._current.config.agent.max_concurrent_turns
 
     async def _start_one(
-        self, work: _Work, stopped: Sequence[Turn], running: Collection[int], wakes: int
+        self, work: _Work, stopped: Sequence[Turn], running: Collection[int], announced: int
     ) -> float:
         """Starts the next turn and returns 0, or else returns how long to wait."""
         if work.is_paused:
             if not running:
-                self._mark_idle(wakes)
+                self._mark_idle(announced)
             return math.inf
         if (is_spent := work.for_owners is not None) != self._meter.is_spent:
             return 0
@@ -303,8 +304,8 @@ class Scheduler:
             if not running:
                 has_work = stopped or work.due or work.seconds_until_more < math.inf
                 if delay > AWAITED_RETRY_SECONDS or not has_work:
-                    self._repeat_pause(stopped, wakes)
-                self._mark_idle(self._wakes_at_last_try)
+                    self._repeat_pause(stopped, announced)
+                self._mark_idle(self._announced_at_last_try)
             return min(delay, work.seconds_until_more)
         if resumable:
             return self._resume(resumable[0], is_exempt=is_spent)
@@ -315,7 +316,7 @@ class Scheduler:
                 return 0
             delay = min(delay, for_servers)
         if not (work.due or running):
-            self._mark_idle(wakes)
+            self._mark_idle(announced)
         return delay
 
     def _read_work(self, db: Db) -> _Work:
@@ -382,7 +383,7 @@ class Scheduler:
                 await self._run_turn(
                     turn, start, describe_error(failure) if failure else "", waited_seconds
                 )
-                self._wakes_at_last_try = self._inbox.wakes
+                self._announced_at_last_try = self._inbox.announcements
             self._failures.pop(turn.id, None)
         except Exception as error:
             self._failures[turn.id] = self._new_failure = error
@@ -391,12 +392,12 @@ class Scheduler:
             self._meter.exempt.discard(turn.id)
             self._stopped_running.fire()
 
-    def _repeat_pause(self, unfinished: Sequence[Turn], wakes: int) -> None:
+    def _repeat_pause(self, unfinished: Sequence[Turn], announced: int) -> None:
         """Emits the paused turn's event again, for a program that waits on a newer message."""
-        if unfinished and wakes > self._wakes_at_last_try:
+        if unfinished and announced > self._announced_at_last_try:
             turn = unfinished[0]
             self._events.emit(TurnEnded(turn.id, turn.error, is_paused=True), turn.id)
-        self._wakes_at_last_try = wakes
+        self._announced_at_last_try = announced
 
     def _place_for(self, conversation: Conversation) -> Place | None:
         """Returns where a conversation is answered. Only one that names no room goes home."""

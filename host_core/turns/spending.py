@@ -7,6 +7,7 @@ import logging
 
 from host_core.access.people import People
 from host_core.circles import HOST
+from host_core.clock import DAY_SECONDS
 from host_core.config import CurrentConfig
 from host_core.health import Health
 from host_core.store import messages, spending
@@ -16,8 +17,6 @@ from host_core.values.model import ModelReply, ModelRequest, Price, Usage
 from host_core.values.turns import CurrentTurn
 
 log = logging.getLogger("mcpl_host.model")
-
-DAY_SECONDS = 24 * 3600
 
 
 class Meter:
@@ -81,7 +80,7 @@ class Meter:
         """Whether the running task may not ask a model."""
         if not self.is_spent or (turn := self._current_turn.get()) is None:
             return self.is_spent
-        has_an_owner = turn.is_woken_by_operator or any(map(self._people.is_owner, turn.people))
+        has_an_owner = turn.is_woken_by_operator or self._people.has_an_owner(turn.people)
         return not (has_an_owner or turn.id in self.exempt)
 
     @property

@@ -266,6 +266,7 @@ class TurnRunner:
         """Brings the context up to date, and asks one model. It runs again for each retry."""
         last_down_at = self._models.last_down_at if self._may_be_late else None
         pin = self._router.pin
+        # Storing the reply flushes this too, so it is on disk before anything is posted or called.
         turn = await self._store.run_without_sync(self._prepare_round, pin, last_down_at)
         if not isinstance(turn, Turn):
             raise turn
@@ -279,7 +280,11 @@ class TurnRunner:
     def _prepare_round(
         self, db: Db, pin: Pin, last_down_at: float | None
     ) -> Turn | type[Exception]:
-        """Returns the turn as it now is, or the reason to end it. Raising that would undo this."""
+        """Adds new messages to the turn, and returns it as it then is.
+
+        If the turn must end, this returns the exception's class. Raising it here would roll back
+        what has been written.
+        """
         if waiting.paused_since(db):
             raise TurnPaused("the agent is paused")
         self._privacy.bring_up_to_date(db)

@@ -40,8 +40,8 @@ class EventRecord:
 class EventPage:
     """A batch from `Control.events`. Pass `cursor` to the next call.
 
-    `has_gap` says that some events before this batch are gone, because the reader fell far behind
-    or the host was restarted.
+    `has_gap` says that some events before this batch are gone, because the reader fell far behind,
+    the host was restarted, or something was forgotten.
     """
 
     records: tuple[EventRecord, ...]
@@ -68,7 +68,8 @@ class Control(Protocol):
 
     A request that cannot be carried out raises `HostError`, and an unknown server or channel raises
     `UnknownTarget`. With no host running, a method that needs one raises `NotRunning`, and the
-    others act on the store. Later versions may add methods, so do not implement it yourself.
+    others act on the store. An argument that is out of range raises `ValueError`. Later versions
+    may add methods, so do not implement it yourself.
     """
 
     async def status(self, *, days: int = 7, brief: bool = False) -> Status:
@@ -81,7 +82,8 @@ class Control(Protocol):
     async def why(self, message: str | None = None) -> Explanation | None:
         """Explains what happened to a message, named by one of its ids or by some of its words.
 
-        By default it is the latest that got no reply. It returns None if there is no such message.
+        By default it is the latest that got no reply, and the result is None if every one got one.
+        A `message` that matches nothing raises `HostError`.
         """
 
     async def context(self, message: str | None = None, *, round: int | None = None) -> ContextView:

@@ -4,7 +4,7 @@ from typing import Literal
 
 
 class HostError(Exception):
-    """The host cannot continue. The message is written for the operator."""
+    """The host cannot continue, or cannot do as asked. The message is written for the operator."""
 
 
 class ConfigError(HostError):

@@ -131,8 +131,9 @@ class Model(Protocol):
 class ModelProvider:
     """A value for the setting `model.provider`.
 
-    The host enters `open` once, at start-up, and it may raise `ConfigError`. `stanza` is the text
-    of the `[model]` table that `mcpl-host init` writes.
+    The host enters `open` for each model that names this provider, at start-up and when a reload
+    changes that model. It may raise `ConfigError`. `stanza` is the text of the `[model]` table that
+    `mcpl-host init` writes.
     """
 
     name: str

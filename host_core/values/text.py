@@ -80,9 +80,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def escape_tags(text: str) -> str:
-    """Escapes anything that looks like one of the host's tags, even with invisible characters in
-    it.
-    """
+    """Escapes anything that looks like one of the host's tags, despite invisible characters."""
     return _LOOKALIKE.sub("&lt;", text)
 
 

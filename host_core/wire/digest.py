@@ -46,7 +46,7 @@ def canonical(manifest: object) -> bytes:
     sets = copy.get("featureSets")
     for members in _at(sets, _SETS):
         if isinstance(members, list) and all(isinstance(each, str) for each in members):
-            members[:] = as_set(members)
+            members[:] = sorted(set(members))  # Code points sort as their UTF-8 bytes do.
             names += members
     for table in _at(sets, _KEYED_BY_IDENTIFIERS):
         names += table if isinstance(table, dict) else ()
@@ -57,10 +57,6 @@ def canonical(manifest: object) -> bytes:
         return rfc8785.dumps(copy)
     except rfc8785.CanonicalizationError as error:
         raise Invalid(str(error)) from None
-
-
-def as_set(members: list[str]) -> list[str]:
-    return sorted(set(members))  # Code points sort as their UTF-8 bytes do.
 
 
 def _keys(node: object) -> Iterator[str]:

@@ -53,10 +53,6 @@ class Unreadable(RpcError):
                 self.outline = json.loads(f"{{{before[1]}: null{after[1] if after else ''}}}")
 
 
-def too_large(head: bytes, tail: bytes) -> Unreadable:
-    return Unreadable(TOO_LARGE, f"is larger than {MAX_FRAME_BYTES >> 20} MiB", head, tail)
-
-
 def encode(frame: dict[str, Any]) -> bytes:
     try:
         return _encoder.encode({"jsonrpc": "2.0"} | frame).encode()
@@ -150,4 +146,6 @@ class Lines:
         self._extend(end)
         line, length = bytes(self._unfinished), self._length
         self._unfinished, self._length = bytearray(), 0
-        return line if length <= self._limit else too_large(line, line)
+        if length <= self._limit:
+            return line
+        return Unreadable(TOO_LARGE, f"is larger than {MAX_FRAME_BYTES >> 20} MiB", line, line)

@@ -35,9 +35,9 @@ LONGEST_URI = 2000
 
 
 def _id(value: object, _: object = None) -> str:
-    if type(value) not in (str, int) or value == "":
+    if (found := optional_id(value)) is None:
         raise ValueError("expected an id")
-    return str(value)
+    return found
 
 
 def optional_id(value: object) -> str | None:

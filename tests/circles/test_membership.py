@@ -169,3 +169,17 @@ def test_a_wrong_rule_is_refused(tmp_path, table, error):
     settings = {"model": {"provider": "scripted", "name": "m"}, **table}
     with pytest.raises(ConfigError, match=error):
         Host(Config.from_mapping(settings, tmp_path), plugins=[ScriptedModel()])
+
+
+async def test_a_whisper_in_an_unregistered_channel_stays_with_its_audience(rig, chat):
+    def read(message):
+        if message.text == "SECRET":
+            return evolve(message, place=evolve(message.place, audience=message.author.id))
+        return None
+
+    await rig.start(chat, plugins=[plugin(mcpl_read_message=read)], **APART)
+    for author, text in ("ann", "SECRET"), ("bo", "OPEN"):
+        origin = {"mcplChannelId": "unlisted", "authorId": author}
+        await chat.push(text, origin=origin, tags=["chat:mention"])
+        await rig.settle()
+    assert ("OPEN" in shown(rig), "SECRET" in shown(rig)) == (True, False)

@@ -93,3 +93,23 @@ async def test_different_texts_with_one_time_and_no_id_are_all_kept(rig, chat):
     await rig.start(chat)
     first, second = ([past(f"line {n}", "2019-05-04", message_id=None)] for n in (1, 2))
     assert [await rig.host.control.import_messages(b) for b in (first, second, first)] == [1, 1, 0]
+
+
+async def test_the_first_message_in_a_new_channel_says_whether_it_is_public(rig, chat):
+    await rig.start(chat, **APART)
+    in_order = {
+        "open": (Privacy(is_private=False), None),
+        "shut": (None, Privacy(is_private=False)),
+    }
+    await rig.host.control.import_messages(
+        [
+            past(f"{kind} {at}", channel_id=f"{kind}-{number}", privacy=privacy)
+            for number in range(8)
+            for kind, both in in_order.items()
+            for at, privacy in enumerate(both)
+        ]
+    )
+    shared = [
+        r.channel_id for r in await rig.host.control.rooms() if r.latest and r.circle == "shared"
+    ]
+    assert sorted(shared) == [f"open-{number}" for number in range(8)]
