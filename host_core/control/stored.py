@@ -37,7 +37,7 @@ from host_core.search.indexer import Indexer
 from host_core.speech.record import dismiss_draft, recover_posts
 from host_core.store import approvals, labels, messages, posts, schema, servers, turns, waiting
 from host_core.store.approvals import StoredApproval
-from host_core.store.database import Db, Store, open_database, peek
+from host_core.store.database import Db, Store, open_database, peek, peek_as_if_migrated
 from host_core.tasks import background
 from host_core.turns import interruptions
 from host_core.values.access import Act, Approval
@@ -216,11 +216,11 @@ class StoredControl(Control):
             return erasing.select(db, server_id, author_id, channel_id, message_ids)
 
         with as_host_errors():
+            if dry_run:
+                return await _in_a_thread(
+                    peek_as_if_migrated, self._folder, lambda db: erasing.describe(db, select(db))
+                )
             async with self._with_plugins() as (store, forgetter):
-                if dry_run:
-                    report = await self._read(lambda db: erasing.describe(db, select(db)))
-                    assert report
-                    return report
                 to_stop = await store.run(lambda db: _clear_the_way(db, select(db)))
                 await self._stop_turns(store, to_stop)
                 erasure = Erasing("operator")

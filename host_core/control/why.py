@@ -4,7 +4,7 @@ In order, this module picks the message, reads its trace (the wake decision, tur
 posts), draws a conclusion from the trace, and words both as an `Explanation`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
@@ -377,8 +377,9 @@ def _steps(trace: Trace) -> Iterator[tuple[str, str]]:
     woke = "did not wake" if action == "never" else "woke"
     tags = ", ".join(message.tags) or "none"
     yield woke, f"{action!r}, by {_describe_decider(trace)}\nIts tags: {tags}"
+    held_calls = {each.approval.call.id for each in trace.approvals if each.approval.call}
     for turn in trace.turns:
-        yield from _turn_steps(turn)
+        yield from _turn_steps(turn, held_calls)
     for each in trace.approvals:
         yield from _approval_steps(each)
     yield from (_post_step(each, "later ") for each in trace.resent)
@@ -401,7 +402,8 @@ def _approval_steps(trace: ApprovalTrace) -> Iterator[tuple[str, str]]:
     yield f"request {approval.id}", outcome + told
 
 
-def _turn_steps(trace: TurnTrace) -> Iterator[tuple[str, str]]:
+def _turn_steps(trace: TurnTrace, held_calls: Collection[str]) -> Iterator[tuple[str, str]]:
+    """`held_calls` has the ids of the calls that became requests for approval."""
     turn = trace.turn
     resumed = f"; resumptions after a stop: {turn.resumptions}" if turn.resumptions else ""
     began = f"began at {to_the_second(turn.started)}, for {turn.place or 'no channel'}{resumed}"
@@ -410,7 +412,7 @@ def _turn_steps(trace: TurnTrace) -> Iterator[tuple[str, str]]:
     for round_ in trace.rounds:
         if round_.model and round_.model != model:
             yield "model", (model := round_.model)
-        yield from map(_call_step, round_.calls)
+        yield from (_call_step(each, each.call.id in held_calls) for each in round_.calls)
         yield from map(_post_step, round_.attempts)
     if turn.ended:
         early = f", early: {turn.error}" if turn.error else ""
@@ -419,10 +421,13 @@ def _turn_steps(trace: TurnTrace) -> Iterator[tuple[str, str]]:
         yield f"turn {turn.id}", f"is paused: {turn.error}"
 
 
-def _call_step(called: CallTrace) -> tuple[str, str]:
-    result = called.result
-    failure = f"\nIt failed: {shorten(result.text)}" if result and result.is_error else ""
-    return "called", shorten(body_of([called.call]).replace("[tool_use: ", "[", 1)) + failure
+def _call_step(called: CallTrace, is_held: bool) -> tuple[str, str]:
+    result, lines = called.result, [shorten(body_of([called.call]).replace("[tool_use: ", "[", 1))]
+    if is_held:
+        lines.append("It needed an owner's approval")
+    elif result and result.is_error:
+        lines.append(f"It failed: {shorten(result.text)}")
+    return "called", "\n".join(lines)
 
 
 def _post_step(attempt: PostTrace, when: str = "") -> tuple[str, str]:

@@ -304,6 +304,22 @@ def peek(folder: Path, read: Callable[[Db], T], clock: Clock = SYSTEM_CLOCK) -> 
             return read(db) if schema.version(db) else None
 
 
+def peek_as_if_migrated(folder: Path, read: Callable[[Db], T]) -> T:
+    """Like `peek`, for a `read` that needs the current format.
+
+    If the store is older or missing, it reads a migrated copy, which SQLite deletes afterwards.
+    """
+    with explain_errors(folder), closing(Db("file:")) as copy:
+        if (folder / FILE_NAME).exists():
+            with closing(connect_to_read(folder)) as db:
+                db.execute("BEGIN")
+                if schema.version(db) == len(schema.MIGRATIONS):
+                    return read(db)
+                db.backup(copy)
+        schema.migrate(copy)
+        return read(copy)
+
+
 def connect_to_read(folder: Path, clock: Clock = SYSTEM_CLOCK) -> Db:
     address, setup = how_to_read(folder)
     (db := Db(address, clock)).execute(setup)

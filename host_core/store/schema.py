@@ -484,6 +484,11 @@ MIGRATIONS = (
     UPDATE summaries SET written_for = label WHERE label > 0;
     CREATE INDEX stale_summaries ON summaries (level) WHERE is_stale;
     """,
+    """
+    -- A transcript looks up the turns of each of its messages, and every status the open drafts.
+    CREATE INDEX turns_by_answering ON turns (answering);
+    CREATE INDEX open_drafts ON drafts (number) WHERE state IN ('held', 'unconfirmed');
+    """,
 )
 
 OLDEST_READABLE = 4

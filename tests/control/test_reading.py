@@ -70,7 +70,9 @@ async def test_events_with_no_channel_are_a_room_of_their_server(rig, chat, remo
 
 async def test_a_transcript_has_reasoning_calls_and_what_became_of_the_words(rig, chat, control):
     await rig.start(chat)
-    await rig.turn(chat, "a", reply(Thinking("p", {"text": "Hmm."}), call("chat--read")), "Found.", text="Look")
+    await rig.turn(
+        chat, "a", reply(Thinking("p", {"text": "Hmm."}), call("chat--read")), "Found.", text="Look"
+    )
     await control().speak(A, "By the way.")
     question, look, answer, spoken = (await control().transcript("chat", "a")).messages
     assert (question.kind, question.content, question.place) == (
@@ -207,3 +209,17 @@ async def test_a_brief_status_has_costs_and_no_tokens(rig, chat, remote):
     await rig.turn(chat, "a", "Hello.")
     whole, brief = await remote.status(), await remote.status(brief=True)
     assert (len(whole.tokens), brief.tokens, brief.costs) == (1, (), whole.costs)
+
+
+@pytest.mark.parametrize("kept", [None, *KEPT_STORES[3:]], ids=lambda path: path and path.stem)
+async def test_a_dry_run_of_forgetting_changes_no_store(rig, remote, kept):
+    def stored():
+        return [each.read_bytes() for each in rig.folder.glob("data/history.sqlite3")]
+
+    if kept:
+        restore(kept, rig.folder)
+    before = stored()
+    report = await remote.forget(server_id="chat", channel_id="a", dry_run=True)
+    assert (stored(), bool(report.messages)) == (before, bool(kept))
+    erased = await remote.forget(server_id="chat", channel_id="a")
+    assert (erased.messages, erased.turns) == (report.messages, report.turns)

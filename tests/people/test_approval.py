@@ -324,3 +324,11 @@ async def test_a_call_that_begins_as_the_host_stops_is_made(rig, chat):
     await rig.start(chat, **ASK)
     await rig.settle()
     assert (len(chat.calls("wipe")), states(rig)[-1]) == (1, "finished")
+
+
+async def test_why_does_not_say_that_a_call_which_awaits_approval_has_failed(rig, chat):
+    await rig.start(chat, **ASK)
+    await asked(rig, chat)
+    steps = (await rig.host.control.why("m1")).steps
+    [called] = [each.text for each in steps if each.name == "called"]
+    assert called.endswith("\nIt needed an owner's approval")

@@ -41,7 +41,10 @@ PINNED = Path(__file__).with_name("surface.txt")
 MODULES = "host_core", "host_core.exports", "host_core.providers", "host_core.testing"
 MODULES += ("send_tool_specs",)
 MADE_BY_THE_HOST = "ChannelRegistry", "Config", "SendTable"
-PLUGINS = "anthropic discord eidoverse media notes openai schedule scripts semantic slack telegram"
+PLUGINS = (
+    "anthropic console discord eidoverse media metrics notes openai schedule scripts semantic "
+    "slack telegram"
+)
 WITH_COMMANDS = "notes", "schedule"
 """The plugins that add a command of their own name. Their READMEs list its keys."""
 
@@ -146,6 +149,8 @@ def of_plugin(name):
     yield f"plugin {name}"
     if hasattr(plugin, "mcpl_settings"):
         yield from of_settings(f"plugins.{name}.", plugin.mcpl_settings())
+    for spec in getattr(plugin, "mcpl_hookspecs", list)():
+        yield f"plugin {name} declares the hook {spec.__name__}"
     for family in getattr(plugin, "mcpl_families", list)():
         yield from (f"family {family.name} has the quirk {quirk}" for quirk in family.quirks)
 
@@ -202,7 +207,7 @@ class Example:
             stack.enter_context(portal.wrap_async_context_manager(server))
         settings = {
             "model": {"provider": "scripted", "name": "m", "context_tokens": 16_000},
-            "plugins": {"enable": ["scripted", "discord", *WITH_COMMANDS]},
+            "plugins": {"enable": ["scripted", "console", "discord", *WITH_COMMANDS]},
             "servers": {each.id: each.settings for each in (self.chat, self.far)},
             "send_tools": [{"name": "send", "words": ["text"], "silences": True}],
             "people": {"owner": [{"server": "chat", "author": "olga"}]},
