@@ -4,13 +4,23 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
 
 from attrs import frozen
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from host_core import Attachment, Block, Image, Text, Thinking, ToolCall, ToolResult, body_of
+from host_core import (
+    Approval,
+    Attachment,
+    Block,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    body_of,
+)
 from mcpl_host_console.directory import is_isolated
 from mcpl_host_console.parameters import encode_place, link, place_parameters
 from mcpl_host_console.views import sentence
@@ -18,6 +28,11 @@ from mcpl_host_console.views import sentence
 # These would hide or reorder the text around them, or could not be encoded.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _KINDS = {Text: "text", Image: "image", Attachment: "attachment", Thinking: "thinking"}
+# The keys that have reasoning, or lead to it, in what the plugins anthropic and openai store.
+_REASONING_KEYS = (
+    *("thinking", "text", "summary", "content_part", "message_fields"),
+    *("reasoning", "reasoning_content", "reasoning_details"),
+)
 
 
 def load_templates() -> Environment:
@@ -32,10 +47,11 @@ def load_templates() -> Environment:
     )
     templates.globals.update(link=link, place_parameters=place_parameters)
     templates.tests["isolated"] = is_isolated
-    for each in (clip, compact, count, element_id, encode_place, hue, initial, kind_of, money):
-        templates.filters[each.__name__] = each
-    for other in (as_json, body_of, highlight, percent, reasoning, result_in, sentence):
-        templates.filters[other.__name__] = other
+    filters: list[Callable[..., object]] = [
+        *(as_json, body_of, clip, compact, count, element_id, encode_place, highlight, hue),
+        *(initial, kind_of, money, percent, reasoning, request_for, result_in, sentence),
+    ]
+    templates.filters.update({each.__name__: each for each in filters})
     return templates
 
 
@@ -104,12 +120,32 @@ def result_in(call: ToolCall, blocks: Iterable[Block]) -> ToolResult | None:
     return next((b for b in blocks if isinstance(b, ToolResult) and b.call_id == call.id), None)
 
 
-def reasoning(block: Thinking) -> str:
-    """Returns the readable part of a model's reasoning. Some providers send only encrypted data."""
-    summary = block.data.get("summary")
-    parts = [block.data, *(summary if isinstance(summary, list | tuple) else ())]
-    texts = (p.get(key) for p in parts if isinstance(p, Mapping) for key in ("thinking", "text"))
-    return "\n\n".join(each for each in texts if isinstance(each, str) and each)
+def request_for(call: ToolCall, turn_id: int, approvals: Iterable[Approval]) -> Approval | None:
+    """Returns the request for approval that a call in a turn made, if it is one of these."""
+    wanted = turn_id, call.name, call.arguments
+    return next((a for a in approvals if (a.turn_id, a.tool, a.arguments) == wanted), None)
+
+
+def reasoning(blocks: Iterable[Block]) -> str | None:
+    """Returns the readable reasoning in some blocks: "" if it is encrypted, None if there is none.
+
+    Providers also use `Thinking` for labels and signatures, which are not reasoning.
+    """
+    data = [each.data for each in blocks if isinstance(each, Thinking)]
+    if not (thoughts := [each for each in data if not each.keys() <= {"phase", "call_fields"}]):
+        return None
+    # Some providers send the same text in two fields.
+    return "\n\n".join(dict.fromkeys(_thoughts_in(thoughts)))
+
+
+def _thoughts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str) and value.strip():
+        yield value.strip()
+    elif isinstance(value, Mapping):
+        yield from _thoughts_in([value.get(key) for key in _REASONING_KEYS])
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _thoughts_in(each)
 
 
 def highlight(text: str, words: list[str]) -> Iterator[tuple[str, bool]]:

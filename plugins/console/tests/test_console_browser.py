@@ -51,7 +51,7 @@ async def test_a_room_folds_out_and_leads_to_why(agent, page, expect):
     thinking = Thinking("scripted", {"text": "The minutes will say."})
     await agent.turn("dm", "When?", ModelReply((thinking, call("chat--read"))), "On Friday.")
     await link(page, "#dm").click()
-    await expect(page.locator("#room-heading")).to_contain_text("Circle secrets reads secrets")
+    await expect(page.locator("#room-heading")).to_contain_text("circle secrets · Reads secrets")
     for fold, inside in ("Reasoning", "The minutes will say."), ("Called", "The minutes"):
         await expect(page.get_by_text(inside, exact=True)).to_be_hidden()
         await page.locator("summary", has_text=fold).click()

@@ -6,12 +6,13 @@ from pathlib import Path
 import anyio
 import pytest
 
-from host_core import ModelError, TroubleBegan
-from host_core.testing import channel
+from host_core import ModelError, ModelReply, Text, Thinking, TroubleBegan
+from host_core.testing import call, channel, reply
 
 pytestmark = pytest.mark.slow
 
 README = Path(__file__).parents[1] / "README.md"
+HALL = "room?server=chat&channel=hall"
 BROKEN_PANELS = """
 
 async def fail():
@@ -107,6 +108,7 @@ async def test_a_failing_model_and_queued_words_are_shown(agent, console):
     assert "in the outbox" in await console.act("speak?server=chat&channel=hall", text="Later")
     for page in "room?server=chat&channel=hall", "inbox":
         assert "Later queued" in await console.read(page)
+    assert re.search("A turn here is paused.*the key was revoked", await console.read(HALL))
 
 
 async def test_long_lists_have_pages_and_filters(agent, console):
@@ -168,3 +170,83 @@ async def test_words_for_a_whisper_never_go_to_the_whole_channel(agent, console)
     action = re.search(r'action="(speak[^"]*)', room)[1].replace("&amp;", "&")
     assert "whispers with bo" in await console.act(action, text="Only for Bo")
     assert agent.chat.posts == [("hall", "Hello.")]
+
+
+async def test_a_call_that_needs_approval_is_not_called_an_error(agent, console):
+    calls = call("chat--wipe", what="all"), call("chat--missing")
+    await agent.turn("hall", "Wipe it.", reply(*calls), "I have asked.")
+    words = await console.read(HALL)
+    assert "chat--wipe waiting for approval" in words and "chat--missing see the result" in words
+    [approval] = await agent.control.approvals()
+    assert f"inbox?q={approval.id}" in (await console.get(HALL)).text
+    await agent.rig.stop()
+    await agent.control.approve(approval.id)
+    assert "chat--wipe approved" in await console.read(HALL)
+    await agent.start()
+    await agent.rig.settle()
+    assert "chat--wipe see the result" in await console.read(HALL)
+
+
+async def test_words_that_wait_for_approval_link_to_their_request(agent):
+    await agent.start(
+        speech={"routing": "hybrid"}, permissions=[{"elsewhere": True, "action": "ask"}]
+    )
+    console = await agent.console()
+    await agent.turn("hall", "Tell them.", ">>>#dm Words for elsewhere")
+    room = (await console.get(HALL)).text
+    words = await console.read(re.search('href="([^"]*)">Open in the inbox', room)[1])
+    assert "Approve" in words and words.count("Words for elsewhere") == 1
+
+
+async def test_a_post_to_another_room_is_set_apart(agent, console):
+    publish = call("channel_publish", channelId="dm", content="For there")
+    await agent.turn("hall", "Tell them.", reply("For here", publish))
+    room = (await console.get(HALL)).text
+    [quoted] = re.findall("<blockquote.*?</blockquote>", room, re.DOTALL)
+    assert "#dm" in quoted and "For there" in quoted and "For here" not in quoted
+
+
+async def test_each_providers_reasoning_is_shown_once_in_one_fold(agent, console):
+    details = [{"type": "reasoning.text", "text": "Idea 4."}, {"data": "CIPHER"}]
+    shapes = [
+        {"type": "thinking", "thinking": "Idea 1.", "signature": "CIPHER"},
+        {"type": "redacted_thinking", "data": "CIPHER"},
+        {"type": "reasoning", "encrypted_content": "CIPHER", "summary": [{"text": "Idea 2."}]},
+        {"message_fields": {"reasoning_content": "Idea 3."}},
+        {"message_fields": {"reasoning": "Idea 4.", "reasoning_details": details}},
+        {"content_part": {"type": "thinking", "thinking": [{"type": "text", "text": "Idea 5."}]}},
+    ]
+    labels = [{"phase": "final_answer"}, {"call_fields": {"extra_content": "CIPHER"}}]
+    for data in shapes, labels, shapes[1:2]:
+        thoughts = (Thinking("scripted", each) for each in data)
+        await agent.turn("hall", "Think.", ModelReply((*thoughts, Text("Done."))))
+    words = await console.read(HALL)
+    assert re.findall(r"Idea (\d)", words) == list("12345") and "CIPHER" not in words
+    assert words.count("Reasoning") == 2 and words.count("no readable reasoning") == 1
+
+
+async def test_edits_and_reactions_do_not_look_like_new_messages(agent, console):
+    for tag, text in ("ambient", "Teh plan"), ("edited", "The plan"), ("reaction", "+1"):
+        await agent.chat.hear("hall", text, messageId="same", tags=[f"chat:{tag}"])
+    words = await console.read(HALL)
+    assert re.search(r"\d Why Teh plan .* edit ?Why The plan .* reaction ?Why \+1", words)
+
+
+async def test_the_link_to_a_forgotten_message_does_not_show_another(agent, console):
+    await agent.overhear("hall", "To be forgotten", "Take the m1 motorway")
+    await agent.control.forget(message_ids=["m1"])
+    assert (await console.get("message?id=m1")).status == 404
+
+
+async def test_access_shows_only_rules_and_advice_that_apply(agent):
+    await agent.start(circles=[])
+    console = await agent.console()
+    words = await console.read("access")
+    owner, others = re.search("Groups owner(.*)Everyone else(.*)What each", words).groups()
+    assert "chat--wipe" not in owner and "ask chat--wipe permissions[1]" in others
+    assert "isolate_private_rooms" in words
+    await agent.rig.stop()
+    for each in agent.chat.channels:
+        each["metadata"] = {"isPrivate": False}
+    await agent.start(circles=[], privacy={"isolate_private_rooms": True})
+    assert "isolate_private_rooms" not in await console.read("access")

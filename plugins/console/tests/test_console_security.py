@@ -2,22 +2,11 @@
 
 import pytest
 
+from mcpl_host_console.app import ACTIONS
+
 pytestmark = pytest.mark.slow
 
 PAGES = ["", "rooms", "room?server=chat&channel=dm", "inbox", "search?q=secret", "changes"]
-ACTIONS = [
-    "pause",
-    "resume",
-    "cancel",
-    "reload",
-    "speak",
-    "approve",
-    "deny",
-    "send",
-    "dismiss",
-    "erase",
-    "panel",
-]
 
 
 async def test_only_the_token_gets_a_cookie_and_only_the_cookie_gets_a_page(agent, console):

@@ -1,5 +1,8 @@
 """The Access screen: which room reads which, and what each group of people may do."""
 
+from collections.abc import Sequence
+
+from host_core import GroupRights
 from mcpl_host_console.parameters import matches, paged
 from mcpl_host_console.views import Values, Visit
 
@@ -25,6 +28,16 @@ async def show(visit: Visit) -> Values:
     return {
         "circles": page,
         "rows": rows,
+        "is_all_shared": {room.reads for room in visit.directory.rooms} == {("*",)},
         "groups": groups,
+        "rules": {group.name: _rules_that_can_decide(group) for group in groups},
         "tools": paged(tools, query, 25, "tools"),
     }
+
+
+def _rules_that_can_decide(group: GroupRights) -> Sequence[object]:
+    """Returns a group's rules, up to the first that allows everything."""
+    for count, rule in enumerate(group.rules, 1):
+        if rule.action == "allow" and rule.tools is None and rule.elsewhere is None:
+            return group.rules[:count]
+    return group.rules

@@ -20,7 +20,9 @@ async def show(visit: Visit) -> Values:
     status, query, name = visit.status, visit.query, visit.directory.name
     approvals, drafts, outbox = list(status.approvals), open_drafts(status), list(status.outbox)
     if wanted := query.text("q"):
-        approvals = [a for a in approvals if matches(wanted, a.id, a.tool, a.text, name(a.place))]
+        approvals = [
+            a for a in approvals if matches(wanted, a.id, a.draft_id, a.tool, a.text, name(a.place))
+        ]
         drafts = [d for d in drafts if matches(wanted, d.id, d.text, d.reason, name(d.place))]
         outbox = [post for post in outbox if matches(wanted, post.text, name(post.place))]
     return {

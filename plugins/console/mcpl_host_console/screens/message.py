@@ -32,7 +32,8 @@ async def show_message(visit: Visit) -> Values:
         story = await visit.control.why(message_id)
     except HostError as error:
         raise BadRequest(sentence(error), 404) from None
-    if story is None:
+    # If no message has the id, `why` takes it as a platform's id, or as words to search for.
+    if story is None or story.id != message_id:
         raise BadRequest("There is no such message. It may have been forgotten.", 404)
     try:
         view = await visit.control.context(story.id, round=round)
