@@ -5,6 +5,7 @@ import json
 import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 from typing import Any
 
 import anyio
@@ -173,12 +174,15 @@ TODAY = [
 ]
 
 SUMMARIES = {
-    "pottery": "Bo likes to use the pottery wheel in the evening, and has bowls to collect.",
-    "induction": "I told Maya that eleven have joined. Three still need their induction.",
-    "": "Dev fitted a new lens to the laser cutter, and I gave Ann the settings for acrylic. "
-    "Guests are welcome on Thursdays. Dev took the open shift on Saturday morning.",
+    "pottery": ["Bo likes to use the pottery wheel in the evening, and has bowls to collect."],
+    "induction": ["I told Maya that eleven have joined. Three still need their induction."],
+    "": [
+        "Dev fitted a new lens to the laser cutter, and I gave Ann the settings for acrylic.",
+        "Guests are welcome on Thursdays. Dev took the open shift on Saturday morning.",
+        "Cy finished a first dovetail joint. I told Ines where the spare bandsaw blades are.",
+    ],
 }
-"""The model's summary of a circle, by a word that occurs only in that circle's talk."""
+"""The model's summaries of a circle, by a word that occurs only in that circle's talk."""
 
 
 class MeteredModel(ScriptedModel):
@@ -189,6 +193,7 @@ class MeteredModel(ScriptedModel):
         self.seconds_per_round = 0.0
         self._rounds: dict[str, list[str | ModelReply]] = {}
         self._random = random.Random(1)
+        self._summaries = {word: cycle(texts) for word, texts in SUMMARIES.items()}
 
     def expect(self, remark: Remark) -> None:
         if remark.rounds:
@@ -197,8 +202,8 @@ class MeteredModel(ScriptedModel):
     async def respond(self, request: ModelRequest) -> ModelReply:
         await anyio.sleep(self.seconds_per_round)
         shown = body_of(block for message in request.messages for block in message.content)
-        summary = next(text for word, text in SUMMARIES.items() if word in shown)
-        answer = summary if request.purpose == "summary" else self._next_round(request)
+        summaries = next(texts for word, texts in self._summaries.items() if word in shown)
+        answer = next(summaries) if request.purpose == "summary" else self._next_round(request)
         answer = reply(answer) if isinstance(answer, str) else answer
         size = (len(request.system) + len(str(request.tools)) + len(shown)) // 3
         usage = Usage(

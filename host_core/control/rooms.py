@@ -11,10 +11,11 @@ from host_core.control.why import report_post
 from host_core.search import queries
 from host_core.search.history import message_named
 from host_core.search.queries import Filter
-from host_core.store import labels, messages, posts, servers, summaries, turns
+from host_core.store import approvals, labels, messages, posts, servers, summaries, turns
 from host_core.store.codec import PART_BITS
 from host_core.store.database import Db
 from host_core.store.messages import StoredMessage
+from host_core.values.content import calls_in
 from host_core.values.history import HistoryEntry, message_name
 from host_core.values.places import Destination, Room
 from host_core.values.posts import Post
@@ -162,6 +163,8 @@ def _posts_of(db: Db, message: StoredMessage) -> list[Post]:
 def _transcript_message(db: Db, message: StoredMessage) -> TranscriptMessage:
     turn = turns.get(db, message.turn_id) if message.turn_id else None
     answering = turn and turns.answered_in(db, turn.id, message.round)
+    call_ids = {call.id for call in calls_in(message.content)}
+    asked = approvals.of_turn(db, turn.id) if turn and call_ids else ()
     return TranscriptMessage(
         id=message_name(message.id),
         kind="heard" if message.kind == "heard" else "said",
@@ -176,4 +179,5 @@ def _transcript_message(db: Db, message: StoredMessage) -> TranscriptMessage:
         turn_id=message.turn_id,
         answering=message_name(answering) if answering else None,
         posts=tuple(report_post(db, post) for post in _posts_of(db, message)),
+        approvals={a.call.id: a.info for a in asked if a.call and a.call.id in call_ids},
     )

@@ -296,7 +296,8 @@ class TranscriptMessage:
 
     What the agent said in a turn is one round. Its `content` has the model's reasoning, text and
     calls, followed by their results, and `posts` say what became of its words. `answering` is the
-    id of the message that it answered. Words that were posted outside a turn have only their text.
+    id of the message that it answered. `approvals` has the request for approval that each call
+    made, under the call's id. Words that were posted outside a turn have only their text.
 
     `place` and `circle` are those in which it was heard, or those of its turn. `source` says who
     called `Control.wake`, if this is a wake. It `is_deleted` if it was deleted on its platform.
@@ -315,6 +316,7 @@ class TranscriptMessage:
     turn_id: int | None
     answering: str | None
     posts: tuple[PostReport, ...]
+    approvals: Mapping[str, Approval]
 
 
 @frozen(kw_only=True)

@@ -239,7 +239,8 @@ async def test_a_summary_that_context_names_can_be_read(rig, chat, shell):
         *((each, 1, FORMAT) for each in ("drafts dismiss d-1", "approve x", "deny x")),
         ("history recall hall", 1, 4),
         ("history import old.jsonl", 0, FORMAT),
-        ("forget m1", 1, FORMAT),  # Its question gets no answer.
+        ("forget m1", 1, 4),  # Its question gets no answer.
+        ("forget m1 --yes", 0, FORMAT),
     ],
 )
 @pytest.mark.usefixtures("old_messages")

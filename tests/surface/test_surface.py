@@ -360,7 +360,7 @@ def surface():
     for module in map(import_module, MODULES):
         for name in module.__all__:
             yield from of_name(f"{module.__name__}.{name}", getattr(module, name))
-    for kind in REPORTS.values():
+    for kind in *REPORTS.values(), host_core.GroupRights:
         yield from of_report(kind)
     for key in json_keys():
         yield f"plugin json {key}" if key.startswith(WITH_COMMANDS) else f"json {key}"

@@ -11,7 +11,6 @@ from attrs import frozen
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from host_core import (
-    Approval,
     Attachment,
     Block,
     Image,
@@ -49,7 +48,7 @@ def load_templates() -> Environment:
     templates.tests["isolated"] = is_isolated
     filters: list[Callable[..., object]] = [
         *(as_json, body_of, clip, compact, count, element_id, encode_place, highlight, hue),
-        *(initial, kind_of, money, percent, reasoning, request_for, result_in, sentence),
+        *(initial, kind_of, money, percent, reasoning, result_in, sentence),
     ]
     templates.filters.update({each.__name__: each for each in filters})
     return templates
@@ -118,12 +117,6 @@ def kind_of(block: Block) -> str:
 
 def result_in(call: ToolCall, blocks: Iterable[Block]) -> ToolResult | None:
     return next((b for b in blocks if isinstance(b, ToolResult) and b.call_id == call.id), None)
-
-
-def request_for(call: ToolCall, turn_id: int, approvals: Iterable[Approval]) -> Approval | None:
-    """Returns the request for approval that a call in a turn made, if it is one of these."""
-    wanted = turn_id, call.name, call.arguments
-    return next((a for a in approvals if (a.turn_id, a.tool, a.arguments) == wanted), None)
 
 
 def reasoning(blocks: Iterable[Block]) -> str | None:

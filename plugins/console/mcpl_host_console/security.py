@@ -127,7 +127,7 @@ class Guard:
         except BadRequest as error:
             return self._refusal(error.status, str(error))
         if (token := fields.get("token")) is None:
-            return self._ask_for_token(status=200)
+            return self._ask_for_token()
         if not self._credentials.redeem(token.strip()):
             return self._ask_for_token("That token is wrong, or is from an earlier run.")
         root = self._credentials.root
@@ -152,8 +152,8 @@ class Guard:
             return False
         return True
 
-    def _ask_for_token(self, problem: str = "", status: int = 401) -> Response:
-        return HTMLResponse(self._page.render(asks=True, problem=problem), status)
+    def _ask_for_token(self, problem: str = "") -> Response:
+        return HTMLResponse(self._page.render(asks=True, problem=problem), 401)
 
     def _refusal(self, status: int, problem: str) -> Response:
         return HTMLResponse(self._page.render(problem=problem), status)

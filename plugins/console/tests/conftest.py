@@ -211,10 +211,17 @@ async def visit(agent):
             if not request.url.startswith(f"{console.origin}/"):
                 problems.append(f"a request to {request.url}")
 
+        def note_error(message):
+            is_sign_in_page = (
+                message.location["url"] == f"{console.origin}/" and "401" in message.text
+            )
+            if message.type == "error" and not is_sign_in_page:
+                problems.append(message)
+
         page = await browser.new_page(**options)
         page.set_default_timeout(15_000)
         page.on("request", check)
-        page.on("console", lambda message: message.type == "error" and problems.append(message))
+        page.on("console", note_error)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog))
         await page.goto(console.address)

@@ -176,7 +176,7 @@ async def test_a_call_that_needs_approval_is_not_called_an_error(agent, console)
     calls = call("chat--wipe", what="all"), call("chat--missing")
     await agent.turn("hall", "Wipe it.", reply(*calls), "I have asked.")
     words = await console.read(HALL)
-    assert "chat--wipe waiting for approval" in words and "chat--missing see the result" in words
+    assert "chat--wipe waiting for approval" in words and "chat--missing error" in words
     [approval] = await agent.control.approvals()
     assert f"inbox?q={approval.id}" in (await console.get(HALL)).text
     await agent.rig.stop()
@@ -184,7 +184,7 @@ async def test_a_call_that_needs_approval_is_not_called_an_error(agent, console)
     assert "chat--wipe approved" in await console.read(HALL)
     await agent.start()
     await agent.rig.settle()
-    assert "chat--wipe see the result" in await console.read(HALL)
+    assert "chat--wipe approved and made" in await console.read(HALL)
 
 
 async def test_words_that_wait_for_approval_link_to_their_request(agent):
