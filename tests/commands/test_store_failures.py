@@ -204,6 +204,16 @@ async def test_a_disk_that_fills_between_two_parts_only_delays_the_second(rig, c
     assert (chat.posts, await rig.drafts()) == ([("old", each) for each in parts], [])
 
 
+async def test_a_channel_that_is_registered_on_a_full_disk_is_stored_later(rig, chat):
+    await rig.start(chat)
+    await rig.settle()
+    with full_disk(rig):
+        await chat.register(channel("new"))
+        await rig.until(lambda: rig.events(TroubleBegan))
+    await rig.until(lambda: rig.events(TroubleEnded))
+    assert "new" in [room.channel_id for room in await rig.host.control.rooms()]
+
+
 async def test_a_clock_that_is_set_back_on_a_full_disk_keeps_a_wait_short(rig, chat):
     await rig.start(chat, wake=[{"action": "debounce", "debounce_seconds": 0.5}])
     await rig.turn(chat, "a", "Hi.")

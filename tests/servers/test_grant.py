@@ -171,6 +171,21 @@ async def test_what_fails_while_a_server_warms_up_is_tried_again(rig, method):
     assert rig.model.requests[0].tools[-1].name == "s--read"
 
 
+async def test_earlier_failures_to_list_tools_do_not_lengthen_the_next_pause(rig, chat):
+    def fail_once(_):
+        del chat.on["tools/list"]
+        return RpcError(-32000, "busy")
+
+    await rig.start(chat)
+    # If the pause kept doubling, the last of these would each wait for a minute.
+    for failures in range(1, 20):
+        chat.on["tools/list"] = fail_once
+        chat.notify("notifications/tools/list_changed")
+        await chat.until(lambda n=failures: len(chat.sent("tools/list")) == 1 + 2 * n)
+    await rig.turn(chat, "a")
+    assert "chat--read" in [each.name for each in rig.model.requests[0].tools]
+
+
 async def test_one_bad_removal_costs_only_itself(rig, chat):
     await rig.start(chat)
     await chat.request("channels/changed", {"removed": [None, "a", "old"], "added": [channel("c")]})
