@@ -76,6 +76,16 @@ def raising(error):
     return fail
 
 
+def fail_once(server, method):
+    """Makes the server answer its next request for `method` with an error."""
+
+    def fail(_):
+        del server.on[method]
+        return RpcError(-32000, "busy")
+
+    server.on[method] = fail
+
+
 def notices(rig):
     """What the host itself told the model, in the latest request."""
     return [part.split("</host_notice>")[0] for part in rig.model.seen().split("<host_notice>")[1:]]

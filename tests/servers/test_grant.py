@@ -2,7 +2,7 @@ import pytest
 
 from host_core import MessageReceived, ServerLost
 from host_core.testing import RpcError, StandInServer, call, channel, manifest, reply
-from support import Gate, place, raising, refusal, results
+from support import Gate, fail_once, place, raising, refusal, results
 
 EVERYTHING = manifest(
     modelInfo=True, inferenceRequest={"streaming": True}, contextHooks={"beforeInference": True}
@@ -164,7 +164,7 @@ async def test_a_server_that_registers_need_not_answer_channels_list(rig):
 @pytest.mark.parametrize("method", ["tools/list", "channels/open"])
 async def test_what_fails_while_a_server_warms_up_is_tried_again(rig, method):
     server = StandInServer("s", [channel("c")], tools={"read": ""})
-    server.on[method] = lambda _: server.on.clear() or RpcError(-32000, "warming up")
+    fail_once(server, method)
     await rig.start(server)
     await server.until(lambda: len(server.sent(method)) == 2)
     await rig.turn(server, "c")
@@ -172,14 +172,11 @@ async def test_what_fails_while_a_server_warms_up_is_tried_again(rig, method):
 
 
 async def test_earlier_failures_to_list_tools_do_not_lengthen_the_next_pause(rig, chat):
-    def fail_once(_):
-        del chat.on["tools/list"]
-        return RpcError(-32000, "busy")
-
     await rig.start(chat)
-    # If the pause kept doubling, the last of these would each wait for a minute.
+    # The host pauses before it repeats a failed request. If a success did not reset that pause,
+    # it would double with each failure here, and the test would time out.
     for failures in range(1, 20):
-        chat.on["tools/list"] = fail_once
+        fail_once(chat, "tools/list")
         chat.notify("notifications/tools/list_changed")
         await chat.until(lambda n=failures: len(chat.sent("tools/list")) == 1 + 2 * n)
     await rig.turn(chat, "a")

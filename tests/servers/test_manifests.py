@@ -6,7 +6,7 @@ import pytest
 from host_core import ManifestChanged
 from host_core.servers import connection
 from host_core.testing import RpcError, StandInServer, channel, manifest
-from support import Gate, notices, raising, refusal
+from support import Gate, fail_once, notices, raising, refusal
 
 MUTE = manifest(channels={"register": True, "incoming": True}, pushEvents=False)
 
@@ -66,7 +66,7 @@ async def test_a_manifest_that_cannot_be_had_changes_nothing(rig, chat, answer):
 
 
 async def test_a_fetch_that_fails_is_tried_again(rig, chat):
-    chat.on["mcpl/manifest"] = lambda _: chat.on.clear() or RpcError(-32000, "busy")
+    fail_once(chat, "mcpl/manifest")
     await rig.start(chat)
     announce(chat, MUTE)
     await rig.until(lambda: rig.events(ManifestChanged))
